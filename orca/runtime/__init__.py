@@ -1,0 +1,1 @@
+"""Where the agent runs: a locked-down container, or a plain process."""

@@ -1,0 +1,1 @@
+"""The model APIs: parse, assemble a stream, render, translate. No I/O."""

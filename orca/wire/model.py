@@ -1,0 +1,119 @@
+"""One shape for a conversation, whichever API carried it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = Any
+StopReason = Literal["end_turn", "tool_use", "max_tokens", "stop_sequence", "error", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Plain text."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """Reasoning. `seal` is its signature or encrypted form, which only its own provider accepts."""
+
+    text: str
+    seal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image or document, either inline as base64 `data` or at a `url` that the provider fetches."""
+
+    media_type: str | None
+    data: str | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """The model asks for a tool. `input` is parsed JSON, or a string for a free-form tool."""
+
+    id: str
+    name: str
+    input: Json
+    freeform: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The agent's answer to the `ToolCall` with the same id."""
+
+    id: str
+    content: tuple["Block", ...]
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        """The text parts, joined by newlines."""
+        return "\n".join(part.text for part in self.content if isinstance(part, Text))
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A block that has no common form, kept whole so that it still counts in a match."""
+
+    kind: str
+    raw: Json
+
+
+Block = Text | Thinking | Media | ToolCall | ToolResult | Opaque
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One side's turn. `system` appears only for instructions in the middle of a conversation."""
+
+    role: Literal["user", "assistant", "system"]
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool on offer. A `hosted` one runs at the provider; `schema` then holds its whole definition."""
+
+    name: str
+    description: str
+    schema: Json
+    kind: Literal["function", "freeform", "hosted"] = "function"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A model call. `params` holds every other top-level field, under its name on the wire."""
+
+    dialect: str
+    model: str
+    system: tuple[str, ...]
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    stream: bool = False
+    params: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts. `input` leaves out the cached tokens, whatever the API's own convention."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's answer. `usage` is None if the provider gave none; `complete` is False for a cut stream."""
+
+    model: str
+    blocks: tuple[Block, ...]
+    stop_reason: StopReason
+    usage: Usage | None = None
+    error: str | None = None
+    complete: bool = True

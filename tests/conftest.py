@@ -1,0 +1,56 @@
+"""Every test gets its own ORCA_HOME, and none sees the machine's keys or proxies."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+FOREIGN = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "GOOGLE_API", "AZURE_OPENAI")
+
+
+@functools.cache
+def engine_problem():
+    import docker
+
+    try:
+        docker.from_env().ping()
+    except Exception as error:
+        return f"no Docker engine answers: {error}"
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("docker") and (problem := engine_problem()):
+        (pytest.fail if os.environ.get("ORCA_REQUIRE_ENGINE") else pytest.skip)(problem)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_foreign_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(FOREIGN):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def orca_home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("orca-home")
+    monkeypatch.setenv("ORCA_HOME", str(home))
+    return home
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's data, kept beside the checkout and never in it."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the outside data in ../shared")
+    return folder
