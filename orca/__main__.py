@@ -1,0 +1,5 @@
+"""`python -m orca`."""
+
+from orca.cli import main
+
+main()

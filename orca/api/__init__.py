@@ -1,0 +1,12 @@
+"""The `Orca` class: all that the command line does, one file for each group of commands.
+
+Methods import what they need when they are called, so that a light command stays light.
+"""
+
+from orca.api.listing import Listing
+
+
+class Orca(
+    Listing,
+):
+    """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

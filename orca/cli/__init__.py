@@ -1,0 +1,62 @@
+"""The command line: thin typer commands over `orca.api`."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+from orca.cli.app import app
+from orca.cli.console import Console
+from orca.errors import OrcaError, UsageError
+from orca.log import Log
+
+# Each module registers its commands as it loads; this is their order in --help.
+_GROUPS = (
+    "listing",
+)
+INTERRUPTED = 130
+
+
+def main() -> None:
+    """The `orca` program."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # end as tidily as on Ctrl-C
+        signal.signal(ending, lambda number, frame: signal.raise_signal(signal.SIGINT))
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: list[str]) -> int:
+    """Run one command line and return its exit code. Every failure is one line and a hint."""
+    import typer
+
+    for group in _GROUPS:
+        import_module(f"orca.cli.{group}")
+    console = Console()
+    console.json = "--json" in (argv[: argv.index("--")] if "--" in argv else argv)
+    try:
+        code = app(argv, prog_name="orca", standalone_mode=False, obj=console)
+        sys.stdout.flush()
+        return int(code or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OrcaError as error:
+        return _fail(console, error)
+    except typer.TyperException as error:
+        return _fail(console, UsageError(error.format_message(), "see `orca help [COMMAND]`"))
+    except OSError as error:
+        return _fail(console, OrcaError(str(error), "check the path, its permissions and the free space"))
+    except Exception as error:
+        hint = "this is a bug in orca; run again with --verbose and report the traceback"
+        return _fail(console, OrcaError(f"{type(error).__name__}: {error}", hint))
+
+
+def _fail(console: Console, error: OrcaError) -> int:
+    if console.verbose:
+        import traceback
+
+        traceback.print_exc()
+    console.log(Log("error", "error", error.message, error.hint))
+    console.result({"error": {"message": error.message, "hint": error.hint}})
+    return error.exit_code

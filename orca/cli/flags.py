@@ -1,0 +1,54 @@
+"""The flags behind `Options`, in the groups that commands take them in."""
+
+from typing import Annotated
+
+from typer import Option
+
+Flags = dict[str, tuple[object, object]]
+
+
+def _value(kind: object, metavar: str, text: str, minimum: float | None = None) -> tuple[object, object]:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, min=minimum)], None  # type: ignore[operator]
+
+
+def _switch(names: str, text: str, default: bool = False) -> tuple[object, object]:
+    return Annotated[bool, Option(names, help=text, show_default=False)], default
+
+
+SANDBOX: Flags = {
+    "sandbox": _switch("--sandbox/--no-sandbox", "Run in a container (the default), or unconfined.", True),
+    "image": _value(str, "IMAGE", "`host`, or an image from `orca image build`."),
+    "runtime": _value(str, "NAME", "The container runtime, such as runsc."),
+    "mount": _value(list[str], "PATH[:rw]", "Show a host path inside, read-only unless :rw. Repeatable."),
+    "env": _value(list[str], "NAME[=VALUE]", "Pass a variable inside. Repeatable."),
+    "setup": _value(str, "CMD", "Install dependencies once, with the network and no keys."),
+    "memory": _value(str, "SIZE", "Memory limit, such as 4g."),
+    "cpus": _value(float, "N", "CPU limit.", 0.01),
+    "pids": _value(int, "N", "Process limit.", 1),
+    "disk": _value(str, "SIZE", "Limit on what the agent may write."),
+    "timeout": _value(float, "SECONDS", "End the run after this long.", 0.001),
+}
+
+NETWORK: Flags = {
+    "allow_host": _value(list[str], "HOST[:PORT]", "A host that the agent may reach. Repeatable."),
+    "upstream_anthropic": _value(str, "URL", "Where Anthropic API calls go."),
+    "upstream_openai": _value(str, "URL", "Where OpenAI API calls go."),
+    "upstream_gemini": _value(str, "URL", "Where Gemini API calls go."),
+    "tls_intercept": _switch("--tls-intercept/--no-tls-intercept", "Decrypt model APIs, for this run only."),
+    "tls_hosts": _value(str, "LIST", "Hosts to decrypt: a,b replaces the list and +a,+b extends it."),
+}
+
+CAPTURE: Flags = {
+    "fs": _switch("--fs/--no-fs", "Snapshot the files (the default).", True),
+    "shell": _switch("--shell/--no-shell", "Record shell commands (the default).", True),
+    "agent_spans": _switch("--agent-spans/--no-agent-spans", "Record structure (the default).", True),
+    "mcp_config": _value(str, "FILE", "An MCP config whose servers are recorded."),
+    "publish": _value(list[str], "[HOST_PORT:]PORT", "Show a port inside on the host's loopback."),
+}
+
+LIVE: Flags = {
+    "max_turns": _value(int, "N", "Stop a fork after this many live calls.", 1),
+    "max_cost": _value(float, "USD", "Stop a fork once it has cost this much.", 0),
+    "allow_hosted_tools": _switch("--allow-hosted-tools", "Let a fork use provider-run tools and URL media."),
+    "allow_agent_auth": _switch("--allow-agent-auth", "Let a fork send the agent's own credentials."),
+}

@@ -1,0 +1,42 @@
+"""The choices that every command which runs an agent shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command-line flag of the same name; lists are the flag repeated.
+
+    A replay or fork of the user's own run fills what is left unset from the recording's options.
+    """
+
+    sandbox: bool = True
+    image: str | None = None
+    runtime: str | None = None
+    mount: Sequence[str] = ()
+    env: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    publish: Sequence[str] = ()
+    setup: str | None = None
+    memory: str | None = None
+    cpus: float | None = None
+    pids: int | None = None
+    disk: str | None = None
+    timeout: float | None = None
+
+    upstream_anthropic: str | None = None
+    upstream_openai: str | None = None
+    upstream_gemini: str | None = None
+    tls_intercept: bool = False
+    tls_hosts: str | None = None
+
+    fs: bool = True
+    shell: bool = True
+    agent_spans: bool = True
+    mcp_config: str | None = None
+
+    max_turns: int | None = None
+    max_cost: float | None = None
+    allow_hosted_tools: bool = False
+    allow_agent_auth: bool = False
