@@ -1,0 +1,57 @@
+"""Real agents for the tests, installed once from the pins in tests/agents/pins and then cached."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PINS = Path(__file__).resolve().parents[1] / "agents" / "pins"
+SYSTEM_PYTHON = Path("/usr/bin/python3")
+BINARY_ONLY = {"claude", "codex"}  # Only the program in the wheel is used, so it needs no dependencies.
+
+
+def cache_folder():
+    """Outside HOME and world-readable, because some tests run the agents as another user."""
+    folder = Path(os.environ.get("ORCA_TEST_CACHE") or f"/var/tmp/orca-test-cache-{os.getuid()}")
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.stat().st_uid == os.getuid():
+        folder.chmod(0o755)
+    return folder
+
+
+def install(name):
+    """The virtual environment that holds the packages of pins/<name>.txt."""
+    pins = PINS / f"{name}.txt"
+    venv = cache_folder() / f"{name}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
+    done = venv / ".complete"
+    if done.exists():
+        return venv
+    with open(f"{venv}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            shutil.rmtree(venv, ignore_errors=True)
+            _uv("venv", "--python", SYSTEM_PYTHON if SYSTEM_PYTHON.exists() else sys.executable, venv)
+            flags = ["--no-deps"] if name in BINARY_ONLY else []
+            _uv("pip", "install", "--python", venv / "bin" / "python", *flags, "-r", pins)
+            done.touch()
+    return venv
+
+
+def claude_bin():
+    """A folder to put on PATH that holds Claude Code as `claude`."""
+    return next(install("claude").glob("lib/*/site-packages/claude_agent_sdk/_bundled/claude")).parent
+
+
+def codex_bin():
+    """A folder to put on PATH that holds `codex`. Its helper programs are in the folder above."""
+    return next(install("codex").glob("lib/*/site-packages/codex_cli_bin/bin/codex")).parent
+
+
+def _uv(*args):
+    command = [Path(sys.executable).with_name("uv"), "--native-tls", "--quiet", *args]
+    result = subprocess.run(command, cwd=cache_folder(), umask=0o022, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"uv {args[0]} failed:\n{result.stderr}")
