@@ -6,6 +6,13 @@ from typing import Any, Literal
 Json = Any
 StopReason = Literal["end_turn", "tool_use", "max_tokens", "stop_sequence", "error", "unknown"]
 
+FILE_ID = "file-id:"
+"""What a `Media.url` starts with when it names a file stored at the provider."""
+
+
+class WireError(ValueError):
+    """A body that its API would not accept, or that another API cannot express."""
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
@@ -39,6 +46,7 @@ class ToolCall:
     name: str
     input: Json
     freeform: bool = False
+    namespace: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,17 +84,26 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """A tool on offer. A `hosted` one runs at the provider; `schema` then holds its whole definition."""
+    """A tool on offer.
+
+    `schema` is a function's JSON Schema, a free-form tool's format, or the whole definition of a
+    `hosted` tool: one that the provider defines, and usually runs.
+    """
 
     name: str
     description: str
     schema: Json
     kind: Literal["function", "freeform", "hosted"] = "function"
+    namespace: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A model call. `params` holds every other top-level field, under its name on the wire."""
+    """A model call.
+
+    `params` holds every other top-level field, under its name on the wire, and under "tools" the
+    options (such as `strict`) of each tool that has any.
+    """
 
     dialect: str
     model: str

@@ -1,0 +1,122 @@
+"""The APIs that orca understands, and which of them a path belongs to."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from orca.wire.anthropic import reply as anthropic_reply
+from orca.wire.anthropic import request as anthropic_request
+from orca.wire.chat import reply as chat_reply
+from orca.wire.chat import request as chat_request
+from orca.wire.deltas import Reader, assemble
+from orca.wire.gemini import reply as gemini_reply
+from orca.wire.gemini import request as gemini_request
+from orca.wire.model import Json, Reply, Request
+from orca.wire.parsing import Draft
+from orca.wire.responses import reply as responses_reply
+from orca.wire.responses import request as responses_request
+from orca.wire.shape import Object, as_object, as_text, dumps, without
+
+_DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in the path
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """One model API. `path` is what follows the version in a base URL."""
+
+    name: str
+    family: str
+    path: str
+    route: re.Pattern[str]
+    read_request: Callable[[Object, Draft], Object]
+    reader: Callable[[], Reader]
+    envelope: Callable[[int, str], Object]
+
+    def parse_request(self, path: str, body: Json) -> Request:
+        """A request in the common shape. Raises WireError."""
+        body, draft, route = as_object(body), Draft(), self._route(path)
+        params = without(self.read_request(body, draft), ("model", "stream"))
+        in_path = route.groupdict() if route else {}
+        model = unquote(in_path.get("model") or "") or as_text(body.get("model"))
+        return draft.request(self.name, model, bool(in_path.get("stream") or body.get("stream")), params)
+
+    def parse_reply(self, status: int, body: str) -> Reply:
+        """A reply, streamed or not, in the common shape. One that makes no sense has an `error`."""
+        return assemble(self.reader().read(status, body))
+
+    def error_body(self, status: int, message: str) -> bytes:
+        """An error as this API's clients expect it."""
+        return dumps(self.envelope(status, message), escaped=True).encode()
+
+    def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
+        """The same call to another model."""
+        body, route = as_object(body), self._route(path)
+        if route and route.groupdict().get("model"):
+            path = path[: route.start("model")] + quote(model, safe="") + path[route.end("model") :]
+            if "model" not in body:
+                return path, body
+        return path, body | {"model": model}
+
+    def path_for(self, model: str, stream: bool) -> str:
+        """`path` for one call, with its query. Only Gemini's depends on the call."""
+        if self.family != "gemini":
+            return self.path
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"{self.path}/{quote(model, safe='')}:{method}"
+
+    def _route(self, path: str) -> re.Match[str] | None:
+        return self.route.search(path.partition("?")[0].rstrip("/"))
+
+
+ANTHROPIC = Dialect(
+    "anthropic",
+    "anthropic",
+    "/messages",
+    re.compile(r"^(?!.*/threads/).*/messages\Z"),  # OpenAI's Assistants keep messages in threads
+    anthropic_request.read,
+    anthropic_reply.MessageReader,
+    anthropic_reply.envelope,
+)
+CHAT = Dialect(
+    "openai",
+    "openai",
+    "/chat/completions",
+    re.compile(_DEPLOYMENT + r"/chat/completions\Z"),
+    chat_request.read,
+    chat_reply.CompletionReader,
+    chat_reply.envelope,
+)
+RESPONSES = Dialect(
+    "openai-responses",
+    "openai",
+    "/responses",
+    re.compile(_DEPLOYMENT + r"/responses\Z"),
+    responses_request.read,
+    responses_reply.ResponseReader,
+    chat_reply.envelope,
+)
+GEMINI = Dialect(
+    "gemini",
+    "gemini",
+    "/models",
+    re.compile(r"/(?:models|tunedModels)/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent\Z"),
+    gemini_request.read,
+    gemini_reply.CandidateReader,
+    gemini_reply.envelope,
+)
+
+_DIALECTS = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
+_NAMED = {dialect.name: dialect for dialect in _DIALECTS} | {"codex": RESPONSES}
+
+
+def dialect_for(method: str, path: str) -> Dialect | None:
+    """The API of an inference call, under any prefix. Token counts and other side calls have none."""
+    if method.upper() != "POST":
+        return None
+    return next((dialect for dialect in _DIALECTS if dialect._route(path)), None)
+
+
+def dialect_named(name: str) -> Dialect | None:
+    """The API that a trace calls `name`."""
+    return _NAMED.get(name)

@@ -1,0 +1,106 @@
+"""What the request parsers share."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from orca.wire.model import Block, Json, Media, Message, Opaque, Request, Text, Tool, WireError
+from orca.wire.shape import Object, as_text, loads
+
+Role = Literal["user", "assistant", "system"]
+
+FIELDS = "fields"
+"""The kind of the Opaque that holds what is left of the block or message before it."""
+
+_ROLES: dict[str, Role] = {
+    "user": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+    "system": "system",
+    "developer": "system",
+}
+_DATA_URL = re.compile(r"data:([^;,]*);base64,")
+
+
+def role_of(name: Json) -> Role:
+    """The common name of a role."""
+    if role := _ROLES.get(as_text(name)):
+        return role
+    raise WireError(f"unknown role {as_text(name)[:40]!r}")
+
+
+def other_fields(source: Object, *known: str) -> Object:
+    """The fields that a parser did not read, less the empty ones and the cache markers, which move."""
+    return {
+        name: value
+        for name, value in source.items()
+        if name not in known and name != "cache_control" and value not in (None, "", [], {})
+    }
+
+
+def leftovers(source: Object, *known: str) -> list[Block]:
+    """`other_fields` as a block, so that they still tell two requests apart."""
+    fields = other_fields(source, *known)
+    return [Opaque(FIELDS, fields)] if fields else []
+
+
+def text_blocks(value: Json) -> list[Block]:
+    """A string as blocks: none, if it is empty."""
+    return [Text(text)] if (text := as_text(value)) else []
+
+
+def media_at(url: str) -> Media:
+    """Media from a URL, which may be a `data:` one."""
+    if inline := _DATA_URL.match(url):
+        return Media(inline[1] or None, data=url[inline.end() :])
+    return Media(None, url=url)
+
+
+def arguments(text: str) -> Json:
+    """A call's arguments, parsed. Models do write broken JSON, which is kept under "_raw"."""
+    try:
+        return loads(text) if text.strip() else {}
+    except WireError:
+        return {"_raw": text}
+
+
+class Draft:
+    """A Request being put together."""
+
+    def __init__(self) -> None:
+        self._system: list[str] = []
+        self._messages: list[tuple[Role, list[Block]]] = []
+        self._tools: list[Tool] = []
+        self._tool_options: Object = {}
+        self._joinable = False
+
+    def say(self, role: Role, blocks: Iterable[Block], *, join: bool = False) -> None:
+        """Add a message. Neighbours of one role that both ask to `join` become one."""
+        blocks = list(blocks)
+        if role == "system" and all(earlier == "system" for earlier, _ in self._messages[-1:]):
+            self._system += [block.text for block in blocks if isinstance(block, Text)]
+            blocks = [block for block in blocks if not isinstance(block, Text)]
+            if not blocks:
+                return
+        if join and self._joinable and self._messages[-1][0] == role:
+            self._messages[-1][1].extend(blocks)
+        else:
+            self._messages.append((role, blocks))
+        self._joinable = join
+
+    def offer(self, tool: Tool, options: Object | None = None) -> None:
+        """Add a tool, with those of its fields that Tool has no place for."""
+        self._tools.append(tool)
+        if options:
+            self.note_options(f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name, options)
+
+    def note_options(self, name: str, options: Object) -> None:
+        """Keep the options of a tool, or of a group of them."""
+        self._tool_options[name] = options
+
+    def request(self, dialect: str, model: str, stream: bool, params: Object) -> Request:
+        """The finished Request."""
+        if self._tool_options:
+            params = params | {"tools": self._tool_options}
+        messages = tuple(Message(role, tuple(blocks)) for role, blocks in self._messages)
+        return Request(dialect, model, tuple(self._system), messages, tuple(self._tools), stream, params)

@@ -1,0 +1,89 @@
+"""What in a request would make the provider reach beyond the conversation on the agent's behalf."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from orca.wire.model import FILE_ID, Block, Json, Media, Opaque, Request, Tool, ToolResult
+
+# Defined by the provider but run by the agent. Every other such tool counts, known or not.
+_RUN_BY_AGENT = re.compile(
+    r"(bash|text_editor|computer|memory)_\d+|local_shell|apply_patch|computer(_use_preview)?|computerUse"
+)
+_SEARCHING_MODEL = re.compile(r"-search-|deep-research|:online\b|(^|/)sonar")
+_PARAMS = {
+    "mcp_servers": "remote MCP servers",
+    "container": "a container at the provider",
+    "web_search_options": "web search at the provider",
+    "search_parameters": "web search at the provider",
+    "enable_search": "web search at the provider",
+    "plugins": "plugins at the provider",
+    "data_sources": "data sources at the provider",
+    "prompt": "a stored prompt, which can bring its own tools",
+    "cachedContent": "cached content, which can bring its own tools",
+}
+_FETCHED = "media that the provider fetches from a URL"
+_STORED = "a file stored at the provider"
+_POINTERS = {
+    "image_url": _FETCHED,
+    "video_url": _FETCHED,
+    "audio_url": _FETCHED,
+    "file_url": _FETCHED,
+    "fileUri": _FETCHED,
+    "file_uri": _FETCHED,
+    "file_id": _STORED,
+    "server_url": "remote MCP servers",
+    "connector_id": "remote MCP servers",
+}
+
+
+def ways_out(request: Request) -> list[str]:
+    """Each kind of reach in `request`, in words: provider-run tools, remote MCP, media by URL or id."""
+    ways = [_tool_in_words(tool) for tool in request.tools if tool.kind == "hosted" and not _is_local(tool)]
+    ways += [words for name, words in _PARAMS.items() if request.params.get(name) not in (None, False, [])]
+    if _SEARCHING_MODEL.search(request.model):
+        ways.append("a model that searches the web")
+    for message in request.messages:
+        ways += _in_blocks(message.blocks)
+    return list(dict.fromkeys(ways))
+
+
+def _is_local(tool: Tool) -> bool:
+    kind = tool.schema.get("type", tool.name)
+    if kind == "shell":
+        return tool.schema.get("environment") in (None, {"type": "local"})
+    if kind == "tool_search":
+        return bool(tool.schema.get("execution") == "client")
+    return isinstance(kind, str) and bool(_RUN_BY_AGENT.fullmatch(kind))
+
+
+def _tool_in_words(tool: Tool) -> str:
+    return "remote MCP servers" if tool.name == "mcp" else f"the provider-run tool {tool.name}"
+
+
+def _in_blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Media(url=str(url)) if not url.startswith("data:"):
+                yield _STORED if url.startswith(FILE_ID) else _FETCHED
+            case ToolResult():
+                yield from _in_blocks(block.content)
+            case Opaque():
+                yield from _in_json(block.raw)
+
+
+def _in_json(raw: Json) -> Iterator[str]:
+    """Pointers at any depth of a block that has no common form."""
+    pending = [raw]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += value.values()
+            if value.get("type") == "url":
+                yield _FETCHED
+            for name, words in _POINTERS.items():
+                if (target := value.get(name)) and not (
+                    isinstance(target, str) and target.startswith("data:")
+                ):
+                    yield words

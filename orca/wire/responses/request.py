@@ -1,0 +1,123 @@
+"""Reading a Responses request."""
+
+from dataclasses import replace
+
+from orca.wire.model import (
+    FILE_ID,
+    Block,
+    Json,
+    Media,
+    Opaque,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+    WireError,
+)
+from orca.wire.parsing import Draft, arguments, leftovers, media_at, other_fields, role_of, text_blocks
+from orca.wire.shape import Object, as_objects, as_text, without
+
+# What names an item and says nothing to the model. Codex adds the last.
+_BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
+
+
+def read(body: Object, draft: Draft) -> Object:
+    """Fill `draft`, and return the fields that are left."""
+    if not body.keys() & {"input", "prompt", "previous_response_id", "conversation"}:
+        raise WireError("a Responses request needs input")
+    draft.say("system", text_blocks(body.get("instructions")))
+    _offer_all(body.get("tools"), draft)
+    items = body.get("input")
+    for item in [{"role": "user", "content": items}] if isinstance(items, str) else as_objects(items):
+        _item(item, draft)
+    return without(body, ("instructions", "input", "tools"))
+
+
+def _item(item: Object, draft: Draft) -> None:
+    kind = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
+    if kind != "item_reference":
+        item = without(item, _BOOKKEEPING)
+    match kind:
+        case "message":
+            role = role_of(item.get("role"))
+            blocks = _content(item.get("content")) + leftovers(item, "type", "role", "content")
+            draft.say(role, blocks, join=role == "assistant")
+        case "function_call" | "custom_tool_call":
+            call, text = read_call(item)
+            call = replace(call, input=text if call.freeform else arguments(text))
+            rest = leftovers(item, "type", "call_id", "name", "namespace", "arguments", "input")
+            draft.say("assistant", [call, *rest], join=True)
+        case "function_call_output" | "custom_tool_call_output":
+            result = ToolResult(as_text(item.get("call_id")), tuple(_content(item.get("output"))))
+            draft.say("user", [result, *leftovers(item, "type", "call_id", "output")], join=True)
+        case "reasoning":
+            rest = leftovers(item, "type", "summary", "content", "encrypted_content")
+            draft.say("assistant", [read_reasoning(item), *rest], join=True)
+        case "additional_tools":
+            _offer_all(item.get("tools"), draft)
+        case _:
+            if kind == "tool_search_output":
+                _offer_all(item.get("tools"), draft)
+            draft.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
+
+
+def read_call(item: Object) -> tuple[ToolCall, str]:
+    """A call item without its input, and that input as written."""
+    freeform = item.get("type") == "custom_tool_call"
+    namespace = as_text(item.get("namespace")) or None
+    call = ToolCall(as_text(item.get("call_id")), as_text(item.get("name")), None, freeform, namespace)
+    return call, as_text(item.get("input" if freeform else "arguments"))
+
+
+def read_reasoning(item: Object) -> Thinking:
+    """A reasoning item."""
+    parts = as_objects(item.get("summary")) + as_objects(item.get("content"))
+    text = "\n\n".join(as_text(part.get("text")) for part in parts)
+    return Thinking(text, as_text(item.get("encrypted_content")) or None)
+
+
+def _offer_all(tools: Json, draft: Draft) -> None:
+    for tool in as_objects(tools):
+        if tool.get("type") != "namespace":
+            _offer(tool, None, draft)
+            continue
+        namespace = as_text(tool.get("name"))
+        if options := other_fields(tool, "type", "name", "tools"):
+            draft.note_options(f"{namespace}.*", options)
+        for member in as_objects(tool.get("tools")):
+            _offer(member, namespace, draft)
+
+
+def _offer(tool: Object, namespace: str | None, draft: Draft) -> None:
+    kind = as_text(tool.get("type"))
+    if kind not in ("function", "custom"):
+        draft.offer(Tool(kind, "", tool, "hosted", namespace))
+        return
+    name, description = as_text(tool.get("name")), as_text(tool.get("description"))
+    field = "parameters" if kind == "function" else "format"
+    made = Tool(
+        name, description, tool.get(field), "function" if kind == "function" else "freeform", namespace
+    )
+    draft.offer(made, other_fields(tool, "type", "name", "description", field))
+
+
+def _content(content: Json) -> list[Block]:
+    if isinstance(content, str):
+        return text_blocks(content)
+    return [block for part in as_objects(content) for block in _part(part)]
+
+
+def _part(part: Object) -> list[Block]:
+    kind = as_text(part.get("type"))
+    if kind in ("input_text", "output_text", "text"):
+        return text_blocks(part.get("text")) + leftovers(part, "type", "text")
+    source = next(
+        (name for name in ("image_url", "file_data", "file_url", "file_id") if part.get(name)), None
+    )
+    if kind not in ("input_image", "input_file") or not source:
+        return [Opaque(kind, part)]
+    value = as_text(part[source])
+    media = Media(None, url=FILE_ID + value) if source == "file_id" else media_at(value)
+    if kind == "input_file" and not media.media_type:
+        media = replace(media, media_type="application/pdf")
+    return [media, *leftovers(part, "type", source)]

@@ -1,0 +1,87 @@
+"""Reading JSON that anyone may have written: a wrong shape is a WireError, and null is empty.
+
+The standard library does the parsing, because it keeps lone surrogates and integers of any size.
+"""
+
+import json
+from collections.abc import Collection
+from typing import NoReturn
+
+from orca.wire.model import Json, WireError
+
+Object = dict[str, Json]
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def loads(text: str) -> Json:
+    """Parse JSON."""
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise WireError(f"not JSON: {error}") from None
+
+
+def dumps(value: Json, *, escaped: bool = False) -> str:
+    """Compact JSON. `escaped` makes it ASCII, so that it can be encoded whatever it holds."""
+    try:
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=escaped)
+    except (ValueError, RecursionError) as error:
+        raise WireError(f"cannot be written as JSON: {error}") from None
+
+
+def _refuse(wanted: str, value: Json) -> NoReturn:
+    found = {dict: "an object", list: "a list", str: "a string", bool: "a boolean"}.get(
+        type(value), "a number"
+    )
+    raise WireError(f"expected {wanted}, found {found}")
+
+
+def as_object(value: Json) -> Object:
+    """A JSON object."""
+    if isinstance(value, dict):
+        return value
+    return {} if value is None else _refuse("an object", value)
+
+
+def as_list(value: Json) -> list[Json]:
+    """A JSON array."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else _refuse("a list", value)
+
+
+def as_objects(value: Json) -> list[Object]:
+    """An array of objects."""
+    return [as_object(item) for item in as_list(value)]
+
+
+def as_text(value: Json) -> str:
+    """A JSON string."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else _refuse("a string", value)
+
+
+def as_count(value: Json) -> int:
+    """A whole number that is fit for arithmetic."""
+    if isinstance(value, int | float) and 0 <= value < 2**53:
+        return int(value)
+    if value is None:
+        return 0
+    raise WireError("expected a count")
+
+
+def without(source: Object, names: Collection[str]) -> Object:
+    """Every field but the named ones."""
+    return {name: value for name, value in source.items() if name not in names}
+
+
+def present(**fields: Json) -> Object:
+    """The fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
