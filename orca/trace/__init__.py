@@ -1,0 +1,1 @@
+"""The trace format (docs/format.md): a folder that is appended to as a run goes, and read as untrusted."""

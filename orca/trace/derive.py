@@ -1,0 +1,49 @@
+"""What is worked out from the events on reading, and never stored."""
+
+import re
+from collections.abc import Sequence
+
+from orca.trace.models import Checkpoint, Event, Exchange
+
+_TREE = re.compile(r"[0-9a-f]{40}")
+
+
+def pair(events: Sequence[Event], family: str) -> list[Exchange]:
+    """Pair `<family>.request` with `<family>.response`: by `causes`, or by position where there are none."""
+    asks, answers = f"{family}.request", f"{family}.response"
+    requests = [event for event in events if event.type == asks]
+    known = {request.seq for request in requests}
+    responses: dict[int, Event] = {}
+    loose = []
+    for response in (event for event in events if event.type == answers):
+        cause = next((seq for seq in response.causes if seq in known), None)
+        if cause is not None:
+            responses.setdefault(cause, response)
+        elif not response.causes:  # one whose request was lost must not answer another
+            loose.append(response)
+    waiting = [request.seq for request in reversed(requests) if request.seq not in responses]
+    for response in loose:
+        if waiting and waiting[-1] < response.seq:
+            responses[waiting.pop()] = response
+    return [Exchange(request, responses.get(request.seq)) for request in requests]
+
+
+def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[Checkpoint]:
+    """Each snapshot and the later events of its turn, up to the first request that was never answered."""
+    end = next((request.seq for request, response in exchanges if response is None), None)
+    found = []
+    snapshot = None
+    for event in events:
+        if end is not None and event.seq > end:
+            break
+        if event.type == "fs.snapshot":
+            snapshot = event
+        if snapshot is not None and event.turn == snapshot.turn:
+            found.append(Checkpoint(event.seq, event.turn, tree_of(snapshot)))
+    return found
+
+
+def tree_of(snapshot: Event) -> str | None:
+    """The git tree that an `fs.snapshot` names, if that is a tree id at all."""
+    tree = snapshot.text("tree")
+    return tree if _TREE.fullmatch(tree) else None

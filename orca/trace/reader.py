@@ -1,0 +1,118 @@
+"""Reads a run: ours, or any that OrcaReplay wrote in versions 0.1 to 0.3 of the format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from orca.errors import OrcaError
+from orca.trace import derive, files, jsonio, layout
+from orca.trace.jsonio import Json
+from orca.trace.log import explain, read_log
+from orca.trace.models import Checkpoint, Event, Exchange, Manifest
+from orca.trace.payloads import PayloadReader, decode_body
+
+__all__ = ["Checkpoint", "Event", "Exchange", "Manifest", "Trace"]
+
+_DAMAGED = "the run is damaged; record it again, or ask for a fresh copy"
+
+
+class Trace:
+    """A run's manifest and events. Payloads are loaded, and checked against their hashes, on demand."""
+
+    def __init__(self, dir: Path) -> None:
+        self.dir = Path(dir)
+        with self._reading(layout.MANIFEST):
+            document = jsonio.loads(files.read_inside(self.dir, layout.MANIFEST, layout.MAX_MANIFEST))
+        with self._reading(layout.EVENTS):
+            self._log = read_log(self.dir)
+        self.events = list(self._log.events.values())
+        self.problems = self._log.problems
+        self.start: dict[str, Json] = next((event.attrs for event in self.of("run.start")), {})
+        self._refuse_newer(document)
+        with self._reading(layout.MANIFEST):
+            self.manifest = Manifest.model_validate(document)
+        self.run_id = self.dir.name if layout.RUN_ID.fullmatch(self.dir.name) else self.manifest.run_id
+
+    def event(self, seq: int) -> Event | None:
+        """The event with this `seq`, if there is one."""
+        return self._log.events.get(seq)
+
+    def of(self, *types: str) -> list[Event]:
+        """The events of these types, in order."""
+        return [event for event in self.events if event.type in types]
+
+    def notes(self, rule: str) -> list[Event]:
+        """The notes with this rule, in order."""
+        return [event for event in self.of("note") if event.text("rule") == rule]
+
+    def payload(self, event: Event) -> Json:
+        """An event's payload, wherever it is stored."""
+        with self._reading(f"the payload of event {event.seq}"):
+            return self._payloads.value(event.payload)
+
+    def body(self, event: Event) -> str | None:
+        """An event's payload as wire text. A binary body is `orca-base64:` and its base64."""
+        with self._reading(f"the payload of event {event.seq}"):
+            return None if event.payload is None else self._payloads.text(event.payload)
+
+    def body_bytes(self, event: Event) -> bytes | None:
+        """An event's payload as the bytes that went over the wire."""
+        with self._reading(f"the payload of event {event.seq}"):
+            return None if event.payload is None else decode_body(self._payloads.text(event.payload))
+
+    def exchanges(self) -> list[Exchange]:
+        """The model calls, in the order of their requests."""
+        return derive.pair(self.events, "model")
+
+    def net_exchanges(self) -> list[Exchange]:
+        """All other traffic, in the order of its requests."""
+        return derive.pair(self.events, "net")
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """The events that a fork can start from."""
+        return derive.checkpoints(self.events, self.exchanges())
+
+    def trees(self) -> list[str]:
+        """The trees that the snapshots name, each once, in order."""
+        return list(dict.fromkeys(filter(None, map(derive.tree_of, self.of("fs.snapshot")))))
+
+    def integrity(self) -> Literal["verified", "mismatch", "unsealed"]:
+        """Whether the events are those that were sealed."""
+        if self.manifest.integrity is None:
+            return "unsealed"
+        return "verified" if self.manifest.integrity.events_sha256 == self._log.sha256 else "mismatch"
+
+    def redactions(self) -> list[dict[str, Json]]:
+        """The records of `redactions.json`. A run that was killed has none."""
+        document = None
+        with suppress(OSError, ValueError):
+            document = jsonio.loads(files.read_inside(self.dir, layout.REDACTIONS, layout.MAX_LINE))
+        records = document.get("records") if isinstance(document, dict) else None
+        return [record for record in records if isinstance(record, dict)] if isinstance(records, list) else []
+
+    @cached_property
+    def _payloads(self) -> PayloadReader:
+        # OrcaReplay's scrub rewrites blobs under their old names. Ours never does.
+        foreign = "format" not in self.start
+        scrubbed = foreign and any(record.get("rule") == "scrub" for record in self.redactions())
+        return PayloadReader(self.dir, stale_names=scrubbed)
+
+    def _refuse_newer(self, manifest: Json) -> None:
+        version = manifest.get("schema_version") if isinstance(manifest, dict) else None
+        major = str(version).partition(".")[0]
+        ours = self.start.get("format")
+        if (major.isdigit() and major != "0") or (isinstance(ours, int) and ours > layout.FORMAT):
+            raise OrcaError(
+                f"{self.dir.name} is in a newer format than this orca reads",
+                "upgrade orca: pip install --upgrade orca-replay",
+            )
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            reason = explain(error) if isinstance(error, ValueError) else error.strerror
+            raise OrcaError(f"cannot read {what} of {self.dir.name}: {reason}", _DAMAGED) from error

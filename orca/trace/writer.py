@@ -1,0 +1,183 @@
+"""Writes a run as it happens. Everything is redacted before it reaches a file.
+
+A payload is on disk before the line that names it, and a line goes out in one write, so a process that is
+killed leaves a trace that is whole up to its last complete line. This module does without pydantic, to
+keep the start of a recording short; tests hold what it writes against the schemas.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from hashlib import sha256
+from pathlib import Path
+
+from orca.errors import OrcaError
+from orca.redact import Redactor
+from orca.trace import files, jsonio, layout
+from orca.trace.jsonio import Json
+from orca.trace.ledger import Ledger
+from orca.trace.payloads import BINARY, PayloadWriter, encode_binary
+from orca.trace.store import Store, timestamp
+from orca.version import __version__
+
+ENV_ALLOWLIST = ("TERM", "LANG", "LC_ALL", "PATH", "HOME", "SHELL", "TZ", "USER", "PWD")
+_ARCHITECTURES = {"x86_64": "x64", "aarch64": "arm64"}  # v0 spells them as Node does
+
+
+class TraceWriter:
+    """One run's trace, from its first event to its seal. Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        store: Store,
+        redactor: Redactor,
+        *,
+        run_id: str,
+        adapter: Mapping[str, str | None],
+        argv: Sequence[str],
+        cwd: str | Path,
+        env: Mapping[str, str],
+        git: Mapping[str, Json] | None = None,
+        parent_run: str | None = None,
+        fork_point: int | None = None,
+        fork_model: str | None = None,
+    ) -> None:
+        if not layout.RUN_ID.fullmatch(run_id):
+            raise ValueError(f"not a run id: {run_id!r}")
+        self.run_id = run_id
+        self.dir = store.runs_dir / run_id
+        self.count = 0
+        self._redactor = redactor
+        self._started = time.monotonic_ns()
+        self._digest = sha256()
+        self._size = 0
+        self._ledger = Ledger()
+        self._payloads = PayloadWriter(self.dir)
+        self._manifest = _present(
+            schema_version=layout.SCHEMA_VERSION,
+            run_id=run_id,
+            created_at=timestamp(),
+            orca_version=__version__,
+            adapter=_present(**adapter),
+            argv=redactor.argv(argv),
+            cwd=str(cwd),
+            env_allowlisted={name: redactor.text(env[name]) for name in ENV_ALLOWLIST if name in env},
+            git=redactor.json(_present(**git)) if git else None,
+            platform=_platform(),
+            parent_run=parent_run,
+            fork_point=fork_point,
+            fork_model=fork_model,
+        )
+        self._ledger.enter("manifest", jsonio.dumps(self._manifest).decode())
+        store.create()
+        with self._writing():
+            self._create(store.runs_dir / f".{run_id}.new")
+
+    def append(
+        self,
+        type: str,
+        actor: str,
+        *,
+        turn: int,
+        attrs: Mapping[str, Json] | None = None,
+        causes: Iterable[int] = (),
+        payload: Json = None,
+        body: str | bytes | None = None,
+    ) -> int:
+        """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire."""
+        attrs = self._redactor.json(jsonio.storable(dict(attrs or {})))
+        if type == "run.start":
+            attrs = attrs | {"format": layout.FORMAT}
+        content = (
+            self._redact_body(body) if body is not None else self._redactor.json(jsonio.storable(payload))
+        )
+        redacted = self._ledger.enter(f"event:{self.count}", _text(attrs), _text(content))
+        with self._writing():
+            event = _present(
+                seq=self.count,
+                ts=timestamp(),
+                mono_us=(time.monotonic_ns() - self._started) // 1000,
+                turn=turn,
+                type=type,
+                actor=actor,
+                causes=list(causes) or None,
+                attrs=attrs or None,
+                payload=None if content is None else self._payloads.put(content, wire=body is not None),
+                redacted=redacted or None,
+            )
+            self._write_line(jsonio.dumps(event) + b"\n")
+        self.count += 1
+        return self.count - 1
+
+    def note(self, rule: str, *, turn: int, **attrs: Json) -> int:
+        """Write a `note`: a fact of ours for which v0 has no event type."""
+        return self.append("note", "orca", turn=turn, attrs={"rule": rule, **attrs})
+
+    def seal(self, exit_code: int | None) -> None:
+        """Finish the trace. `exit_code` is None for a run that was abandoned. A second call does nothing."""
+        if self._log.closed:
+            return
+        blobs = len(self._payloads.blobs)
+        manifest = self._manifest | _present(
+            ended_at=timestamp(),
+            counts={"events": self.count, "blobs": blobs},
+            redaction=self._ledger.summary(),
+            exit_code=exit_code,
+            integrity={"events_sha256": self._digest.hexdigest(), "blob_count": blobs},
+        )
+        with self._writing(), self._log:
+            self._payloads.close()
+            write_document(self.dir / layout.REDACTIONS, self._ledger.document())
+            write_document(self.dir / layout.MANIFEST, manifest)
+
+    def _create(self, draft: Path) -> None:
+        """The run appears under its own name only once it can be read."""
+        draft.mkdir(0o700)
+        (draft / layout.BLOBS).mkdir(0o700)
+        write_document(draft / layout.MANIFEST, self._manifest)
+        self._log = files.create(draft / layout.EVENTS)
+        files.try_lock(self._log)
+        draft.rename(self.dir)
+
+    def _redact_body(self, body: str | bytes) -> str:
+        if isinstance(body, bytes):
+            try:
+                body = body.decode()
+            except UnicodeDecodeError as error:
+                return encode_binary(self._redactor.binary(error.object))
+        text = self._redactor.body(body)
+        return encode_binary(text.encode(errors="surrogatepass")) if text.startswith(BINARY) else text
+
+    def _write_line(self, line: bytes) -> None:
+        if len(line) > layout.MAX_LINE:
+            raise OrcaError(f"an event of {len(line):,} bytes is past the limit of {layout.MAX_LINE:,}")
+        try:
+            files.write_all(self._log, line)
+        except OSError:
+            self._log.truncate(self._size)  # or half a line would spoil the next one too
+            raise
+        self._digest.update(line)
+        self._size += len(line)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return files.failing_as(f"write the trace of {self.run_id}")
+
+
+def write_document(path: Path, value: Json) -> None:
+    """Write one of a run's JSON files, atomically."""
+    files.replace(path, jsonio.dumps(value, indent=2) + b"\n")
+
+
+def _present(**fields: Json) -> dict[str, Json]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else jsonio.dumps(value).decode()
+
+
+def _platform() -> dict[str, str]:
+    machine = os.uname().machine
+    return {"os": sys.platform, "arch": _ARCHITECTURES.get(machine, machine), "node": "none"}
