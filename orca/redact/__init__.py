@@ -1,0 +1,13 @@
+"""Text in, text without secrets out, and back again. No I/O.
+
+`bodies` takes a body apart into the texts that a reader would see, `detect` finds the secrets in
+one such text, and each change is carried back to the bytes that it came from. Nothing is
+serialised again, so all that is not a secret stays as it was. See docs/redaction.md.
+"""
+
+from orca.redact.keyfilter import KeyFilter
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import POLICY_VERSION, Redactor
+from orca.redact.restoration import Restored, restore
+
+__all__ = ["PLACEHOLDER", "POLICY_VERSION", "KeyFilter", "Redactor", "Restored", "placeholders", "restore"]

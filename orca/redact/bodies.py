@@ -1,0 +1,181 @@
+"""Edit a body by what it says: each JSON string decoded, each streamed text joined."""
+
+import json
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, Protocol
+
+import orjson
+
+from orca.redact.edits import Edit, apply, into_string, split_at_quotes, string_spans
+from orca.redact.protocol import Strings
+
+_OPENS_JSON = re.compile(r"\ufeff?\s*+(?=[{\[])")
+_OPENS_STREAM = re.compile(r"\ufeff?\s*+(?:data|event|id|retry|):")
+_DATA_LINES = re.compile(r"(?<![^\r\n\ufeff])data:([^\r\n]*+(?:(?:\r\n?|\n)data:[^\r\n]*+)*+)")
+_DATA_FIELD = re.compile(r"(?<=[\r\n])data:")
+_LINE = re.compile(r"([^\r\n]+)")
+_TORN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
+
+
+class Reader(Protocol):
+    """Says what to change in the texts of a body."""
+
+    @property
+    def clean(self) -> Container[str]:
+        """Texts that need not be asked about."""
+
+    def text(self, text: str) -> Sequence[Edit]:
+        """Edits for a decoded string, or for anything that is not JSON."""
+
+    def opaque(self, text: str) -> Sequence[Edit]:
+        """Edits for an id, a signature or inline media."""
+
+    def streamed(self, text: str) -> Sequence[Edit]:
+        """Edits for the joined fragments of a stream, which may have been cut off."""
+
+
+class _Document(NamedTuple):
+    """Where some JSON lies in the body, and the position of its first string among all the strings."""
+
+    start: int
+    end: int
+    first: int
+
+
+def rewrite(body: str, reader: Reader) -> str:
+    """Edit JSON, a stream of JSON events or plain text. All but the edits stays byte for byte."""
+    strings = Strings()
+    documents = _read(body, strings)
+    edits = list(_edits_between(body, documents, reader))
+    firsts = [document.first for document in documents]
+    spans: dict[_Document, list[tuple[int, int]]] = {}
+    for position, inner in edit_strings(strings, reader).items():
+        document = documents[bisect_right(firsts, position) - 1]
+        if document not in spans:
+            spans[document] = string_spans(body[document.start : document.end])
+        start, end = spans[document][position - document.first]
+        edits += into_string(body, document.start + start, document.start + end, inner)
+    return apply(body, sorted(edits))
+
+
+def edit_strings(strings: Strings, reader: Reader) -> dict[int, Sequence[Edit]]:
+    """The edits of each string that has any, by its position."""
+    texts, clean = strings.texts, reader.clean
+    edits: dict[int, Sequence[Edit]] = {}
+    fragments: set[int] = set()
+    for lane in strings.lanes.values():
+        fragments.update(lane)
+        pieces = [texts[position] for position in lane]
+        if joined := reader.streamed("".join(pieces)):
+            edits.update((lane[n], shares) for n, shares in _share_out(joined, pieces).items())
+    for position in [n for n, text in enumerate(texts) if text not in clean and n not in fragments]:
+        read = reader.opaque if position in strings.opaque else reader.text
+        if found := read(texts[position]):
+            edits[position] = found
+    return edits
+
+
+def _share_out(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]]:
+    """The new text goes whole into the piece where the old began; later pieces only lose their part."""
+    starts = [0, *accumulate(map(len, pieces))]
+    shares: dict[int, list[Edit]] = defaultdict(list)
+    for start, end, new in edits:
+        n = bisect_right(starts, start) - 1
+        while starts[n] < end:
+            shares[n].append((max(start - starts[n], 0), min(end, starts[n + 1]) - starts[n], new))
+            n, new = n + 1, ""
+    return shares
+
+
+def _edits_between(body: str, documents: list[_Document], reader: Reader) -> Iterator[Edit]:
+    """Edit what is not JSON: a stream's framing and comments, or the whole of a plain body."""
+    starts = [0, *(document.end for document in documents)]
+    ends = [*(document.start for document in documents), len(body)]
+    for start, end in zip(starts, ends, strict=True):
+        if (text := body[start:end]) not in reader.clean:
+            yield from ((start + first, start + last, new) for first, last, new in reader.text(text))
+
+
+def _read(body: str, strings: Strings) -> list[_Document]:
+    """Find the JSON in a body and collect its strings."""
+    if _OPENS_STREAM.match(body):
+        return _read_events(body, _DATA_LINES, strings)
+    if not (opening := _OPENS_JSON.match(body)):
+        return []
+    text = body[opening.end() :]
+    if (value := _parse(text) or _parse_torn(text)) is None:
+        return _read_events(body, _LINE, strings)
+    strings.add(value, event=isinstance(value, list))  # without alt=sse, Gemini streams one long array
+    return [_Document(opening.end(), len(body), 0)]
+
+
+def _read_events(body: str, pattern: re.Pattern[str], strings: Strings) -> list[_Document]:
+    documents = []
+    for match in pattern.finditer(body):
+        data, first = match[1], len(strings.texts)
+        if "\n" in data or "\r" in data:
+            data = _DATA_FIELD.sub("     ", data)
+        if (value := _parse(data)) is not None:
+            strings.add(value, event=True)
+        elif match.end() == len(body) and (value := _parse_torn(data)) is not None:
+            _add_torn(value, strings)
+        else:
+            continue
+        documents.append(_Document(match.start(1), match.end(), first))
+    return documents
+
+
+def _add_torn(value: Any, strings: Strings) -> None:
+    """The indexes of a torn event may be lost; its fragment then continues the latest text of its kind."""
+    lanes = strings.lanes
+    earlier = list(lanes)
+    strings.add(value, event=True)
+    for lane in list(lanes)[len(earlier) :]:
+        if alike := [lanes[other] for other in earlier if other[-1] == lane[-1]]:
+            max(alike, key=lambda positions: positions[-1]).extend(lanes.pop(lane))
+
+
+def _parse(text: str) -> Any:
+    """An object or array that holds every string of the text, or None."""
+    try:
+        value = orjson.loads(text)
+        # A repeated key hides the value before it, and then quotes go missing.
+        if orjson.dumps(value).count(b'"') == text.count('"') and "\\u0022" not in text:
+            return value if isinstance(value, (dict, list)) else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        pass
+    try:  # slower, but it takes lone surrogates
+        value = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, (dict, list)) else None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError("repeated key")
+    return value
+
+
+def _parse_torn(text: str) -> Any:
+    """Parse JSON whose end is missing, by closing what is open."""
+    pieces = split_at_quotes(text)
+    if len(pieces) % 2 == 0:
+        torn = _TORN_ESCAPE.search(pieces[-1][-6:])
+        text = text[: len(text) - (len(torn[0]) if torn else 0)] + '"'
+    else:
+        text = text.rstrip(", \r\n")
+    closers: list[str] = []
+    for bracket in re.findall(r"[][{}]", "".join(pieces[::2])):
+        if bracket in "[{":
+            closers.append("]" if bracket == "[" else "}")
+        elif closers:
+            closers.pop()
+    for filler in ("", "0", ":0") if closers else ():
+        if (value := _parse(text + filler + "".join(reversed(closers)))) is not None:
+            return value
+    return None

@@ -1,0 +1,94 @@
+"""Find the secrets in one plain text, and settle which rule gets what."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from orca.redact import entropy, shapes
+from orca.redact.edits import apply, lift, unescape
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.shapes import Span
+
+_MAX_ESCAPES = 4  # levels of escapes that are undone in text that is not JSON
+_MIN_SHAPE = 8  # nothing shorter has a secret's form
+_MIN_PREFIX = 12
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]")
+_DATA_URL = re.compile(r";base64,[A-Za-z0-9+/]++")
+_FREE = re.compile(b"\0+")
+
+
+class _Claims:
+    """The secrets of a text. Each character goes to the first that claims it."""
+
+    def __init__(self, text: str) -> None:
+        self.spans: list[Span] = []
+        self._text = text
+        self._taken = bytearray(len(text))
+
+    def add(self, spans: Iterable[Span]) -> None:
+        for start, end, kind in spans:
+            self.spans += [(*free.span(), kind) for free in _FREE.finditer(self._taken, start, end)]
+            self._taken[start:end] = b"\1" * (end - start)
+
+    def rest(self) -> str:
+        """The text with all that is claimed blanked out."""
+        return apply(self._text, [(start, end, "\0" * (end - start)) for start, end, _ in sorted(self.spans)])
+
+
+@dataclass
+class Detector:
+    """Known values, and whether to look for anything else."""
+
+    known: dict[str, str] = field(default_factory=dict)
+    """The kind of each value, longest value first."""
+    guess: bool = True
+
+    def find(self, text: str, *, opaque: bool = False, cut_off: bool = False, depth: int = 0) -> list[Span]:
+        """The secrets of a text, in order.
+
+        Opaque text is expected to look random, and text that was cut off may end inside a secret.
+        """
+        claims = _Claims(text)
+        if "<secret:" in text:
+            claims.add((*match.span(), "") for match in PLACEHOLDER.finditer(text))
+            text = claims.rest()
+        claims.add(self._known_in(text))
+        if cut_off:
+            claims.add(self._known_at_end(text))
+        if depth < _MAX_ESCAPES and (decoded := unescape(text)) != text:
+            claims.add(lift(text, self.find(decoded, opaque=opaque, depth=depth + 1)))
+        elif self.guess and len(text) >= _MIN_SHAPE:
+            _guess(text, claims, opaque)
+        return sorted(span for span in claims.spans if span[2])
+
+    def _known_in(self, text: str) -> Iterator[Span]:
+        for value, kind in self.known.items():
+            end = 0
+            while (start := text.find(value, end)) >= 0:
+                end = start + len(value)
+                yield start, end, kind
+
+    def _known_at_end(self, text: str) -> Iterator[Span]:
+        for value, kind in self.known.items():
+            head = value[: max(_MIN_PREFIX, len(value) // 2)]
+            start = text.find(head, max(len(text) - len(value), 0))
+            if start >= 0 and value.startswith(text[start:]):
+                yield start, len(text), kind
+
+
+def _guess(text: str, claims: _Claims, opaque: bool) -> None:
+    claims.add(_keys(text, opaque))
+    if claims.spans:  # taking one secret out can leave another at the start of a word
+        claims.add(_keys(claims.rest(), opaque))
+    claims.add(shapes.url_credentials(claims.rest()))
+    if not opaque:
+        claims.add(entropy.random_tokens(claims.rest()))
+
+
+def _keys(text: str, opaque: bool) -> Iterator[Span]:
+    """Keys by their form, but for those that megabytes of base64 spell by chance."""
+    if ";base64," in text:
+        text = _DATA_URL.sub(lambda data: "\0" * len(data[0]), text)
+    for span in shapes.keys(text):
+        if not (opaque and span[0] and _BASE64.match(text, span[0] - 1)):
+            yield span

@@ -1,0 +1,17 @@
+"""What stands in a secret's place."""
+
+import hashlib
+import re
+
+PLACEHOLDER = re.compile(r"<secret:(?P<kind>[a-z0-9_]+):(?P<hash>[0-9a-f]{8})>")
+
+
+def placeholder_for(secret: str, kind: str, salt: bytes) -> str:
+    """Name a secret in a way that tells nothing about it to anyone without the salt."""
+    digest = hashlib.sha256(salt + secret.encode("utf-8", "surrogatepass")).hexdigest()
+    return f"<secret:{kind}:{digest[:8]}>"
+
+
+def placeholders(text: str) -> list[str]:
+    """The placeholders in a text, in order, with repeats."""
+    return [match[0] for match in PLACEHOLDER.finditer(text)]

@@ -1,0 +1,189 @@
+"""The redactor of one run."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from orca.redact import shapes
+from orca.redact.bodies import edit_strings, rewrite
+from orca.redact.detect import Detector
+from orca.redact.edits import Edit, apply, through_json
+from orca.redact.placeholder import PLACEHOLDER, placeholder_for
+from orca.redact.protocol import Strings, with_strings
+
+POLICY_VERSION = 6
+"""Names the rules in redactions.json. Versions up to 5 are OrcaReplay's."""
+
+MIN_KNOWN = 6
+"""A shorter known value would be found all over ordinary text."""
+
+_CACHE_SIZE = 32_000_000  # characters
+_ENTRY_SIZE = 100  # what an entry costs beyond its text
+
+_SECRET_NAME = r"(?:[a-z0-9]+[_-])*(?:api[_-]?key|token|secret|password|passwd|credentials?)"
+_SECRET_HEADER = re.compile(
+    rf"{_SECRET_NAME}|.*(?:authorization|cookie2?|-auth|-key|-assertion)|authentication", re.IGNORECASE
+)
+_SECRET_OPTION = re.compile(rf"--{_SECRET_NAME}", re.IGNORECASE)
+_SECRET_ARGUMENT = re.compile(
+    rf"(?:(?:--)?{_SECRET_NAME}=|(?:(?:proxy-)?authorization|cookie|x-api-key): *(?:bearer |basic )?)(.+)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Redactor:
+    """Replaces secrets with placeholders, under a salt that lives and dies with it.
+
+    `literals` are replaced whatever their length, as the kind "scrub". With `detectors` off,
+    only they and known values are. Not for use from several threads.
+    """
+
+    def __init__(self, literals: Iterable[str] = (), detectors: bool = True) -> None:
+        self._finder = _Finder(detectors)
+        for literal in filter(None, literals):
+            self._finder.learn(literal, "scrub")
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        """The secret behind each placeholder so far. Never to be stored."""
+        return MappingProxyType(self._finder.values)
+
+    def know(self, value: str, kind: str = "known") -> None:
+        """Redact this value from now on, whatever it looks like, if it has six characters or more."""
+        if len(value := value.strip()) >= MIN_KNOWN:
+            self._finder.learn(value, kind)
+
+    def text(self, text: str) -> str:
+        """Redact text that is no protocol's: a command, its output, a file."""
+        return apply(text, self._finder.text(text))
+
+    def json(self, value: Any) -> Any:
+        """Redact the strings and keys of a JSON value. It is copied if it changes."""
+        strings = Strings()
+        strings.add(value)
+        if not (edits := edit_strings(strings, self._finder)):
+            return value
+        return with_strings(value, (apply(text, edits.get(n, ())) for n, text in enumerate(strings.texts)))
+
+    def body(self, body: str) -> str:
+        """Redact a request or reply: JSON, a stream or plain text. Only the secrets' bytes change."""
+        return rewrite(body, self._finder)
+
+    def binary(self, data: bytes) -> bytes:
+        """Redact known values and key shapes in bytes that are not text."""
+        text = data.decode("utf-8", "surrogateescape")
+        return apply(text, self._finder.plain(text, opaque=True)).encode("utf-8", "surrogateescape")
+
+    def url(self, url: str) -> str:
+        """Redact a URL or a request target. Its user name goes too, since that may be a token."""
+        if self._finder.detector.guess and (userinfo := shapes.USER_OF_URL.match(url)):
+            url = self._hide(url, *userinfo.span(1), "url_credential")
+        return self.text(url)
+
+    def argv(self, argv: Sequence[str]) -> list[str]:
+        """Redact a command line, and the value of any option such as `--api-key` or `--password`."""
+        redacted = []
+        for before, argument in zip(["", *argv], map(self.text, argv), strict=False):
+            if self._finder.detector.guess:
+                if _SECRET_OPTION.fullmatch(before) and not argument.startswith("-"):
+                    argument = self._hide(argument, 0, len(argument), "argument")
+                elif named := _SECRET_ARGUMENT.fullmatch(argument):
+                    argument = self._hide(argument, *named.span(1), "argument")
+            redacted.append(argument)
+        return redacted
+
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Drop credentials and cookies, and redact the rest."""
+        return {
+            self.text(name): self.text(value)
+            for name, value in headers.items()
+            if not _SECRET_HEADER.fullmatch(name)
+        }
+
+    def _hide(self, text: str, start: int, end: int, kind: str) -> str:
+        secret = text[start:end]
+        if not secret or PLACEHOLDER.search(secret):
+            return text
+        return apply(text, [(start, end, self._finder.name(secret, kind))])
+
+
+class _Finder:
+    """Turns texts into edits. Each request repeats the conversation, so it remembers what it has read."""
+
+    def __init__(self, guess: bool) -> None:
+        self.detector = Detector(guess=guess)
+        self.values: dict[str, str] = {}
+        self.clean: set[str] = set()
+        self._salt = os.urandom(32)
+        self._names: dict[str, str] = {}
+        self._quoted: list[str] = []
+        self._texts: dict[str, Sequence[Edit]] = {}
+        self._opaque: dict[str, Sequence[Edit]] = {}
+        self._cached = 0
+
+    def learn(self, value: str, kind: str) -> None:
+        kind = re.sub("[^a-z0-9_]", "_", kind.lower())
+        self.name(value, kind)
+        raw = value.encode("utf-8", "surrogatepass")
+        known = dict.fromkeys((value, quote(raw, safe=""), quote_plus(raw)), kind) | self.detector.known
+        self.detector.known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+        if '"' in value:
+            self._quoted.append(value)
+        self._forget()
+
+    def name(self, secret: str, kind: str) -> str:
+        """A secret keeps its first placeholder, and no two share one."""
+        if secret not in self._names:
+            salt = self._salt
+            while (placeholder := placeholder_for(secret, kind, salt)) in self.values:
+                salt += b"\0"
+            self._names[secret], self.values[placeholder] = placeholder, secret
+        return self._names[secret]
+
+    def plain(self, text: str, *, opaque: bool = False, cut_off: bool = False) -> list[Edit]:
+        spans = self.detector.find(text, opaque=opaque, cut_off=cut_off)
+        return [(start, end, self.name(text[start:end], kind)) for start, end, kind in spans]
+
+    def text(self, text: str) -> Sequence[Edit]:
+        if text in self.clean:
+            return ()
+        if (edits := self._texts.get(text)) is None:
+            edits = through_json(text, self.plain, self._spans_strings)
+            if self._make_room(text, edits):
+                if edits:
+                    self._texts[text] = edits
+                else:
+                    self.clean.add(text)
+        return edits
+
+    def opaque(self, text: str) -> Sequence[Edit]:
+        if (edits := self._opaque.get(text)) is None:
+            edits = through_json(text, partial(self.plain, opaque=True), self._spans_strings)
+            if self._make_room(text, edits):
+                self._opaque[text] = edits
+        return edits
+
+    def streamed(self, text: str) -> Sequence[Edit]:
+        return through_json(text, partial(self.plain, cut_off=True), self._spans_strings)
+
+    def _spans_strings(self, text: str) -> bool:
+        """A known value that is JSON itself, such as a service account, is in none of its strings."""
+        return any(value in text for value in self._quoted)
+
+    def _make_room(self, text: str, edits: Sequence[Edit]) -> bool:
+        size = len(text) + _ENTRY_SIZE * (1 + len(edits))
+        if size > _CACHE_SIZE // 2:
+            return False
+        if self._cached + size > _CACHE_SIZE:
+            self._forget()
+        self._cached += size
+        return True
+
+    def _forget(self) -> None:
+        for cache in (self.clean, self._texts, self._opaque):
+            cache.clear()
+        self._cached = 0
