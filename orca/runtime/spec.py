@@ -95,6 +95,9 @@ class Process(Protocol):
     def signal(self, number: int) -> None:
         """Signal its process group."""
 
+    async def hidden_input(self) -> bool:
+        """Whether its terminal is reading a line without showing it, as a password prompt does."""
+
     def wait(self) -> Awaitable[Exit]:
         """Its end, once its output has been delivered. Raises `SandboxError` if the sandbox is lost."""
 
@@ -108,6 +111,8 @@ class Sandbox(Protocol):
     """The fresh HOME inside."""
     assets: str
     """Where the files of `sandbox/` are inside."""
+    report_socket: str
+    """The unix socket inside that takes reports, as lines of JSON."""
     env: Mapping[str, str]
     """The environment that every process starts from: PATH, HOME, SHELL and the like."""
 

@@ -1,0 +1,155 @@
+"""What a run can ask of a supervisor, wherever that runs."""
+
+import base64
+import posixpath
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from orca.errors import SandboxError
+from orca.runtime.channel import Reader, Writer
+from orca.runtime.frames import Violation
+from orca.runtime.link import Explain, Link, Refused
+from orca.runtime.spec import Host, Output, Process
+from orca.text import printable
+
+FILE_CHUNK = 1 << 20
+MAX_FILES = 10_000
+
+
+class Session:
+    """Implements `spec.Sandbox` over the supervisor's stdout and stdin. Use it with `async with`.
+
+    `explain` is awaited if the stream ends by itself, and may name the cause.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        writer: Writer,
+        host: Host,
+        *,
+        facts: dict[str, Any],
+        env: Mapping[str, str],
+        home: str = "/run/orca/home",
+        assets: str = "/opt/orca/sandbox",
+        explain: Explain | None = None,
+    ) -> None:
+        self._link = Link(reader, writer, host, explain)
+        self._host = host
+        self.facts = facts
+        self.env = env
+        self.home = home
+        self.assets = assets
+        self.report_socket = posixpath.join(posixpath.dirname(home), "report.sock")
+
+    async def __aenter__(self) -> Self:
+        self._link.start()
+        try:
+            with _failing_to("start"):
+                await self._link.ask("hello")
+        except BaseException:
+            await self._link.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._link.close()
+
+    async def listen(self, port: int = 0) -> int:
+        """Pass connections to this loopback port inside to `Host.connected`. Returns the port."""
+        with _failing_to(f"listen on port {port}"):
+            opened: int = await self._link.ask("listen", int, port=port)
+        return port or opened
+
+    async def connect(self, port: int) -> socket.socket:
+        """Connect to a loopback port inside. Raises `ConnectionRefusedError` if nothing listens there."""
+        stream, connection = self._link.new_connection()
+        sock = connection.hand_over()
+        try:
+            await self._link.ask("connect", stream=stream, port=port)
+        except BaseException as error:
+            sock.close()
+            if isinstance(error, Refused):
+                raise ConnectionRefusedError(f"port {port} in the sandbox: {error}") from None
+            raise
+        return sock
+
+    async def write_files(self, files: Mapping[str, bytes]) -> None:
+        """Create files, and their folders, at absolute paths inside."""
+        for path, data in files.items():
+            with _failing_to(f"write {printable(path)}"):
+                for start in range(0, len(data) or 1, FILE_CHUNK):
+                    chunk = base64.b64encode(data[start : start + FILE_CHUNK]).decode()
+                    await self._link.ask("write", path=path, data=chunk, append=start > 0)
+
+    async def read_files(self, folder: str, limit: int) -> dict[str, bytes]:
+        """The regular files under a folder inside. Any past `limit` are left out, with a warning."""
+        files = {}
+        with _failing_to(f"read {printable(folder)}"):
+            sizes = await self._link.ask("sizes", dict, folder=folder)
+            if len(sizes) > MAX_FILES or not all(_is_entry(*entry) for entry in sizes.items()):
+                raise self._link.violated(Violation("a bad list of files"))
+            for name, size in sorted(sizes.items()):
+                if size <= limit:
+                    files[name] = await self._read_file(posixpath.join(folder, name), size)
+                    limit -= size
+        if left_out := len(sizes) - len(files):
+            self._host.warned(f"{left_out} of the files in {printable(folder)} were too large to keep")
+        return files
+
+    async def which(self, program: str) -> str | None:
+        """Where the PATH inside has this program."""
+        with _failing_to(f"look for {printable(program)}"):
+            path: str | None = await self._link.ask(
+                "which", str, None, program=program, path=self.env.get("PATH", "")
+            )
+        return path
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: str,
+        output: Output,
+        terminal: tuple[int, int] | None = None,
+        stdin: bool = False,
+        shims: bool = True,
+    ) -> Process:
+        """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
+        stream, process = self._link.new_process(output)
+        options = {"cwd": cwd, "terminal": terminal, "stdin": stdin, "shims": shims}
+        with _failing_to(f"start {printable(argv[0])}"):
+            await self._link.ask("spawn", stream=stream, argv=list(argv), env=dict(env), **options)
+        return process
+
+    async def kill_all(self) -> None:
+        """End every process but the supervisor, and deliver the reports that they left."""
+        with _failing_to("end its programs"):
+            await self._link.ask("kill_all")
+
+    async def _read_file(self, path: str, size: int) -> bytes:
+        parts = []
+        for offset in range(0, size, FILE_CHUNK):
+            wanted = min(FILE_CHUNK, size - offset)
+            encoded = await self._link.ask("read", str, path=path, offset=offset, size=wanted)
+            try:
+                parts.append(base64.b64decode(encoded, validate=True)[:wanted])
+            except ValueError:
+                raise self._link.violated(Violation("a file that is not base64")) from None
+        return b"".join(parts)
+
+
+def _is_entry(name: str, size: object) -> bool:
+    plain = "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
+    return plain and type(size) is int and size >= 0
+
+
+@contextmanager
+def _failing_to(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as reason:
+        raise SandboxError(f"the sandbox could not {action}: {reason}") from None
