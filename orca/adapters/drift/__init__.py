@@ -1,0 +1,1 @@
+"""What varies between two runs of each agent, beyond what varies for all."""

@@ -1,0 +1,160 @@
+"""Grades a live request against one recorded request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+from orca.match.bindings import Bindings
+from orca.match.change import Change, measure
+from orca.match.outline import Outline, Part
+from orca.match.results import Difference, Level, excerpts
+from orca.match.rules import Rules
+
+# Instructions may drift this far and stay minor: a share of their own text, and characters in all.
+MINOR_SHARE, MINOR_TOTAL = 0.02, 256
+
+
+class Finding(NamedTuple):
+    """A change, and where it is. One in a `notice` is weak evidence for a binding."""
+
+    field: str
+    change: Change
+    major: bool
+    notice: bool = False
+
+    @property
+    def difference(self) -> Difference:
+        """The finding as users see it."""
+        return Difference(self.field, self.change.recorded, self.change.live, self.change.cause)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """All that differs between two requests that ask the same."""
+
+    findings: list[Finding]
+
+    @property
+    def size(self) -> int:
+        """Characters that no known drift explains."""
+        return sum(finding.change.size for finding in self.findings)
+
+    @property
+    def distance(self) -> tuple[int, int, int]:
+        """Orders candidates: what is unexplained counts first, then drifted values, then fields."""
+        return self.size, sum(finding.change.drifted for finding in self.findings), len(self.findings)
+
+    @property
+    def level(self) -> Level:
+        """The rung of the ladder."""
+        if self.size > MINOR_TOTAL or any(finding.major for finding in self.findings):
+            return "major"
+        return "minor" if self.findings else "exact"
+
+
+class Comparer:
+    """Every request resends the conversation, so the work on each text is kept, under its hash."""
+
+    def __init__(self, rules: Rules, bindings: Bindings) -> None:
+        self._rules, self._bindings = rules, bindings
+        self._changes: dict[tuple[int, int], Change] = {}
+        self._prompts: dict[int, int] = {}
+
+    def essence(self, part: Part) -> int:
+        """A hash of what must be equal in this part of the spine for there to be any match."""
+        if part.kind == "content":
+            return hash(part.label)
+        if part.kind == "fixed":
+            return hash(part)
+        key = hash(part.text)
+        if key not in self._prompts:
+            self._prompts[key] = hash(self._masked(part.text))
+        return self._prompts[key]
+
+    def obstacles(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+        """What rules a match out, up to the place where the conversations stop lining up."""
+        for old, new in zip_longest(recorded.spine, live.spine):
+            if old is None or new is None or old.label != new.label:
+                ours, theirs = (f"{part.label}: {part.text}" if part else "" for part in (old, new))
+                shown = excerpts(ours, self._bindings.conceal(theirs))
+                yield Finding((new or old).field, Change(*shown, size=len(ours) + len(theirs)), True)
+                return
+            if self.essence(old) != self.essence(new):
+                ours, theirs = old.text, new.text
+                if old.kind == "prompt":
+                    ours, theirs = self._masked(ours), self._masked(theirs)
+                size = self._change(old.text, new.text).size
+                yield Finding(new.field, Change(*excerpts(ours, theirs), size=size), True)
+
+    def compare(self, recorded: Outline, live: Outline) -> Comparison:
+        """Grade two outlines whose spines have the same essence."""
+        findings = [
+            self._finding(old, new)
+            for old, new in zip(recorded.spine, live.spine, strict=True)
+            if old.text != new.text
+        ]
+        findings += self._setup(recorded, live)
+        findings += self._notices(recorded, live)
+        if not findings and recorded.fingerprint() != live.fingerprint():
+            findings.append(_rearranged(recorded, live))
+        return Comparison(findings)
+
+    def _masked(self, prompt: str) -> str:
+        return self._rules.mask(self._bindings.as_recorded(prompt))
+
+    def _change(self, recorded: str, live: str) -> Change:
+        key = hash(recorded), hash(live)
+        if key not in self._changes:
+            self._changes[key] = measure(recorded, live, self._rules, self._bindings)
+        return self._changes[key]
+
+    def _finding(self, old: Part, new: Part) -> Finding:
+        change = self._change(old.text, new.text)
+        allowance = MINOR_SHARE * len(old.text) if old.kind == "instructions" else 0
+        return Finding(new.field, change, change.size > allowance)
+
+    def _setup(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+        for field, either in (recorded.setup | live.setup).items():
+            absent = either._replace(text="")
+            old, new = recorded.setup.get(field, absent), live.setup.get(field, absent)
+            if old.text != new.text:
+                yield self._finding(old, new)
+
+    def _notices(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+        """Turn by turn, and then the turns that differ as one text, since a notice may come late."""
+        unsettled = []
+        for turn in sorted(recorded.notices.keys() | live.notices.keys()):
+            old, new = recorded.notices.get(turn, []), live.notices.get(turn, [])
+            ours, theirs = _joined(old), _joined(new)
+            if ours == theirs:
+                continue
+            finding = Finding(_first_unequal(old, new), self._change(ours, theirs), False, notice=True)
+            if finding.change.size:
+                unsettled.append((finding, ours, theirs))
+            else:
+                yield finding
+        if not unsettled:
+            return
+        findings, olds, news = zip(*unsettled, strict=True)
+        ours, theirs = "\n".join(filter(None, olds)), "\n".join(filter(None, news))
+        if ours == theirs or not self._change(ours, theirs).size:
+            field, change = findings[0][:2]
+            yield Finding(field, Change(change.recorded, change.live, "arrived in another turn"), False)
+        else:
+            yield from (finding._replace(major=True) for finding in findings)
+
+
+def _joined(parts: list[Part]) -> str:
+    return "\n".join(part.text for part in parts)
+
+
+def _first_unequal(old: list[Part], new: list[Part]) -> str:
+    pairs = zip_longest(old, new)
+    return next(str((b or a).field) for a, b in pairs if not a or not b or a.text != b.text)
+
+
+def _rearranged(recorded: Outline, live: Outline) -> Finding:
+    """The same texts in other places, such as parallel tools' results in another order."""
+    moved = ((a.field, b.field) for a, b in zip(recorded.spine, live.spine, strict=True) if a != b)
+    return Finding("messages", Change(*next(moved, ("one layout", "another")), cause="order"), False)

@@ -1,0 +1,135 @@
+"""Hands out each recorded exchange once, to the live request that it answers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from orca.match.bindings import Bindings
+from orca.match.compare import Comparer, Comparison, Finding
+from orca.match.outline import Outline
+from orca.match.results import RUNGS, Difference, Match, Miss
+from orca.match.rules import Rules
+from orca.wire.model import Request
+
+MAX_DIFFERENCES = 8
+NEAREST_TRIED = 8  # how many likely recordings are read again to explain a miss
+
+
+class Sketch(NamedTuple):
+    """All that stays in memory of a recorded request. Those with the same `ask` may match."""
+
+    fingerprint: int
+    ask: int
+    length: int
+    opening: tuple[int, ...]
+
+
+class Matcher:
+    """`keys` name the recorded requests in order, and `load` reads one. No request is kept."""
+
+    def __init__(self, keys: Sequence[int], load: Callable[[int], Request], rules: Rules) -> None:
+        self._load, self._rules = load, rules
+        self._places = {key: place for place, key in enumerate(keys)}
+        self._waiting = dict.fromkeys(keys)
+        self._furthest = -1
+        self._in_step = True
+        self._bindings = Bindings()
+        self._comparer = Comparer(rules, self._bindings)
+        self._reported: set[Difference] = set()
+
+    @property
+    def remaining(self) -> list[int]:
+        """The keys not served yet, in order."""
+        return list(self._waiting)
+
+    def take(self, live: Request) -> Match | Miss:
+        """Find the recording that answers `live`, which is redacted already, and use it up."""
+        outline = Outline(live, self._rules)
+        # While a run repeats itself exactly, each recording is read once and nothing is masked.
+        if self._in_step and self._waiting:
+            cursor = next(iter(self._waiting))
+            if self._outline(cursor).fingerprint() == outline.fingerprint():
+                return self._serve(cursor, Comparison([]))
+        self._in_step = False
+        return self._search(outline)
+
+    def _search(self, live: Outline) -> Match | Miss:
+        sketch = self._sketch(live)
+        alike = self._by_ask.get(sketch.ask, [])
+        waiting = [key for key in alike if key in self._waiting]
+        for key in waiting:
+            if self._sketches[key].fingerprint == sketch.fingerprint:
+                return self._serve(key, Comparison([]))
+        best = self._best(waiting, live)
+        if best and not best[1].size:
+            return self._serve(*best)
+        # A repeat of a served request must not take the answer of a look-alike that is still to come.
+        served = self._best([key for key in alike if key not in self._waiting], live)
+        if served and not (best and served[1].size):
+            reason = "the recording's answer to this request was already served"
+            return Miss(reason, served[0], self._shortlist(served[1].findings), already_served=True)
+        return self._serve(*best) if best else self._never_seen(live, sketch)
+
+    def _best(self, keys: list[int], live: Outline) -> tuple[int, Comparison] | None:
+        """The closest of `keys`, and of equals the earliest, so that retries come in order."""
+        distinct = {self._sketches[key].fingerprint: key for key in reversed(keys)}
+        graded = ((key, self._comparer.compare(self._outline(key), live)) for key in distinct.values())
+        return min(graded, key=lambda entry: (entry[1].distance, self._places[entry[0]]), default=None)
+
+    def _serve(self, key: int, comparison: Comparison) -> Match:
+        del self._waiting[key]
+        reordered = self._places[key] < self._furthest
+        self._furthest = max(self._furthest, self._places[key])
+        for weak in (False, True):
+            findings = (finding for finding in comparison.findings if finding.notice == weak)
+            self._bindings.learn(pair for finding in findings for pair in finding.change.pairs)
+        differences = self._shortlist(comparison.findings)
+        self._reported.update(differences)
+        level = comparison.level
+        return Match(key, level, RUNGS[level], differences, dict(self._bindings.live_of), reordered)
+
+    def _shortlist(self, findings: list[Finding]) -> list[Difference]:
+        """A difference stays in the history of every later request, so new ones go first."""
+        entries = [(finding.major, finding.difference) for finding in findings]
+        entries.sort(key=lambda entry: (not entry[0], entry[1] in self._reported))
+        return [difference for _, difference in entries[:MAX_DIFFERENCES]]
+
+    def _never_seen(self, live: Outline, sketch: Sketch) -> Miss:
+        if not self._places:
+            return Miss("the recording holds no model request", None, [])
+
+        def remoteness(key: int) -> tuple[int, int, bool]:
+            other = self._sketches[key]
+            unshared = len(set(other.opening) ^ set(sketch.opening))
+            return abs(other.length - sketch.length), unshared, key not in self._waiting
+
+        likely = sorted(self._places, key=remoteness)[:NEAREST_TRIED]
+        explained = ((key, list(self._comparer.obstacles(self._outline(key), live))) for key in likely)
+        key, obstacles = min(explained, key=lambda entry: _gravity(entry[1]))
+        differences = [obstacle.difference for obstacle in obstacles[:MAX_DIFFERENCES]]
+        return Miss(
+            "this request was never seen in the recording", key, differences, unprompted=live.unprompted
+        )
+
+    def _outline(self, key: int) -> Outline:
+        return Outline(self._load(key), self._rules)
+
+    def _sketch(self, outline: Outline) -> Sketch:
+        essence = tuple(map(self._comparer.essence, outline.spine))
+        return Sketch(outline.fingerprint(), hash(essence), len(essence), essence[:16])
+
+    @cached_property
+    def _sketches(self) -> dict[int, Sketch]:
+        return {key: self._sketch(self._outline(key)) for key in self._places}
+
+    @cached_property
+    def _by_ask(self) -> dict[int, list[int]]:
+        groups = defaultdict(list)
+        for key, sketch in self._sketches.items():
+            groups[sketch.ask].append(key)
+        return groups
+
+
+def _gravity(obstacles: list[Finding]) -> tuple[int, int]:
+    return len(obstacles), sum(obstacle.change.size for obstacle in obstacles)

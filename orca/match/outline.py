@@ -1,0 +1,145 @@
+"""A request as named pieces of text, sorted by how much each matters to a match."""
+
+import hashlib
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from orca.match.rules import Rules
+from orca.wire.model import Block, Json, Media, Request, Text, Thinking, ToolCall, ToolResult
+
+Kind = Literal["fixed", "prompt", "content", "instructions"]
+SAID = "the model's text"
+
+
+class Part(NamedTuple):
+    """One piece. `label` says what it is; two conversations line up only if their labels do."""
+
+    kind: Kind
+    label: str
+    field: str
+    text: str
+
+
+class Outline:
+    """The `spine` is the conversation itself. The `setup` and the agent's `notices` surround it."""
+
+    def __init__(self, request: Request, rules: Rules) -> None:
+        self._rules = rules
+        self._slots: dict[str, deque[int]] = defaultdict(deque)
+        self._turn, self._last_role = 0, ""
+        self.spine = [
+            Part("fixed", "API", "dialect", request.dialect),
+            Part("fixed", "model", "model", request.model),
+            # A reply is served byte for byte, so a stream cannot answer a call that wants none.
+            Part("fixed", "stream", "stream", json.dumps(request.stream)),
+        ]
+        self.setup = {part.field: part for part in _setup(request, rules)}
+        self.notices: dict[int, list[Part]] = defaultdict(list)  # by the model's turns before them
+        self._read(request)
+
+    @property
+    def unprompted(self) -> bool:
+        """Whether nothing but the agent's own notice follows the model's last words."""
+        return self.spine[-1].label == SAID and self._last_role != "assistant"
+
+    def fingerprint(self) -> int:
+        """Equal for exact matches, within this process."""
+        notices = tuple(tuple(parts) for parts in self.notices.values())
+        return hash((tuple(self.spine), frozenset(self.setup.values()), notices))
+
+    def _read(self, request: Request) -> None:
+        for index, message in enumerate(request.messages):
+            self._turn += message.role == "assistant" and self._last_role != "assistant"
+            self._last_role = message.role
+            for position, block in enumerate(message.blocks):
+                self._add(message.role, f"messages[{index}].content[{position}]", block)
+
+    def _add(self, role: str, field: str, block: Block) -> None:
+        if role == "system":
+            self._notice(field, _text(block))
+        elif isinstance(block, ToolResult):
+            self._add_result(field, block)
+        elif isinstance(block, ToolCall):
+            self.spine.append(Part("content", f"a call of {block.name}", f"{field}.input", _text(block)))
+            # Parallel calls finish in any order, so each result gets its place beside its call.
+            self._slots[block.id].append(len(self.spine))
+            self.spine.append(Part("content", "a tool's result", field, ""))
+        elif isinstance(block, Thinking):
+            self._notice(f"{field}.thinking", block.text)  # Agents drop old thinking as they see fit.
+        elif isinstance(block, Media):
+            self.spine.append(Part("content", f"an attachment ({block.media_type})", field, _text(block)))
+        elif role == "assistant":
+            self.spine.append(Part("content", SAID, f"{field}.text", _text(block)))
+        elif text := self._own(field, _text(block)):
+            self.spine.append(Part("prompt", "the user's text", f"{field}.text", text))
+
+    def _add_result(self, field: str, result: ToolResult) -> None:
+        texts = [self._own(field, _text(block)) for block in result.content]
+        text = "\n".join(filter(None, ("[error]" if result.is_error else "", *texts)))
+        part = Part("content", "a tool's result", f"{field}.tool_result", text)
+        if slots := self._slots.get(result.id):
+            self.spine[slots.popleft()] = part
+        else:
+            self.spine.append(part)
+
+    def _own(self, field: str, text: str) -> str:
+        own, injected = self._rules.separate(text)
+        for piece in injected:
+            self._notice(field, piece)
+        return own
+
+    def _notice(self, field: str, text: str) -> None:
+        self.notices[self._turn].append(Part("content", "", field, text))
+
+
+def _setup(request: Request, rules: Rules) -> Iterator[Part]:
+    yield Part("instructions", "", "system", "\n\n".join(request.system))
+    seen: dict[str, int] = defaultdict(int)
+    for tool in request.tools:
+        field = f"tools.{tool.name}" + (f"[{seen[tool.name]}]" if tool.name in seen else "")
+        seen[tool.name] += 1
+        yield Part("instructions", "", f"{field}.description", tool.description)
+        yield Part("content", "", f"{field}.schema", _json(tool.schema))
+    for name, value in request.params.items():
+        for field, leaf in _leaves(value, name, rules.ignored):
+            if leaf is not None and leaf != {}:
+                yield Part("content", "", field, _json(leaf))
+
+
+def _leaves(value: Json, path: str, ignored: frozenset[str] = frozenset()) -> Iterator[tuple[str, Json]]:
+    stack = [(path, value)]
+    while stack:
+        path, value = stack.pop()
+        if path in ignored:
+            continue
+        if isinstance(value, dict) and value:
+            stack += [(f"{path}.{name}", value[name]) for name in sorted(value, reverse=True)]
+        else:
+            yield path, value
+
+
+def _text(block: Block) -> str:
+    if isinstance(block, Text | Thinking):
+        return block.text
+    if isinstance(block, ToolResult):
+        return block.text
+    if isinstance(block, Media):
+        digest = hashlib.sha256((block.data or block.url or "").encode(errors="surrogatepass")).hexdigest()
+        return f"[{'image' if _is_image(block) else 'file'} {block.media_type} sha256:{digest[:16]}]"
+    if isinstance(block, ToolCall):
+        # Strings stay unescaped, so that the masks see their lines.
+        return "\n".join(
+            f'{path}: "{leaf}"' if isinstance(leaf, str) else f"{path}: {_json(leaf)}"
+            for path, leaf in _leaves(block.input, "input")
+        )
+    return _json(block.raw)
+
+
+def _is_image(media: Media) -> bool:
+    return (media.media_type or "image").startswith("image")
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)

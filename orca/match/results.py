@@ -1,0 +1,75 @@
+"""What the matcher answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from orca.text import printable
+
+Level = Literal["exact", "minor", "major"]
+RUNGS: dict[Level, int] = {"exact": 1, "minor": 2, "major": 3}
+CONTEXT, EXCERPT = 32, 120  # characters shown on each side of a change, and in all
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """Short excerpts around one change. `cause` names the known drift, if that is all it is."""
+
+    field: str
+    recorded: str
+    live: str
+    cause: str = ""
+
+    def __str__(self) -> str:
+        cause = f" ({self.cause})" if self.cause else ""
+        recorded, live = (f'"{text}"' if text else "nothing" for text in (self.recorded, self.live))
+        return printable(f"{self.field}{cause}: recorded {recorded}, live {live}".replace("\n", "\\n"))
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """The recorded exchange to serve.
+
+    `differences` holds the gravest few, new ones first. `bindings` holds every pair that the run has
+    shown so far, from a recorded placeholder or id to its live counterpart. `reordered` says that a
+    later exchange was served before this one.
+    """
+
+    key: int
+    level: Level
+    rung: int
+    differences: list[Difference]
+    bindings: dict[str, str]
+    reordered: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """Nothing may be served.
+
+    `already_served` tells a repeat from a request that was never seen. `unprompted` marks a turn that
+    holds nothing but the agent's own notice, as when a background job ends after the last reply.
+    """
+
+    reason: str
+    nearest: int | None
+    differences: list[Difference]
+    already_served: bool = False
+    unprompted: bool = False
+
+
+def excerpts(recorded: str, live: str) -> tuple[str, str]:
+    """Both texts, cut down to the place where they part."""
+    head = _shared_start(recorded, live)
+    tail = _shared_start(recorded[head:][::-1], live[head:][::-1])
+    start = max(0, head - CONTEXT)
+
+    def cut(text: str) -> str:
+        end = min(len(text) - tail + CONTEXT, start + EXCERPT)
+        return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+    return cut(recorded), cut(live)
+
+
+def _shared_start(one: str, other: str) -> int:
+    unequal = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unequal, min(len(one), len(other)))

@@ -1,0 +1,102 @@
+"""An adapter's account of what varies in its agent's requests, applied to text."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from orca.match.drift import COMMON, SECRET, VOLATILE_FIELDS, Drift
+
+__all__ = ["Drift", "Masked", "Rules", "Token"]
+
+
+class Token(NamedTuple):
+    """A value that a mask hid. `offset` is where its mark starts in the masked text."""
+
+    drift: Drift
+    value: str
+    offset: int
+
+
+class Masked(NamedTuple):
+    """A text with a mark in place of each token."""
+
+    raw: str
+    text: str
+    tokens: tuple[Token, ...]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What an adapter adds to the common rules, which are always on.
+
+    `ignore_fields` are dotted paths of request fields. `harness` are (opening, closing) marks around text
+    that the agent puts in the user's turn by itself. `breaks` are strings after which a line of a tool's
+    output starts, for agents that wrap or escape it.
+    """
+
+    drifts: tuple[Drift, ...] = ()
+    ignore_fields: tuple[str, ...] = ()
+    harness: tuple[tuple[str, str], ...] = ()
+    breaks: tuple[str, ...] = ()
+
+    @cached_property
+    def ignored(self) -> frozenset[str]:
+        """Every field that takes no part in a match."""
+        return frozenset((*VOLATILE_FIELDS, *self.ignore_fields))
+
+    @cached_property
+    def _patterns(self) -> list[tuple[Drift, re.Pattern[str]]]:
+        return [(drift, re.compile(drift.pattern, re.M)) for drift in (SECRET, *self.drifts, *COMMON)]
+
+    def mask(self, text: str) -> str:
+        """`text` without the drift that even a user's own words may have."""
+        return self.scan(text, prompt=True).text
+
+    def scan(self, text: str, *, prompt: bool = False) -> Masked:
+        """Mask `text`, and keep what was hidden."""
+        pieces: list[str] = []
+        tokens = []
+        position = offset = 0
+        for start, end, drift in self._spans(text, prompt):
+            mark = f"⟦{drift.name}⟧"
+            pieces += text[position:start], mark
+            offset += start - position
+            tokens.append(Token(drift, text[start:end], offset))
+            position, offset = end, offset + len(mark)
+        return Masked(text, "".join(pieces) + text[position:], tuple(tokens))
+
+    def _spans(self, text: str, prompt: bool) -> list[tuple[int, int, Drift]]:
+        spans = []
+        taken = bytearray(len(text))
+        for drift, pattern in self._patterns:
+            if prompt and not drift.in_prompts:
+                continue
+            for found in pattern.finditer(text):
+                start, end = found.span(1 if pattern.groups else 0)
+                if start < end and taken.find(1, start, end) < 0:
+                    taken[start:end] = b"\1" * (end - start)
+                    spans.append((start, end, drift))
+        return sorted(spans, key=lambda span: span[0])
+
+    def lines(self, text: str) -> list[str]:
+        """The lines of `text`, those inside a wrapped output too."""
+        for mark in self.breaks:
+            text = text.replace(mark, mark + "\n")
+        return text.split("\n")
+
+    def separate(self, text: str) -> tuple[str, list[str]]:
+        """The text without what the agent injected, and the injected pieces."""
+        injected: list[str] = []
+        for opening, closing in self.harness:
+            kept, position = [], 0
+            while (start := text.find(opening, position)) >= 0:
+                end = text.find(closing, start + len(opening))
+                if end < 0:
+                    break
+                kept.append(text[position:start].rstrip("\n"))
+                position = end + len(closing)
+                injected.append(text[start:position])
+            if kept:
+                text = "\n".join(filter(None, (*kept, text[position:].lstrip("\n"))))
+        return text, injected
