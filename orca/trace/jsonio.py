@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from orca.trace.layout import MAX_DEPTH
+from orca.trace.layout import MAX_DEPTH, MAX_VALUES
 
 Json = Any
 
@@ -18,6 +18,8 @@ def dumps(value: Json, *, indent: int | None = None) -> bytes:
 
 def loads(data: bytes) -> Json:
     """Decode untrusted JSON. Raises ValueError only."""
+    if len(data) > MAX_VALUES and count_values(data) > MAX_VALUES:
+        raise ValueError(f"it holds more than {MAX_VALUES:,} values")
     try:
         value = _DECODER.decode(data.decode().removeprefix("\ufeff"))
     except RecursionError:
@@ -25,6 +27,16 @@ def loads(data: bytes) -> Json:
     if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         _check_depth(value)
     return value
+
+
+def count_values(data: bytes) -> int:
+    """Roughly how many values decoding would build. Three bytes of JSON can cost seventy of memory."""
+    if len(data) > 4096:  # worth the trouble of not counting what is inside strings
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+        if (strings := data.count(b'"') // 2) > MAX_VALUES // 4:
+            return strings * 4
+        data = b"".join(data.split(b'"')[::2])
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
 def storable(value: Json, room: int = MAX_DEPTH - 2) -> Json:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from orca.errors import OrcaError
 from orca.trace import files, jsonio
-from orca.trace.layout import EVENTS, MAX_EVENTS, MAX_LINE, MAX_LOG, MAX_PROBLEMS, MIB
+from orca.trace.layout import EVENTS, MAX_EVENTS, MAX_LINE, MAX_LOG, MAX_PROBLEMS, MAX_VALUES, MIB
 from orca.trace.models import Event
 
 
@@ -59,6 +59,7 @@ def read_log(folder: Path) -> Log:
 
 def lines(file: BinaryIO) -> Iterator[bytes]:
     """The lines of an event log, within the format's limits."""
+    values = 0
     for _ in range(MAX_EVENTS + 1):
         line = file.readline(MAX_LINE + 1)
         if not line:
@@ -67,6 +68,9 @@ def lines(file: BinaryIO) -> Iterator[bytes]:
             raise _past_limit(f"{MAX_LINE // MIB} MiB in one line")
         if file.tell() > MAX_LOG:
             raise _past_limit(f"{MAX_LOG // MIB} MiB")
+        values += jsonio.count_values(line)
+        if values > MAX_VALUES:
+            raise _past_limit(f"{MAX_VALUES:,} JSON values")
         yield line
     raise _past_limit(f"{MAX_EVENTS:,} lines")
 
