@@ -6,16 +6,17 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple, Protocol
+from operator import itemgetter
+from typing import Any, Protocol
 
 import orjson
 
-from orca.redact.edits import Edit, apply, into_string, split_at_quotes, string_spans
+from orca.redact.edits import Edit, apply, into_string, quote_offsets, split_at_quotes
 from orca.redact.protocol import Strings
 
 _OPENS_JSON = re.compile(r"\ufeff?\s*+(?=[{\[])")
 _OPENS_STREAM = re.compile(r"\ufeff?\s*+(?:data|event|id|retry|):")
-_DATA_LINES = re.compile(r"(?<![^\r\n\ufeff])data:([^\r\n]*+(?:(?:\r\n?|\n)data:[^\r\n]*+)*+)")
+_DATA_LINES = re.compile(r"data:(?<![^\r\n\ufeff]data:)([^\r\n]*+(?:(?:\r\n?|\n)data:[^\r\n]*+)*+)")
 _DATA_FIELD = re.compile(r"(?<=[\r\n])data:")
 _LINE = re.compile(r"([^\r\n]+)")
 _TORN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
@@ -38,12 +39,8 @@ class Reader(Protocol):
         """Edits for the joined fragments of a stream, which may have been cut off."""
 
 
-class _Document(NamedTuple):
-    """Where some JSON lies in the body, and the position of its first string among all the strings."""
-
-    start: int
-    end: int
-    first: int
+_Document = tuple[int, int, int]
+"""Where some JSON starts and ends in the body, and the position of its first string among all."""
 
 
 def rewrite(body: str, reader: Reader) -> str:
@@ -51,14 +48,13 @@ def rewrite(body: str, reader: Reader) -> str:
     strings = Strings()
     documents = _read(body, strings)
     edits = list(_edits_between(body, documents, reader))
-    firsts = [document.first for document in documents]
-    spans: dict[_Document, list[tuple[int, int]]] = {}
+    quotes: dict[int, list[int]] = {}
     for position, inner in edit_strings(strings, reader).items():
-        document = documents[bisect_right(firsts, position) - 1]
-        if document not in spans:
-            spans[document] = string_spans(body[document.start : document.end])
-        start, end = spans[document][position - document.first]
-        edits += into_string(body, document.start + start, document.start + end, inner)
+        start, end, first = documents[bisect_right(documents, position, key=itemgetter(2)) - 1]
+        if start not in quotes:
+            quotes[start] = quote_offsets(body[start:end], start)
+        n = 2 * (position - first)
+        edits += into_string(body, quotes[start][n] + 1, quotes[start][n + 1], inner)
     return apply(body, sorted(edits))
 
 
@@ -93,11 +89,11 @@ def _share_out(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]
 
 def _edits_between(body: str, documents: list[_Document], reader: Reader) -> Iterator[Edit]:
     """Edit what is not JSON: a stream's framing and comments, or the whole of a plain body."""
-    starts = [0, *(document.end for document in documents)]
-    ends = [*(document.start for document in documents), len(body)]
-    for start, end in zip(starts, ends, strict=True):
-        if (text := body[start:end]) not in reader.clean:
-            yield from ((start + first, start + last, new) for first, last, new in reader.text(text))
+    gap, clean = 0, reader.clean
+    for start, end, _ in [*documents, (len(body), 0, 0)]:
+        if (text := body[gap:start]) not in clean:
+            yield from ((gap + first, gap + last, new) for first, last, new in reader.text(text))
+        gap = end
 
 
 def _read(body: str, strings: Strings) -> list[_Document]:
@@ -110,7 +106,7 @@ def _read(body: str, strings: Strings) -> list[_Document]:
     if (value := _parse(text) or _parse_torn(text)) is None:
         return _read_events(body, _LINE, strings)
     strings.add(value, event=isinstance(value, list))  # without alt=sse, Gemini streams one long array
-    return [_Document(opening.end(), len(body), 0)]
+    return [(opening.end(), len(body), 0)]
 
 
 def _read_events(body: str, pattern: re.Pattern[str], strings: Strings) -> list[_Document]:
@@ -125,7 +121,7 @@ def _read_events(body: str, pattern: re.Pattern[str], strings: Strings) -> list[
             _add_torn(value, strings)
         else:
             continue
-        documents.append(_Document(match.start(1), match.end(), first))
+        documents.append((match.start(1), match.end(), first))
     return documents
 
 
@@ -144,7 +140,7 @@ def _parse(text: str) -> Any:
     try:
         value = orjson.loads(text)
         # A repeated key hides the value before it, and then quotes go missing.
-        if orjson.dumps(value).count(b'"') == text.count('"') and "\\u0022" not in text:
+        if orjson.dumps(value).count(b'"') == text.count('"') and "u0022" not in text:
             return value if isinstance(value, (dict, list)) else None
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         pass

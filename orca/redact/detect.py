@@ -3,17 +3,21 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orca.redact import entropy, shapes
 from orca.redact.edits import apply, lift, unescape
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.shapes import Span
 
+Form = Literal["text", "opaque", "binary"]
+"""Only in text does a token that looks random count as a secret."""
+
 _MAX_ESCAPES = 4  # levels of escapes that are undone in text that is not JSON
 _MIN_SHAPE = 8  # nothing shorter has a secret's form
 _MIN_PREFIX = 12
-_BASE64 = re.compile(r"[A-Za-z0-9+/_-]")
-_DATA_URL = re.compile(r";base64,[A-Za-z0-9+/]++")
+_DATA_URL = re.compile(r";base64,[A-Za-z0-9+/]{200,}+")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{200,}+=*")
 _FREE = re.compile(b"\0+")
 
 
@@ -43,11 +47,8 @@ class Detector:
     """The kind of each value, longest value first."""
     guess: bool = True
 
-    def find(self, text: str, *, opaque: bool = False, cut_off: bool = False, depth: int = 0) -> list[Span]:
-        """The secrets of a text, in order.
-
-        Opaque text is expected to look random, and text that was cut off may end inside a secret.
-        """
+    def find(self, text: str, form: Form = "text", *, cut_off: bool = False, depth: int = 0) -> list[Span]:
+        """The secrets of a text, in order. One that may be `cut_off` can end inside a known value."""
         claims = _Claims(text)
         if "<secret:" in text:
             claims.add((*match.span(), "") for match in PLACEHOLDER.finditer(text))
@@ -56,9 +57,9 @@ class Detector:
         if cut_off:
             claims.add(self._known_at_end(text))
         if depth < _MAX_ESCAPES and (decoded := unescape(text)) != text:
-            claims.add(lift(text, self.find(decoded, opaque=opaque, depth=depth + 1)))
+            claims.add(lift(text, self.find(decoded, form, depth=depth + 1)))
         elif self.guess and len(text) >= _MIN_SHAPE:
-            _guess(text, claims, opaque)
+            _guess(text, claims, form)
         return sorted(span for span in claims.spans if span[2])
 
     def _known_in(self, text: str) -> Iterator[Span]:
@@ -76,19 +77,19 @@ class Detector:
                 yield start, len(text), kind
 
 
-def _guess(text: str, claims: _Claims, opaque: bool) -> None:
-    claims.add(_keys(text, opaque))
+def _guess(text: str, claims: _Claims, form: Form) -> None:
+    claims.add(_keys(text, form))
     if claims.spans:  # taking one secret out can leave another at the start of a word
-        claims.add(_keys(claims.rest(), opaque))
+        claims.add(_keys(claims.rest(), form))
     claims.add(shapes.url_credentials(claims.rest()))
-    if not opaque:
+    if form == "text":
         claims.add(entropy.random_tokens(claims.rest()))
 
 
-def _keys(text: str, opaque: bool) -> Iterator[Span]:
+def _keys(text: str, form: Form) -> Iterator[Span]:
     """Keys by their form, but for those that megabytes of base64 spell by chance."""
     if ";base64," in text:
         text = _DATA_URL.sub(lambda data: "\0" * len(data[0]), text)
-    for span in shapes.keys(text):
-        if not (opaque and span[0] and _BASE64.match(text, span[0] - 1)):
-            yield span
+    if form == "opaque" and _BASE64.fullmatch(text):
+        return (span for span in shapes.keys(text) if span[0] == 0)
+    return shapes.keys(text)

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
+from operator import add
 
 Edit = tuple[int, int, str]
 """Start, end and what goes there. Lists of edits are sorted and never overlap."""
@@ -22,7 +23,7 @@ _ESCAPES = re.compile(f"(?:{_ESCAPE})++")
 _STRING = r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+'
 _JSON_TEXT = re.compile(
     rf'(?=\s*+["{{\[])(?:[\s{{}}\[\],:]++|{_STRING}"|-?\d{{1,19}}(?:\.\d{{1,19}})?(?:[eE][-+]?\d{{1,3}})?(?!\w)'
-    rf"|true|false|null)*+(?:{_STRING}(?:\\(?:u[0-9a-fA-F]{{0,3}})?)?|[a-z-]{{0,4}})"
+    rf"|true|false|null)*+(?:{_STRING}(?:\\(?:u[0-9a-fA-F]{{0,3}})?)?|-|tr?u?|fa?l?s?|nu?l?)?"
 )
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -73,10 +74,9 @@ def split_at_quotes(document: str) -> list[str]:
     return document.replace("\\\\", "__").replace('\\"', "__").split('"')
 
 
-def string_spans(document: str) -> list[tuple[int, int]]:
-    """Where the inside of each string lies in a JSON text. The last one may be unfinished."""
-    ends = list(accumulate(map(len, split_at_quotes(document))))
-    return [(ends[n - 1] + n, ends[n] + n) for n in range(1, len(ends), 2)]
+def quote_offsets(document: str, offset: int = 0) -> list[int]:
+    """Where a JSON text's strings open and close, by turns; last its end, which closes a torn string."""
+    return list(map(add, accumulate(map(len, split_at_quotes(document))), count(offset)))
 
 
 def through_json(text: str, editor: Editor, whole: Callable[[str], bool], depth: int = 0) -> Sequence[Edit]:
@@ -87,7 +87,8 @@ def through_json(text: str, editor: Editor, whole: Callable[[str], bool], depth:
     if '"' not in text or depth == MAX_NESTING or not _JSON_TEXT.fullmatch(text) or whole(text):
         return editor(text)
     edits: list[Edit] = []
-    for start, end in string_spans(text):
-        if inner := through_json(unescape(text[start:end]), editor, whole, depth + 1):
-            edits += into_string(text, start, end, inner)
+    quotes = quote_offsets(text)
+    for opening, closing in zip(quotes[::2], quotes[1::2], strict=False):
+        if inner := through_json(unescape(text[opening + 1 : closing]), editor, whole, depth + 1):
+            edits += into_string(text, opening + 1, closing, inner)
     return edits

@@ -16,7 +16,6 @@ from orca.redact.shapes import Span
 MIN_LENGTH = 20
 MIN_SURPRISE = 14.0
 _MIN_DISTINCT = 10
-_SAMPLE = 256  # a longer part is judged by this much of it
 
 _BITS = {
     (before, after): int(digit, 36) / 2
@@ -25,10 +24,10 @@ _BITS = {
 }
 _IN_TOKEN = bytes(chr(byte) in ALPHABET + "-+/" for byte in range(256))
 _LONG_ENOUGH = b"\1" * MIN_LENGTH
-_PART = re.compile(r"[A-Za-z0-9]+")
+_PART = re.compile(r"[A-Za-z0-9]{1,64}")
 _COMPONENT = re.compile(r"[^/]+")
 _HEX = re.compile(r"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")
-_PADDING = re.compile(r"={1,2}(?![\w=\"'$({\[/])|={1,2}(?=[\"'](?!\w))")
+_PADDING = re.compile(r"={1,2}(?![\w=\"'$({\[/])|={1,2}(?=[\"'](?!\w))", re.ASCII)
 
 # Random by nature and no secret: ids that providers make, digests, and folders that systems name.
 _PUBLIC = re.compile(
@@ -42,7 +41,7 @@ _PUBLIC = re.compile(
 _PUBLIC_AFTER = (";base64,", "sha256=", "sha384=", "sha512=", "SHA256:", "h1:", "orca-base64:")
 
 
-def runs(text: str) -> Iterator[tuple[int, int]]:
+def _runs(text: str) -> Iterator[tuple[int, int]]:
     """Where the text has enough of base64's characters in a row to hold a token."""
     marks = text.encode("ascii", "replace").translate(_IN_TOKEN) + b"\0"
     end = 0
@@ -53,12 +52,13 @@ def runs(text: str) -> Iterator[tuple[int, int]]:
 
 def random_tokens(text: str) -> Iterator[Span]:
     """The tokens that look drawn at random."""
-    for start, end in runs(text):
+    for start, end in _runs(text):
         if text.endswith(_PUBLIC_AFTER, 0, start):
             continue
         run = _PUBLIC.sub(lambda public: "/" * len(public[0]), text[start:end])
         for first, last in _candidates(run):
-            if last - first >= MIN_LENGTH and _is_random(run[first:last]):
+            if last - first >= MIN_LENGTH and _is_random(token := run[first:last]):
+                first = last - len(token.lstrip("+-"))  # the same token on any line of a diff
                 padding = _PADDING.match(text, start + last)
                 yield start + first, padding.end() if padding else start + last, "high_entropy"
 
@@ -92,14 +92,18 @@ def _is_random(token: str) -> bool:
         total += _surprise(part[0], 36 if len(part[0]) > 8 and _is_one_case(part[0]) else 64)
         # A few characters of a random token look like a word by chance, so the stretch may be shorter.
         if total >= MIN_SURPRISE and part.end() - start >= MIN_LENGTH - 4:
-            return True
+            return not _is_alphabet(token)
     return False
+
+
+def _is_alphabet(token: str) -> bool:
+    """Code often spells out "abc...xyz", which is no word and no secret either."""
+    return len(token) < 100 and sum(ord(b) - ord(a) == 1 for a, b in pairwise(token)) > 0.8 * len(token)
 
 
 def _surprise(part: str, alphabet: int) -> float:
     if _HEX.fullmatch(part):  # numbers, digests and UUIDs speak for neither side, but end a stretch
         return 0.0 if len(part) < 8 else -MIN_SURPRISE
-    part = part[:_SAMPLE]
     return sum(map(_BITS.__getitem__, pairwise(f"_{part}"))) - len(part) * log2(alphabet)
 
 

@@ -14,16 +14,26 @@ _OPAQUE_KEYS = frozenset(_IDS | _SEALED | _ENCODED)
 _MEDIA_KEYS = frozenset({"data", "blob", "result"})
 _MEDIA_TYPES = ("base64", "redacted_thinking", "reasoning.encrypted", "image_generation_call")
 _MEDIA_LABELS = ("mimeType", "mime_type", "format")
+_LONGEST_TOKEN = 256
 
 # An object under one of these keys is a tool's own data, where "id" means whatever the tool likes.
-_TOOL_DATA = frozenset({"input", "args", "arguments", "output", "structuredContent", "functionResponse"})
+_TOOL_DATA = frozenset({"input", "args", "arguments", "output", "structuredContent", "response"})
 
 _FRAGMENT_HOLDERS = frozenset({"delta", "content_block", "choices", "candidates"})
 _FRAGMENT_KEYS = frozenset(
     {"text", "thinking", "partial_json", "content", "arguments", "input", "refusal", "transcript"}
     | {"reasoning", "reasoning_content", "reasoning_text", "summary", "delta"}
 )
+_DEEPEST = 10  # no API nests an index further
 _POSITIONS = frozenset({"index", "output_index", "content_index", "summary_index", "thought"})
+
+_TELLING_KEYS = _OPAQUE_KEYS | _MEDIA_KEYS | _FRAGMENT_KEYS
+_PLACE_KEYS = _TOOL_DATA | _FRAGMENT_HOLDERS | {"message"}
+_CONTAINERS = (dict, list, tuple)
+
+# Where a string lies: in a body, in a stream's event, in the part of one that holds fragments,
+# or in a tool's data.
+_PROTOCOL, _EVENT, _DELTA, _TOOL = range(4)
 
 
 class Strings:
@@ -39,56 +49,71 @@ class Strings:
     def add(self, value: Any, *, event: bool = False) -> None:
         """Take in a value. That of a stream's event may hold fragments."""
         texts = self.texts
-        # One frame for each open container, so that no nesting is too deep.
-        path: list[tuple[Any, Iterator[Any], bool, bool]] = []
-        node: Any = None
-        items: Iterator[Any] = iter([(None, value)])
-        in_tool = in_delta = False
+        # The open containers are a stack of our own, so that no nesting is too deep.
+        path: list[tuple[Any, Iterator[Any], int, Lane]] = []
+        node: Any = ()
+        items: Iterator[Any] = enumerate((value,))
+        place = _EVENT if event else _PROTOCOL
+        lane: Lane = ()
         while True:
             for key, child in items:
                 if isinstance(key, str):
                     texts.append(key)
                 if isinstance(child, str):
-                    if key in _OPAQUE_KEYS:
-                        if not in_tool or (key == "id" and "response" in node and "name" in node):
-                            self.opaque.add(len(texts))
-                    elif key in _MEDIA_KEYS:
-                        if _is_media(node):
-                            self.opaque.add(len(texts))
-                    elif event and key in _FRAGMENT_KEYS and (in_delta or key == "delta") and not in_tool:
-                        self.lanes.setdefault(_lane(path, node, key), []).append(len(texts))
+                    if key in _TELLING_KEYS:
+                        self._classify(node, key, place, lane)
                     texts.append(child)
-                elif isinstance(child, dict):
-                    path.append((node, items, in_tool, in_delta))
-                    node, items = child, iter(child.items())
-                    in_tool = in_tool or key in _TOOL_DATA
-                    in_delta = in_delta or key in _FRAGMENT_HOLDERS
-                    break
-                elif isinstance(child, (list, tuple)):
-                    path.append((node, items, in_tool, in_delta))
-                    node, items = None, enumerate(child)
-                    in_delta = in_delta or key in _FRAGMENT_HOLDERS
+                elif isinstance(child, _CONTAINERS):
+                    path.append((node, items, place, lane))
+                    if key in _PLACE_KEYS:
+                        place = _enter(place, node, key)
+                    node = child
+                    if not isinstance(child, dict):
+                        items = enumerate(child)
+                        break
+                    items = iter(child.items())
+                    if event and place != _TOOL and len(path) < _DEEPEST and not _POSITIONS.isdisjoint(child):
+                        lane += _position(child, len(path))
                     break
             else:
                 if not path:
                     return
-                node, items, in_tool, in_delta = path.pop()
+                node, items, place, lane = path.pop()
+
+    def _classify(self, node: dict[str, Any], key: str, place: int, lane: Lane) -> None:
+        """Note what the next string is for."""
+        position = len(self.texts)
+        if key in _FRAGMENT_KEYS:
+            if place == _DELTA:
+                self.lanes.setdefault((*lane, key), []).append(position)
+            elif place == _EVENT and key == "delta":
+                # The Responses API says in the event's type what the fragment is part of.
+                item = None if "output_index" in node else str(node.get("item_id"))
+                self.lanes.setdefault((*lane, item, str(node.get("type")), key), []).append(position)
+        elif _is_media(node, key, place) if key in _MEDIA_KEYS else place != _TOOL:
+            self.opaque.add(position)
 
 
-def _is_media(node: dict[str, Any]) -> bool:
-    return node.get("type") in _MEDIA_TYPES or any(label in node for label in _MEDIA_LABELS)
+def _enter(place: int, parent: dict[str, Any], key: str) -> int:
+    """The place of the object or array under one of `_PLACE_KEYS`."""
+    if key in _TOOL_DATA:
+        # A request's list of input items and an event's whole response are the protocol's.
+        if isinstance(parent[key], dict) and (key != "response" or "name" in parent):
+            return _TOOL
+    elif place in (_EVENT, _DELTA):
+        return _PROTOCOL if key == "message" else _DELTA
+    return place
 
 
-def _lane(path: list[tuple[Any, Iterator[Any], bool, bool]], node: dict[str, Any], key: str) -> Lane:
+def _position(node: dict[str, Any], depth: int) -> Lane:
     """Fragments belong together if they have the same key and the same indexes on the way to it."""
-    lane: list[object] = []
-    for holder in (*[frame[0] for frame in path], node):
-        if holder and not _POSITIONS.isdisjoint(holder):
-            for name in sorted(_POSITIONS.intersection(holder)):
-                lane += (name, str(holder[name]))
-    if key == "delta":  # the Responses API says in the event's type what the fragment is part of
-        lane.append(str(node.get("type")))
-    return (*lane, key)
+    # Index 0 and no index are the same: Gemini leaves out what is zero.
+    return tuple([(depth, name, str(node[name])) for name in _POSITIONS if node.get(name)])
+
+
+def _is_media(node: dict[str, Any], key: str, place: int) -> bool:
+    labelled = node.get("type") in _MEDIA_TYPES or any(label in node for label in _MEDIA_LABELS)
+    return labelled and " " not in node[key] and (place != _TOOL or len(node[key]) > _LONGEST_TOKEN)
 
 
 def with_strings(value: Any, texts: Iterator[str]) -> Any:

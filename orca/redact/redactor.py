@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from orca.redact import shapes
 from orca.redact.bodies import edit_strings, rewrite
-from orca.redact.detect import Detector
+from orca.redact.detect import Detector, Form
 from orca.redact.edits import Edit, apply, through_json
 from orca.redact.placeholder import PLACEHOLDER, placeholder_for
 from orca.redact.protocol import Strings, with_strings
@@ -76,7 +76,7 @@ class Redactor:
     def binary(self, data: bytes) -> bytes:
         """Redact known values and key shapes in bytes that are not text."""
         text = data.decode("utf-8", "surrogateescape")
-        return apply(text, self._finder.plain(text, opaque=True)).encode("utf-8", "surrogateescape")
+        return apply(text, self._finder.plain(text, "binary")).encode("utf-8", "surrogateescape")
 
     def url(self, url: str) -> str:
         """Redact a URL or a request target. Its user name goes too, since that may be a token."""
@@ -120,7 +120,7 @@ class _Finder:
         self.clean: set[str] = set()
         self._salt = os.urandom(32)
         self._names: dict[str, str] = {}
-        self._quoted: list[str] = []
+        self._unquoted: list[str] = []
         self._texts: dict[str, Sequence[Edit]] = {}
         self._opaque: dict[str, Sequence[Edit]] = {}
         self._cached = 0
@@ -131,8 +131,8 @@ class _Finder:
         raw = value.encode("utf-8", "surrogatepass")
         known = dict.fromkeys((value, quote(raw, safe=""), quote_plus(raw)), kind) | self.detector.known
         self.detector.known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
-        if '"' in value:
-            self._quoted.append(value)
+        if '"' in value or (kind == "scrub" and value.isdigit() and len(value) >= MIN_KNOWN):
+            self._unquoted.append(value)
         self._forget()
 
     def name(self, secret: str, kind: str) -> str:
@@ -144,15 +144,15 @@ class _Finder:
             self._names[secret], self.values[placeholder] = placeholder, secret
         return self._names[secret]
 
-    def plain(self, text: str, *, opaque: bool = False, cut_off: bool = False) -> list[Edit]:
-        spans = self.detector.find(text, opaque=opaque, cut_off=cut_off)
+    def plain(self, text: str, form: Form = "text", *, cut_off: bool = False) -> list[Edit]:
+        spans = self.detector.find(text, form, cut_off=cut_off)
         return [(start, end, self.name(text[start:end], kind)) for start, end, kind in spans]
 
     def text(self, text: str) -> Sequence[Edit]:
         if text in self.clean:
             return ()
         if (edits := self._texts.get(text)) is None:
-            edits = through_json(text, self.plain, self._spans_strings)
+            edits = through_json(text, self.plain, self._outside_strings)
             if self._make_room(text, edits):
                 if edits:
                     self._texts[text] = edits
@@ -162,17 +162,17 @@ class _Finder:
 
     def opaque(self, text: str) -> Sequence[Edit]:
         if (edits := self._opaque.get(text)) is None:
-            edits = through_json(text, partial(self.plain, opaque=True), self._spans_strings)
+            edits = through_json(text, partial(self.plain, form="opaque"), self._outside_strings)
             if self._make_room(text, edits):
                 self._opaque[text] = edits
         return edits
 
     def streamed(self, text: str) -> Sequence[Edit]:
-        return through_json(text, partial(self.plain, cut_off=True), self._spans_strings)
+        return through_json(text, partial(self.plain, cut_off=True), self._outside_strings)
 
-    def _spans_strings(self, text: str) -> bool:
-        """A known value that is JSON itself, such as a service account, is in none of its strings."""
-        return any(value in text for value in self._quoted)
+    def _outside_strings(self, text: str) -> bool:
+        """A value that is JSON itself, such as a service account or a number, is in no JSON string."""
+        return any(value in text for value in self._unquoted)
 
     def _make_room(self, text: str, edits: Sequence[Edit]) -> bool:
         size = len(text) + _ENTRY_SIZE * (1 + len(edits))

@@ -24,7 +24,7 @@ _BASE64_WORD = re.compile(r"[A-Za-z0-9+/=]+")
 _KEY_LINE = 32  # a word of this length is a line of the key
 _KEY_GAP = 200  # room between such lines for headers, line numbers and quotes
 
-USER_OF_URL = re.compile(r"[A-Za-z][\w+.-]*://([^/?#:@]*+)(?=[^/?#]*@)")
+USER_OF_URL = re.compile(r"[A-Za-z][\w+.-]*://([^/?#:@<]*+)(?!<)(?=[^/?#]*@)")
 _USERINFO = re.compile(r"://([^\s/?#\"<>`\\]++)")
 _PARAMETER = re.compile(
     r"[?&;#](?:[a-z0-9]{1,24}[_.-]){0,4}"
