@@ -1,0 +1,9 @@
+# orca's own layer: the supervisor and the shell shims. It needs no network, and goes on any image that has
+# Python 3.9 or later. orca adds it by itself to an image that lacks it or has another version's.
+ARG BASE
+FROM ${BASE}
+USER root
+
+COPY shims.sh /opt/orca/build/
+COPY sandbox/ /opt/orca/build/sandbox/
+RUN ["/bin/sh", "/opt/orca/build/shims.sh"]

@@ -1,0 +1,155 @@
+"""A sandbox in a container, from its creation to its removal."""
+
+import asyncio
+import os
+import secrets
+import socket
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from typing import Any
+
+from orca.errors import SandboxError
+from orca.runtime import lockdown, postmortem
+from orca.runtime.attach import AttachedOutput
+from orca.runtime.disk import DiskWatch
+from orca.runtime.engine import Engine, engine_errors, open_engine
+from orca.runtime.host_image import host_rootfs
+from orca.runtime.images import image_rootfs
+from orca.runtime.mounts import check_mounts, check_workdir, within
+from orca.runtime.session import Session
+from orca.runtime.spec import HOST_IMAGE, Host, Sandbox, Spec
+from orca.runtime.sweep import reaper, remove_container
+
+_HANDSHAKE_SECONDS = 120
+_DISK_SECONDS = 0.25
+_READ_BUFFER = 1 << 20
+
+
+@asynccontextmanager
+async def open_container(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
+    """Start a locked-down container. It is gone on exit, and also if this process is killed.
+
+    The whole start is one call in a thread, so the event loop may be kept busy meanwhile.
+    """
+    check_workdir(spec.workdir)
+    check_mounts(spec.mounts, spec.workdir)
+    container = _Container(spec)
+    # With one worker, the removal queues behind a start that was cancelled half-way.
+    worker = ThreadPoolExecutor(1, "orca-engine")
+    try:
+        channel = await asyncio.wrap_future(worker.submit(container.start))
+        for guard in container.dropped:
+            host.warned(f"this engine does not enforce {guard}")
+        reader, writer = await asyncio.open_unix_connection(sock=channel.dup(), limit=_READ_BUFFER)
+        output = AttachedOutput(reader)
+
+        async def explain() -> SandboxError:
+            return await asyncio.to_thread(container.explain, output.stderr)
+
+        session = Session(output, writer, host, facts=container.facts, env=container.env, explain=explain)
+        async with AsyncExitStack() as stack:
+            stack.callback(writer.close)
+            try:
+                async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                    await stack.enter_async_context(session)
+                    await _check_shared(session, spec)
+            except TimeoutError:
+                raise SandboxError("the sandbox did not answer", "`orca doctor` checks the engine") from None
+            yield session
+    finally:
+        removal = asyncio.wrap_future(worker.submit(container.remove))
+        worker.shutdown(wait=False)
+        if problem := await asyncio.shield(removal):
+            host.warned(f"{problem.message}; `orca gc` removes it later")
+
+
+class _Container:
+    """The blocking side: every call to the engine."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._name = f"orca-{secrets.token_hex(6)}"
+        self._undo = ExitStack()
+        self._stopped_for: SandboxError | None = None
+        self._engine: Engine
+        self.facts: dict[str, Any] = {}
+        self.env: dict[str, str] = {}
+        self.dropped: list[str] = []
+
+    def start(self) -> socket.socket:
+        """Create, attach and start, in that order, so that it never runs without its lifeline."""
+        spec = self._spec
+        engine = self._engine = self._undo.enter_context(open_engine())
+        lockdown.check_engine(engine, spec)
+        spec.scratch.mkdir(parents=True, exist_ok=True)
+        with engine_errors("start the sandbox"):
+            is_host = spec.image == HOST_IMAGE or (spec.image is None and engine.local)
+            rootfs = host_rootfs(engine, spec) if is_host else image_rootfs(engine, spec.image)
+            config = lockdown.container_config(engine, spec, rootfs)
+            self._undo.enter_context(reaper(self._name))
+            self._undo.callback(remove_container, engine, self._name)
+            created = engine.api.create_container_from_config(config, self._name)
+            self.dropped = lockdown.dropped_guards(engine, spec, created.get("Warnings") or ())
+            if self.dropped and not spec.trusted:
+                raise lockdown.unguarded(self.dropped)
+            channel = self._attach()
+            self._watch_disk()
+            engine.api.start(self._name)
+        self.facts = lockdown.facts(engine, spec, rootfs, self.dropped)
+        self.env = lockdown.base_env(rootfs)
+        return channel
+
+    def explain(self, stderr: bytes) -> SandboxError:
+        """Why it ended by itself."""
+        return self._stopped_for or postmortem.explain(self._engine, self._name, self._spec.limits, stderr)
+
+    def remove(self) -> SandboxError | None:
+        """Undo as much of `start` as was done. A failure here must not hide how the run ended."""
+        try:
+            with engine_errors(f"remove the container {self._name}"):
+                self._undo.close()
+        except SandboxError as error:
+            return error
+        return None
+
+    def _attach(self) -> socket.socket:
+        streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+        stream: Any = self._engine.api.attach_socket(self._name, streams)
+        self._undo.callback(stream._response.close)
+        return self._undo.enter_context(socket.socket(fileno=os.dup(stream.fileno())))
+
+    def _watch_disk(self) -> None:
+        spec = self._spec
+        watch = DiskWatch([spec.folder, *(m.source for m in spec.mounts if m.writable)], spec.limits.disk)
+        done = threading.Event()
+
+        def poll() -> None:
+            while not done.wait(_DISK_SECONDS):
+                if problem := watch.check():
+                    self._stopped_for = problem
+                    with suppress(SandboxError), engine_errors("stop the sandbox"):
+                        self._engine.api.kill(self._name)
+
+        threading.Thread(target=poll, name="orca-disk", daemon=True).start()
+        self._undo.callback(done.set)
+
+
+async def _check_shared(session: Session, spec: Spec) -> None:
+    """An engine in a VM, or with a private /tmp, may mount an empty folder of its own and report nothing."""
+    # Mount points prove nothing: the engine makes those in its own folder too.
+    with os.scandir(spec.folder) as entries:
+        paths = (f"{spec.workdir}/{entry.name}" for entry in entries if entry.name.isascii())
+        witness = next((p for p in paths if not any(within(m.target, p) for m in spec.mounts)), None)
+    with ExitStack() as undo:
+        if witness is None:
+            nonce = spec.folder / f".orca-{secrets.token_hex(6)}"
+            nonce.touch(exist_ok=False)
+            undo.callback(nonce.unlink)
+            witness = f"{spec.workdir}/{nonce.name}"
+        if hasattr(session, "exists") and not await session.exists(witness):
+            raise SandboxError(
+                f"the engine cannot see {spec.folder}: it is empty inside the sandbox",
+                "an engine in a VM sees only the folders that are shared with it: add this one in its settings",
+            )

@@ -1,0 +1,141 @@
+"""The container engine: finding it, telling what kind it is, and putting its errors in our words."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from orca.errors import SandboxError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+NO_SANDBOX = "or pass --no-sandbox to run the agent unconfined"
+LABEL = "orca-replay"
+"""The prefix of every label on our containers and images."""
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_PATIENCE = 120
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A client, and what the engine says of itself. Every call on `api` blocks."""
+
+    api: "APIClient"
+    info: dict[str, Any]
+
+    @property
+    def version(self) -> str:
+        """The server's version."""
+        return str(self.info.get("ServerVersion", ""))
+
+    @property
+    def arch(self) -> str:
+        """The architecture, as images name it."""
+        machine = str(self.info.get("Architecture", ""))
+        return _ARCHITECTURES.get(machine, machine)
+
+    @property
+    def local(self) -> bool:
+        """Whether it runs on this very system, so that its /usr is ours: no VM or container lies between."""
+        system = os.uname()
+        ours = (system.nodename, system.release)
+        return sys.platform == "linux" and (self.info.get("Name"), self.info.get("KernelVersion")) == ours
+
+    @property
+    def podman(self) -> bool:
+        """Whether this is Podman behind Docker's API."""
+        return "BuildahVersion" in self.info
+
+    def has(self, feature: str) -> bool:
+        """Whether `rootless`, `userns`, `selinux`, `seccomp` or `apparmor` is on."""
+        options = self.info.get("SecurityOptions") or ()
+        return any(option.split(",")[0] == f"name={feature}" for option in options)
+
+    def user(self) -> tuple[int, int]:
+        """The uid and gid inside that own files as the caller does outside."""
+        return (0, 0) if self.has("rootless") else (os.getuid(), os.getgid())
+
+    def refusal(self) -> SandboxError | None:
+        """Why no sandbox can run on this engine, if none can."""
+        if self.info.get("OSType") != "linux":
+            return SandboxError("the engine does not run Linux containers", f"switch it over, {NO_SANDBOX}")
+        if self.podman:
+            return SandboxError(
+                "Podman is not supported: the sandbox's guards have been tested on Docker only",
+                f"point DOCKER_HOST at a Docker engine, {NO_SANDBOX}",
+            )
+        if self.has("userns"):
+            return SandboxError(
+                "the engine remaps users (userns-remap), so no user in a container could write your files",
+                f"use an engine without userns-remap, {NO_SANDBOX}",
+            )
+        return None
+
+
+@contextmanager
+def open_engine() -> Iterator[Engine]:
+    """`connect`, closed on exit."""
+    engine = connect()
+    try:
+        yield engine
+    finally:
+        engine.api.close()
+
+
+def connect() -> Engine:
+    """The engine that DOCKER_HOST or the current Docker context names."""
+    from docker import APIClient
+    from docker.errors import DockerException
+
+    address = "the current Docker context"
+    try:
+        address = _address()
+        if not address.removeprefix("http+").startswith("unix://"):
+            raise SandboxError(
+                f"the engine at {address} is not on a local socket, so it cannot mount this machine's folders",
+                f"run orca on the engine's machine, unset DOCKER_HOST, {NO_SANDBOX}",
+            )
+        api = APIClient(address, timeout=_PATIENCE)
+        return Engine(api, api.info())
+    except (DockerException, OSError) as error:
+        if "Permission denied" in str(error):
+            raise SandboxError(
+                f"you may not use the Docker engine at {address}",
+                f"join the group that owns its socket (usually `docker`), {NO_SANDBOX}",
+            ) from error
+        raise SandboxError(
+            f"no Docker engine answers at {address}", f"install or start Docker, {NO_SANDBOX}"
+        ) from error
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """Turn the client's errors into a `SandboxError` that reads "could not <doing>: ..."."""
+    from docker.errors import APIError, DockerException
+    from urllib3.exceptions import HTTPError
+
+    try:
+        yield
+    except APIError as error:
+        reason = " ".join(str(error.explanation or error).split())
+        raise SandboxError(f"could not {doing}: {reason}", _hint(reason)) from error
+    except (DockerException, HTTPError, OSError) as error:
+        raise SandboxError(f"could not {doing}: {error}", "`orca doctor` checks the engine") from error
+
+
+def _address() -> str:
+    from docker.constants import DEFAULT_UNIX_SOCKET
+    from docker.context import ContextAPI
+
+    address = os.environ.get("DOCKER_HOST") or ContextAPI.kwargs_from_context().get("base_url")  # type: ignore[attr-defined]
+    return str(address or DEFAULT_UNIX_SOCKET).removeprefix("http+")
+
+
+def _hint(reason: str) -> str:
+    if "source path does not exist" in reason or "mounts denied" in reason.lower():
+        return "an engine in a VM sees only the folders that are shared with it: add this one in its settings"
+    return "`orca doctor` checks the engine"

@@ -1,0 +1,144 @@
+"""Real images: building one from images/, and making any image that has Python fit to be a sandbox."""
+
+import io
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from orca.dirs import bundled
+from orca.errors import SandboxError, UsageError
+from orca.runtime.assets import Folder, Tree, archive, digest, read_tree
+from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
+from orca.runtime.recipes import Recipe, default_tag, known_agents, make_recipe
+from orca.runtime.rootfs import SYSTEM_PATH, Rootfs
+from orca.text import printable
+
+Progress = Callable[[str], None]
+
+LAYERED = "orca-layered"
+_LAYER = f"{LABEL}.layer"
+_REFERENCE = re.compile(r"[A-Za-z0-9](?!.*\.\.)[\w.:/@-]{0,254}", re.ASCII)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def default_is_host() -> bool:
+    """Whether `host` is the default image here: on Linux, with an engine that runs on this very system."""
+    with open_engine() as engine:
+        return engine.local
+
+
+def build_image(recipe: Recipe, log: Progress) -> dict[str, Any]:
+    """Build an image, and return the engine's description of it. Only here is a base ever pulled."""
+    with open_engine() as engine:
+        return _build_recipe(engine, recipe, log)
+
+
+def ensure_image(agent: str | None, log: Progress) -> str:
+    """The default real image for an agent, built if it is missing. One with no recipe gets the plain one."""
+    agent = agent if agent in known_agents() else None
+    tag = default_tag(agent)
+    with open_engine() as engine:
+        if _inspect(engine, tag) is None:
+            log(f"building the image {tag}; this happens once, and takes a few minutes")
+            _build_recipe(engine, make_recipe(agent), lambda line: None)
+    return tag
+
+
+def image_rootfs(engine: Engine, name: str | None) -> Rootfs:
+    """An image that the engine already has, with this version's layer on it. Nothing is pulled."""
+    name = name or default_tag(None)
+    image = _inspect(engine, name)
+    if image is None:
+        raise SandboxError(
+            f"the engine has no image {name}, and orca pulls none by itself",
+            "make one with `orca image build [AGENT]`, or fetch it with `docker pull`",
+        )
+    config = image.get("Config") or {}
+    env = dict(variable.partition("=")[::2] for variable in config.get("Env") or ())
+    path = env.pop("PATH").split(":") if "PATH" in env else SYSTEM_PATH
+    layered = _with_layer(engine, name, image)
+    volumes = list(config.get("Volumes") or ())
+    return Rootfs(name, image["Id"], layered, image["Architecture"], "/bin/bash", path, env, volumes=volumes)
+
+
+def _with_layer(engine: Engine, name: str, image: dict[str, Any]) -> str:
+    layer = _layer()
+    version = digest(layer)
+    if ((image.get("Config") or {}).get("Labels") or {}).get(_LAYER) == version:
+        return str(image["Id"])
+    tag = f"{LAYERED}:{image['Id'].removeprefix('sha256:')[:16]}-{version}"
+    if _inspect(engine, tag) is None:
+        hint = f"`orca image build --base {name}` adds what a sandbox needs"
+        _add_layer(engine, image["Id"], tag, lambda line: None, hint)
+    return tag
+
+
+def _build_recipe(engine: Engine, recipe: Recipe, log: Progress) -> dict[str, Any]:
+    for name in (recipe.base, recipe.tag):
+        _check_name(name)
+    scripts = ("Dockerfile", "packages.sh", "install.sh")
+    context: Tree = {
+        **{name: (bundled("images") / name).read_bytes() for name in scripts},
+        **{f"certificates/orca-{n}.crt": text.encode() for n, text in enumerate(recipe.certificates)},
+        "certificates": Folder(),
+        "agent.sh": recipe.script.encode(),
+    }
+    arguments = {"BASE": recipe.base, "PACKAGES": " ".join(recipe.packages)}
+    hint = (
+        "`orca image build --verbose` shows it all; a proxy or mirror may need --ca-cert, --network or --base"
+    )
+    filled = _build(engine, context, arguments, log, hint, network_mode=recipe.network)
+    _add_layer(engine, filled, recipe.tag, log, "choose a base whose python3 is 3.9 or later")
+    with engine_errors("find the new image"):
+        return engine.api.inspect_image(recipe.tag)
+
+
+def _layer() -> Tree:
+    return {
+        **read_tree(bundled("sandbox"), "sandbox"),
+        "Dockerfile": (bundled("images") / "shims.Dockerfile").read_bytes(),
+        "shims.sh": (bundled("images") / "shims.sh").read_bytes(),
+    }
+
+
+def _add_layer(engine: Engine, image_id: str, tag: str, log: Progress, hint: str) -> None:
+    layer = _layer()
+    labels = {_LAYER: digest(layer)}
+    _build(engine, layer, {"BASE": image_id}, log, hint, network_mode="none", tag=tag, labels=labels)
+
+
+def _build(
+    engine: Engine, context: Tree, arguments: Mapping[str, str], log: Progress, hint: str, **options: Any
+) -> str:
+    """Run one Dockerfile, and return the image's id."""
+    image_id, said = "", ""
+    with engine_errors("build the image"):
+        tar = io.BytesIO(archive(context))
+        options |= {"custom_context": True, "buildargs": dict(arguments), "rm": True, "forcerm": True}
+        for message in engine.api.build(fileobj=tar, decode=True, **options):
+            if error := message.get("error") or message.get("errorDetail", {}).get("message"):
+                # A failed step is reported by its exit code alone; its last line says more.
+                reason = said if said and "non-zero code" in error else printable(error)
+                raise SandboxError(f"could not build the image: {reason}", hint)
+            image_id = message.get("aux", {}).get("ID", image_id)
+            for raw in _COLOUR.sub("", message.get("stream", "")).splitlines():
+                if line := printable(raw.strip()):
+                    log(line)
+                    said = said if re.match("Removing intermediate|--->|Step ", line) else line
+    return image_id
+
+
+def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
+    from docker.errors import NotFound
+
+    _check_name(name)
+    with engine_errors(f"look up the image {name}"):
+        try:
+            return engine.api.inspect_image(name)
+        except NotFound:
+            return None
+
+
+def _check_name(name: str) -> None:
+    if not _REFERENCE.fullmatch(name):
+        raise UsageError(f"{name[:200]!r} is not an image's name", "write it as NAME[:TAG], or as an id")

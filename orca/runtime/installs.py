@@ -1,0 +1,155 @@
+"""Which of the host's files make up a program's install, or a toolchain.
+
+Parts are picked by name from a fixed list, so that what lies beside them (`~/.cargo/credentials.toml`,
+`~/.local/share`) stays outside. No path is followed through a folder that an agent can write.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orca.dirs import config_dir, state_dir
+from orca.runtime.mounts import TEMP_FOLDERS, within
+
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+
+
+@dataclass(frozen=True)
+class Store:
+    """Where a version manager keeps its toolchains. `variable` moves it, and tells the manager inside."""
+
+    variable: str
+    default: str
+    parts: tuple[str, ...] = ("",)
+
+
+STORES = (
+    Store("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
+    Store("NVM_DIR", ".nvm", ("alias", "nvm-exec", "nvm.sh", "versions")),
+    Store("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+    Store("UV_TOOL_DIR", ".local/share/uv/tools"),
+    Store("PIPX_HOME", ".local/share/pipx", ("shared", "venvs")),
+    Store("PIPX_HOME", ".local/pipx", ("shared", "venvs")),
+    Store("RUSTUP_HOME", ".rustup", ("downloads", "settings.toml", "tmp", "toolchains", "update-hashes")),
+)
+
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_MORE_PARTS = {
+    "conda-meta": ("conda-meta", "share", "ssl"),
+    "Cellar": ("Cellar", "opt", "share"),
+    "go.env": ("go.env", "pkg", "src", "VERSION"),
+    "release": ("conf", "jmods"),
+}
+"""What a conda, Homebrew, Go or Java prefix also needs, by the entry that tells it apart."""
+
+_PRIVATE = (".ssh", ".aws", ".gnupg", ".kube", ".docker")
+_NEVER = ("/etc", "/dev", "/proc", "/sys", "/run", "/var/run")
+_MAX_LINKS = 40
+
+
+class Installs:
+    """Looks at the host on behalf of one sandbox. `tainted` are the folders that its agent can write."""
+
+    def __init__(self, environ: Mapping[str, str], tainted: Sequence[Path]) -> None:
+        self.home = Path(environ.get("HOME") or Path.home())
+        self.environ = environ
+        self.tainted = [*tainted, *(folder.resolve() for folder in tainted)]
+        roots = ((store, Path(environ.get(store.variable) or self.home / store.default)) for store in STORES)
+        self.stores = [(store, root) for store, root in roots if self.resolve(root)]
+        self._too_wide = [self.home.resolve(), *map(Path, TEMP_FOLDERS), *self.tainted]
+        self._private = [*_NEVER, *(str((self.home / name).resolve()) for name in _PRIVATE)]
+        self._private += [str(config_dir().resolve()), str(state_dir().resolve())]
+
+    def is_tainted(self, path: str | Path) -> bool:
+        """Whether the path's name puts it in a folder that the agent can write."""
+        return any(within(path, folder) for folder in self.tainted)
+
+    def resolve(self, path: Path) -> Path | None:
+        """The real path, or None if it is missing or any step of the way is the agent's to change."""
+        here, rest, links = "/", list(reversed(path.absolute().parts[1:])), 0
+        while rest:
+            step = os.path.normpath(os.path.join(here, rest.pop()))
+            if self.is_tainted(step) or links > _MAX_LINKS:
+                return None
+            if os.path.islink(step):
+                links += 1
+                rest += reversed(Path(os.readlink(step)).parts)
+            else:
+                here = step
+        return Path(here) if os.path.exists(here) else None
+
+    def source(self, path: Path) -> Path | None:
+        """What to mount so that `path` is there, or None if that would show more than an install."""
+        real = self.resolve(path)
+        if real is None or any(within(folder, real) for folder in self._too_wide):
+            return None
+        return None if any(within(real, no) or within(no, real) for no in self._private) else real
+
+    def store_of(self, path: Path) -> tuple[Store, Path] | None:
+        """The version manager's store that holds this path."""
+        return next((found for found in self.stores if within(path, found[1])), None)
+
+    def prefix_parts(self, folder: Path) -> list[Path]:
+        """A folder of programs and, if it is some prefix's `bin`, that prefix's libraries."""
+        prefix = folder.parent
+        if folder.name != "bin" or prefix == self.home:
+            return [folder]
+        names = list(_PREFIX_PARTS)
+        for marker, more in _MORE_PARTS.items():
+            names += more if os.path.exists(prefix / marker) else ()
+        return [prefix / name for name in names if not _leads_out(prefix / name, prefix)]
+
+    def program_parts(self, real: Path) -> list[Path]:
+        """The install of the executable file `real`: its npm package, Python environment, or itself."""
+        if "node_modules" in real.parts:
+            return [_npm_package(real)]
+        for folder in real.parents:
+            if folder.name in ("site-packages", "dist-packages") and not _shebang(real):
+                return [folder / real.relative_to(folder).parts[0]]
+        prefix = real.parent.parent
+        markers = ("pyvenv.cfg", "conda-meta", "include/node", f"lib/{real.name}/os.py")
+        if real.parent.name == "bin" and any(os.path.exists(prefix / marker) for marker in markers):
+            return self.prefix_parts(real.parent)
+        return [real]
+
+    def interpreters(self, real: Path) -> Iterator[Path]:
+        """The programs that `real` cannot start without: the one on its `#!` line, and its venv's base."""
+        words = _shebang(real)
+        if words and os.path.basename(words[0]) == "env":
+            name = next((word for word in words[1:] if not word.startswith("-") and "=" not in word), "")
+            if found := shutil.which(name, path=self.environ.get("PATH", os.defpath)):
+                yield Path(found)
+        elif words and os.path.isabs(words[0]):
+            yield Path(words[0])
+        # pip starts a script through /bin/sh where the venv's path is long or holds a space.
+        if os.path.exists(real.parent.parent / "pyvenv.cfg"):
+            yield real.parent / "python"
+
+
+def in_system(path: str | Path) -> bool:
+    """Whether the `host` image has this path in any case."""
+    return any(within(path, folder) for folder in SYSTEM_FOLDERS)
+
+
+def _leads_out(path: Path, prefix: Path) -> bool:
+    return not within(os.path.realpath(path), os.path.realpath(prefix))
+
+
+def _npm_package(real: Path) -> Path:
+    """A global package holds its dependencies; any other has them beside it."""
+    at = real.parts.index("node_modules")
+    modules = Path(*real.parts[: at + 1])
+    if modules.parent.name != "lib":
+        return modules
+    return Path(*real.parts[: at + (3 if real.parts[at + 1].startswith("@") else 2)])
+
+
+def _shebang(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            line = file.readline(512)
+    except OSError:
+        return []
+    return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []

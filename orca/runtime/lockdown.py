@@ -1,0 +1,180 @@
+"""The container's configuration: every guard that the engine enforces is set here."""
+
+import os
+import pwd
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from orca.errors import SandboxError
+from orca.mount import Mount
+from orca.runtime.assets import ASSETS, PYTHON, SHIMS
+from orca.runtime.engine import Engine
+from orca.runtime.mounts import HOME, RUN, TEMP_FOLDERS, for_engine, host_mount_points, with_submounts
+from orca.runtime.rootfs import Rootfs
+from orca.runtime.spec import Spec
+from orca.runtime.sweep import owner_labels
+
+HOSTNAME = "orca"
+_NOBODY = 65534
+
+
+def container_config(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
+    """The body of the create call. It is sent as it stands, so the client adds no proxy variables."""
+    uid, gid = engine.user()
+    mounts = [*rootfs.mounts, *rootfs.covers, *_etc_files(spec, rootfs, uid, gid), *_project(spec)]
+    if engine.local:
+        mounts = with_submounts(mounts, host_mount_points())
+    return {
+        "Image": rootfs.runs_as,
+        "Entrypoint": [PYTHON, "-I", "-S", f"{ASSETS}/boot.py"],
+        "Cmd": [RUN] if spec.network else [RUN, "--dns"],
+        "User": f"{uid}:{gid}",
+        "WorkingDir": "/",
+        "Hostname": HOSTNAME,
+        "Labels": owner_labels(spec.run_id),
+        "Healthcheck": {"Test": ["NONE"]},
+        # When the attached client goes, however it goes, the supervisor reads an end of file and exits.
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        "HostConfig": {
+            "AutoRemove": True,
+            "Init": False,
+            "Runtime": spec.runtime or "",
+            "ReadonlyRootfs": True,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if engine.has("selinux") else [])],
+            "IpcMode": "private",
+            # Any other driver would keep a copy of the channel, and so of every prompt, unredacted.
+            "LogConfig": {"Type": "none"},
+            "Mounts": [for_engine(mount) for mount in {mount.target: mount for mount in mounts}.values()],
+            **_network(spec),
+            **_limits(engine, spec, rootfs),
+        },
+    }
+
+
+def check_engine(engine: Engine, spec: Spec) -> None:
+    """Refuse an engine that cannot run this sandbox."""
+    if refusal := engine.refusal():
+        raise refusal
+    runtimes = engine.info.get("Runtimes") or {}
+    if spec.runtime and spec.runtime not in runtimes:
+        raise SandboxError(
+            f"the engine has no runtime named {spec.runtime!r}; it has {', '.join(sorted(runtimes))}",
+            "register it under `runtimes` in the engine's daemon.json",
+        )
+
+
+def dropped_guards(engine: Engine, spec: Spec, warnings: Sequence[str]) -> list[str]:
+    """What this engine will not enforce. It accepts such a container all the same, at most with a warning."""
+    needs = {
+        "memory": "MemoryLimit",
+        "pids": "PidsLimit",
+        **({"cpu": "CpuCfsQuota"} if spec.limits.cpus else {}),
+    }
+    discarded = " ".join(warning for warning in warnings if "discarded" in warning).lower()
+    dropped = [
+        f"the {name} limit" for name, key in needs.items() if not engine.info.get(key) or name in discarded
+    ]
+    if not engine.has("seccomp") or "name=seccomp,profile=unconfined" in engine.info["SecurityOptions"]:
+        dropped.append("the seccomp filter")
+    if engine.has("selinux"):
+        dropped.append("SELinux labels (your files would have to be relabelled)")
+    return dropped
+
+
+def unguarded(dropped: Sequence[str]) -> SandboxError:
+    """The refusal of a stranger's run on such an engine."""
+    return SandboxError(
+        f"this engine does not enforce {' or '.join(dropped)}, and the run is not your own",
+        "use an engine that does; a rootless one needs cgroup v2 with the controllers delegated",
+    )
+
+
+def base_env(rootfs: Rootfs) -> dict[str, str]:
+    """What every process inside starts from."""
+    name = _user_name()
+    ours = {"HOME": HOME, "SHELL": rootfs.shell, "USER": name, "LOGNAME": name}
+    return {"LANG": "C.UTF-8", **rootfs.env, **ours, "PATH": ":".join(dict.fromkeys([SHIMS, *rootfs.path]))}
+
+
+def facts(engine: Engine, spec: Spec, rootfs: Rootfs, dropped: Sequence[str]) -> dict[str, Any]:
+    """What the trace says of this sandbox."""
+    uid, gid = engine.user()
+    return {
+        "sandbox": "docker",
+        "image": rootfs.name,
+        "image_id": rootfs.image_id,
+        "arch": rootfs.arch,
+        "engine": engine.version,
+        "runtime": spec.runtime or engine.info.get("DefaultRuntime"),
+        "limits": asdict(spec.limits),
+        "mounts": [{"path": m.target, "writable": m.writable} for m in (*_project(spec), *rootfs.mounts)],
+        "enforced": {
+            "network": _network(spec)["NetworkMode"],
+            "user": f"{uid}:{gid}",
+            "rootless": engine.has("rootless"),
+            "capabilities": [],
+            "no_new_privileges": True,
+            "read_only_root": True,
+            "apparmor": engine.has("apparmor"),
+            "dropped": list(dropped),
+        },
+    }
+
+
+def _project(spec: Spec) -> list[Mount]:
+    return [Mount(spec.folder, spec.workdir, writable=True), *spec.mounts]
+
+
+def _network(spec: Spec) -> dict[str, Any]:
+    if spec.network:
+        return {"NetworkMode": os.environ.get("ORCA_SETUP_NETWORK") or "bridge"}
+    return {"NetworkMode": "none", "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"}}
+
+
+def _limits(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
+    limits = spec.limits
+    # A tmpfs counts as memory. A full one should read "no space left", and not have the agent killed.
+    size = min(limits.disk, limits.memory // 2)
+    tmpfs = f"rw,exec,nosuid,nodev,mode=1777,size={size}"
+    cpus = min(limits.cpus, engine.info["NCPU"]) if limits.cpus and engine.info.get("CpuCfsQuota") else 0
+    ulimits = {"fsize": limits.disk, "core": 0}
+    return {
+        "Memory": limits.memory,
+        "MemorySwap": limits.memory,
+        "NanoCpus": int(cpus * 1e9),
+        "PidsLimit": limits.pids,
+        "ShmSize": size,
+        "Tmpfs": dict.fromkeys((*rootfs.volumes, RUN, *TEMP_FOLDERS), tmpfs),
+        "Ulimits": [{"Name": name, "Soft": value, "Hard": value} for name, value in ulimits.items()],
+    }
+
+
+def _etc_files(spec: Spec, rootfs: Rootfs, uid: int, gid: int) -> list[Mount]:
+    """The engine's own would name the host's DNS servers and search domains, and lack the user."""
+    name = _user_name()
+    others = [(n, number) for n, number in (("root", 0), ("nobody", _NOBODY)) if n != name]
+    files = {
+        "passwd": [
+            f"{name}:x:{uid}:{gid}::{HOME}:{rootfs.shell}",
+            *(f"{n}:x:{number}:{number}::/nonexistent:/bin/false" for n, number in others),
+        ],
+        "group": [*(f"{n}:x:{number}:" for n, number in others), f"{name}:x:{gid}:"],
+    }
+    if not spec.network:
+        files["resolv.conf"] = ["nameserver 127.0.0.1"]
+        files["hosts"] = [f"127.0.0.1 localhost {HOSTNAME}", "::1 localhost"]
+    for file, lines in files.items():
+        (spec.scratch / file).write_text("".join(f"{line}\n" for line in lines))
+        (spec.scratch / file).chmod(0o644)
+    return [Mount(spec.scratch / file, f"/etc/{file}") for file in files]
+
+
+def _user_name() -> str:
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return "user"
+    return name if re.fullmatch(r"[\w.@-]+", name, re.ASCII) else "user"

@@ -1,0 +1,30 @@
+"""What a container starts from, whichever kind of image that is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from orca.mount import Mount
+
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+
+
+@dataclass(frozen=True)
+class Rootfs:
+    """An image with orca's files under /opt/orca, and what goes with it."""
+
+    name: str
+    """What the user calls it."""
+    image_id: str
+    """The image that `name` stood for."""
+    runs_as: str
+    """The image to start: `image_id`, or that with orca's layer on top."""
+    arch: str
+    shell: str
+    path: Sequence[str]
+    env: Mapping[str, str]
+    mounts: Sequence[Mount] = ()
+    """The host's files that it shows."""
+    covers: Sequence[Mount] = ()
+    """What lies over some of those: shims over shells, and nothing over credentials."""
+    volumes: Sequence[str] = ()
+    """Folders that the image asks to have writable."""

@@ -1,0 +1,100 @@
+"""Leaving no container behind, even when orca is killed."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
+
+_OWNER, _PLACE, _RUN = (f"{LABEL}.{name}" for name in ("owner", "place", "run"))
+_CONFLICT = 409
+_CREATE_SECONDS = 10
+
+
+def owner_labels(run_id: str) -> dict[str, str]:
+    """Labels that say which process a container belongs to."""
+    return {_OWNER: str(os.getpid()), _PLACE: _place(), _RUN: run_id}
+
+
+def sweep_containers(dry_run: bool = False) -> list[str]:
+    """Remove our containers whose owner has died, and return their names."""
+    with open_engine() as engine, engine_errors("remove old containers"):
+        ours = engine.api.containers(all=True, filters={"label": f"{_PLACE}={_place()}"})
+        dead = [container for container in ours if not _alive(container["Labels"].get(_OWNER, ""))]
+        for container in () if dry_run else dead:
+            remove_container(engine, container["Id"])
+        return [(container["Names"] or [container["Id"]])[0].lstrip("/") for container in dead]
+
+
+def remove_container(engine: Engine, name: str) -> bool:
+    """Kill and remove a container, and wait until it is gone. False if there was none."""
+    from docker.errors import APIError, NotFound
+
+    try:
+        engine.api.remove_container(name, force=True, v=True)
+    except NotFound:
+        return False
+    except APIError as error:
+        if error.status_code != _CONFLICT:
+            raise
+        with suppress(NotFound):  # the engine is removing it already
+            engine.api.wait(name, timeout=engine.api.timeout, condition="removed")
+    return True
+
+
+@contextmanager
+def reaper(name: str) -> Iterator[None]:
+    """Remove the container `name` if this process dies within the block.
+
+    A running container ends by itself, but one that is created and not yet started would stay for ever.
+    A shell waits on a pipe, and starts Python only if the pipe closes without a word.
+    """
+    command = [
+        "/bin/sh",
+        "-c",
+        'read -r _ || exec "$@"',
+        "orca-reaper",
+        sys.executable,
+        "-Pm",
+        __name__,
+        name,
+    ]
+    quiet = subprocess.DEVNULL
+    shell = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        shell.communicate(b"\n")
+
+
+def _place() -> str:
+    """Where a process id means something. Other machines and containers can share the engine."""
+    namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else ""
+    return f"{os.uname().nodename} {namespace}"
+
+
+def _alive(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    except (PermissionError, ValueError):
+        pass
+    return True
+
+
+def _reap(name: str) -> None:
+    # The engine may still be working on a create call that the dead process had sent.
+    deadline = time.monotonic() + _CREATE_SECONDS
+    with open_engine() as engine:
+        while not remove_container(engine, name) and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+if __name__ == "__main__":
+    _reap(sys.argv[1])
