@@ -1,0 +1,198 @@
+"""Which recorded call answers an HTTP request that is no conversation. No I/O.
+
+A request is known by its method, origin, target, body and the few headers that choose what comes
+back. Both sides are redacted, under different salts, so a placeholder equals any other.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+from urllib.parse import unquote
+
+from orca.redact import PLACEHOLDER, placeholders
+
+SELECTING_HEADERS = ("accept", "range", "git-protocol")
+
+_RETRIEVAL = re.compile(r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents)$")
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
+# A batch's path -> the request's list, and the reply's list whose items point into it by `index`.
+_BATCHES = {"/embeddings": ("input", "data"), "/rerank": ("documents", "results")}
+
+
+@dataclass(frozen=True)
+class PlainRequest:
+    """A redacted request. `origin` is None for a call to the proxy's base URL."""
+
+    method: str
+    origin: str | None
+    target: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What is known of a recorded call before its body is loaded."""
+
+    key: int
+    method: str
+    origin: str | None
+    status: int
+
+
+@dataclass(frozen=True)
+class PlainMatch:
+    """The recorded call to serve."""
+
+    key: int
+    bindings: dict[str, str]
+    """The live request's placeholder for each of the recorded request's."""
+    doubt: str | None
+    """Why the match is less than exact."""
+    order: list[int] | None
+    """For a permuted batch, where each recorded item now stands."""
+
+
+@dataclass(frozen=True)
+class _Print:
+    """A request, reduced to what matching needs."""
+
+    exact: bytes
+    masked: bytes
+    secrets: list[str]
+    batch: list[bytes]
+
+
+class PlainMatcher:
+    """Serves each recorded call once, in order. A GET or HEAD may have its last answer again."""
+
+    def __init__(
+        self, candidates: Iterable[Candidate], load: Callable[[int], PlainRequest], mask: Callable[[str], str]
+    ) -> None:
+        self._load = load
+        self._mask = mask
+        self._unread: dict[tuple[str, str | None], list[Candidate]] = defaultdict(list)
+        for candidate in candidates:
+            self._unread[candidate.method, candidate.origin].append(candidate)
+        self._alike: dict[bytes, list[tuple[Candidate, _Print]]] = defaultdict(list)
+        self._used: set[int] = set()
+        self._bound: dict[str, str] = {}
+
+    def take(self, live: PlainRequest) -> PlainMatch | None:
+        """The best recorded call for this request, which is then used up."""
+        for candidate in self._unread.pop((live.method, live.origin), ()):
+            recorded = _print_of(self._load(candidate.key), self._mask)
+            self._alike[recorded.masked].append((candidate, recorded))
+        asked = _print_of(live, self._mask)
+        conditional = any(name in live.headers for name in ("if-none-match", "if-modified-since"))
+        alike = {c.key: p for c, p in self._alike.get(asked.masked, ()) if conditional or c.status != 304}
+        exact = [key for key in alike if alike[key].exact == asked.exact]
+        same_secrets = [key for key in exact if self._holds_same_secrets(alike[key], asked)]
+        for tier in (same_secrets, exact, list(alike)):
+            choices = [key for key in tier if key not in self._used]
+            if not choices and live.method in ("GET", "HEAD"):
+                choices = tier[-1:]
+            if choices:
+                doubt = None if tier is same_secrets else self._doubt([alike[key] for key in choices], asked)
+                return self._use(choices[0], alike[choices[0]], asked, doubt)
+        return None
+
+    def _holds_same_secrets(self, recorded: _Print, asked: _Print) -> bool:
+        """A client that was served a placeholder sends that very placeholder back."""
+        return all(new in (old, self._bound.get(old)) for old, new in _pairs(recorded, asked))
+
+    def _doubt(self, choices: list[_Print], asked: _Print) -> str | None:
+        if choices[0].exact != asked.exact:
+            return "it differs from the recorded call in a date, an id or other known drift"
+        if any(self._bound.get(old, new) != new for old, new in _pairs(choices[0], asked)):
+            return "it differs from the recorded call in a redacted value"
+        if any(other.secrets != choices[0].secrets for other in choices):
+            return "several recorded calls differ only in redacted values, and the earliest was served"
+        return None
+
+    def _use(self, key: int, recorded: _Print, asked: _Print, doubt: str | None) -> PlainMatch:
+        bindings = {old: new for old, new in _pairs(recorded, asked) if old != new}
+        self._used.add(key)
+        self._bound = bindings | self._bound
+        return PlainMatch(key, bindings, doubt, _order(recorded.batch, asked.batch))
+
+
+def is_retrieval(target: str) -> bool:
+    """Whether this is a call for embeddings or a ranking."""
+    return _RETRIEVAL.search(target.partition("?")[0]) is not None
+
+
+def reindexed(reply: bytes, order: list[int]) -> bytes | None:
+    """A batch's reply for the same items in another order, or None if it does not number them."""
+    try:
+        document = json.loads(reply)
+        lists = {name: document[name] for _, name in _BATCHES.values() if name in document}
+        for name, items in lists.items():
+            for item in items:
+                item["index"] = order[item["index"]]
+            if name == "data":  # embeddings are read by position; a ranking keeps its own order
+                items.sort(key=lambda item: item["index"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return json.dumps(document, separators=(",", ":")).encode() if lists else None
+
+
+def _pairs(recorded: _Print, asked: _Print) -> Iterable[tuple[str, str]]:
+    return zip(recorded.secrets, asked.secrets, strict=False)
+
+
+def _order(recorded: list[bytes], live: list[bytes]) -> list[int] | None:
+    if recorded == live:
+        return None
+    old, new = (sorted(range(len(items)), key=items.__getitem__) for items in (recorded, live))
+    return [position for _, position in sorted(zip(old, new, strict=False))]
+
+
+def _print_of(request: PlainRequest, mask: Callable[[str], str]) -> _Print:
+    head = [unquote(request.target), *(request.headers.get(name, "") for name in SELECTING_HEADERS)]
+    body = request.body.decode(errors="surrogateescape")
+    if boundary := _BOUNDARY.search(request.headers.get("content-type", "")):
+        body = body.replace(f"--{boundary[1]}", "--")  # clients draw it at random
+    batch: list[bytes] = []
+    try:
+        document = json.loads(body)
+        batch = _sort_batch(request.target, document, mask)
+        parts = [head, {"json": document}]
+        exact, masked = _canonical(parts), _canonical(_masked(parts, mask))
+    except (ValueError, RecursionError):
+        exact, masked = _canonical([head, body]), _canonical(_masked([head, body], mask))
+    route = f"{request.method} {request.origin} "
+    return _Print(_digest(route + exact), _digest(route + masked), placeholders(exact), batch)
+
+
+def _sort_batch(target: str, document: Any, mask: Callable[[str], str]) -> list[bytes]:
+    """Put a batch's texts in one order, in place. Returns their digests, in the order that they had."""
+    name, _ = _BATCHES.get("/" + target.partition("?")[0].rpartition("/")[2], (None, None))
+    items = document.get(name) if isinstance(document, dict) else None
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        return []  # a list of numbers is one text's tokens, and their order is its meaning
+    digests = [_digest(_masked(item, mask)) + _digest(item) for item in items]
+    items[:] = [item for _, item in sorted(zip(digests, items, strict=True))]
+    return digests
+
+
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return mask(PLACEHOLDER.sub("<secret>", value))
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    if isinstance(value, dict):
+        return {name: _masked(item, mask) for name, item in value.items()}
+    return value
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _digest(text: str) -> bytes:
+    return sha256(PLACEHOLDER.sub("<secret>", text).encode(errors="surrogatepass")).digest()

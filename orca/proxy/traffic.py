@@ -1,0 +1,191 @@
+"""Records and replays every call that is no conversation: token counts, embeddings, tools' own HTTP."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
+
+from orca.match import Rules
+from orca.match.plain import PlainMatch, PlainMatcher, reindexed
+from orca.proxy.addresses import endpoint_of
+from orca.proxy.calls import Call, Responder
+from orca.proxy.journal import Journal, Refusals
+from orca.proxy.netlog import Entry, Outcome, Recording, is_download, redacted
+from orca.proxy.serving import error_body, send_error
+from orca.proxy.upstream import Refused, UpstreamError, UpstreamReply
+from orca.redact import PLACEHOLDER, KeyFilter, Redactor, placeholders, restore
+
+if TYPE_CHECKING:
+    from orca.trace.reader import Trace
+
+Send = Callable[[], AbstractAsyncContextManager[UpstreamReply]]
+
+_POINTERS = ("location", "link")
+"""Headers that lead to the next recorded call even with a placeholder in them."""
+
+
+class Traffic:
+    """Writes each call as a `net.request` and a `net.response`, whether it is live or replayed."""
+
+    def __init__(self, journal: Journal, recorded: "Trace | None", redactor: Redactor, rules: Rules) -> None:
+        self.served = 0
+        """How many calls were answered from the recording."""
+        self.values: Mapping[str, str] = {}
+        """What the run has learnt of the recording's placeholders and run-specific ids."""
+        self._journal = journal
+        self._redactor = redactor
+        self._refusals = Refusals(journal)
+        self.blocked = self._refusals.blocked
+        self._learnt: dict[str, str] = {}
+        self._recording = None if recorded is None else Recording(recorded)
+        if self._recording:
+            self._matcher = PlainMatcher(self._recording.candidates(), self._recording.request, rules.mask)
+
+    async def refuse(self, call: Call, responder: Responder, reason: str) -> None:
+        """Answer 403, and write down what was tried."""
+        self._note_refusal(call, reason)
+        await send_error(responder, 403, f"{call.method} {call.origin or ''}{call.path} is refused: {reason}")
+
+    async def relay(self, call: Call, responder: Responder, send: Send, keys: Sequence[str] = ()) -> None:
+        """Pass a call on and record it. `keys` are the host's, and are taken out of the reply."""
+        try:
+            sending = send()
+        except UpstreamError as error:
+            await self.refuse(call, responder, error.message)
+            return
+        entry, outcome, decoded_from = Entry(self._journal, self._redactor, call), Outcome(), None
+        try:
+            async with sending as reply:
+                decoded_from = reply.decoded_from
+                await _pass_on(call, reply, responder, outcome, keys)
+            outcome.abandoned = False
+        except UpstreamError as error:
+            outcome.abandoned = False
+            await self._failed(call, responder, outcome, error)
+        finally:
+            entry.close(outcome, decoded_from=decoded_from)
+        await _end(responder, outcome)
+
+    async def replay(self, call: Call, responder: Responder) -> bool:
+        """Answer from the recording. False, with nothing sent, if it has no such call."""
+        if not self._recording or not (match := self._matcher.take(redacted(call, self._redactor))):
+            return False
+        outcome = self._recording.outcome(match.key)
+        body = bytes(outcome.body)
+        if match.order and outcome.status == 200:
+            if (permuted := reindexed(body, match.order)) is None:
+                return False
+            body = permuted
+        self.served += 1
+        entry = Entry(self._journal, self._redactor, call)
+        dropped = self._restore(call, entry, match, outcome, body)
+        if call.method != "HEAD":
+            outcome.length = None if outcome.error else outcome.size
+        outcome.abandoned = False
+        entry.close(outcome, source_seq=match.key, headers_dropped=dropped or None)
+        await _start(responder, outcome)
+        await responder.write(bytes(outcome.body))
+        await _end(responder, outcome)
+        return True
+
+    def _restore(
+        self, call: Call, entry: Entry, match: PlainMatch, outcome: Outcome, body: bytes
+    ) -> list[str]:
+        """Put live values in the place of placeholders. Returns the headers that had to be left out."""
+        secrets = self._redactor.values
+        self._learnt |= {old: secrets[new] for old, new in match.bindings.items() if new in secrets}
+        values = {**self.values, **self._learnt}
+        text = body.decode(errors="surrogateescape")
+        if is_download(call, outcome.headers):
+            text, missing = self._restored_download(text, values)
+        else:
+            text, missing = restore(text, values)
+        outcome.body.clear()
+        outcome.add(text.encode(errors="surrogateescape"))
+        headers = {name: restore(value, values) for name, value in outcome.headers.items()}
+        dropped = [name for name, header in headers.items() if header.missing and name not in _POINTERS]
+        outcome.headers = {name: header.text for name, header in headers.items() if name not in dropped}
+        missing += [placeholder for name in outcome.headers for placeholder in headers[name].missing]
+        if match.doubt:
+            self._diverge(entry, match, "minor", match.doubt)
+        if missing:
+            self._diverge(
+                entry, match, "major", f"the reply was served with {missing[0]} in place of a secret"
+            )
+        return dropped
+
+    def _restored_download(self, text: str, values: Mapping[str, str]) -> tuple[str, list[str]]:
+        """A file gets back exactly what was cut out of it: nothing is escaped, and no id is swapped."""
+
+        def original(found: re.Match[str]) -> str:
+            value = values.get(found[0], found[0])
+            if found[0] in values and self._redactor.binary(value.encode()) == value.encode():
+                self._redactor.know(value)  # or this run's own trace would hold it
+            return value
+
+        missing = [placeholder for placeholder in placeholders(text) if placeholder not in values]
+        return PLACEHOLDER.sub(original, text), missing
+
+    def _diverge(self, entry: Entry, match: PlainMatch, level: str, detail: str) -> None:
+        rung = 2 if level == "minor" else 3
+        attrs = {"level": level, "rung": rung, "detail": f"{entry}: {detail}", "source_seq": match.key}
+        self._journal.event("divergence", "orca", attrs=attrs, causes=[entry.seq])
+
+    async def _failed(self, call: Call, responder: Responder, outcome: Outcome, error: UpstreamError) -> None:
+        """What the client gets is recorded, so that a replay fails as this call did."""
+        if outcome.status is not None:
+            outcome.error = error.message
+            return
+        if isinstance(error, Refused):
+            self._note_refusal(call, error.message)
+        else:
+            self._refusals.failed(endpoint_of(call.origin) if call.origin else None, error.message)
+        outcome.status = 403 if isinstance(error, Refused) else 502
+        outcome.headers = {"content-type": "application/json"}
+        outcome.add(error_body("; ".join(filter(None, (error.message, error.hint)))))
+        await _start(responder, outcome)
+        await responder.write(bytes(outcome.body))
+
+    def _note_refusal(self, call: Call, reason: str) -> None:
+        endpoint = endpoint_of(call.origin) if call.origin else None
+        self._refusals.refused(endpoint, reason, method=call.method, path=self._redactor.url(call.target))
+
+
+async def _pass_on(
+    call: Call, reply: UpstreamReply, responder: Responder, outcome: Outcome, keys: Sequence[str]
+) -> None:
+    if keys and "content-encoding" in reply.headers:
+        raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")
+    outcome.status = reply.status
+    outcome.headers = {
+        name: value for name, value in reply.headers.items() if not any(k in value for k in keys)
+    }
+    outcome.length = None if keys and call.method != "HEAD" else reply.length  # filtering changes it
+    outcome.abandoned = call.method != "HEAD" and reply.length != 0
+    await _start(responder, outcome)
+    without_keys = KeyFilter(keys)
+
+    async def write(chunk: bytes) -> None:
+        outcome.add(chunk)
+        outcome.abandoned = outcome.size != outcome.length  # a client may leave once it has that much
+        await responder.write(chunk)
+
+    try:
+        async for chunk in reply.chunks():
+            await write(without_keys.feed(chunk))
+    except UpstreamError:
+        await write(without_keys.finish())
+        raise
+    await write(without_keys.finish())
+
+
+async def _start(responder: Responder, outcome: Outcome) -> None:
+    length = {} if outcome.length is None else {"content-length": str(outcome.length)}
+    await responder.start(outcome.status or 502, {**outcome.headers, **length})
+
+
+async def _end(responder: Responder, outcome: Outcome) -> None:
+    if outcome.error:
+        responder.abort()
+    else:
+        await responder.finish()

@@ -1,0 +1,132 @@
+"""A gateway between a test's own clients and origins, wired as a run wires it."""
+
+import asyncio
+import socket
+import ssl
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from types import SimpleNamespace
+
+import aiohttp
+
+from orca.proxy.gateway import Gateway
+from orca.proxy.policy import Policy
+from orca.proxy.tls import Interception
+from orca.proxy.upstream import Upstream
+
+
+class Notebook:
+    """A journal in memory, which also writes a trace if it is given a writer."""
+
+    def __init__(self, writer=None):
+        self.events, self.warnings, self.writer = [], [], writer
+
+    def event(self, type, actor, *, attrs=None, causes=(), body=None):
+        if self.writer:
+            self.writer.append(type, actor, turn=0, attrs=attrs, causes=causes, body=body)
+        self.events.append(
+            SimpleNamespace(type=type, attrs=dict(attrs or {}), causes=list(causes), body=body)
+        )
+        return len(self.events) - 1
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+    def attrs(self, type):
+        return [event.attrs for event in self.events if event.type == type]
+
+    @property
+    def refusals(self):
+        return [attrs for attrs in self.attrs("net.request") if attrs.get("blocked")]
+
+
+class Rig:
+    def __init__(self, handler, journal):
+        self.handler, self.journal, self.calls, self.writers = handler, journal, [], []
+
+    async def handle(self, call, responder):
+        self.calls.append(call)
+        if self.handler:
+            return await self.handler(call, responder)
+        await responder.start(200, {"content-length": "7"})
+        await responder.write(b"handled")
+        await responder.finish()
+
+    async def dial(self, *, port=None, host=None):
+        """A connection as a sandbox delivers it: to the proxy's port, or else captured on `port`."""
+        ours, theirs = socket.socketpair()
+        self.gateway.accept(theirs, port=port or self.port, host=host, proxy=port is None)
+        reader, writer = await asyncio.open_connection(sock=ours)
+        self.writers.append(writer)
+        return reader, writer
+
+    async def raw(self, request, **where):
+        """All that comes back for these bytes, until the gateway closes the connection."""
+        reader, writer = await self.dial(**where)
+        writer.write(request if isinstance(request, bytes) else request.encode())
+        answer = b""
+        with suppress(ConnectionError):
+            while data := await reader.read(65536):
+                answer += data
+        return answer
+
+    async def connect(self, authority):
+        reader, writer = await self.dial()
+        writer.write(f"CONNECT {authority} HTTP/1.1\r\n\r\n".encode())
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
+        return reader, writer
+
+    def trust(self):
+        return ssl.create_default_context(cadata=self.interception.files("")["/ca.pem"].decode())
+
+    def fetch(self, method, url, **options):
+        """A request from a client that obeys proxy variables."""
+        options.setdefault("ssl", self.trust() if self.interception else True)
+        return self.client.request(method, url, proxy=self.url, **options)
+
+
+@asynccontextmanager
+async def rigged(handler=None, *, mode="record", allow=(), decrypt=None, journal=None, **options):
+    rig, policy = Rig(handler, journal or Notebook()), Policy(mode, allow)
+    rig.interception = Interception(decrypt) if decrypt else None
+    async with AsyncExitStack() as stack:
+        rig.upstream = None if mode == "replay" else await stack.enter_async_context(Upstream(policy))
+        rig.client = await stack.enter_async_context(aiohttp.ClientSession(auto_decompress=False))
+        stack.callback(lambda: [writer.transport.abort() for writer in rig.writers])
+        gateway = Gateway(policy, rig.handle, rig.journal, rig.upstream, rig.interception, **options)
+        rig.gateway = await stack.enter_async_context(gateway)
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        rig.port = listener.getsockname()[1]
+        rig.url = f"http://127.0.0.1:{rig.port}"
+        loop = asyncio.get_running_loop()
+        loop.add_reader(
+            listener, lambda: gateway.accept(listener.accept()[0], port=rig.port, host=None, proxy=True)
+        )
+        stack.callback(loop.remove_reader, listener)
+        yield rig
+
+
+@asynccontextmanager
+async def tcp_server(serve):
+    """Runs `serve(reader, writer)` for each client, and gives its port."""
+
+    async def one(reader, writer):
+        with suppress(ConnectionError, EOFError, asyncio.CancelledError):
+            await serve(reader, writer)
+        writer.close()
+
+    server = await asyncio.start_server(one, "127.0.0.1", 0)
+    try:
+        yield server.sockets[0].getsockname()[1]
+    finally:
+        server.close()
+
+
+def request(target="/v1/messages", *headers, method="GET", host="127.0.0.1", body=b""):
+    head = [f"{method} {target} HTTP/1.1", f"Host: {host}", "Connection: close", *headers]
+    if body:
+        head.append(f"Content-Length: {len(body)}")
+    return "\r\n".join([*head, "", ""]).encode() + body
+
+
+def status(answer):
+    return int(answer[9:12])
