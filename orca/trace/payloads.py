@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -19,8 +20,13 @@ _PLAIN_ALLOWANCE = 64 * 1024  # a short run stays plain v0, which any reader and
 _BLOB_ID = re.compile(r"sha256:([0-9a-f]{64})")
 
 
-def encode_binary(data: bytes) -> str:
-    """A body that is not UTF-8, as the text that stands for it."""
+def encode_body(body: str | bytes) -> str:
+    """A body as it is stored: its text, or base64 if it is not UTF-8 or could be taken for that form."""
+    with suppress(UnicodeDecodeError):
+        text = body if isinstance(body, str) else body.decode()
+        if not text.startswith(BINARY):
+            return text
+    data = body if isinstance(body, bytes) else body.encode(errors="surrogatepass")
     return BINARY + base64.b64encode(data).decode()
 
 
@@ -122,7 +128,7 @@ class PayloadReader:
 
     def _body(self, reference: dict[str, Json]) -> bytes:
         place, size = reference["$body"], reference.get("bytes")
-        numbers = [*place, size] if isinstance(place, list) else []
+        numbers: list[Json] = [*place, size] if isinstance(place, list) else []
         if len(numbers) != 5 or not all(type(n) is int and 0 <= n < 1 << 53 for n in numbers):
             raise ValueError("its reference is malformed")
         frame, start, length, levels, size = numbers

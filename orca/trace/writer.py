@@ -18,7 +18,7 @@ from orca.redact import Redactor
 from orca.trace import files, jsonio, layout
 from orca.trace.jsonio import Json
 from orca.trace.ledger import Ledger
-from orca.trace.payloads import BINARY, PayloadWriter, encode_binary
+from orca.trace.payloads import PayloadWriter, encode_body
 from orca.trace.store import Store, timestamp
 from orca.version import __version__
 
@@ -86,7 +86,11 @@ class TraceWriter:
         payload: Json = None,
         body: str | bytes | None = None,
     ) -> int:
-        """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire."""
+        """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire.
+
+        A conversation's body is a `str`. `bytes` are a download, which has to replay as it came, so they
+        lose known values and key shapes only, and not all that looks random.
+        """
         attrs = self._redactor.json(jsonio.storable(dict(attrs or {})))
         if type == "run.start":
             attrs = attrs | {"format": layout.FORMAT}
@@ -142,13 +146,9 @@ class TraceWriter:
         draft.rename(self.dir)
 
     def _redact_body(self, body: str | bytes) -> str:
-        if isinstance(body, bytes):
-            try:
-                body = body.decode()
-            except UnicodeDecodeError as error:
-                return encode_binary(self._redactor.binary(error.object))
-        text = self._redactor.body(body)
-        return encode_binary(text.encode(errors="surrogatepass")) if text.startswith(BINARY) else text
+        return encode_body(
+            self._redactor.body(body) if isinstance(body, str) else self._redactor.binary(body)
+        )
 
     def _write_line(self, line: bytes) -> None:
         if len(line) > layout.MAX_LINE:

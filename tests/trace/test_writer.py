@@ -54,6 +54,16 @@ def test_text_that_looks_like_encoded_bytes_stays_text(tmp_path):
     assert trace.body_bytes(trace.event(seq)) == b"orca-base64:AAAA"
 
 
+def test_a_download_keeps_what_only_looks_random(tmp_path):
+    token = "Zq8vT3kLw9Xb2RmN7cYp4HsJ6dFg1AeU"
+    writer = start(tmp_path)
+    download = writer.append("net.response", "orca", turn=0, body=f"{token} {KEY}".encode())
+    said = writer.append("net.response", "orca", turn=0, body=token)
+    trace = check_trace(finish(writer))
+    assert trace.body(trace.event(download)).startswith(f"{token} <secret:sk_api_key:")
+    assert trace.body(trace.event(said)).startswith("<secret:high_entropy:")
+
+
 def test_names_that_are_not_utf8_survive_in_the_manifest(tmp_path):
     trace = check_trace(finish(start(tmp_path, argv=["exec", FILE_NAME], cwd=f"/srv/{FILE_NAME}")))
     assert (trace.manifest.argv[1], trace.manifest.cwd) == (FILE_NAME, f"/srv/{FILE_NAME}")
