@@ -128,7 +128,7 @@ def start(shell: Shell, link: "socket.socket", relays: "dict[int, int]") -> int:
     return child
 
 
-def wait(child: int, signals: "set[int]") -> int:
+def wait(child: int, signals: "set[signal.Signals]") -> int:
     """The child's wait status. Until then, signals that were sent to this process are sent on to it."""
     while True:
         if sys.platform == "darwin":
@@ -163,7 +163,7 @@ def main() -> "NoReturn":
     """Run the shell that the first stage describes in `sys.argv`."""
     shell = Shell(*sys.argv[1:])
     # Job control stops this process along with its group.
-    signals: set[int] = {*signal.valid_signals()} - {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+    signals = {*signal.valid_signals()} - {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     recording = announce(sys.argv[0].rpartition("/")[0] + "/shim.sock", shell.argv)
     if recording is None:

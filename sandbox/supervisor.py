@@ -37,6 +37,7 @@ class Supervisor:
             "write": files.write,
             "read": files.read,
             "sizes": files.sizes,
+            "exists": os.path.lexists,
             "which": files.which,
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,

@@ -35,7 +35,7 @@ async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
         reader, writer = await asyncio.open_connection(sock=ours, limit=WINDOW)
         try:
             with theirs:
-                supervisor = await _start(run, spec.folder, theirs, log)
+                supervisor = await _start(run, spec.folder, theirs.fileno(), log)
         except BaseException:
             writer.close()
             raise
@@ -59,7 +59,7 @@ async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
             await supervisor.wait()
 
 
-async def _start(run: str, folder: Path, channel: socket.socket, log: Path) -> asyncio.subprocess.Process:
+async def _start(run: str, folder: Path, channel: int, log: Path) -> asyncio.subprocess.Process:
     command = (sys.executable, "-I", "-S", bundled("sandbox") / "boot.py", run)
     env = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
     try:

@@ -99,6 +99,12 @@ class Session:
             self._host.warned(f"{left_out} of the files in {printable(folder)} were too large to keep")
         return files
 
+    async def exists(self, path: str) -> bool:
+        """Whether anything is at this path inside."""
+        with _failing_to(f"look for {printable(path)}"):
+            found: bool = await self._link.ask("exists", bool, path=path)
+        return found
+
     async def which(self, program: str) -> str | None:
         """Where the PATH inside has this program."""
         with _failing_to(f"look for {printable(program)}"):
