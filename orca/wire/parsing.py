@@ -64,6 +64,12 @@ def arguments(text: str) -> Json:
         return {"_raw": text}
 
 
+def named_arguments(text: str) -> Object:
+    """`arguments`, for the APIs in which they can only be an object."""
+    value = arguments(text)
+    return value if isinstance(value, dict) else {"_raw": text}
+
+
 class Draft:
     """A Request being put together."""
 

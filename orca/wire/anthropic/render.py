@@ -1,0 +1,65 @@
+"""Writing a Messages request."""
+
+from orca.wire import limits
+from orca.wire.model import Block, Media, Text, ToolCall, ToolResult
+from orca.wire.portable import PDF, Portable
+from orca.wire.shape import Object, present
+
+_DEFAULT_MAX_TOKENS = 32_000  # the API requires a limit, and the others do not
+_MOST_STOPS = 8191
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+
+
+def render(request: Portable) -> Object:
+    """The request body."""
+    messages: list[Object] = [
+        {"role": message.role, "content": [_block(block) for block in message.blocks]}
+        for message in request.alternating()
+    ]
+    # The other providers cache unasked. Without these marks a comparison of cost would be unfair.
+    messages[-1]["content"][-1] |= _CACHED
+    tools = [
+        present(name=tool.name, description=tool.description or None, input_schema=tool.schema)
+        for tool in request.tools
+    ]
+    request.sampling(accepted=False)
+    schema = request.output_schema
+    return present(
+        model=request.model,
+        max_tokens=request.max_tokens() or limits.within_ceiling(request.model, _DEFAULT_MAX_TOKENS),
+        system=[{"type": "text", "text": request.system} | _CACHED] if request.system else None,
+        messages=messages,
+        tools=tools or None,
+        tool_choice=_choice(request) if tools else None,
+        stop_sequences=request.stops(_MOST_STOPS),
+        output_config={"format": {"type": "json_schema", "schema": schema}} if schema else None,
+        stream=request.stream,
+    )
+
+
+def _choice(request: Portable) -> Object | None:
+    settings = request.settings
+    if settings.choice == "none":
+        return {"type": "none"}
+    serial = {"disable_parallel_tool_use": True} if settings.serial else {}
+    if request.forced:
+        return {"type": "tool", "name": request.forced.name, **serial}
+    if settings.choice or serial:
+        return {"type": "any" if settings.choice == "required" else "auto", **serial}
+    return None
+
+
+def _block(block: Block) -> Object:
+    match block:
+        case Text():
+            return {"type": "text", "text": block.text}
+        case ToolCall():
+            return {"type": "tool_use", "id": block.id, "name": block.name, "input": block.input}
+        case ToolResult():
+            content = [_block(part) for part in block.content] or None
+            is_error = True if block.is_error and content else None  # an error may not be empty
+            return present(type="tool_result", tool_use_id=block.id, content=content, is_error=is_error)
+    assert isinstance(block, Media)
+    inline = {"type": "base64", "media_type": block.media_type, "data": block.data}
+    source = inline if block.data else {"type": "url", "url": block.url}
+    return {"type": "document" if block.media_type == PDF else "image", "source": source}

@@ -1,0 +1,158 @@
+"""A request cut down to what every API can say, with a list of what that cost."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from orca.wire import limits
+from orca.wire.model import (
+    FILE_ID,
+    Block,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Request,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    WireError,
+)
+from orca.wire.parsing import FIELDS, Role
+from orca.wire.settings import read_settings
+from orca.wire.shape import Object, present
+from orca.wire.toolbox import Toolbox, plain_schema
+
+PDF = "application/pdf"
+_INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
+
+
+class Portable:
+    """What a renderer starts from.
+
+    Its messages hold only text, media, calls and results. None is empty, and the results of a turn's
+    calls are alone in the message that follows it. `freeform` says that the target has such tools.
+    """
+
+    def __init__(self, request: Request, model: str, *, freeform: bool) -> None:
+        self.model, self.stream = model, request.stream
+        self.dropped: list[str] = []
+        self.settings = read_settings(request, self.drop)
+        self.output_schema: Json = plain_schema(self.settings.output_schema)
+        self.toolbox = Toolbox(request.tools, self.drop, freeform=freeform)
+        self.tools = self.toolbox.offered
+        self.forced = self.toolbox.named(self.settings.forced) if self.settings.forced else None
+        self.system = "\n\n".join(request.system).strip()
+        self.messages = self._paired(request.messages)
+        if not self.messages:
+            raise WireError("the request has no message that another API could read")
+
+    def drop(self, what: str) -> None:
+        """Note something that does not reach the other side."""
+        if what not in self.dropped:
+            self.dropped.append(what)
+
+    def max_tokens(self) -> int | None:
+        """The client's limit on output, as far as the model allows."""
+        allowed = limits.within_ceiling(self.model, self.settings.max_tokens)
+        if allowed < self.settings.max_tokens:
+            self.drop(f"output tokens above {allowed}")
+        return allowed or None
+
+    def sampling(self, *, accepted: bool) -> Object:
+        """`temperature` and `top_p`, if the target accepts them."""
+        given = present(temperature=self.settings.temperature, top_p=self.settings.top_p)
+        for name in () if accepted else given:
+            self.drop(f"parameter {name}")
+        return given if accepted else {}
+
+    def stops(self, most: int) -> list[str] | None:
+        """As many stop sequences as the target accepts."""
+        if len(self.settings.stop) > most:
+            self.drop(f"stop sequences after the first {most}" if most else "stop sequences")
+        return list(self.settings.stop[:most]) or None
+
+    def alternating(self) -> list[Message]:
+        """The messages for a target that knows two roles only, and wants them to take turns."""
+        turns = groupby(map(as_reminder, self.messages), lambda message: message.role)
+        return [Message(role, tuple(b for message in run for b in message.blocks)) for role, run in turns]
+
+    def _paired(self, messages: Iterable[Message]) -> list[Message]:
+        turns: list[tuple[Role, list[Block]]] = []
+        waiting: dict[str, deque[tuple[str, list[Block]]]] = defaultdict(deque)  # new id, and where it goes
+        for role, run in groupby(messages, lambda message: message.role):
+            blocks: list[Block] = []
+            results: list[Block] = []
+            for block in (block for message in run for block in message.blocks):
+                if isinstance(block, ToolCall) and role == "assistant":
+                    blocks.append(call := self.toolbox.outbound(block))
+                    waiting[block.id].append((call.id, results))
+                elif isinstance(block, ToolResult):
+                    if not waiting[block.id]:
+                        raise WireError(f"the tool result {block.id[:64]!r} answers no call")
+                    call_id, place = waiting[block.id].popleft()
+                    place.append(
+                        ToolResult(call_id, tuple(self._content(block.content, "user")), block.is_error)
+                    )
+                else:
+                    blocks += self._content([block], role)
+            turns += [(role, blocks), ("user", results)]
+        for call_id in filter(waiting.get, waiting):
+            raise WireError(f"the tool call {call_id[:64]!r} has no result")
+        return [Message(role, tuple(blocks)) for role, blocks in turns if blocks]
+
+    def _content(self, blocks: Iterable[Block], role: Role) -> Iterator[Block]:
+        for block in blocks:
+            match block:
+                case Text():
+                    if block.text.strip():  # Anthropic refuses blank text
+                        yield block
+                case Media() if role == "user" and _crosses(block):
+                    yield block
+                case Opaque(kind="item_reference" | "compaction"):
+                    raise WireError(
+                        f"a {block.kind} item stands for content that only the first provider can read"
+                    )
+                case Opaque() if block.kind == FIELDS:
+                    for name in block.raw:
+                        self.drop(f"field {name}")
+                case _:
+                    self.drop(in_words(block))
+
+
+def _crosses(media: Media) -> bool:
+    if media.data:
+        return media.media_type in _INLINE
+    return media.media_type is None and media.url is not None and media.url.startswith(("https:", "http:"))
+
+
+def in_words(block: Block) -> str:
+    """What to call a block that was dropped."""
+    match block:
+        case Thinking():
+            return "signed or encrypted reasoning" if block.seal else "reasoning"
+        case Media(url=str(url)) if url.startswith(FILE_ID):
+            return "a file stored at the provider"
+        case Media():
+            return f"media of type {block.media_type or 'unknown'}"
+        case Opaque():
+            return f"{block.kind} block"
+    return "a misplaced tool call"
+
+
+def as_reminder(message: Message) -> Message:
+    """A system message in the middle of a conversation, as a marked user message."""
+    if message.role != "system":
+        return message
+    return Message("user", (Text(f"<system-reminder>\n{text_of(message.blocks)}\n</system-reminder>"),))
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    """The text among some blocks, as paragraphs."""
+    return "\n\n".join(block.text for block in blocks if isinstance(block, Text))
+
+
+def url_of(media: Media) -> str:
+    """Media as a URL: a `data:` one, if it is inline."""
+    return f"data:{media.media_type};base64,{media.data}" if media.data else media.url or ""

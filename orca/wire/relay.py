@@ -1,0 +1,90 @@
+"""From a target's deltas to a client's events."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from orca.wire.deltas import Close, Delta, More, Open
+from orca.wire.emitter import Emitter, Events, Part
+from orca.wire.model import Text, ToolCall
+from orca.wire.portable import Portable, in_words
+from orca.wire.toolbox import unwrap
+
+_PIECES_PER_PING = 50
+
+
+@dataclass(slots=True)
+class _Pending:
+    part: Part
+    wrapped: bool = False  # free-form input inside JSON, which can be read only when it is whole
+    pieces: list[str] = field(default_factory=list)
+    sent: int = 0
+    closed: bool = False
+
+
+class Relay:
+    """Passes the oldest open block on as it arrives, and holds the others until their turn."""
+
+    def __init__(self, portable: Portable, emitter: Emitter) -> None:
+        self._portable, self._emitter = portable, emitter
+        self._queue: dict[Hashable, _Pending] = {}
+        self._withheld = 0
+
+    def take(self, delta: Delta) -> Events:
+        """The events that `delta` releases."""
+        match delta:
+            case Open(block=Text() as text):
+                self._queue[delta.key] = _Pending(text)
+            case Open(block=ToolCall() as call):
+                known = self._portable.toolbox.inbound(call)
+                self._queue[delta.key] = _Pending(known, wrapped=known.freeform and not call.freeform)
+            case Open():
+                self._portable.drop(f"{in_words(delta.block)} in the reply")
+            case More() if delta.text and delta.key in self._queue:
+                self._queue[delta.key].pieces.append(delta.text)
+            case Close() if delta.key in self._queue:
+                self._queue[delta.key].closed = True
+        events = list(self._drain())
+        self._withheld = 0 if events else self._withheld + 1
+        yield from events
+        if self._withheld and self._withheld % _PIECES_PER_PING == 0:
+            yield from self._emitter.idle()  # or a long think would look like a dead connection
+
+    def flush(self) -> Events:
+        """The reply is whole, and so is whatever it left open."""
+        for pending in self._queue.values():
+            pending.closed = True
+        return self._drain()
+
+    def _drain(self) -> Events:
+        while self._queue:
+            key, pending = next(iter(self._queue.items()))
+            if pending.closed:
+                _settle(pending)
+            elif pending.wrapped:
+                return
+            yield from self._send(pending)
+            if not pending.closed:
+                return
+            del self._queue[key]
+            if pending.sent:
+                yield from self._close(pending.part, "".join(pending.pieces))
+
+    def _send(self, pending: _Pending) -> Events:
+        if pending.sent < len(pending.pieces):
+            if not pending.sent:
+                yield from self._emitter.open(pending.part)
+            text, pending.sent = "".join(pending.pieces[pending.sent :]), len(pending.pieces)
+            yield from self._emitter.more(pending.part, text)
+
+    def _close(self, part: Part, text: str) -> Events:
+        whole = Text(text) if isinstance(part, Text) else replace(part, input=text)
+        yield from self._emitter.close(whole)
+        self._emitter.parts.append(whole)
+
+
+def _settle(pending: _Pending) -> None:
+    """Give a finished call its final input: unwrapped, and never missing."""
+    if pending.wrapped:
+        pending.pieces = [unwrap("".join(pending.pieces))]
+    elif isinstance(pending.part, ToolCall) and not pending.pieces:
+        pending.pieces = ["" if pending.part.freeform else "{}"]

@@ -1,0 +1,130 @@
+"""The parameters that more than one API has, read from each API's spelling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orca.wire.gemini.request import camel
+from orca.wire.model import Json, Request, WireError
+from orca.wire.shape import Object, as_count, as_list, as_object, as_text
+
+_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "prompt", "cachedContent")
+_CHOICES = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
+
+
+@dataclass(slots=True)
+class Settings:
+    """`choice` is "auto", "none" or "required", and `forced` names the one tool that is required."""
+
+    max_tokens: int = 0
+    temperature: Json = None
+    top_p: Json = None
+    stop: tuple[str, ...] = ()
+    choice: str | None = None
+    forced: str | None = None
+    serial: bool = False
+    output_schema: Json = None
+
+
+def read_settings(request: Request, drop: Callable[[str], None]) -> Settings:
+    """What can cross of `request.params`. The rest is reported to `drop`."""
+    params = dict(request.params)
+    for name in _HELD_BY_PROVIDER:
+        if params.get(name):
+            raise WireError(f"{name} names content that only the first provider holds")
+    for options in params.pop("tools", {}).values():
+        for name in filter(options.get, options):
+            drop(f"tool option {name}")
+    settings = _READERS[request.dialect](params)
+    for name, value in params.items():
+        if isinstance(value, dict):
+            for inner in filter(value.get, value):
+                drop(f"parameter {name}.{inner}")
+        elif value is not False and value not in (None, "", []):
+            drop(f"parameter {name}")
+    return settings
+
+
+def _section(params: Object, name: str) -> Object:
+    """A nested object, copied, so that taking a field from it leaves the request as it was."""
+    section = params[name] = dict(as_object(params.get(name)))
+    return section
+
+
+def _stops(value: Json) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(map(as_text, as_list(value)))
+
+
+def _format_schema(section: Object) -> Json:
+    is_schema = as_object(section.get("format")).get("type") == "json_schema"
+    return section.pop("format").get("schema") if is_schema else None
+
+
+def _anthropic(params: Object) -> Settings:
+    choice = _section(params, "tool_choice")
+    kind = as_text(choice.pop("type", None))
+    return Settings(
+        max_tokens=as_count(params.pop("max_tokens", None)),
+        temperature=params.pop("temperature", None),
+        top_p=params.pop("top_p", None),
+        stop=_stops(params.pop("stop_sequences", None)),
+        choice=_CHOICES.get(kind),
+        forced=as_text(choice.pop("name", None)) or None,
+        serial=bool(choice.pop("disable_parallel_tool_use", False)),
+        output_schema=_format_schema(_section(params, "output_config")),
+    )
+
+
+def _openai(params: Object) -> Settings:
+    settings = Settings(
+        temperature=params.pop("temperature", None),
+        top_p=params.pop("top_p", None),
+        serial=params.pop("parallel_tool_calls", None) is False,
+    )
+    choice: Json = params.get("tool_choice")
+    if isinstance(choice, str):
+        settings.choice = _CHOICES.get(params.pop("tool_choice"))
+    elif (kind := as_object(choice).get("type")) in ("function", "custom"):
+        settings.forced = as_text(as_object(choice.get(kind, choice)).get("name"))
+        del params["tool_choice"]
+    return settings
+
+
+def _chat(params: Object) -> Settings:
+    settings = _openai(params)
+    older = params.pop("max_tokens", None)
+    settings.max_tokens = as_count(params.pop("max_completion_tokens", None) or older)
+    settings.stop = _stops(params.pop("stop", None))
+    _section(params, "stream_options").pop("include_usage", None)
+    if as_object(params.get("response_format")).get("type") == "json_schema":
+        settings.output_schema = as_object(params.pop("response_format").get("json_schema")).get("schema")
+    return settings
+
+
+def _responses(params: Object) -> Settings:
+    settings = _openai(params)
+    settings.max_tokens = as_count(params.pop("max_output_tokens", None))
+    settings.output_schema = _format_schema(_section(params, "text"))
+    return settings
+
+
+def _gemini(params: Object) -> Settings:
+    config = params["generationConfig"] = camel(params.get("generationConfig"))
+    tool_config = params["toolConfig"] = camel(params.get("toolConfig"))
+    calling = params["functionCallingConfig"] = camel(tool_config.pop("functionCallingConfig", None))
+    choice = _CHOICES.get(as_text(calling.pop("mode", None)).lower())
+    one = choice == "required" and len(as_list(calling.get("allowedFunctionNames"))) == 1
+    schema = config.pop("responseJsonSchema", None) or config.pop("responseSchema", None)
+    if schema:
+        config.pop("responseMimeType", None)
+    return Settings(
+        max_tokens=as_count(config.pop("maxOutputTokens", None)),
+        temperature=config.pop("temperature", None),
+        top_p=config.pop("topP", None),
+        stop=_stops(config.pop("stopSequences", None)),
+        choice=choice,
+        forced=as_text(calling.pop("allowedFunctionNames")[0]) if one else None,
+        output_schema=schema,
+    )
+
+
+_READERS = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses, "gemini": _gemini}

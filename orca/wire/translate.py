@@ -1,0 +1,128 @@
+"""One call, carried from the client's API to another and back."""
+
+from collections.abc import Callable, Iterable
+
+from orca.wire import sse
+from orca.wire.anthropic import emit as anthropic_emit
+from orca.wire.anthropic import render as anthropic_render
+from orca.wire.chat import emit as chat_emit
+from orca.wire.chat import render as chat_render
+from orca.wire.deltas import Delta, End, Fail, assemble
+from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
+from orca.wire.emitter import Emitter, Events
+from orca.wire.gemini import emit as gemini_emit
+from orca.wire.gemini import render as gemini_render
+from orca.wire.model import Reply, Request, WireError
+from orca.wire.portable import Portable
+from orca.wire.relay import Relay
+from orca.wire.responses import emit as responses_emit
+from orca.wire.responses import render as responses_render
+from orca.wire.shape import Object, dumps
+
+_RENDERERS = {
+    ANTHROPIC.name: anthropic_render.render,
+    CHAT.name: chat_render.render,
+    RESPONSES.name: responses_render.render,
+    GEMINI.name: gemini_render.render,
+}
+_CLIENTS: dict[str, tuple[Dialect, Callable[[Request, str], Emitter]]] = {
+    ANTHROPIC.name: (ANTHROPIC, anthropic_emit.MessageEmitter),
+    CHAT.name: (CHAT, chat_emit.CompletionEmitter),
+    RESPONSES.name: (RESPONSES, responses_emit.ResponseEmitter),
+    GEMINI.name: (GEMINI, gemini_emit.CandidateEmitter),
+}
+_BEFORE_CONTENT = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and white space
+_CUT = Fail("the model's reply ended before it was complete", 502)
+
+
+class Translation:
+    """Send `body` to `path`; then call `start`, `feed` each chunk of the reply, and always `finish`.
+
+    Raises WireError if the request would mean something else in the target API. `dropped` lists what
+    could not cross, and grows while the reply passes. A client that asked for no stream gets all its
+    bytes from `finish`, and `status` is final only then: a reply that proves broken makes it 502.
+    """
+
+    def __init__(self, request: Request, target: Dialect, model: str) -> None:
+        try:
+            portable = Portable(request, model, freeform=target is RESPONSES)
+        except RecursionError:
+            raise WireError("a schema is nested too deeply") from None
+        self.body: Object = _RENDERERS[target.name](portable)
+        self.path = target.path_for(model, request.stream)
+        self.dropped = portable.dropped
+        self.status = 200
+        self._client, make_emitter = _CLIENTS[request.dialect]
+        self._emitter = make_emitter(request, model)
+        self._relay = Relay(portable, self._emitter)
+        self._reader = target.reader()
+        self._streaming = request.stream
+        self._held = bytearray()  # the reply so far, unless it is known to be an event stream
+        self._is_document: bool | None = None
+        self._decoder = sse.Decoder()
+        self._deltas: list[Delta] = []
+        self._last: End | Fail | None = None
+
+    @property
+    def reply(self) -> Reply:
+        """The target's own reply so far. It has the true usage, which the client's API may not carry."""
+        return assemble(self._deltas)
+
+    def start(self, status: int) -> str:
+        """Take the target's status, and return the content type for the client."""
+        if not 200 <= status < 300:
+            self.status = status if status >= 400 else 502
+            self._streaming, self._is_document = False, True
+        return "text/event-stream" if self._streaming else "application/json"
+
+    def feed(self, chunk: bytes) -> bytes:
+        """What the client can be sent, now that `chunk` has arrived."""
+        if self._is_document is None and (content := chunk.lstrip(_BEFORE_CONTENT)):
+            # Servers do answer a request for a stream with a document, and the other way round.
+            self._is_document = content.startswith((b"{", b"["))
+        if self._is_document:
+            self._held += chunk
+            return b""
+        return self._pass(self._reader.read_events(self._decoder.feed(chunk)))
+
+    def finish(self) -> bytes:
+        """The rest. A reply that did not reach its end becomes an error in the client's API."""
+        if self._is_document:
+            rest = self._pass(self._reader.read_body(self.status, self._held.decode(errors="replace")))
+        else:
+            rest = self._pass(self._reader.read_events(self._decoder.finish(), last=True))
+        rest += self._pass([_CUT])
+        if self._streaming:
+            return rest
+        if isinstance(self._last, Fail):
+            self.status = self._last.status
+            return self._client.error_body(self.status, self._last.message)
+        return dumps(self._emitter.whole(self.reply), escaped=True).encode()
+
+    def _pass(self, deltas: Iterable[Delta]) -> bytes:
+        if self._last:
+            return b""
+        events: list[Object] = []
+        for delta in deltas:
+            events += self._events(delta)
+            if self._last:
+                break
+        if not self._streaming:
+            return b""
+        named = self._emitter.named_events
+        data = b"".join(sse.encode(dumps(e, escaped=True), e["type"] if named else None) for e in events)
+        return data + self._emitter.trailer if isinstance(self._last, End) else data
+
+    def _events(self, delta: Delta) -> Events:
+        if not self._deltas:
+            yield from self._emitter.begin()
+        self._deltas.append(delta)
+        if isinstance(delta, End):
+            self._last = delta
+            yield from self._relay.flush()
+            yield from self._emitter.end(self.reply)
+        elif isinstance(delta, Fail):
+            self._last = delta
+            yield from self._emitter.fail(delta.status, delta.message)
+        else:
+            yield from self._relay.take(delta)
