@@ -56,10 +56,13 @@ class Detector:
         claims.add(self._known_in(text))
         if cut_off:
             claims.add(self._known_at_end(text))
-        if depth < _MAX_ESCAPES and (decoded := unescape(text)) != text:
-            claims.add(lift(text, self.find(decoded, form, depth=depth + 1)))
-        elif self.guess and len(text) >= _MIN_SHAPE:
-            _guess(text, claims, form)
+        # Once with the known values in place, so that they hide no key that they are part of, and
+        # once without, since taking one out can leave the start of a word or the end of a URL.
+        for view in dict.fromkeys((text, claims.rest())):
+            if depth < _MAX_ESCAPES and (decoded := unescape(view)) != view:
+                claims.add(lift(view, self.find(decoded, form, depth=depth + 1)))
+            elif self.guess and len(view) >= _MIN_SHAPE:
+                _guess(view, claims, form)
         return sorted(span for span in claims.spans if span[2])
 
     def _known_in(self, text: str) -> Iterator[Span]:

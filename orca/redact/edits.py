@@ -79,12 +79,17 @@ def quote_offsets(document: str, offset: int = 0) -> list[int]:
     return list(map(add, accumulate(map(len, split_at_quotes(document))), count(offset)))
 
 
+def is_json(text: str) -> bool:
+    """Whether a text is JSON with a string in it, or the start of such JSON."""
+    return '"' in text and bool(_JSON_TEXT.fullmatch(text))
+
+
 def through_json(text: str, editor: Editor, whole: Callable[[str], bool], depth: int = 0) -> Sequence[Edit]:
     """Edit a text; or, if it is JSON or the start of some, each of its strings in the same way.
 
     `whole` names the texts that the editor must see in one piece all the same.
     """
-    if '"' not in text or depth == MAX_NESTING or not _JSON_TEXT.fullmatch(text) or whole(text):
+    if depth == MAX_NESTING or not is_json(text) or whole(text):
         return editor(text)
     edits: list[Edit] = []
     quotes = quote_offsets(text)

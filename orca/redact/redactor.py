@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 from orca.redact import shapes
 from orca.redact.bodies import edit_strings, rewrite
 from orca.redact.detect import Detector, Form
-from orca.redact.edits import Edit, apply, through_json
+from orca.redact.edits import Edit, apply, escape, is_json, through_json
 from orca.redact.placeholder import PLACEHOLDER, placeholder_for
 from orca.redact.protocol import Strings, with_strings
 
@@ -21,7 +21,8 @@ POLICY_VERSION = 6
 MIN_KNOWN = 6
 """A shorter known value would be found all over ordinary text."""
 
-_CACHE_SIZE = 32_000_000  # characters
+_CACHE_SIZE = 16_000_000  # characters
+_LONG_TEXT = 8192
 _ENTRY_SIZE = 100  # what an entry costs beyond its text
 
 _SECRET_NAME = r"(?:[a-z0-9]+[_-])*(?:api[_-]?key|token|secret|password|passwd|credentials?)"
@@ -121,8 +122,7 @@ class _Finder:
         self._salt = os.urandom(32)
         self._names: dict[str, str] = {}
         self._unquoted: list[str] = []
-        self._texts: dict[str, Sequence[Edit]] = {}
-        self._opaque: dict[str, Sequence[Edit]] = {}
+        self._edits: dict[tuple[object, ...], Sequence[Edit]] = {}
         self._cached = 0
 
     def learn(self, value: str, kind: str) -> None:
@@ -146,26 +146,18 @@ class _Finder:
 
     def plain(self, text: str, form: Form = "text", *, cut_off: bool = False) -> list[Edit]:
         spans = self.detector.find(text, form, cut_off=cut_off)
-        return [(start, end, self.name(text[start:end], kind)) for start, end, kind in spans]
+        edits = [(start, end, self.name(text[start:end], kind)) for start, end, kind in spans]
+        needs_escapes = any(escape(text[start:end]) != text[start:end] for start, end, _ in spans)
+        if needs_escapes and is_json(apply(text, edits)):
+            # Only the secret kept this from being JSON, so restoring would wrongly escape it.
+            return [(0, len(text), self.name(text, spans[0][2]))]
+        return edits
 
     def text(self, text: str) -> Sequence[Edit]:
-        if text in self.clean:
-            return ()
-        if (edits := self._texts.get(text)) is None:
-            edits = through_json(text, self.plain, self._outside_strings)
-            if self._make_room(text, edits):
-                if edits:
-                    self._texts[text] = edits
-                else:
-                    self.clean.add(text)
-        return edits
+        return () if text in self.clean else self._remembered(text, "text")
 
     def opaque(self, text: str) -> Sequence[Edit]:
-        if (edits := self._opaque.get(text)) is None:
-            edits = through_json(text, partial(self.plain, form="opaque"), self._outside_strings)
-            if self._make_room(text, edits):
-                self._opaque[text] = edits
-        return edits
+        return self._remembered(text, "opaque")
 
     def streamed(self, text: str) -> Sequence[Edit]:
         return through_json(text, partial(self.plain, cut_off=True), self._outside_strings)
@@ -174,16 +166,22 @@ class _Finder:
         """A value that is JSON itself, such as a service account or a number, is in no JSON string."""
         return any(value in text for value in self._unquoted)
 
-    def _make_room(self, text: str, edits: Sequence[Edit]) -> bool:
-        size = len(text) + _ENTRY_SIZE * (1 + len(edits))
-        if size > _CACHE_SIZE // 2:
-            return False
-        if self._cached + size > _CACHE_SIZE:
-            self._forget()
-        self._cached += size
-        return True
+    def _remembered(self, text: str, form: Form) -> Sequence[Edit]:
+        # A long text is known by its length and keyed 64-bit hash, so that no image is kept alive.
+        short = len(text) <= _LONG_TEXT
+        key = (form, text) if short else (form, len(text), hash(text))
+        if (edits := self._edits.get(key)) is None:
+            edits = through_json(text, partial(self.plain, form=form), self._outside_strings)
+            if self._cached > _CACHE_SIZE:
+                self._forget()
+            self._cached += (len(text) if short else 0) + _ENTRY_SIZE * (1 + len(edits))
+            if short and form == "text" and not edits:
+                self.clean.add(text)
+            else:
+                self._edits[key] = edits
+        return edits
 
     def _forget(self) -> None:
-        for cache in (self.clean, self._texts, self._opaque):
-            cache.clear()
+        self.clean.clear()
+        self._edits.clear()
         self._cached = 0

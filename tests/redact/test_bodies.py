@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
@@ -64,6 +64,8 @@ def test_any_escaping_gives_the_same_placeholder_and_restores(secret, spellings)
     assert inside(restore(redacted, redactor.values).text) == text
 
 
+@example(f"/?key=abc{PASSWORD}0", None)
+@example(f'"{PASSWORD}"', None)
 @given(VALUES, st.sampled_from([None, 1]))
 def test_redaction_is_idempotent_and_restore_is_its_inverse(value, indent):
     redactor = knowing()
@@ -164,6 +166,15 @@ def test_an_id_is_exempt_from_the_entropy_rule_only_and_only_where_it_is_one(red
             {"id": f"x-{redactor.text(KEY)}"},
             {"signature": redactor.text(PASSWORD)},
         ]
+
+
+@pytest.mark.parametrize("padding", [10, 10_000])
+def test_what_was_read_before_is_read_again_after_know(redactor, padding):
+    value = [{"signature": "a" * padding + "swordfish"}, " " * padding + "swordfish"]
+    assert redactor.json(value) is value
+    redactor.know("swordfish")
+    for _ in range(2):
+        assert len(placeholders(json.dumps(redactor.json(value)))) == 2
 
 
 def test_no_nesting_is_too_deep(redactor):
