@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from orca.match.rules import Rules
-from orca.wire.model import Block, Json, Media, Request, Text, Thinking, ToolCall, ToolResult
+from orca.wire.model import Block, Json, Media, Opaque, Request, Text, Thinking, Tool, ToolCall, ToolResult
+from orca.wire.parsing import FIELDS
 
 Kind = Literal["fixed", "prompt", "content", "instructions"]
 SAID = "the model's text"
@@ -57,12 +58,12 @@ class Outline:
                 self._add(message.role, f"messages[{index}].content[{position}]", block)
 
     def _add(self, role: str, field: str, block: Block) -> None:
-        if role == "system":
+        if role == "system" or (isinstance(block, Opaque) and block.kind == FIELDS):
             self._notice(field, _text(block))
         elif isinstance(block, ToolResult):
             self._add_result(field, block)
         elif isinstance(block, ToolCall):
-            self.spine.append(Part("content", f"a call of {block.name}", f"{field}.input", _text(block)))
+            self.spine.append(Part("content", f"a call of {_name(block)}", f"{field}.input", _text(block)))
             # Parallel calls finish in any order, so each result gets its place beside its call.
             self._slots[block.id].append(len(self.spine))
             self.spine.append(Part("content", "a tool's result", field, ""))
@@ -98,8 +99,9 @@ def _setup(request: Request, rules: Rules) -> Iterator[Part]:
     yield Part("instructions", "", "system", "\n\n".join(request.system))
     seen: dict[str, int] = defaultdict(int)
     for tool in request.tools:
-        field = f"tools.{tool.name}" + (f"[{seen[tool.name]}]" if tool.name in seen else "")
-        seen[tool.name] += 1
+        name = _name(tool)
+        field = f"tools.{name}" + (f"[{seen[name]}]" if name in seen else "")
+        seen[name] += 1
         yield Part("instructions", "", f"{field}.description", tool.description)
         yield Part("content", "", f"{field}.schema", _json(tool.schema))
     for name, value in request.params.items():
@@ -135,6 +137,10 @@ def _text(block: Block) -> str:
             for path, leaf in _leaves(block.input, "input")
         )
     return _json(block.raw)
+
+
+def _name(tool: Tool | ToolCall) -> str:
+    return f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name
 
 
 def _is_image(media: Media) -> bool:

@@ -1,0 +1,111 @@
+"""Two runs of a real agent: the second must find its answers in the first."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orca.adapters.drift import claude, codex, gemini, opencode
+from orca.match import Match
+from orca.wire import dialect_for
+from tests.match.conversations import matcher
+from tests.support import agents
+
+OFFLINE = ["unshare", "--map-root-user", "--net"]
+
+
+def parse(path, body):
+    return dialect_for("POST", path).parse_request(path, body)
+
+
+@pytest.fixture
+def run(tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*OFFLINE, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace")
+    workdir = tmp_path / "project"
+    workdir.mkdir()
+
+    def run(scenario, home="home", shell="/bin/bash", notes=None):
+        home = tmp_path / home
+        shutil.rmtree(home, ignore_errors=True)
+        (home / ".claude").mkdir(parents=True)
+        if notes:
+            (home / ".claude" / "CLAUDE.md").write_text(notes)
+        programs = agents.codex_bin() if scenario == "codex" else agents.claude_bin()
+        command = [
+            *OFFLINE,
+            sys.executable,
+            "-m",
+            "tests.match.capture",
+            scenario,
+            programs,
+            workdir,
+            home,
+            shell,
+        ]
+        output = subprocess.check_output(command, cwd=Path(__file__).parents[2])
+        return [parse(*seen) for seen in json.loads(output)]
+
+    return run
+
+
+def replay(recorded, live, rules):
+    cursor = matcher(*recorded, rules=rules)
+    return [cursor.take(request) for request in live]
+
+
+def test_claude_is_exact_at_home_and_major_on_another_machine(run):
+    recorded = run("claude", notes="Use tabs.")
+    again = replay(recorded, run("claude", notes="Use tabs."), claude.RULES)
+    assert [(match.key, match.level) for match in again] == [(0, "exact"), (1, "exact")]
+    elsewhere = replay(recorded, run("claude", home="other", shell="/bin/sh"), claude.RULES)
+    assert [(match.key, match.level) for match in elsewhere] == [(0, "major"), (1, "major")]
+
+
+def test_claude_with_large_output_a_background_job_and_a_subagent(run):
+    recorded, live = run("busy claude"), run("busy claude")
+    results = replay(recorded, live, claude.RULES)
+    matches = [result for result in results if isinstance(result, Match)]
+    # How many turns the closing notices take depends on when the jobs end.
+    assert all(isinstance(result, Match) or result.unprompted for result in results)
+    assert len(matches) >= 6
+    bindings = matches[-1].bindings
+    assert sorted(map(len, bindings)) == [9, 9, 17, 36], "the output file, job, subagent and session"
+    for old, new in bindings.items():
+        assert (old in repr(recorded), old in repr(live)) == (True, False)
+        assert (new in repr(recorded), new in repr(live), len(new)) == (False, True, len(old))
+
+
+def test_codex_is_minor_and_its_session_is_paired(run):
+    recorded, live = run("codex"), run("codex")
+    first, second = replay(recorded, live, codex.RULES)
+    assert (first.level, second.level) == ("exact", "minor")
+    old, new = (json.loads(run[1].messages[-1].blocks[0].content[-1].text) for run in (recorded, live))
+    sessions = {str(old["session_id"]): str(new["session_id"])}
+    assert second.bindings == {old: new for old, new in sessions.items() if old != new}
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "rules"),
+    [
+        ("gemini", "/v1beta/models/gemini-2.5-pro:streamGenerateContent", gemini.RULES),
+        ("opencode", "/v1/chat/completions", opencode.RULES),
+    ],
+)
+@pytest.mark.parametrize(("date", "levels"), [("25", {"exact"}), ("26", {"exact", "minor"})])
+def test_captured_runs_match(shared, agent, path, rules, date, levels):
+    def load(name, day):
+        texts = (file.read_text() for file in sorted((shared / "captures" / agent / name).iterdir()))
+        moved = (
+            text.replace("Dec 25", f"Dec {day}").replace("December 25", f"December {day}") for text in texts
+        )
+        return [parse(path, json.loads(text)) for text in moved]
+
+    recorded = load("run1", "25")
+    matches = replay(recorded, load("run2", date), rules)
+    assert sorted(match.key for match in matches) == list(range(len(recorded)))
+    assert {match.level for match in matches} <= levels
+    assert matches[-1].level == max(levels)
