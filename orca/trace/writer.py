@@ -88,14 +88,16 @@ class TraceWriter:
     ) -> int:
         """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire.
 
-        A conversation's body is a `str`. `bytes` are a download, which has to replay as it came, so they
-        lose known values and key shapes only, and not all that looks random.
+        The `bytes` of a `net.*` event are a download, which has to replay as it came, so they lose
+        known values and key shapes only, and not all that looks random.
         """
         attrs = self._redactor.json(jsonio.storable(dict(attrs or {})))
         if type == "run.start":
             attrs = attrs | {"format": layout.FORMAT}
         content = (
-            self._redact_body(body) if body is not None else self._redactor.json(jsonio.storable(payload))
+            self._redact_body(type, body)
+            if body is not None
+            else self._redactor.json(jsonio.storable(payload))
         )
         redacted = self._ledger.enter(f"event:{self.count}", _text(attrs), _text(content))
         with self._writing():
@@ -145,10 +147,13 @@ class TraceWriter:
         files.try_lock(self._log)
         draft.rename(self.dir)
 
-    def _redact_body(self, body: str | bytes) -> str:
-        return encode_body(
-            self._redactor.body(body) if isinstance(body, str) else self._redactor.binary(body)
-        )
+    def _redact_body(self, type: str, body: str | bytes) -> str:
+        if isinstance(body, str):
+            return encode_body(self._redactor.body(body))
+        if type.startswith("net."):
+            return encode_body(self._redactor.binary(body))
+        text = self._redactor.body(body.decode(errors="surrogateescape"))
+        return encode_body(text.encode(errors="surrogateescape"))
 
     def _write_line(self, line: bytes) -> None:
         if len(line) > layout.MAX_LINE:

@@ -58,7 +58,7 @@ def test_a_download_keeps_what_only_looks_random(tmp_path):
     token = "Zq8vT3kLw9Xb2RmN7cYp4HsJ6dFg1AeU"
     writer = start(tmp_path)
     download = writer.append("net.response", "orca", turn=0, body=f"{token} {KEY}".encode())
-    said = writer.append("net.response", "orca", turn=0, body=token)
+    said = writer.append("model.request", "agent", turn=0, body=token.encode())
     trace = check_trace(finish(writer))
     assert trace.body(trace.event(download)).startswith(f"{token} <secret:sk_api_key:")
     assert trace.body(trace.event(said)).startswith("<secret:high_entropy:")
