@@ -1,9 +1,14 @@
 """The scripted origin, held against the providers' own SDKs."""
 
 import json
+import subprocess
+import sys
+import threading
 import urllib.error
 import urllib.request
+from pathlib import Path
 
+import aiohttp
 import anthropic
 import openai
 import pytest
@@ -87,3 +92,41 @@ def test_gemini(origin):
     assert post(hello, asked, result)["parts"] == [{"text": "Done."}]
     with pytest.raises(urllib.error.HTTPError, match="400"):
         post(hello, asked, hello)
+
+
+async def read_stream(url, during=lambda: None):
+    body = {"model": "m", "messages": [HELLO], "stream": True}
+    async with aiohttp.request("POST", f"{url}/v1/chat/completions", json=body) as reply:
+        first = await reply.content.readline()
+        during()
+        return first + await reply.content.read()
+
+
+@pytest.mark.parametrize("encoding", [None, "gzip", "br", "zstd"])
+async def test_a_stream_survives_compression_and_tiny_writes(encoding):
+    with ScriptedOrigin([say("北🦀", encoding=encoding, chunk=1, newline="\r\n")]) as origin:
+        body = await read_stream(origin.url)
+    assert "北🦀".encode() in body
+    assert body.endswith(b"data: [DONE]\r\n\r\n")
+
+
+async def test_a_held_stream_can_be_cut():
+    release = threading.Event()
+    with (
+        ScriptedOrigin([say("Hello", hold=release, abort=2)]) as origin,
+        pytest.raises(aiohttp.ClientPayloadError),
+    ):
+        await read_stream(origin.url, release.set)
+    assert release.is_set()
+
+
+async def test_it_runs_alone_from_a_script_file(tmp_path):
+    script = tmp_path / "script.json"
+    script.write_text(json.dumps({"m": [{"calls": [["Bash", {}]]}]}))
+    command, folder = [sys.executable, "-m", "origin", script], Path(__file__).parents[1] / "support"
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert b'"name":"Bash"' in await read_stream(server.stdout.readline().strip())
+        finally:
+            server.terminate()
+    assert server.returncode == 0
