@@ -1,0 +1,223 @@
+"""Turns a live folder into git trees, reading only what changed since the last scan."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+
+from orca.errors import OrcaError
+from orca.workspace import nofollow
+from orca.workspace.exclusions import is_environment, is_excluded, is_private_key, may_be_key
+from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, Rules, is_ignored
+from orca.workspace.objects import (
+    EXECUTABLE,
+    FILE,
+    FOLDER,
+    LINK,
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_ENTRIES,
+    MIB,
+    Entry,
+    encode_tree,
+    means_dot_git,
+)
+from orca.workspace.writer import StoreWriter
+
+Stamp = tuple[int, ...]
+"""What changes when a file does. It is empty when the file must be read again regardless."""
+
+_stamp: Callable[[os.stat_result], Stamp] = attrgetter(
+    "st_size", "st_ctime_ns", "st_mtime_ns", "st_ino", "st_mode"
+)
+_SECOND = 1_000_000_000
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+@dataclass(slots=True)
+class Folder:
+    """What one scan found in a folder. It is never changed afterwards."""
+
+    stamp: Stamp = ()
+    rules: Rules = ()
+    has_ignore_file: bool = False
+    files: list[bytes] = field(default_factory=list)
+    """The names that the rules let in, other than folders."""
+    stamps: list[Stamp] = field(default_factory=list)
+    leaves: dict[bytes, Entry] = field(default_factory=dict)
+    """Those of `files` that could be stored."""
+    folders: dict[bytes, "Folder"] = field(default_factory=dict)
+    tree: bytes | None = None
+    """None if there is nothing to store."""
+    own_bytes: int = 0
+
+    def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, "Folder"]]:
+        """This folder and all below it, each with its prefix."""
+        yield prefix, self
+        for name, folder in self.folders.items():
+            yield from folder.walk(prefix + name + b"/")
+
+    def holds(self, path: bytes) -> bool:
+        """Whether its tree has a file or folder at `path`."""
+        name, _, rest = path.partition(b"/")
+        inner = self.folders.get(name)
+        if rest:
+            return inner is not None and inner.holds(rest)
+        return name in self.leaves or (inner is not None and inner.tree is not None)
+
+
+class Scan:
+    """One pass over a folder. `tracked` names the paths that stay in though they are ignored."""
+
+    def __init__(self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool) -> None:
+        self._store = store
+        self._tracked = tracked
+        self._relist = relist
+        self._started = time.time_ns()
+        self._entries = self._bytes = 0
+        self.skipped: list[tuple[bytes, str]] = []
+
+    def folder(self, fd: int, old: Folder, outer: Rules, prefix: bytes = b"", shut: bool = False) -> Folder:
+        """Scan a folder, given its last scan. `shut` means that it is ignored, but for tracked paths."""
+        status = os.fstat(fd)
+        names = None if _stamp(status) == old.stamp and not self._relist else nofollow.listing(fd)
+        if prefix and names and is_environment(names):
+            return Folder()
+        new = Folder(self._settled(status), outer)
+        new.has_ignore_file = old.has_ignore_file if names is None else names.get(IGNORE_FILE) is False
+        if shut:
+            new.rules = ((prefix, b"*"),)
+        elif new.has_ignore_file and (text := nofollow.read_path(fd, IGNORE_FILE, MAX_IGNORE_FILE)):
+            new.rules = (*outer, (prefix, text))
+        if names is None and new.rules == old.rules:
+            new.files, folders = old.files, list(old.folders)
+        else:
+            new.files, folders = self._admit(names or nofollow.listing(fd), old, new.rules, prefix)
+        self._scan_files(fd, old, new, prefix)
+        for name in folders:
+            new.folders[name] = self._subfolder(fd, name, old, new.rules, prefix)
+        self._store_tree(old, new, prefix)
+        return new
+
+    def _admit(
+        self, names: dict[bytes, bool], old: Folder, rules: Rules, prefix: bytes
+    ) -> tuple[list[bytes], list[bytes]]:
+        admitted = old.leaves if rules == old.rules and not self._relist else {}
+        files: list[bytes] = []
+        folders: list[bytes] = []
+        for name, is_folder in sorted(names.items()):
+            known = not is_folder and name in admitted and name != IGNORE_FILE
+            if known or (not is_excluded(name) and self._wanted(rules, prefix + name, is_folder)):
+                (folders if is_folder else files).append(name)
+        # An ignore file that ignores itself still shapes its folder, so a replay needs it.
+        if (files or folders) and names.get(IGNORE_FILE) is False and IGNORE_FILE not in files:
+            files.append(IGNORE_FILE)
+        return files, folders
+
+    def _wanted(self, rules: Rules, path: bytes, is_folder: bool) -> bool:
+        return not is_ignored(rules, path, is_folder) or self._tracked(path)
+
+    def _scan_files(self, fd: int, old: Folder, new: Folder, prefix: bytes) -> None:
+        stamps = _stamps(fd, new.files) if old.files else [()] * len(new.files)
+        if stamps == old.stamps and new.files == old.files and () not in stamps:
+            new.stamps, new.leaves, new.own_bytes = old.stamps, old.leaves, old.own_bytes
+            self._spend(len(new.leaves), new.own_bytes)
+            return
+        before = dict(zip(old.files, old.stamps, strict=True))
+        for name, stamp in zip(new.files, stamps, strict=True):
+            if stamp and before.get(name) == stamp:
+                leaf, size = old.leaves.get(name), stamp[0]
+            else:
+                leaf, size, stamp = self._read(fd, name, prefix + name)
+            new.stamps.append(stamp)
+            if leaf:
+                new.leaves[name] = leaf
+                new.own_bytes += size
+                self._spend(1, size)
+
+    def _read(self, fd: int, name: bytes, path: bytes) -> tuple[Entry | None, int, Stamp]:
+        try:
+            _check_name(name)
+            data, status = _content(fd, name)
+        except OSError as error:
+            self._skip(path, error)
+            return None, 0, ()
+        if may_be_key(name) and is_private_key(data):
+            return None, 0, ()
+        mode = LINK if stat.S_ISLNK(status.st_mode) else EXECUTABLE if status.st_mode & 0o100 else FILE
+        return (mode, self._store.put("blob", data, path)), len(data), self._settled(status)
+
+    def _subfolder(self, parent: int, name: bytes, old: Folder, rules: Rules, prefix: bytes) -> Folder:
+        path = prefix + name
+        try:
+            _check_name(name)
+            if prefix.count(b"/") >= MAX_DEPTH:
+                raise OSError(errno.ENAMETOOLONG, f"nested deeper than {MAX_DEPTH} folders")
+            fd = nofollow.open_folder(parent, name)
+        except OSError as error:
+            self._skip(path, error)
+            return Folder()
+        try:
+            shut = is_ignored(rules, path, True)
+            return self.folder(fd, old.folders.get(name) or Folder(), rules, path + b"/", shut)
+        finally:
+            os.close(fd)
+
+    def _store_tree(self, old: Folder, new: Folder, prefix: bytes) -> None:
+        subtrees = _subtrees(new)
+        self._spend(len(subtrees), 0)
+        if old.tree and new.leaves == old.leaves and subtrees == _subtrees(old):
+            new.tree = old.tree
+        elif new.leaves or subtrees or not prefix:
+            new.tree = self._store.put("tree", encode_tree(new.leaves | subtrees), prefix)
+
+    def _settled(self, status: os.stat_result) -> Stamp:
+        """A stamp, unless the file is so fresh that another write could leave its times as they are."""
+        tick = _SECOND // 25 if status.st_ctime_ns % (_SECOND // 100) else 2 * _SECOND
+        return _stamp(status) if status.st_ctime_ns < self._started - tick else ()
+
+    def _skip(self, path: bytes, error: OSError) -> None:
+        if error.errno in _OUR_FAULT:
+            raise error
+        if error.errno not in _GONE:
+            self.skipped.append((path, "unreadable" if error.errno == errno.EACCES else str(error.strerror)))
+
+    def _spend(self, entries: int, size: int) -> None:
+        self._entries += entries
+        self._bytes += size
+        if self._entries > MAX_ENTRIES or self._bytes > MAX_BYTES:
+            raise OrcaError(
+                f"the folder holds more than {MAX_ENTRIES:,} files or {MAX_BYTES // MIB >> 10} GiB",
+                "list what the agent does not need in .gitignore, or pass --no-fs",
+            )
+
+
+def _stamps(fd: int, names: list[bytes]) -> list[Stamp]:
+    """The hot loop of an unchanged tree, kept free of Python frames."""
+    try:
+        return list(map(_stamp, map(partial(os.lstat, dir_fd=fd), names)))
+    except OSError:
+        return [()] * len(names)
+
+
+def _content(fd: int, name: bytes) -> tuple[bytes, os.stat_result]:
+    status = os.lstat(name, dir_fd=fd)
+    if stat.S_ISLNK(status.st_mode):
+        return os.readlink(name, dir_fd=fd), status
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "not a regular file")
+    return nofollow.read_file(fd, name)
+
+
+def _check_name(name: bytes) -> None:
+    if means_dot_git(name):
+        raise OSError(errno.EINVAL, "a name that git refuses")
+
+
+def _subtrees(folder: Folder) -> dict[bytes, Entry]:
+    return {name: (FOLDER, inner.tree) for name, inner in folder.folders.items() if inner.tree}

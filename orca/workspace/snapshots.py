@@ -1,0 +1,123 @@
+"""Takes a run's snapshots."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from orca.workspace import cache as scan_cache
+from orca.workspace import nofollow
+from orca.workspace.changes import Change, describe
+from orca.workspace.objects import EMPTY_TREE
+from orca.workspace.repository import outer_ignores, tracked_paths
+from orca.workspace.scan import Folder, Scan
+from orca.workspace.shadow import Shadow
+from orca.workspace.trees import differences
+from orca.workspace.writer import StoreWriter
+
+_WORTH_CACHING = 256
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A tree, what changed since the last (nothing, for the first), and what could not be stored."""
+
+    tree: str
+    changes: list[Change]
+    skipped: list[tuple[str, str]]
+    """Each path with the reason. A path is listed when it is first skipped, not at every snapshot."""
+
+
+class Snapshotter:
+    """Snapshots `folder` into a new store at `fs_dir`.
+
+    `cache` shares the first snapshot's work between recordings of one folder. `base` is the store and
+    tree that the folder was checked out from: its objects are reused, and its paths and ignore rules
+    stand in for the project's git, so that the same files give the same tree as when recorded.
+    """
+
+    def __init__(
+        self, folder: Path, fs_dir: Path, *, cache: bool, base: tuple[Shadow, str] | None = None
+    ) -> None:
+        self._folder = folder
+        self._cache = cache and base is None
+        self._base = base
+        exclude = base[0].exclude() if base else outer_ignores(folder)
+        self._rules = ((b"", exclude),) if exclude else ()
+        with nofollow.explained("write the snapshots"):
+            self._store = StoreWriter(fs_dir, exclude)
+        self.shadow = Shadow(fs_dir)
+        self._first: Folder | None = None
+        self._last = Folder()
+        self._skipped: set[tuple[bytes, str]] = set()
+        self._relist = True
+
+    def take(self) -> Snapshot:
+        """Snapshot the folder as it is now. The snapshot is on disk when this returns."""
+        with nofollow.explained("take a snapshot"):
+            if self._first is None:
+                scan, found = self._first_scan()
+                self._first = self._last = found
+            else:
+                # From here on the first tree says what is tracked, since a replay knows no more than that.
+                scan, found = self._scan(self._last, self._first.holds)
+                self._relist = False
+            tree = found.tree or EMPTY_TREE
+            self._store.commit(tree)
+        trees = self.shadow.trees
+        changes = describe(trees.objects, differences(trees, self._last.tree, trees, tree))
+        skipped = [(os.fsdecode(path), why) for path, why in scan.skipped if (path, why) not in self._skipped]
+        self._last, self._skipped = found, set(scan.skipped)
+        return Snapshot(tree.hex(), changes, skipped)
+
+    def close(self) -> None:
+        """Let go of what is held in memory. Every snapshot is on disk already."""
+        self._first, self._last = None, Folder()
+
+    def _scan(self, old: Folder, tracked: Callable[[bytes], bool]) -> tuple[Scan, Folder]:
+        scan = Scan(self._store, tracked, relist=self._relist)
+        with nofollow.opened(self._folder) as root:
+            return scan, scan.folder(root, old, self._rules)
+
+    def _first_scan(self) -> tuple[Scan, Folder]:
+        cached = scan_cache.load(self._folder) if self._cache else None
+        old, lender = cached or (Folder(), self._base[0].objects if self._base else None)
+        packs = lender.opened_packs() if lender else []
+        self._store.expect(oid for pack in packs for oid in pack.offsets)
+        tracked = functools.cache(lambda: _with_folders(self._tracked()))
+        scan, found = self._scan(old, lambda path: path in tracked())
+        needed = _objects(found)
+        if lender:
+            self._store.borrow(lender, packs, needed)
+        if len(needed) >= _WORTH_CACHING:
+            self._store.seal()
+            if self._cache:
+                scan_cache.save(self._folder, found, self._store.root)
+        elif cached:
+            scan_cache.purge_cache(self._folder)
+        return scan, found
+
+    def _tracked(self) -> Iterable[bytes]:
+        if self._base is None:
+            return tracked_paths(self._folder)
+        shadow, tree = self._base
+        return (os.fsencode(path) for path, _, _ in shadow.files(tree))
+
+
+def _with_folders(paths: Iterable[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = path.rpartition(b"/")[0]
+    return found
+
+
+def _objects(root: Folder) -> set[bytes]:
+    ids = set()
+    for _, folder in root.walk():
+        if folder.tree:
+            ids.add(folder.tree)
+            ids.update([oid for _, oid in folder.leaves.values()])
+    return ids
