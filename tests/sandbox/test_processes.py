@@ -99,7 +99,8 @@ async def test_nothing_outlives_a_killed_orca(tmp_path):
         "import asyncio, pathlib, sys\nfrom tests.sandbox.harness import open_box\n"
         "async def main():\n"
         "    async with open_box('bare', pathlib.Path(sys.argv[1])) as box:\n"
-        f"        print(int((await box.run_python({DAEMON!r})).stdout), box.sandbox.report_socket, flush=True)\n"
+        f"        agent = await box.run_python({DAEMON!r})\n"
+        "        print(int(agent.stdout), box.sandbox.report_socket, flush=True)\n"
         "        await asyncio.sleep(600)\n"
         "asyncio.run(main())"
     )

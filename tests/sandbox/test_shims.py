@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ async def test_a_caller_cannot_tell_a_shim_from_the_real_shell(box, runtime, she
     for name, shim in shims.items():
         box.host.reports.clear()
         expected = await observe(name, real)
+        assert expected["status"] == ["b'out\\n'", "b'err\\n'", 7] and expected["terminal"] == signal.SIGINT
         assert await observe(name, shim, shims=False) == expected
         assert box.host.reports == []
         assert await observe(name, shim) == expected
@@ -78,6 +80,17 @@ async def test_one_file_stays_one_stream_and_is_capped(box, output):
     assert (result["merged"], result["truncated"], result["stderr"]) == (True, True, "")
     assert result["stdout_bytes"] == sum(len(f"{n}\n") for n in range(1, 100001))
     assert result["stdout"].startswith("1\n2\n3\n") and result["stdout"].endswith("\n99999\n100000\n")
+
+
+async def test_parallel_calls_keep_their_own_output(box):
+    await box.run_python(
+        "def start(n): return subprocess.Popen(['sh', '-c', f'read x; echo {n}'], stdin=-1, stdout=-1)\n"
+        "shells = [start(n) for n in range(24)]\n"
+        "assert [int(shell.communicate()[0]) for shell in shells[::-1]] == [*range(24)][::-1]"
+    )
+    asked = {report["id"]: report["argv"][-1].split()[-1] for report in box.host.of("shell.exec")}
+    answered = {report["id"]: report["stdout"].strip() for report in box.host.of("shell.result")}
+    assert answered == asked and len(asked) == 24
 
 
 async def test_output_that_was_not_seen_is_said_to_be(box):
