@@ -1,7 +1,7 @@
 """A reply as a sequence of small steps, the same for every API, streamed or not."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from orca.wire import sse
@@ -96,7 +96,7 @@ class Reader(ABC):
         if not 200 <= status < 300:
             yield Fail(error_message(data) or body.strip()[:_ERROR_EXCERPT] or f"HTTP {status}", status)
         elif data is not None:
-            yield from _guarded(self.whole(data))
+            yield from _guarded(self.whole, data)
 
     def read_events(self, events: Iterable[sse.Event], *, last: bool = False) -> Iterator[Delta]:
         """The deltas of some events. `last` marks what `Decoder.finish` gave, which may be torn."""
@@ -110,7 +110,7 @@ class Reader(ABC):
                     if not last:
                         yield _malformed(error)
                 else:
-                    yield from _guarded(self.event(data))
+                    yield from _guarded(self.event, data)
         if last:
             yield from self.exhausted()
 
@@ -124,9 +124,9 @@ class Reader(ABC):
             yield from self.read_body(status, body)
 
 
-def _guarded(deltas: Iterator[Delta]) -> Iterator[Delta]:
+def _guarded(read: Callable[[Json], Iterator[Delta]], data: Json) -> Iterator[Delta]:
     try:
-        yield from deltas
+        yield from read(data)
     except WireError as error:
         yield _malformed(error)
 

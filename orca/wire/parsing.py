@@ -78,20 +78,22 @@ class Draft:
         self._messages: list[tuple[Role, list[Block]]] = []
         self._tools: list[Tool] = []
         self._tool_options: Object = {}
+        self._leading = True  # nobody but the system has spoken yet
         self._joinable = False
 
     def say(self, role: Role, blocks: Iterable[Block], *, join: bool = False) -> None:
         """Add a message. Neighbours of one role that both ask to `join` become one."""
-        blocks = list(blocks)
-        if role == "system" and all(earlier == "system" for earlier, _ in self._messages[-1:]):
-            self._system += [block.text for block in blocks if isinstance(block, Text)]
-            blocks = [block for block in blocks if not isinstance(block, Text)]
-            if not blocks:
+        kept: list[Block] = list(blocks)
+        self._leading &= role == "system"
+        if self._leading:
+            self._system += [block.text for block in kept if isinstance(block, Text)]
+            kept[:] = [block for block in kept if not isinstance(block, Text)]
+            if not kept:
                 return
         if join and self._joinable and self._messages[-1][0] == role:
-            self._messages[-1][1].extend(blocks)
+            self._messages[-1][1].extend(kept)
         else:
-            self._messages.append((role, blocks))
+            self._messages.append((role, kept))
         self._joinable = join
 
     def offer(self, tool: Tool, options: Object | None = None) -> None:

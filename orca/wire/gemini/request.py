@@ -12,7 +12,11 @@ _UNDERSCORE = re.compile(r"_([a-z])")
 
 def camel(value: Json) -> Object:
     """An object under its camelCase field names. The API takes snake_case ones too."""
-    return {_UNDERSCORE.sub(lambda found: found[1].upper(), name): v for name, v in as_object(value).items()}
+    given = as_object(value)
+    fields = {_UNDERSCORE.sub(lambda found: found[1].upper(), name): given[name] for name in given}
+    if len(fields) < len(given):
+        raise WireError("a field is given under both of its spellings")
+    return fields
 
 
 def _each(value: Json) -> list[Object]:
@@ -93,6 +97,7 @@ def _result(result: Object, seen: Counter[str]) -> list[Block]:
     response = as_object(result.get("response"))
     plain = response.get("output", response.get("error")) if len(response) == 1 else None
     content = text_blocks(plain) if isinstance(plain, str) else [Text(dumps(response))]
-    content += [block for part in _each(result.get("parts")) for block in _media(part)]
+    for part in _each(result.get("parts")):
+        content += _media(part) + leftovers(part, "inlineData" if part.get("inlineData") else "fileData")
     made = ToolResult(_id(result, seen), tuple(content), bool(response.get("error")))
     return [made, *leftovers(result, "id", "name", "response", "parts")]

@@ -81,15 +81,16 @@ class ResponseReader(Reader):
     def _finish(self, response: Object) -> Iterator[Delta]:
         if response.get("model"):
             yield Begin(as_text(response["model"]))
-        numbered = not self._sent or any(isinstance(name, int) for name in self._keys)
-        for index, item in enumerate(as_objects(response.get("output")) if numbered else []):
-            yield from self._item(index, item, finished=True)
         if usage := as_object(response.get("usage")):
             yield Count(read_usage(usage, "input_tokens", "output_tokens"))
         status = response.get("status")
         if status == "failed" or response.get("error"):
-            yield read_error(response.get("error"))
-        elif status == "incomplete":
+            yield read_error(response.get("error"))  # before its output, which may hold half a call
+            return
+        numbered = not self._sent or any(isinstance(name, int) for name in self._keys)
+        for index, item in enumerate(as_objects(response.get("output")) if numbered else []):
+            yield from self._item(index, item, finished=True)
+        if status == "incomplete":
             filtered = as_object(response.get("incomplete_details")).get("reason") == "content_filter"
             yield End("error" if filtered else "max_tokens")
         elif status in ("completed", None):
