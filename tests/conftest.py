@@ -54,3 +54,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the outside data in ../shared")
     return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty project whose path has a space, with a HOME of its own."""
+    from tests.support.project import Project
+
+    return Project.under(tmp_path)

@@ -4,9 +4,13 @@ Methods import what they need when they are called, so that a light command stay
 """
 
 from orca.api.listing import Listing
+from orca.api.running import Running
+from orca.api.starting import Starting
 
 
 class Orca(
+    Running,
     Listing,
+    Starting,
 ):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

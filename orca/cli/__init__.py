@@ -12,7 +12,9 @@ from orca.log import Log
 
 # Each module registers its commands as it loads; this is their order in --help.
 _GROUPS = (
+    "running",
     "listing",
+    "starting",
 )
 INTERRUPTED = 130
 
@@ -30,8 +32,7 @@ def run(argv: list[str]) -> int:
 
     for group in _GROUPS:
         import_module(f"orca.cli.{group}")
-    console = Console()
-    console.json = "--json" in (argv[: argv.index("--")] if "--" in argv else argv)
+    console = Console(argv)
     try:
         code = app(argv, prog_name="orca", standalone_mode=False, obj=console)
         sys.stdout.flush()

@@ -20,8 +20,10 @@ _LABELS = {"warn": ("warning:", "yellow"), "error": ("error:", "red")}
 class Console:
     """The global flags, and the printing that follows from them."""
 
-    def __init__(self) -> None:
-        self.json = False
+    def __init__(self, argv: Sequence[str] = ()) -> None:
+        end = argv.index("--") if "--" in argv else len(argv)
+        self.after_dashes = list(argv[end + 1 :])
+        self.json = "--json" in argv[:end]  # known at once, so that a usage error is JSON too
         self.verbose = False
         self.quiet = False
         """Hold back the agent's own output."""

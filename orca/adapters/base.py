@@ -1,0 +1,56 @@
+"""What orca needs to know about one agent."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orca.match import Rules
+from orca.wire.model import Request
+
+
+@dataclass
+class Launch:
+    """How the agent is about to be started. An adapter's `prepare` may change `argv`, `env` and `files`."""
+
+    argv: list[str]
+    env: dict[str, str]
+    proxy: str
+    """The proxy's base URL inside, with no /v1."""
+    home: str
+    workdir: str
+    user_home: Path | None
+    """The user's HOME on the host, for their settings. None in a stranger's run, which gets none."""
+    host_env: Mapping[str, str]
+    """orca's own environment, to look at and not to pass on. Empty in a stranger's run."""
+    sandboxed: bool
+    facts: dict[str, str]
+    """What `prepare` chose when recording. It is kept in the trace, and is back here, untrusted, in replay."""
+    replaying: bool
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Files to create first, by absolute path or relative to the fresh HOME."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    """One agent. In `env` and `args`, `{proxy}` is the proxy's base URL and `{key}` is a dummy key."""
+
+    id: str
+    aliases: tuple[str, ...] = ()
+    program: str | None = None
+    """Its executable. None if the user gives the whole command."""
+    args: tuple[str, ...] = ()
+    """Arguments that go before the user's."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    passes: tuple[str, ...] = ()
+    """Host variables that it gets too. They are kept in the trace, so never a secret."""
+    settings: tuple[str, ...] = ()
+    """Globs under HOME for the user's settings and instruction files, which the fresh HOME gets a copy of."""
+    prepare: Callable[[Launch], None] | None = None
+    rules: Rules = field(default_factory=Rules)
+    """What differs between two runs of the same task."""
+    is_side_call: Callable[[Request], bool] = lambda request: False
+    """Titles, quota checks and the like, which never end a run or count against it."""
+    unwrap: Callable[[str], str | None] = lambda script: script
+    """The command inside the script that it gave a shell; None if that was its own housekeeping."""
+    state_files: tuple[str, ...] = ()
+    """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""

@@ -1,0 +1,61 @@
+"""Claude Code."""
+
+import json
+import re
+import shlex
+
+from orca.adapters.base import Adapter, Launch
+from orca.adapters.drift.claude import RULES
+from orca.errors import OrcaError
+from orca.wire.model import Request
+
+_CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI"}
+_EVAL = re.compile(r"&& eval (.*?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z", re.DOTALL)
+
+
+def _prepare(launch: Launch) -> None:
+    for variable, cloud in _CLOUDS.items():
+        if not launch.replaying and launch.host_env.get(variable, "0") not in ("", "0", "false"):
+            hint = f"unset {variable}, or put a gateway in front of it and pass --upstream-anthropic"
+            raise OrcaError(f"Claude Code on {cloud} is not supported", hint)
+    state = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [launch.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
+        "projects": {launch.workdir: {"hasTrustDialogAccepted": True}},
+    }
+    launch.files[".claude.json"] = json.dumps(state).encode()
+
+
+def _is_side_call(request: Request) -> bool:
+    """Titles, summaries and quota checks: one question, with no tools on offer."""
+    return not request.tools and len(request.messages) == 1 and request.params.get("max_tokens", 0) == 1
+
+
+def _unwrap(script: str) -> str | None:
+    """A tool's command is the argument of `eval`, between loading a snapshot and saving the folder."""
+    if found := _EVAL.search(script):
+        try:
+            return " ".join(shlex.split(found[1]))
+        except ValueError:
+            return found[1]
+    return None
+
+
+CLAUDE = Adapter(
+    id="claude-code",
+    aliases=("claude",),
+    program="claude",
+    env={
+        "ANTHROPIC_BASE_URL": "{proxy}",
+        "ANTHROPIC_API_KEY": "{key}",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "IS_SANDBOX": "1",  # it refuses to skip permissions as root, which a rootless engine makes it
+    },
+    passes=("ANTHROPIC_MODEL",),
+    settings=(".claude/CLAUDE.md",),
+    prepare=_prepare,
+    rules=RULES,
+    is_side_call=_is_side_call,
+    unwrap=_unwrap,
+    state_files=("/.claude/settings.local.json",),
+)

@@ -1,0 +1,103 @@
+"""Record a run, replay it, fork it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from orca.api.base import Base
+from orca.errors import UsageError
+from orca.log import Log
+from orca.options import Options
+from orca.results import Recorded, Replayed
+
+if TYPE_CHECKING:
+    from orca.run.plan import Io, Outcome, Plan
+
+
+class Running(Base):
+    """`record` and `replay`."""
+
+    def record(
+        self, agent: str | None = None, args: Sequence[str] = (), options: Options | None = None
+    ) -> Recorded:
+        """Run an agent in the project folder, in a sandbox, and record it."""
+        from orca.run.record import plan_recording, warnings_about
+
+        plan = plan_recording(self._store, agent, args, options or Options())
+        outcome = self._execute(plan)
+        warnings = list(warnings_about(plan, outcome))
+        for warning in warnings:
+            self._log(warning)
+        return Recorded(
+            runId=outcome.run_id,
+            runDir=str(outcome.dir),
+            events=outcome.events,
+            modelExchanges=outcome.exchanges,
+            exitCode=outcome.exit.code if outcome.exit else 1,
+            warnings=[warning.event for warning in warnings],
+        )
+
+    def replay(
+        self,
+        run: str = "last",
+        options: Options | None = None,
+        *,
+        from_seq: int | None = None,
+        model: str | None = None,
+        loose: bool = False,
+        strict: bool = False,
+        in_place: bool = False,
+        worktree: bool = False,
+        trace: bool = True,
+        ignore_changes: Sequence[str] = (),
+    ) -> Replayed:
+        """Replay a run offline. With `from_seq` or `model`, fork it: replay up to there, then go live."""
+        from dataclasses import replace
+
+        from orca import grants
+        from orca.run.recording import Recording
+        from orca.run.replay import check_replayable, going_live, plan_rerun
+        from orca.run.summary import summarize
+        from orca.workspace.scratch import remove_tree
+
+        fork = from_seq is not None or model is not None
+        if in_place and worktree:
+            raise UsageError("--in-place and --worktree exclude each other", "drop one of the two")
+        if not trace and (fork or loose):
+            raise UsageError("--no-trace would throw away live calls", "drop --no-trace")
+        parent = Recording.open(self._store.resolve(run))
+        check_replayable(parent.trace, self._log)
+        plan = plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)
+        if fork or loose:
+            plan = going_live(plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model)
+        plan = replace(plan, keep_folder=worktree)
+        try:
+            result = summarize(plan, self._execute(plan), self._log, strict=strict, ignore=ignore_changes)
+        finally:
+            if not trace:
+                remove_tree(self._store.runs_dir / plan.run_id)
+                grants.forget(plan.run_id)
+        if not trace:
+            del result["traceRunId"]
+        return result
+
+    def _execute(self, plan: "Plan") -> "Outcome":
+        import asyncio
+
+        from orca.run.loop import execute
+
+        try:
+            outcome = asyncio.run(execute(plan, self._io()))
+        except KeyboardInterrupt:
+            if (self._store.runs_dir / plan.run_id).exists():
+                self._log(Log("info", "run.interrupted", f"interrupted; the trace so far is {plan.run_id}"))
+            raise
+        if error := outcome.error:
+            kept = f"the trace so far is {outcome.run_id}"
+            error.hint = f"{error.hint}; {kept}" if error.hint else kept
+            raise error
+        return outcome
+
+    def _io(self) -> "Io":
+        from orca.run.plan import Io
+
+        return Io(self._log, self._output, self._interactive)

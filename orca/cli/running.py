@@ -1,0 +1,112 @@
+"""`record` and `replay`."""
+
+import os
+from typing import Annotated
+
+from typer import Argument, Option
+
+from orca.cli import flags
+from orca.cli.app import command
+from orca.cli.console import Console
+from orca.errors import UsageError
+from orca.log import Log
+from orca.options import Options
+from orca.results import Replayed
+
+
+@command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE)
+def record(
+    console: Console,
+    options: Options,
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[AGENT] [-- ARGS...]", help="An agent such as claude or codex, then its arguments."
+        ),
+    ] = None,
+) -> int:
+    """Run an agent in a sandbox and record it. Exits with the agent's code."""
+    arguments = console.after_dashes
+    named = (words or [])[: len(words or []) - len(arguments)]
+    if len(named) > 1:
+        raise UsageError(
+            f"unexpected argument {named[1]}",
+            f"the agent's arguments go after --, as in `orca record {named[0]} -- ARGS`",
+        )
+    result = console.orca.record(named[0] if named else None, arguments, options)
+    counts = f"exchanges={result['modelExchanges']} events={result['events']} exit={result['exitCode']}"
+    console.log(Log("info", "record.done", f"record.done {result['runId']} {counts}"))
+    console.result(result)
+    return result["exitCode"]
+
+
+@command("replay", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE)
+def replay(
+    console: Console,
+    options: Options,
+    run: Annotated[
+        str, Argument(metavar="[RUN]", help="A run id, `last`, or a bundle file.", show_default=False)
+    ] = "last",
+    from_seq: Annotated[
+        int | None, Option("--from", metavar="SEQ", min=0, help="Fork from this event.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="MODEL", help="Fork onto this model.")] = None,
+    loose: Annotated[bool, Option("--loose", help="Go live on a miss.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Fail on any divergence.")] = False,
+    in_place: Annotated[bool, Option("--in-place", help="Run in the project folder as it is.")] = False,
+    worktree: Annotated[bool, Option("--worktree", help="Keep the scratch folder.")] = False,
+    trace: Annotated[bool, Option("--trace/--no-trace", help="Keep the replay's own trace.")] = True,
+    ignore_changes: Annotated[list[str] | None, Option(metavar="GLOB", help="Files that may differ.")] = None,
+    signer: Annotated[
+        str | None, Option(metavar="PUBKEY", help="Demand this key's signature on a bundle.")
+    ] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Hide the agent's output.")] = False,
+    serialize: Annotated[bool, Option("--serialize", hidden=True)] = False,  # replies are always in order
+    ui: Annotated[bool, Option("--ui", help="Open the viewer afterwards.")] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="The viewer's port.", show_default=False)] = 0,
+) -> int:
+    """Replay a run offline, or fork it with --from or --model."""
+    console.quiet = quiet
+    if signer or (run != "last" and os.path.isfile(run)):
+        run = console.orca.import_run(run, signer=signer)["runId"]
+    result = console.orca.replay(
+        run,
+        options,
+        from_seq=from_seq,
+        model=model,
+        loose=loose,
+        strict=strict,
+        in_place=in_place,
+        worktree=worktree,
+        trace=trace,
+        ignore_changes=ignore_changes or (),
+    )
+    console.result(result, [_summary(console, result, loose)])
+    return result["exitCode"]
+
+
+def _summary(console: Console, result: Replayed, loose: bool) -> str:
+    forked = result["mode"] == "fork"
+    if forked:
+        word = "stopped" if result["reasons"] else "forked"
+    else:
+        word = (
+            "reproduced" if result["reproduced"] else "truncated" if result["truncated"] else "not reproduced"
+        )
+    egress = "live" if forked else "live-on-unmatched" if loose else "blocked"
+    fields = {
+        "reused": f"{result['reused']}/{result['recorded']}",
+        "exact": result["matchedExact"],
+        "divergences": result["divergences"],
+        "unmatched": result["unmatched"],
+        "live": result["liveCalls"] if forked or loose else None,
+        "exit": result["exitCode"],
+        "egress": egress,
+        "sandbox": "none" if result["sandbox"] == "none" else None,
+        "trace": result.get("forkRunId") or result.get("traceRunId"),
+        "worktree": result.get("worktree"),
+    }
+    verdict = console.paint(word, "red" if result["reasons"] else "green")
+    return " ".join(
+        ["replay.done", verdict, *(f"{key}={value}" for key, value in fields.items() if value is not None)]
+    )

@@ -1,0 +1,55 @@
+"""`quickstart` and `doctor`."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from orca.cli.app import command
+from orca.cli.console import Console
+from orca.text import printable
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+@command("quickstart")
+def quickstart(
+    console: Console,
+    dir: Annotated[Path, Option(metavar="DIR", help="An empty folder.")] = Path("orca-quickstart"),
+    full: Annotated[bool, Option("--full", help="Show what the agent prints.")] = False,
+) -> int:
+    """Record and replay a demo, with no key and no network."""
+    console.quiet = not full
+    result = console.orca.quickstart(dir)
+    replay = result["replay"]
+    again = "orca replay" + (" --no-sandbox --in-place" if replay["sandbox"] == "none" else "")
+    lines = [
+        f"{'Reproduced' if result['ok'] else 'Not reproduced:'} {result['runId']}: {replay['reused']} of "
+        f"{replay['recorded']} model calls came from the trace, and none from a model.",
+        "",
+        f"  cd {printable(shlex.quote(str(dir)))}",
+        f"  {'orca show':<36}  # the timeline",
+        f"  {'orca blame last durations.py':<36}  # which call changed the file, and why",
+        f"  {'orca ui':<36}  # the same in a browser",
+        f"  {again:<36}  # once more",
+    ]
+    console.result(result, lines)
+    return 0 if result["ok"] else 1
+
+
+@command("doctor")
+def doctor(console: Console) -> int:
+    """Check that this machine can record."""
+    result = console.orca.doctor()
+
+    def lines() -> Iterator[str]:
+        for check in result["checks"]:
+            status = console.paint(f"{check['status']:<4}", _COLOURS[check["status"]])
+            yield f"{status}  {check['name']:<9} {printable(check['detail'])}"
+            if check.get("fix"):
+                yield f"{'':<16}{console.paint(printable(check['fix']), 'dim')}"
+
+    console.result(result, lines())
+    return 0 if result["ok"] else 1

@@ -1,0 +1,30 @@
+"""What tokens cost: the user's own prices first, then the genai-prices library. Unknown is None, never 0."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from orca.wire.model import Usage
+
+if TYPE_CHECKING:
+    from orca.config import Price
+
+
+def cost_of(model: str, usage: Usage, overrides: Mapping[str, "Price"]) -> float | None:
+    """The cost of one call in US dollars. Price calls one by one, since long prompts can cost more a token."""
+    if price := overrides.get(model) or overrides.get(model.partition("/")[2]):
+        read = price.input if price.cache_read is None else price.cache_read
+        write = price.input if price.cache_write is None else price.cache_write
+        tokens = usage.input * price.input + usage.output * price.output
+        return (tokens + usage.cache_read * read + usage.cache_write * write) / 1e6
+    import genai_prices
+
+    counted = genai_prices.Usage(
+        input_tokens=usage.input + usage.cache_read + usage.cache_write,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+    )
+    try:
+        return float(genai_prices.calc_price(counted, model.rpartition("/")[2]).total_price)
+    except (LookupError, ValueError):
+        return None

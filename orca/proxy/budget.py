@@ -1,0 +1,39 @@
+"""A fork's caps on turns and cost. No I/O."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orca.wire.model import Usage
+
+
+@dataclass
+class Budget:
+    """A call's cost is known only once it ends, so the calls under way can take the total past the cap."""
+
+    max_turns: int | None = None
+    max_cost: float | None = None
+    price: Callable[[str, Usage], float | None] = lambda model, usage: None
+    turns: int = 0
+    spent: float = 0.0
+    _unknown: str | None = None
+
+    def admit(self, model: str) -> str | None:
+        """Count one live call, or say why it may not be made."""
+        if self.max_turns is not None and self.turns >= self.max_turns:
+            return f"it reached --max-turns {self.max_turns}"
+        if self.max_cost is not None:
+            if self.price(model, Usage()) is None:
+                return f"{model} has no known price, so --max-cost cannot hold"
+            if self._unknown:
+                return f"{self._unknown} reported no usage, so --max-cost cannot hold"
+            if self.spent >= self.max_cost:
+                return f"it reached --max-cost {self.max_cost:g} (${self.spent:.4f} spent)"
+        self.turns += 1
+        return None
+
+    def charge(self, model: str, usage: Usage | None) -> None:
+        """Add what an answered call used."""
+        if usage is None:
+            self._unknown = model
+        elif self.max_cost is not None:
+            self.spent += self.price(model, usage) or 0.0

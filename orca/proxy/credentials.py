@@ -1,0 +1,48 @@
+"""Keys stay on the host. The agent holds a dummy, and the proxy sets the real header."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+DUMMY_KEY = "orca-recorded"
+AUTH_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"})
+
+
+class Credential(Protocol):
+    """What proves the user to one origin."""
+
+    def secret(self) -> str:
+        """The key or token as it is now, so that it can be kept out of replies and traces."""
+
+    def sign(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """`headers`, which hold no auth, with this credential put on."""
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    """A key, and the headers that carry it."""
+
+    value: str = field(repr=False)
+    carriers: tuple[str, ...] = ("authorization",)
+
+    def secret(self) -> str:
+        """The key."""
+        return self.value
+
+    def sign(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """`headers` with the key put on."""
+        bearer = f"Bearer {self.value}"
+        return {
+            **headers,
+            **{name: bearer if name == "authorization" else self.value for name in self.carriers},
+        }
+
+
+def own_auth(headers: Mapping[str, str]) -> dict[str, str]:
+    """The auth headers that the agent brought itself, as opposed to the dummy that orca gave it."""
+    return {name: value for name, value in headers.items() if name in AUTH_HEADERS and DUMMY_KEY not in value}
+
+
+def without_auth(headers: Mapping[str, str]) -> dict[str, str]:
+    """`headers` less every credential."""
+    return {name: value for name, value in headers.items() if name not in AUTH_HEADERS}

@@ -1,0 +1,91 @@
+"""The cursor: the point at which answers stop coming from the trace and start coming from the network."""
+
+import json
+from dataclasses import dataclass
+
+from orca.errors import OrcaError
+from orca.match import Match, Matcher, Miss, Rules
+from orca.trace.reader import Exchange, Trace
+from orca.wire import WireError, dialect_named
+from orca.wire.model import Request
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A recorded exchange that answers a live request."""
+
+    exchange: Exchange
+    match: Match
+
+
+def recorded_request(trace: Trace, exchange: Exchange) -> Request:
+    """Parse a recorded request, or say why the trace cannot be replayed."""
+    event = exchange.request
+    body, dialect = trace.body(event), dialect_named(event.text("dialect") or "anthropic")
+    try:
+        if body is None or dialect is None:
+            raise WireError("it has no body" if dialect else "its API is unknown")
+        return dialect.parse_request(event.text("path") or "", json.loads(body))
+    except (ValueError, RecursionError) as error:
+        message = f"the request at seq {event.seq} of {trace.run_id} cannot be replayed: {error}"
+        raise OrcaError(message, "`orca show` can still read the run") from error
+
+
+def is_side(exchange: Exchange) -> bool:
+    """Whether it is a title, a quota check or the like."""
+    return exchange.request.attrs.get("side") is True
+
+
+class Cursor:
+    """Serves the exchanges up to `stop` (all of them, if None), each once.
+
+    Past `stop`, and after a miss if `loose`, the answer is None: go live.
+    """
+
+    def __init__(self, trace: Trace, rules: Rules, *, stop: int | None = None, loose: bool = False) -> None:
+        self.trace = trace
+        self.exchanges = {exchange.request.seq: exchange for exchange in trace.exchanges()}
+        self.loose = loose
+        self.cut_off = not any("exit_code" in end.attrs for end in trace.of("run.end"))
+        """The recording ended before its agent did."""
+        self.crossed = False
+        """The conversation has gone live."""
+        self.hits: list[Hit] = []
+        self._stop = stop
+        self._matcher = Matcher(
+            list(self.exchanges), lambda seq: recorded_request(trace, self.exchanges[seq]), rules
+        )
+        self.due = {
+            seq
+            for seq, exchange in self.exchanges.items()
+            if self._in_prefix(seq) and not is_side(exchange) and _succeeded(exchange)
+        }
+        """The requests that the conversation has yet to make. Failed ones need not come again."""
+
+    def take(self, request: Request, side: bool) -> Hit | Miss | None:
+        """Decide how to answer a redacted live request."""
+        forking = self._stop is not None
+        if forking and not self.due and not side:
+            self.crossed = True
+            return None
+        found = self._matcher.take(request)
+        if isinstance(found, Miss):
+            if side:
+                return None if forking or self.loose else found
+            return None if self.crossed else found
+        # Once live, the recording is another conversation, and a rough likeness to it means nothing.
+        stale = self.crossed and found.level == "major"
+        if stale or not (side or self._in_prefix(found.key)):
+            self.crossed |= not side
+            return None
+        self.due.discard(found.key)
+        self.hits.append(Hit(self.exchanges[found.key], found))
+        return self.hits[-1]
+
+    def _in_prefix(self, seq: int) -> bool:
+        return self._stop is None or seq <= self._stop
+
+
+def _succeeded(exchange: Exchange) -> bool:
+    response = exchange.response
+    return response is not None and (response.number("status") or 200) < 400

@@ -1,0 +1,213 @@
+"""Which server gets a model call, and with which key. Only flags, variables and the config decide."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit, urlunsplit
+
+from orca.errors import OrcaError, UsageError
+from orca.proxy.calls import Origin
+from orca.proxy.credentials import ApiKey, Credential
+
+if TYPE_CHECKING:
+    from orca.config import Config, Gateway
+
+# API -> the dialects that it speaks, best first, and the headers that carry its key.
+_APIS = {
+    "anthropic": (("anthropic",), ("x-api-key",)),
+    "openai": (("openai",), ("authorization",)),
+    "openai-responses": (("openai-responses", "openai"), ("authorization",)),
+    "azure": (("openai", "openai-responses"), ("api-key",)),
+    "gemini": (("gemini",), ("x-goog-api-key",)),
+}
+# Family -> the vendor's API and URL, and the variables that its own SDK reads for a base URL and a key.
+_VENDORS = {
+    "anthropic": ("anthropic", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    "openai": ("openai-responses", "https://api.openai.com", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    "gemini": (
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GEMINI_API_KEY",
+    ),
+}
+_OTHER_KEY_NAMES = {"OPENAI_API_KEY": "CODEX_API_KEY", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
+_FAMILY_BY_NAME = {"anthropic": r"claude[-.]", "openai": r"gpt-|chatgpt-|codex-|o\d", "gemini": r"gemini-"}
+_FORCED = {"openai-chat": "openai", "openai-responses": "openai-responses"}
+_UNSUPPORTED = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
+_VERSION = re.compile(r"/v\d+[a-z\d]*(?=/|$)")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model server. `granted` means that the user named it, so it may be a private address."""
+
+    name: str
+    url: str
+    dialects: tuple[str, ...] = ()
+    credential: Credential | None = None
+    granted: bool = True
+
+    @property
+    def origin(self) -> Origin:
+        """Its scheme, host and port."""
+        parts = urlsplit(self.url)
+        return Origin(
+            parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        )
+
+    def url_for(self, target: str) -> str:
+        """Join a request's path and query to the base URL, which may or may not end in a version."""
+        base = urlsplit(self.url)
+        root, (path, _, query) = base.path.rstrip("/"), target.partition("?")
+        if version := _VERSION.match(path):
+            if root.endswith(("/v1", "/v1beta")):
+                root = root.rpartition("/")[0]
+            elif _VERSION.search(root) or "/deployments/" in root:
+                path = path[version.end() :]
+        elif path.startswith("/openai/"):  # Azure's clients spell out the whole path
+            root = root.partition("/openai/")[0]
+        query = "&".join(dict.fromkeys(part for part in f"{base.query}&{query}".split("&") if part))
+        return urlunsplit((base.scheme, base.netloc, root + path, query, ""))
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a fork's model lives: the server, its own name for the model, and the dialect to speak."""
+
+    endpoint: Endpoint
+    model: str
+    dialect: str
+
+
+class Routes:
+    """The user's servers. For each API family the order is flag, variable, gateway, SDK variable, vendor."""
+
+    def __init__(self, upstreams: Mapping[str, str | None], config: "Config | None", env: Mapping[str, str]):
+        self._env = env
+        self._providers = config.providers if config else {}
+        self.named: dict[str, Endpoint] = {}
+        if azure := env.get("AZURE_OPENAI_ENDPOINT"):
+            self.named["azure"] = _endpoint("azure", azure, "azure", env.get("AZURE_OPENAI_API_KEY"))
+        for name, provider in self._providers.items():
+            self.named[name] = _endpoint(name, provider.url, provider.api, self._key(provider))
+        self._gateway = self._find_gateway(config.gateway if config else None)
+        self.families = {family: self._find_family(family, upstreams.get(family)) for family in _VENDORS}
+
+    def keys(self) -> Iterator[str]:
+        """Every key that is loaded."""
+        for endpoint in (*self.named.values(), *self.families.values()):
+            if endpoint.credential:
+                yield endpoint.credential.secret()
+
+    def sign_in(self, family: str, credential: Credential) -> None:
+        """Use the host's login for a family that has no key."""
+        if self.families[family].credential is None:
+            self.families[family] = replace(self.families[family], credential=credential)
+
+    def for_call(self, family: str, origin: Origin | None, path: str) -> Endpoint:
+        """The server for a call that keeps its model. `origin` is None if it came to the base URL."""
+        if origin is None:
+            azure = self.named.get("azure") if path.startswith("/openai/") else None
+            return azure or self.families[family]
+        for vendor, (_, url, _, _) in _VENDORS.items():
+            if str(origin) == url:
+                return self.families[vendor]
+        known = (e for e in (*self.named.values(), *self.families.values()) if e.origin == origin)
+        if endpoint := next(known, None):
+            return replace(endpoint, url=str(origin))
+        return self.stranger(origin)
+
+    def serves_models(self, origin: Origin) -> bool:
+        """Whether this is a vendor's API or one of the user's model servers."""
+        return self.for_call("openai", origin, "").granted
+
+    @staticmethod
+    def stranger(origin: Origin) -> Endpoint:
+        """A server that the user did not name: it gets no key, and only the egress policy can let it be reached."""
+        return Endpoint(origin.host, str(origin), granted=False)
+
+    def for_model(self, model: str, spoken: str) -> Route:
+        """The route for a fork onto `model`, of an agent that speaks the dialect `spoken`."""
+        prefix, _, rest = model.partition("/")
+        if rest and prefix in self.named:
+            return self._route(self.named[prefix], rest, spoken)
+        if rest and prefix in _UNSUPPORTED:
+            hint = "put a gateway in front of it, and add that with `orca setup`"
+            raise OrcaError(f"{_UNSUPPORTED[prefix]} is not supported, so {model} cannot be reached", hint)
+        if rest and prefix in _FORCED:
+            return self._route(replace(self.families["openai"], dialects=(_FORCED[prefix],)), rest, spoken)
+        for name, provider in self._providers.items():
+            if any(fnmatchcase(model, pattern) for pattern in provider.models):
+                return self._route(self.named[name], model, spoken)
+        if rest and prefix in self.families:
+            endpoint = self.families[prefix]  # a gateway's own names are often `vendor/model`
+            return self._route(endpoint, model if endpoint.name == "gateway" else rest, spoken)
+        by_name = (family for family, pattern in _FAMILY_BY_NAME.items() if re.match(pattern, model))
+        if family := next(by_name, None):
+            return self._route(self.families[family], model, spoken)
+        if not _is_vendor(self.families["openai"]):
+            return self._route(self.families["openai"], model, spoken)
+        hint = "write it as PROVIDER/MODEL after `orca setup`, or pass --upstream-openai URL"
+        raise OrcaError(f"no provider is known for the model {model}", hint)
+
+    def _route(self, endpoint: Endpoint, model: str, spoken: str) -> Route:
+        if _is_vendor(endpoint) and endpoint.credential is None:
+            hint = f"set {_VENDORS[endpoint.name][3]}, or add a provider with `orca setup`"
+            raise OrcaError(f"there is no key for {model} at {endpoint.origin.host}", hint)
+        if endpoint.dialects == ("gemini",) and spoken != "gemini" and _is_vendor(endpoint):
+            key = endpoint.credential.secret() if endpoint.credential else None
+            endpoint = _endpoint("gemini", f"{endpoint.url}/v1beta/openai", "openai", key)
+        return Route(endpoint, model, spoken if spoken in endpoint.dialects else endpoint.dialects[0])
+
+    def _key(self, server: "Gateway") -> str | None:
+        return server.api_key or self._env.get(server.api_key_env or "")
+
+    def _find_gateway(self, saved: "Gateway | None") -> Endpoint | None:
+        url = self._env.get("ORCA_GATEWAY_URL") or (saved.url if saved else None)
+        if not url:
+            return None
+        gateway, key = _endpoint("gateway", url, "openai", None), self._env.get("ORCA_GATEWAY_KEY")
+        if not key and saved and _endpoint("gateway", saved.url, "openai", None).origin == gateway.origin:
+            key = self._key(saved)
+        return replace(
+            gateway, credential=ApiKey(key.strip(), ("authorization", "x-api-key")) if key else None
+        )
+
+    def _find_family(self, family: str, flag: str | None) -> Endpoint:
+        api, vendor_url, url_variable, key_variable = _VENDORS[family]
+        chosen = flag or self._env.get(f"ORCA_UPSTREAM_{family.upper()}")
+        url = chosen or (self._gateway.url if self._gateway else self._env.get(url_variable)) or vendor_url
+        key = self._env.get(key_variable) or self._env.get(_OTHER_KEY_NAMES.get(key_variable, ""))
+        endpoint = _endpoint(family, url, api, key)
+        if family == "anthropic" and (token := self._env.get("ANTHROPIC_AUTH_TOKEN")):
+            endpoint = replace(endpoint, credential=ApiKey(token.strip()))
+        if family == "openai" and not _is_vendor(endpoint):  # every compatible server has Chat Completions
+            endpoint = replace(endpoint, dialects=("openai", "openai-responses"))
+        for owner in (self._gateway, *self.named.values()):  # a server with its own key gets no vendor's
+            if owner and owner.origin == endpoint.origin:
+                name = family if _is_vendor(endpoint) else owner.name
+                return replace(endpoint, name=name, credential=owner.credential)
+        return endpoint
+
+
+def _is_vendor(endpoint: Endpoint) -> bool:
+    return any(str(endpoint.origin) == url for _, url, _, _ in _VENDORS.values())
+
+
+def _endpoint(name: str, url: str, api: str, key: str | None) -> Endpoint:
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise UsageError(f"the URL for {name} is not an http(s) URL", "write it as https://HOST[:PORT][/v1]")
+    if parts.username or parts.password:
+        raise UsageError(f"the URL for {name} holds a password", "give the key to `orca setup` instead")
+    if api == "azure" and not parts.path.strip("/"):
+        parts = parts._replace(path="/openai/v1")
+    dialects, carriers = _APIS[api]
+    return Endpoint(name, parts.geturl(), dialects, ApiKey(key.strip(), carriers) if key else None)

@@ -1,0 +1,65 @@
+"""A run under way, as its capture layers see it."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orca.adapters import Launch
+from orca.log import Log, OnLog
+from orca.run.plan import Io, Outcome, Plan
+from orca.run.recorder import Recorder
+from orca.runtime.spec import Dialed, Sandbox
+from orca.text import printable
+
+if TYPE_CHECKING:
+    from orca.proxy.models import ModelProxy
+
+OnConnection = Callable[[socket.socket, Dialed], None]
+
+
+class Switchboard:
+    """Hands what comes from inside to whoever asked for it, and drops the rest."""
+
+    def __init__(self, log: OnLog) -> None:
+        self.ports: dict[int, OnConnection] = {}
+        self.reports: dict[str, Callable[[dict[str, Any]], None]] = {}
+        """By the report's `kind`."""
+        self._log = log
+
+    def connected(self, sock: socket.socket, dialed: Dialed) -> None:
+        """A client inside connected."""
+        if accept := self.ports.get(dialed.port):
+            accept(sock, dialed)
+        else:
+            sock.close()
+
+    def reported(self, report: dict[str, Any]) -> None:
+        """A shim or hook sent a report."""
+        if receive := self.reports.get(str(report.get("kind"))):
+            receive(report)
+
+    def warned(self, message: str) -> None:
+        """The runtime has something to say."""
+        self._log(Log("warn", "sandbox.warning", printable(message)))
+
+
+@dataclass
+class Run:
+    """Until the agent starts, a layer may change `launch` and add to `captured`."""
+
+    plan: Plan
+    io: Io
+    sandbox: Sandbox
+    switchboard: Switchboard
+    recorder: Recorder
+    launch: Launch
+    outcome: Outcome
+    folder: Path
+    """The agent's files on the host. Everything in it is untrusted."""
+    port: int
+    """The proxy's port inside."""
+    captured: list[str]
+    """Hosts whose calls may come to the proxy by /forward/, in the clear."""
+    proxy: "ModelProxy | None" = None

@@ -1,0 +1,89 @@
+"""The agent's command line, environment and first files."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from orca.adapters import Launch
+from orca.errors import OrcaError, UsageError
+from orca.proxy.credentials import DUMMY_KEY
+from orca.run.choices import variables_of
+from orca.run.plan import Plan
+from orca.runtime.spec import Sandbox
+
+_INHERITED = ("TERM", "COLORTERM", "LANG", "LC_ALL", "TZ")
+_LOOPBACK = "localhost,127.0.0.1,::1"
+_PLAIN = re.compile(r"[\w.+@/:-]{1,100}")
+MAX_SETTINGS = 16 << 20
+
+
+def command_of(plan: Plan) -> list[str]:
+    """The program, then the user's arguments."""
+    command = [plan.adapter.program, *plan.argv[1:]] if plan.adapter.program else list(plan.argv[1:])
+    if not command:
+        raise UsageError(f"{plan.argv[0]} needs a command", f"write `orca record {plan.argv[0]} -- COMMAND`")
+    return command
+
+
+def programs_of(plan: Plan) -> list[Path]:
+    """The host's copy of the agent. A stranger's run gets its adapter's program, and none that it names."""
+    name = command_of(plan)[0] if plan.trusted else plan.adapter.program
+    found = shutil.which(name) if name and (os.path.isabs(name) or os.sep not in name) else None
+    return (
+        [Path(found).absolute()] if found and not Path(found).absolute().is_relative_to(plan.workdir) else []
+    )
+
+
+def passed_variables(plan: Plan) -> dict[str, str]:
+    """The host variables that the agent gets: as they are now when recording, else as they were then."""
+    source: Mapping[str, str] = plan.parent.start_map("agent_env") if plan.parent else os.environ
+    passed = {name: source[name] for name in plan.adapter.passes if source.get(name)}
+    return passed | {name: source[name] for name in _INHERITED if _PLAIN.fullmatch(source.get(name, ""))}
+
+
+def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
+    """Apply the adapter. The user's own --env comes last, so it wins."""
+    proxy = f"http://127.0.0.1:{port}"
+
+    def fill(template: str) -> str:
+        return template.replace("{proxy}", proxy).replace("{key}", DUMMY_KEY)
+
+    program, *arguments = command_of(plan)
+    egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _LOOPBACK}
+    launch = Launch(
+        argv=[program, *map(fill, plan.adapter.args), *arguments],
+        env={
+            **sandbox.env,
+            **passed_variables(plan),
+            **egress,
+            **{name.lower(): value for name, value in egress.items()},
+            **{name: fill(value) for name, value in plan.adapter.env.items()},
+            "PWD": plan.workdir,
+        },
+        proxy=proxy,
+        home=sandbox.home,
+        workdir=plan.workdir,
+        user_home=Path.home() if plan.trusted else None,
+        host_env=os.environ if plan.trusted else {},
+        sandboxed=plan.options.sandbox,
+        facts=plan.parent.start_map("adapter_facts") if plan.parent else {},
+        replaying=plan.parent is not None,
+        files=_settings(plan) if plan.trusted else {},
+    )
+    if plan.adapter.prepare:
+        plan.adapter.prepare(launch)
+    launch.env |= variables_of(plan.options)
+    return launch
+
+
+def _settings(plan: Plan) -> dict[str, bytes]:
+    home = Path.home()
+    paths = {path for pattern in plan.adapter.settings for path in home.glob(pattern) if path.is_file()}
+    if sum(path.stat().st_size for path in paths) > MAX_SETTINGS:
+        patterns = ", ".join(plan.adapter.settings)
+        raise OrcaError(
+            f"the agent's settings are over {MAX_SETTINGS >> 20} MiB", f"look under ~/ at {patterns}"
+        )
+    return {str(path.relative_to(home)): path.read_bytes() for path in sorted(paths)}

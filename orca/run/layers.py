@@ -1,0 +1,11 @@
+"""What is put in place around the agent before it starts, in order, and taken down after it ends."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+from orca.run.context import Run
+from orca.run.trees import check_trees
+
+Layer = Callable[[Run], AbstractAsyncContextManager[None]]
+
+LAYERS: tuple[Layer, ...] = (check_trees,)

@@ -1,0 +1,132 @@
+"""Put the proxy together for one run, and connect the sandbox's ports to it."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from orca.log import Log
+from orca.proxy.budget import Budget
+from orca.proxy.gateway import Gateway
+from orca.proxy.live import Live, Terms
+from orca.proxy.models import ModelProxy
+from orca.proxy.policy import WEB_PORTS, Policy
+from orca.proxy.traffic import Traffic
+from orca.proxy.upstream import Upstream
+from orca.run.context import Run
+from orca.run.plan import Plan
+from orca.runtime.spec import Dialed
+
+if TYPE_CHECKING:
+    from orca.proxy.playback import Playback
+    from orca.proxy.tls import Interception
+
+
+@asynccontextmanager
+async def open_gateway(run: Run, token: str | None = None) -> AsyncIterator[Gateway]:
+    """The proxy, ready to accept sockets. On exit its last events are written and the outcome is filled in."""
+    plan, recorder = run.plan, run.recorder
+    policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
+    traffic = Traffic(
+        recorder, plan.parent.trace if plan.parent else None, recorder.redactor, plan.adapter.rules
+    )
+    playback = _playback(run)
+    if playback:
+        traffic.values = playback.values
+    async with AsyncExitStack() as stack:
+        upstream = live = None
+        if plan.routes:
+            upstream = await stack.enter_async_context(Upstream(policy))
+            live = Live(recorder, plan.routes, upstream, _terms(plan))
+        run.proxy = ModelProxy(recorder, traffic, plan.adapter.is_side_call, playback, live)
+        gateway = Gateway(
+            policy, run.proxy, recorder, upstream, _interception(run), token=token, captured=run.captured
+        )
+        try:
+            async with gateway:
+                yield gateway
+        finally:
+            await recorder.settle()
+            run.outcome.blocked = list(dict.fromkeys([*gateway.blocked, *traffic.blocked]))
+            run.outcome.tunnelled = list(gateway.tunnelled)
+            run.outcome.live_calls = live.calls if live else 0
+            if playback:
+                run.outcome.reused = {hit.match.key: hit.match.level for hit in playback.cursor.hits}
+                run.outcome.due = sorted(playback.cursor.due)
+                run.outcome.went_live = playback.cursor.crossed
+
+
+@asynccontextmanager
+async def open_network(run: Run) -> AsyncIterator[None]:
+    """The sandbox's only way out. Once this exits, it has none."""
+    async with open_gateway(run) as gateway:
+
+        def accept(sock: socket.socket, dialed: Dialed) -> None:
+            gateway.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == run.port)
+
+        # Without a container these ports are the host's own, and no DNS stub leads anyone to them.
+        by_name = {*WEB_PORTS, *gateway.ports} if run.plan.options.sandbox else set()
+        for port in by_name:
+            await run.sandbox.listen(port)
+        run.switchboard.ports |= dict.fromkeys((run.port, *by_name), accept)
+        try:
+            yield
+        finally:
+            for port in (run.port, *by_name):
+                del run.switchboard.ports[port]
+
+
+def _playback(run: Run) -> "Playback | None":
+    plan = run.plan
+    if plan.parent is None:
+        return None
+    from orca.proxy.cursor import Cursor
+    from orca.proxy.pace import Pace
+    from orca.proxy.playback import Playback
+
+    trace, rules, stop = plan.parent.trace, plan.adapter.rules, plan.fork.seq if plan.fork else None
+    pace = Pace(trace, rules.mask, stop)
+    run.recorder.shells.on_end = pace.shell_ended
+    values = dict(plan.parent.secrets)
+    return Playback(
+        run.recorder, Cursor(trace, rules, stop=stop, loose=plan.loose), pace, run.recorder.redactor, values
+    )
+
+
+def _terms(plan: Plan) -> Terms:
+    if plan.mode == "record":
+        return Terms()
+    from orca.config import load_config
+    from orca.prices import cost_of
+
+    options, prices = plan.options, load_config().prices
+    return Terms(
+        guarded=True,
+        hosted_tools=options.allow_hosted_tools,
+        agent_auth=options.allow_agent_auth,
+        swap=plan.fork.swap if plan.fork else None,
+        budget=Budget(
+            options.max_turns, options.max_cost, lambda model, usage: cost_of(model, usage, prices)
+        ),
+    )
+
+
+def _interception(run: Run) -> "Interception | None":
+    """A replay decrypts what its recording did. That grants nothing: the policy still decides what leaves."""
+    options, parent = run.plan.options, run.plan.parent
+    noted = [note.text("hosts") for note in parent.trace.notes("tls_intercept")] if parent else []
+    if not (options.tls_intercept or noted):
+        return None
+    from orca.proxy.tls import Interception, parse_hosts
+
+    specs = [*noted[:1], *([options.tls_hosts] if options.tls_intercept else [])]
+    interception = Interception(list(dict.fromkeys(host for spec in specs for host in parse_hosts(spec))))
+    folder = os.path.join(run.sandbox.home, ".orca-tls")
+    run.launch.files |= interception.files(folder)
+    run.launch.env |= interception.env(folder)
+    run.recorder.note("tls_intercept", hosts=",".join(interception.hosts), ca_sha256=interception.ca_sha256)
+    run.io.log(
+        Log("info", "tls.intercept", f"decrypting, for this run only: {', '.join(interception.hosts)}")
+    )
+    return interception

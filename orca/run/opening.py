@@ -1,0 +1,129 @@
+"""A trace's first and last events."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from orca import grants
+from orca.adapters import Launch
+from orca.errors import OrcaError
+from orca.redact import Redactor
+from orca.run.choices import grants_of, variables_of
+from orca.run.launch import passed_variables
+from orca.run.plan import Io, Outcome, Plan
+from orca.run.recorder import Recorder
+from orca.runtime.spec import HOST_IMAGE
+from orca.trace.writer import TraceWriter
+from orca.version import __version__
+from orca.workspace.stage import Stage
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+
+
+@contextmanager
+def open_trace(
+    plan: Plan, io: Io, facts: Mapping[str, Any], launch: Launch, stage: Stage | None
+) -> Iterator[tuple[Recorder, Outcome]]:
+    """Start a trace, and seal it on every path. An `OrcaError` inside becomes the outcome's error."""
+    redactor = _redactor(plan, stage)
+    writer = TraceWriter(
+        plan.store,
+        redactor,
+        run_id=plan.run_id,
+        adapter={"id": plan.adapter.id, "version": __version__},
+        argv=plan.argv,
+        cwd=plan.workdir,
+        env=launch.env,
+        git=stage.git if stage else None,
+        parent_run=plan.parent.trace.run_id if plan.parent else None,
+        fork_point=plan.fork.seq if plan.fork else None,
+        fork_model=plan.fork.model if plan.fork else None,
+    )
+    recorder = Recorder(writer, redactor, plan.adapter, io.log)
+    outcome = Outcome(plan.run_id, writer.dir, facts=dict(facts))
+    granted, abandoned = _granted(plan, facts), "interrupted"
+    try:
+        if granted is not None:
+            grants.remember(writer.dir, granted, sealed=False)
+        _begin(plan, recorder, facts, launch)
+        yield recorder, outcome
+    except OrcaError as error:
+        recorder.halt(error)
+    except Exception as error:
+        abandoned = f"{type(error).__name__}: {error}"
+        raise
+    finally:
+        _end(recorder, outcome, abandoned)
+        if granted is not None and outcome.events:
+            grants.remember(writer.dir, granted)
+
+
+def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
+    redactor = Redactor()
+    for key in plan.routes.keys() if plan.routes else ():
+        redactor.know(key, "api_key")
+    given = [value for name, value in variables_of(plan.options).items() if _SECRET_NAME.search(name)]
+    for value in (*given, *(stage.secrets if stage else ())):
+        redactor.know(value, "env")
+    for value in plan.parent.secrets.values() if plan.parent else ():
+        redactor.know(value)  # so that live requests are redacted as the recorded ones were
+    return redactor
+
+
+def _granted(plan: Plan, facts: Mapping[str, Any]) -> grants.Granted | None:
+    if not plan.trusted:
+        return None
+    image = facts.get("image")
+    pinned = image if image == HOST_IMAGE else facts.get("image_id")  # a tag can move
+    return grants_of(replace(plan.options, image=pinned))
+
+
+def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Launch) -> None:
+    attrs: dict[str, Any] = {
+        "adapter": plan.adapter.id,
+        "cwd": plan.workdir,
+        "proxy": launch.proxy,
+        "mode": "fork" if plan.fork else "replay" if plan.parent else "record",
+        "trusted": plan.trusted,
+        "shell": plan.options.shell,
+        "agent_env": passed_variables(plan),
+        "adapter_facts": launch.facts,
+        "given_env": sorted(variables_of(plan.options)),
+        "allow_host": list(plan.options.allow_host),
+        **facts,
+    }
+    if plan.parent:
+        attrs["forked_from" if plan.fork else "parent_run"] = plan.parent.trace.run_id
+    recorder.event("run.start", "orca", attrs=attrs)
+    if plan.parent and plan.fork:
+        model = plan.fork.model or plan.adapter.id
+        recorder.event(
+            "fork",
+            "orca",
+            attrs={"parent_run": attrs["forked_from"], "fork_point": plan.fork.seq, "model": model},
+        )
+
+
+def _end(recorder: Recorder, outcome: Outcome, abandoned: str) -> None:
+    if recorder.stopped.done():
+        reason = recorder.stopped.result()
+        if isinstance(reason, OrcaError):
+            outcome.error, abandoned = reason, reason.message
+        else:
+            outcome.halt, abandoned = reason, reason.reason
+    attrs: dict[str, Any] = {"error": abandoned}
+    if ended := outcome.exit:
+        facts = {"exit_code": ended.code, "signal": ended.signal, "cause": ended.cause}
+        attrs = {name: value for name, value in facts.items() if value is not None}
+    try:
+        if recorder.files:
+            recorder.files.close()
+        recorder.event("run.end", "orca", attrs=attrs)
+        recorder.writer.seal(outcome.exit.code if outcome.exit else None)
+    except OrcaError as error:  # the disk is full: what was written stays readable
+        outcome.error = outcome.error or error
+        return
+    outcome.events = recorder.writer.count
+    outcome.exchanges, outcome.failed_exchanges = recorder.exchanges, recorder.failed_exchanges

@@ -1,0 +1,102 @@
+"""Where a run happens: its folder, its image and its sandbox."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from dataclasses import replace
+from pathlib import Path
+
+from orca.log import Log, OnLog
+from orca.run.choices import limits_of, mounts_of
+from orca.run.launch import programs_of
+from orca.run.plan import Plan
+from orca.runtime.spec import Host, Sandbox, Spec
+from orca.workspace.stage import Stage, stage_in_place, stage_scratch
+
+
+async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
+    """The sandbox as the user's options have it, with no folder staged yet."""
+    options = plan.options
+    image = options.image
+    if options.sandbox and image is None and not _host_is_likely():
+        image = await asyncio.to_thread(_default_image, plan, log)
+    return Spec(
+        run_id=plan.run_id,
+        folder=scratch,
+        workdir=plan.workdir,
+        scratch=subfolder(scratch, "runtime"),
+        image=image,
+        mounts=mounts_of(options, plan.store.project),
+        programs=programs_of(plan),
+        trusted=plan.trusted,
+        limits=limits_of(options),
+        runtime=options.runtime,
+    )
+
+
+@asynccontextmanager
+async def staged(plan: Plan, spec: Spec, scratch: Path, log: OnLog, tree: str | None) -> AsyncIterator[Stage]:
+    """The agent's folder: the real one, or a scratch checkout of the parent's `tree`."""
+    dependencies = None
+    if plan.options.setup:
+        from orca.run.setup import dependency_cache
+
+        dependencies = await dependency_cache(plan, spec, subfolder(scratch, "setup"), log)
+    private = subfolder(scratch, "stage")
+    if plan.parent is None or plan.in_place:
+        folder, sandboxed = Path(plan.workdir), plan.options.sandbox
+        stage = stage_in_place(folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies)
+    else:
+        parent = plan.parent
+        stage = await asyncio.to_thread(
+            stage_scratch,
+            parent.trace.dir,
+            tree,
+            plan.workdir,
+            private,
+            project=parent.project,
+            dependencies=dependencies,
+        )
+    with closing(stage):
+        for warning in stage.warnings:
+            log(Log("warn", "workspace.warning", warning))
+        yield stage
+
+
+def spec_for(spec: Spec, stage: Stage) -> Spec:
+    """The sandbox around a staged folder."""
+    programs: Sequence[Path] = [*spec.programs, *stage.programs]
+    return replace(spec, folder=stage.folder, mounts=[*spec.mounts, *stage.mounts], programs=programs)
+
+
+def open_sandbox(plan: Plan, spec: Spec, host: Host, log: OnLog) -> AbstractAsyncContextManager[Sandbox]:
+    """A container, or a plain process if the user asked for no sandbox."""
+    if plan.options.sandbox:
+        from orca.runtime.container import open_container
+
+        return open_container(spec, host)
+    from orca.runtime.bare import open_bare
+
+    log(Log("warn", "sandbox.none", "this is no sandbox: the agent can reach your files and the network"))
+    return open_bare(spec, host)
+
+
+def subfolder(scratch: Path, name: str) -> Path:
+    """A private folder for one part of the run."""
+    (scratch / name).mkdir(0o700, exist_ok=True)
+    return scratch / name
+
+
+def _host_is_likely() -> bool:
+    """Linux with the usual socket: the runtime then picks the image itself, and a round trip is saved."""
+    return sys.platform == "linux" and "DOCKER_HOST" not in os.environ
+
+
+def _default_image(plan: Plan, log: OnLog) -> str | None:
+    from orca.runtime.images import default_is_host, ensure_image
+
+    if default_is_host():
+        return None
+    return ensure_image(plan.adapter.program, lambda line: log(Log("info", "image.build", line)))

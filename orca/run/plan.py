@@ -1,0 +1,102 @@
+"""All that is decided before a run starts, and what it came to."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from orca.adapters import Adapter
+from orca.errors import OrcaError
+from orca.log import OnLog, OnOutput
+from orca.options import Options
+from orca.runtime.spec import Exit
+from orca.trace.store import Store, new_run_id
+
+if TYPE_CHECKING:
+    from orca.proxy.exchange import Halt
+    from orca.proxy.outgoing import Swap
+    from orca.proxy.routes import Routes
+    from orca.run.context import Run
+    from orca.run.recording import Recording
+
+
+@dataclass(frozen=True)
+class Io:
+    """The caller's side: where messages and the agent's output go, and whether it shares its input."""
+
+    log: OnLog
+    output: OnOutput
+    interactive: bool = False
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Where a fork leaves its parent, and for which model."""
+
+    seq: int
+    tree: str | None
+    """The files as they were when the first request past `seq` was made."""
+    settled: bool
+    model: str | None = None
+    swap: "Swap | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """One run. With no `parent` it is a recording; with one it is a replay, or a fork if it has a `fork`."""
+
+    store: Store
+    adapter: Adapter
+    argv: tuple[str, ...]
+    """The agent's name as typed, then its arguments."""
+    workdir: str
+    options: Options
+    run_id: str = field(default_factory=new_run_id)
+    routes: "Routes | None" = None
+    """None in a replay, which loads no key."""
+    parent: "Recording | None" = None
+    fork: Fork | None = None
+    loose: bool = False
+    in_place: bool = False
+    keep_folder: bool = False
+    afterwards: Callable[["Run"], Awaitable[None]] | None = None
+    """Runs in the same sandbox, offline, once the agent has ended and its files are in the trace."""
+
+    @property
+    def trusted(self) -> bool:
+        """Whether this is the user's own run."""
+        return self.parent is None or self.parent.granted is not None
+
+    @property
+    def mode(self) -> Literal["record", "replay", "fork"]:
+        """Which egress policy applies. A loose replay can go live, so it has a fork's."""
+        if self.parent is None:
+            return "record"
+        return "fork" if self.fork or self.loose else "replay"
+
+
+@dataclass
+class Outcome:
+    """How a run that started has ended. Its trace is sealed whatever happened."""
+
+    run_id: str
+    dir: Path
+    events: int = 0
+    exchanges: int = 0
+    failed_exchanges: int = 0
+    exit: Exit | None = None
+    """None unless the agent ended by itself."""
+    halt: "Halt | None" = None
+    error: OrcaError | None = None
+    """A time-out, a lost sandbox, a full disk."""
+    live_calls: int = 0
+    went_live: bool = False
+    reused: dict[int, str] = field(default_factory=dict)
+    """The level at which each recorded request was matched, by its seq."""
+    due: list[int] = field(default_factory=list)
+    """The recorded requests that were never made."""
+    blocked: list[str] = field(default_factory=list)
+    tunnelled: list[str] = field(default_factory=list)
+    folder: Path | None = None
+    """The scratch folder, if it was kept."""
+    facts: dict[str, Any] = field(default_factory=dict)

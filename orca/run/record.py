@@ -1,0 +1,85 @@
+"""Plan a recording, and say what is worth knowing about it afterwards."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from orca.adapters import adapter_named, detect_adapter
+from orca.dirs import config_dir
+from orca.log import Log
+from orca.options import Options
+from orca.proxy.routes import Routes
+from orca.run.choices import check_options
+from orca.run.launch import command_of
+from orca.run.plan import Outcome, Plan
+from orca.trace.store import Store
+from orca.workspace.stage import check_workdir
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+
+
+def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], options: Options) -> Plan:
+    """With no agent's name, a command is taken for an SDK program, and no command means the agent on PATH."""
+    adapter = adapter_named(agent or "generic-openai") if agent or arguments else detect_adapter()
+    check_workdir(store.project)
+    if options.sandbox and adapter.program is None:
+        options = replace(options, mount=[*_scripts_outside(arguments, store.project), *options.mount])
+    options = check_options(options, store.project)
+    plan = Plan(
+        store=store,
+        adapter=adapter,
+        argv=(agent or adapter.id, *arguments),
+        workdir=str(store.project),
+        options=options,
+        routes=routes_for(options),
+    )
+    command_of(plan)
+    return plan
+
+
+def routes_for(options: Options) -> Routes:
+    """Load the user's upstreams and keys."""
+    config = None
+    if (config_dir() / "config.json").exists():  # reading it needs pydantic, which is slow to load
+        from orca.config import load_config
+
+        config = load_config()
+    upstreams = {
+        "anthropic": options.upstream_anthropic,
+        "openai": options.upstream_openai,
+        "gemini": options.upstream_gemini,
+    }
+    return Routes(upstreams, config, os.environ)
+
+
+def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
+    """A recording that cannot be replayed must not look like a success."""
+    if outcome.exit and outcome.exit.cause:
+        yield Log("warn", "agent.ended", outcome.exit.cause)
+    if not outcome.exchanges:
+        hint = "if the program ignores base-URL variables, record it with --tls-intercept"
+        yield Log("warn", "capture.empty", "no model call was captured", hint)
+    elif outcome.failed_exchanges == outcome.exchanges:
+        hint = "set the API key or log in on the host, and check the upstream; `orca show` has the errors"
+        yield Log("warn", "capture.errors", f"all {outcome.exchanges} model calls failed", hint)
+    if outcome.blocked:
+        hint = "--allow-host HOST:PORT grants one"
+        yield Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:10])}", hint)
+    if outcome.tunnelled:
+        hosts = ",".join(
+            f"+{host.removesuffix(':443').removesuffix(':80')}" for host in outcome.tunnelled[:10]
+        )
+        message = f"a replay will refuse these hosts, which were tunnelled unread: {', '.join(outcome.tunnelled[:10])}"
+        yield Log(
+            "warn",
+            "net.tunnelled",
+            message,
+            f"to capture HTTP(S), record with --tls-intercept --tls-hosts {hosts}",
+        )
+
+
+def _scripts_outside(arguments: Sequence[str], project: Path) -> list[str]:
+    """The script in `python /elsewhere/agent.py`: the user named it, so the sandbox shows that one file."""
+    paths = (Path(os.path.abspath(project / word)) for word in arguments[1:3] if word.endswith(_SCRIPTS))
+    return [str(path) for path in paths if not path.is_relative_to(project) and path.is_file()]

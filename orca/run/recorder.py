@@ -1,0 +1,190 @@
+"""Writes what happens in a run, in the order in which it happens."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from orca.adapters import Adapter
+from orca.errors import OrcaError
+from orca.log import Log, OnLog
+from orca.proxy.exchange import Halt, OpenExchange
+from orca.redact import Redactor
+from orca.run.files import FileHistory
+from orca.run.shells import Shells
+from orca.trace.writer import TraceWriter
+from orca.wire.model import Reply, ToolCall, ToolResult
+from orca.wire.sse import is_stream
+
+CLIENT_LEFT = 499
+
+
+class Recorder:
+    """The run's one way into its trace. A failure to write ends the run, and never reaches the caller."""
+
+    def __init__(self, writer: TraceWriter, redactor: Redactor, adapter: Adapter, log: OnLog) -> None:
+        self.writer = writer
+        self.redactor = redactor
+        self.turn = 0
+        """How many requests the conversation has made."""
+        self.exchanges = 0
+        self.failed_exchanges = 0
+        self.agent_ended = False
+        self.files: FileHistory | None = None
+        self.shells = Shells(self, adapter.unwrap)
+        self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
+        """The first reason to end the run early."""
+        self.at_request: list[Callable[[int | None], Awaitable[None]]] = []
+        """Awaited between a request's snapshot and its event, with the recorded request's seq if it has one."""
+        self._log = log
+        self._warned: set[str] = set()
+        self._order = asyncio.Lock()
+        self._open: dict[OpenExchange, tuple[int, int]] = {}
+        self._calls: dict[str, tuple[int, str]] = {}
+        self._answered: set[str] = set()
+
+    def event(
+        self,
+        type: str,
+        actor: str,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        causes: Sequence[int] = (),
+        body: str | bytes | None = None,
+        payload: Any = None,
+        turn: int | None = None,
+    ) -> int:
+        """Redact and append an event, in the current turn unless told otherwise. Returns its seq."""
+        turn = self.turn if turn is None else turn
+        try:
+            return self.writer.append(
+                type, actor, turn=turn, attrs=attrs, causes=causes, body=body, payload=payload
+            )
+        except OrcaError as error:
+            self.halt(error)
+            return max(self.writer.count - 1, 0)
+
+    def note(self, rule: str, **attrs: Any) -> int:
+        """Append a `note`."""
+        return self.event("note", "orca", attrs={"rule": rule, **attrs})
+
+    def warn(self, message: str) -> None:
+        """Tell the user, once."""
+        if message not in self._warned:
+            self._warned.add(message)
+            self._log(Log("warn", "run.warning", self.redactor.text(message)))
+
+    def halt(self, halt: Halt | OrcaError) -> None:
+        """End the run."""
+        if not self.stopped.done():
+            self.stopped.set_result(halt)
+
+    async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
+        """Write the snapshot with the turn whose tools caused it, then the tools' results, then the request."""
+        results = self._new_results(exchange)
+        if any(result.id not in self._calls for result in results):
+            self._close_complete()
+        if exchange.side:
+            return self._write_request(exchange, [])
+        begun = self.files.begun if self.files else 0
+        async with self._order:
+            try:
+                # One that began after this request arrived is as good as its own.
+                if self.files and self.files.begun == begun:
+                    await self.files.take(self._is_busy)
+                for hook in self.at_request:
+                    await hook(source_seq)
+            except OrcaError as error:
+                self.halt(error)
+            self.turn += 1
+            return self._write_request(exchange, self._new_results(exchange))
+
+    def closed(self, exchange: OpenExchange, reply: Reply | None = None) -> None:
+        """Write the reply and its tool calls. A second call does nothing."""
+        if exchange not in self._open:
+            return
+        request_seq, turn = self._open.pop(exchange)
+        status, text = exchange.status or CLIENT_LEFT, exchange.reply_text
+        reply = reply or exchange.dialect.parse_reply(status, text)
+        attrs = {
+            "model": reply.model or exchange.request.model,
+            "stop_reason": reply.stop_reason,
+            "status": status,
+            "duration_ms": round((time.monotonic() - exchange.started) * 1000),
+            "streamed": is_stream(text),
+            "headers": exchange.headers,
+            **({"error": reply.error} if reply.error else {}),
+            **exchange.attrs,
+        }
+        if usage := exchange.usage or reply.usage:
+            attrs |= {"input_tokens": usage.input, "output_tokens": usage.output}
+            attrs |= {"cache_read_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
+        # Clients hang up as soon as they have a stream's last event, and that is no abandonment.
+        if exchange.ending == "aborted" or (exchange.ending == "abandoned" and not (text and reply.complete)):
+            attrs[exchange.ending] = True
+        seq = self.event("model.response", "model", attrs=attrs, causes=[request_seq], body=text, turn=turn)
+        if not exchange.side:
+            self.exchanges += 1
+            self.failed_exchanges += status >= 400
+        for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
+            attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
+            self._calls[call.id] = (
+                self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn),
+                call.name,
+            )
+
+    async def settle(self) -> None:
+        """Wait for the requests that are still being written, and close what is left open."""
+        async with self._order:
+            for exchange in list(self._open):
+                self.closed(exchange)
+
+    def _write_request(self, exchange: OpenExchange, results: list[ToolResult]) -> int:
+        causes = [self._write_result(result) for result in results]
+        request, call = exchange.request, exchange.call
+        attrs = {
+            "model": request.model,
+            "dialect": exchange.dialect.name,
+            "path": self.redactor.url(call.target),
+            "messages": len(request.messages),
+            "tools": len(request.tools),
+            **({"origin": str(call.origin)} if call.origin else {}),
+            **({"side": True} if exchange.side else {}),
+        }
+        seq = self.event("model.request", "agent", attrs=attrs, causes=causes, body=call.body)
+        self._open[exchange] = (seq, self.turn)
+        return seq
+
+    def _write_result(self, result: ToolResult) -> int:
+        self._answered.add(result.id)
+        call, text = self._calls.get(result.id), result.text
+        attrs = {
+            "tool_use_id": result.id,
+            "name": call[1] if call else "unknown",
+            "is_error": result.is_error,
+            "bytes": len(text.encode(errors="replace")),
+        }
+        return self.event(
+            "tool.result", "harness", attrs=attrs, causes=call[:1] if call else (), payload=text
+        )
+
+    def _new_results(self, exchange: OpenExchange) -> list[ToolResult]:
+        """The results that follow the model's last message, and have not been written."""
+        results: list[ToolResult] = []
+        for message in reversed(exchange.request.messages):
+            if message.role == "assistant":
+                break
+            results[:0] = [
+                b for b in message.blocks if isinstance(b, ToolResult) and b.id not in self._answered
+            ]
+        return results
+
+    def _close_complete(self) -> None:
+        """An agent can act on a whole reply before the origin has closed it."""
+        for exchange in [exchange for exchange in self._open if exchange.status and exchange.chunks]:
+            reply = exchange.dialect.parse_reply(exchange.status or CLIENT_LEFT, exchange.reply_text)
+            if reply.complete:
+                self.closed(exchange, reply)
+
+    def _is_busy(self) -> bool:
+        return self.shells.busy or any(not exchange.side for exchange in self._open)

@@ -1,0 +1,168 @@
+"""Plan a replay or a fork of a stored run."""
+
+from collections import Counter
+from dataclasses import replace
+
+from orca.errors import OrcaError, UsageError
+from orca.log import Log, OnLog
+from orca.options import Options
+from orca.proxy.cursor import is_side, recorded_request
+from orca.proxy.outgoing import Swap
+from orca.proxy.routes import Routes
+from orca.run.choices import check_options, with_grants
+from orca.run.plan import Fork, Plan
+from orca.run.record import routes_for
+from orca.run.recording import Recording
+from orca.trace.derive import tree_of
+from orca.trace.reader import Exchange, Trace
+from orca.trace.store import Store
+from orca.wire.model import Usage
+
+STRANGER_TIMEOUT = 3600.0
+STRANGER_TURNS = 50
+STRANGER_COST = 5.0
+
+
+def plan_rerun(
+    store: Store, parent: Recording, options: Options, log: OnLog, *, in_place: bool = False
+) -> Plan:
+    """The plan to run a recording's agent again, with what its owner granted and nothing that it asks for."""
+    run_id = parent.trace.run_id
+    if parent.granted is None:
+        if in_place or not options.sandbox:
+            flag = "--in-place" if in_place else "--no-sandbox"
+            hint = f"drop {flag}; a run is yours only in the folder that you recorded it in, unchanged"
+            raise OrcaError(f"{run_id} is a stranger's run, so it cannot have {flag}", hint)
+        log(
+            Log(
+                "info",
+                "replay.stranger",
+                f"{run_id} is a stranger's run: it gets none of your files or settings",
+            )
+        )
+        options = replace(options, timeout=options.timeout or STRANGER_TIMEOUT)
+    else:
+        options = with_grants(options, parent.granted)
+    if not options.sandbox and not in_place:
+        hint = "add --in-place, which lets the replay change this folder"
+        raise UsageError("without a sandbox, the recorded paths lead to the real project", hint)
+    if in_place and parent.workdir != str(store.project):
+        raise OrcaError(f"{run_id} was recorded in {parent.workdir}", "drop --in-place")
+    return Plan(
+        store=store,
+        adapter=parent.adapter,
+        argv=parent.argv,
+        workdir=parent.workdir,
+        options=check_options(options, store.project),
+        parent=parent,
+        in_place=in_place,
+    )
+
+
+def check_replayable(trace: Trace, log: OnLog) -> None:
+    """Refuse a trace that cannot drive an agent, and warn of one that may mislead."""
+    for exchange in trace.exchanges():
+        if exchange.request.payload is None or (exchange.response and exchange.response.payload is None):
+            message = f"{trace.run_id} cannot be replayed: it has no request and reply bodies"
+            raise OrcaError(message, "`orca show`, `graph` and `export` can still read it")
+    for exchange in trace.exchanges()[:1]:
+        recorded_request(trace, exchange)
+    if trace.start.get("mode") == "attach":
+        raise OrcaError(f"{trace.run_id} was attached, so it has no command", "use `orca attach --replay`")
+    if trace.problems:
+        log(
+            Log(
+                "warn",
+                "trace.problem",
+                f"{len(trace.problems)} lines were skipped; the first: {trace.problems[0]}",
+            )
+        )
+    if trace.integrity() == "mismatch":
+        log(Log("warn", "trace.integrity", f"the events of {trace.run_id} have changed since it was sealed"))
+    elif trace.integrity() == "unsealed":
+        log(
+            Log(
+                "warn",
+                "trace.unsealed",
+                f"{trace.run_id} was never sealed: it is still running, or was killed",
+            )
+        )
+
+
+def going_live(
+    plan: Plan, log: OnLog, *, loose: bool, fork: bool, from_seq: int | None, model: str | None
+) -> Plan:
+    """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
+    assert plan.parent
+    trace, routes = plan.parent.trace, routes_for(plan.options)
+    point = fork_point(trace, from_seq, log) if fork else None
+    if point and (model := model or (trace.manifest.fork_model if plan.trusted else None)):
+        point = replace(point, model=model, swap=_swap(trace, routes, model))
+    asked = point.swap.route.model if point and point.swap else _main_model(trace)
+    return replace(plan, routes=routes, loose=loose, fork=point, options=_capped(plan, asked, log))
+
+
+def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
+    """The checkpoint at or before `from_seq`; the first one by default."""
+    points = [point.seq for point in trace.checkpoints()] or [0]
+    earlier = [seq for seq in points if from_seq is None or seq <= from_seq]
+    if not earlier:
+        raise OrcaError(f"there is no checkpoint at or before seq {from_seq}", f"the first is at {points[0]}")
+    seq = earlier[0 if from_seq is None else -1]
+    if from_seq is not None and seq != from_seq:
+        log(Log("warn", "fork.snapped", f"seq {from_seq} is no checkpoint; forking from {seq}"))
+    requests = [exchange.request.seq for exchange in _conversation(trace)]
+    following = next((request for request in requests if request > seq), None)
+    if following is None:
+        usable = [point for point in points if requests and point < requests[-1]]
+        hint = f"the last useful checkpoint is --from {usable[-1]}" if usable else "it made no model call"
+        raise OrcaError(f"a fork from seq {seq} would never ask the model: no request follows it", hint)
+    snapshots = [event for event in trace.of("fs.snapshot") if event.seq < following]
+    if not snapshots:
+        return Fork(seq, None, False)
+    return Fork(seq, tree_of(snapshots[-1]), not snapshots[-1].attrs.get("unsettled"))
+
+
+def _conversation(trace: Trace) -> list[Exchange]:
+    return [exchange for exchange in trace.exchanges() if not is_side(exchange)]
+
+
+def _main_model(trace: Trace) -> str:
+    """The model that did the work: the one that was sent the most messages, those with tools on offer first."""
+    weights: Counter[tuple[bool, str]] = Counter()
+    for exchange in _conversation(trace):
+        request = exchange.request
+        weights[bool(request.number("tools")), request.text("model") or ""] += int(
+            request.number("messages") or 1
+        )
+    return max(weights, key=lambda key: (key[0], weights[key]), default=(False, ""))[1]
+
+
+def _swap(trace: Trace, routes: Routes, model: str) -> Swap:
+    main, requests = _main_model(trace), [exchange.request for exchange in _conversation(trace)]
+    spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
+    others = {request.text("model") or "" for request in requests} - {main}
+    dialect = "openai-responses" if spoken == "codex" else spoken or "anthropic"
+    return Swap(routes.for_model(model, dialect), frozenset(others))
+
+
+def _capped(plan: Plan, model: str, log: OnLog) -> Options:
+    """A cost cap needs a price. A stranger's fork has caps by default, since its prompts are not the user's."""
+    options = plan.options
+    if options.max_cost is None and plan.trusted:
+        return options
+    from orca.config import load_config
+    from orca.prices import cost_of
+
+    priced = cost_of(model, Usage(), load_config().prices) is not None
+    if options.max_cost is not None and not priced:
+        raise OrcaError(
+            f"--max-cost cannot hold: {model} has no known price", "add one under `prices` in the config"
+        )
+    if plan.trusted:
+        return options
+    turns = options.max_turns or STRANGER_TURNS
+    cost = options.max_cost if options.max_cost is not None else STRANGER_COST if priced else None
+    spend = f" and ${cost:g}" if cost is not None else f"; {model} has no price to cap"
+    log(Log("info", "fork.capped", f"a stranger's fork stops at {turns} turns{spend}"))
+    return replace(options, max_turns=turns, max_cost=cost)

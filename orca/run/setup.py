@@ -1,0 +1,66 @@
+"""--setup: fill a dependency cache once, in a sandbox that has the network and no keys."""
+
+import asyncio
+import hashlib
+import json
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from orca.dirs import cache_dir
+from orca.errors import OrcaError
+from orca.log import Log, OnLog
+from orca.run.choices import variables_of
+from orca.run.command import run_command
+from orca.run.context import Switchboard
+from orca.run.place import spec_for, subfolder
+from orca.run.plan import Plan
+from orca.runtime.container import open_container
+from orca.runtime.spec import Spec
+from orca.workspace.dependencies import harvest
+from orca.workspace.scratch import remove_tree
+from orca.workspace.snapshots import Snapshotter
+from orca.workspace.stage import stage_scratch
+
+SETUP_TIMEOUT = 3600.0
+
+
+async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) -> Path:
+    """The folders that the setup command makes from the run's first tree."""
+    command = plan.options.setup or ""
+    if plan.parent and not plan.in_place:
+        source, tree = plan.parent.trace.dir, plan.parent.tree_at(0)
+    else:
+        source = subfolder(scratch, "source")
+        with closing(Snapshotter(Path(plan.workdir), source / "fs", cache=True)) as snapshotter:
+            tree = (await asyncio.to_thread(snapshotter.take)).tree
+    # The tree is in the key, so a stranger's run can never fill the cache of another project.
+    key = hashlib.sha256(json.dumps([command, tree, plan.workdir, spec.image, plan.trusted]).encode())
+    cache = cache_dir() / "dependencies" / key.hexdigest()[:32]
+    cache.parent.mkdir(0o700, parents=True, exist_ok=True)
+    async with AsyncFileLock(cache.with_suffix(".lock")):
+        if not cache.exists():
+            log(Log("info", "setup.start", f"running --setup, with the network and no keys: {command}"))
+            draft = cache.with_suffix(".new")
+            remove_tree(draft)
+            with closing(
+                stage_scratch(source, tree, plan.workdir, subfolder(scratch, "stage"), project=None)
+            ) as stage:
+                online = replace(spec_for(spec, stage), network=True, scratch=subfolder(scratch, "runtime"))
+                await _install(plan, online, command, log)
+                draft.mkdir(0o700)
+                await asyncio.to_thread(harvest, stage.folder, draft)
+            draft.rename(cache)
+    return cache
+
+
+async def _install(plan: Plan, spec: Spec, command: str, log: OnLog) -> None:
+    async with open_container(spec, Switchboard(log)) as sandbox:
+        ran = await run_command(sandbox, command, plan.workdir, SETUP_TIMEOUT, variables_of(plan.options))
+    if ran.exit_code != 0:
+        for line in ran.output.splitlines()[-15:]:
+            log(Log("info", "setup.output", f"  {line}"))
+        ending = "timed out" if ran.exit_code is None else f"exited with {ran.exit_code}"
+        raise OrcaError(f"--setup {ending}", "mend the command, or add what it needs with `orca image build`")

@@ -1,0 +1,65 @@
+"""What a replay or a fork came to, for the caller."""
+
+from collections.abc import Sequence
+
+from orca.log import Log, OnLog
+from orca.proxy.cursor import is_side
+from orca.results import Replayed
+from orca.run.plan import Outcome, Plan
+from orca.run.recording import Recording
+from orca.run.verdict import Verdict, judge
+from orca.trace.reader import Trace
+
+SHOWN = 10
+
+
+def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore: Sequence[str]) -> Replayed:
+    """Judge the run, and tell the user of every inexact match and every reason for failure."""
+    assert plan.parent
+    replayed = Recording(Trace(outcome.dir), None)
+    divergences = replayed.trace.of("divergence")
+    for event in divergences[:SHOWN]:
+        where = f"{event.text('level')} divergence from seq {event.number('source_seq')}"
+        log(Log("warn", "replay.divergence", f"{where}: {event.text('detail')}"))
+    verdict = _fork_verdict(outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
+    reasons = verdict.reasons + (
+        [f"--strict allows none of its {len(divergences)} divergences"] * bool(strict and divergences)
+    )
+    for reason in reasons:
+        log(Log("warn" if verdict.truncated else "error", "replay.reason", reason))
+    for detail in outcome.halt.details if outcome.halt else ():
+        log(Log("info", "replay.difference", f"  {detail}"))
+    if outcome.blocked:
+        log(Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:SHOWN])}"))
+    main = {e.request.seq for e in plan.parent.trace.exchanges() if e.response and not is_side(e)}
+    levels = [level for seq, level in outcome.reused.items() if seq in main]
+    code = outcome.exit.code if outcome.exit else 1
+    result = Replayed(
+        runId=plan.parent.trace.run_id,
+        mode="fork" if plan.fork else "exact",
+        reproduced=not (plan.fork or verdict.reasons),
+        truncated=verdict.truncated,
+        reasons=reasons,
+        reused=len(levels),
+        recorded=len(main),
+        matchedExact=levels.count("exact"),
+        divergences=len(divergences),
+        unmatched=sum("unmatched" in (event.text("rule") or "") for event in replayed.trace.of("error")),
+        liveCalls=outcome.live_calls,
+        filesDiffer=verdict.files_differ,
+        blocked=outcome.blocked,
+        sandbox="docker" if plan.options.sandbox else "none",
+        exitCode=code or int(bool(reasons)),
+    )
+    result["forkRunId" if plan.fork else "traceRunId"] = outcome.run_id
+    if outcome.folder:
+        result["worktree"] = str(outcome.folder)
+    return result
+
+
+def _fork_verdict(outcome: Outcome) -> Verdict:
+    if outcome.halt:
+        return Verdict([f"the fork was stopped: {outcome.halt.reason}"], [], False)
+    return Verdict(
+        [] if outcome.went_live else ["the agent ended before it asked the model anything"], [], False
+    )

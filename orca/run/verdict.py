@@ -1,0 +1,90 @@
+"""Was the run reproduced? The answer comes from two traces and is never the agent's exit code alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pathspec import GitIgnoreSpec
+
+from orca.run.files import differing_paths
+from orca.run.plan import Outcome
+from orca.run.recording import Recording
+from orca.trace.commands import shell_commands
+from orca.trace.reader import Trace
+
+CACHES = (
+    *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
+    *(".cache/", ".eslintcache", "*.tsbuildinfo", ".DS_Store"),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`reasons` is empty exactly when the run was reproduced."""
+
+    reasons: list[str]
+    files_differ: list[str]
+    truncated: bool
+
+
+def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Sequence[str]) -> Verdict:
+    """Compare a replay with its recording."""
+    misses = [event for event in replayed.trace.of("error") if "unmatched" in (event.text("rule") or "")]
+    if outcome.halt and outcome.halt.kind != "truncated":
+        return Verdict([outcome.halt.reason], [], False)
+    reasons = [event.text("reason") or "a request had no recording" for event in misses[:5]]
+    if outcome.went_live:
+        reasons.append("it went live after a miss")
+    elif outcome.due:
+        asked = (
+            "asked for nothing" if not outcome.reused else f"never made {len(outcome.due)} of its requests"
+        )
+        reasons.append(f"the agent {asked}; the next in the recording is seq {outcome.due[0]}")
+    expected = recorded.trace.manifest.exit_code
+    if expected is None:
+        return Verdict(
+            [*reasons, "the recording was cut off, and was replayed to its last exchange"], [], not reasons
+        )
+    if outcome.exit and outcome.exit.code != expected:
+        cause = f" ({outcome.exit.cause})" if outcome.exit.cause else ""
+        reasons.append(
+            f"the agent exited with {outcome.exit.code}{cause}, and with {expected} in the recording"
+        )
+    if not outcome.due:
+        reasons += _commands_differ(recorded.trace, replayed.trace, recorded.adapter.rules.mask)
+    files = _files_differ(recorded, replayed, [*CACHES, *recorded.adapter.state_files, *ignore])
+    if files:
+        more = f" and {len(files) - 5} more" if len(files) > 5 else ""
+        reasons.append(f"the final files differ: {', '.join(files[:5])}{more}")
+    return Verdict(reasons, files, False)
+
+
+def _commands_differ(recorded: Trace, replayed: Trace, mask: Callable[[str], str]) -> Iterator[str]:
+    then, now = _exit_codes(recorded, mask), _exit_codes(replayed, mask)
+    if not replayed.start.get("shell", True):
+        return
+    for command, results in then.items():
+        again = now.get(command, [])
+        for index, (code, asked) in enumerate(results):
+            if asked and code is not None and (index >= len(again) or again[index][0] != code):
+                ending = again[index][0] if index < len(again) else "did not run"
+                ending = f"exited with {ending}" if isinstance(ending, int) else ending or "did not finish"
+                yield f"`{command[:200]}` {ending}, and exited with {code} in the recording"
+
+
+def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tuple[int | None, bool]]]:
+    """Each run of each command: its code (None if it was ended with the agent), and whether the model asked."""
+    codes = defaultdict(list)
+    for command in shell_commands(trace):
+        result = command.result
+        code = result.number("exit_code") if result and not result.attrs.get("outlived_agent") else None
+        codes[mask(command.text)].append((None if code is None else int(code), command.call is not None))
+    return codes
+
+
+def _files_differ(recorded: Recording, replayed: Recording, ignore: Sequence[str]) -> list[str]:
+    if not (recorded.trees and replayed.trees) or recorded.trees[-1] == replayed.trees[-1]:
+        return []
+    paths = differing_paths(recorded.shadow, recorded.tree_at(-1), replayed.shadow, replayed.trees[-1])
+    ignored = GitIgnoreSpec.from_lines(ignore)
+    return [path for path in paths if not ignored.match_file(path)]

@@ -1,0 +1,124 @@
+"""What makes a replay reproduced, and what does not."""
+
+import json
+
+import pytest
+
+from tests.support.origin import ScriptedOrigin, fail, say
+from tests.support.runs import AGENT, CALC, record_agent, sh
+from tests.support.schemas import check_trace
+
+pytestmark = pytest.mark.docker
+
+TOKEN = "ghp_" + "Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1Ag7Ue"
+BY_VARIABLE = 'exec python3 agent.py "$TASK"'
+
+
+def record_task_from_env(project, script):
+    """The task comes from a variable, so that a replay can change it."""
+
+    project.write({"agent.py": AGENT.read_text(), "go.sh": f'[ -z "$TASK" ] && exit 0\n{BY_VARIABLE}\n'})
+    with ScriptedOrigin(script) as origin:
+        project.use(origin)
+        project.orca("record", "--env", "TASK=Fix add()", "--", "sh", "go.sh")
+
+
+def test_another_question_fails_and_shows_the_difference(project):
+    record_task_from_env(project, [say("Done.")])
+    done = project.orca("replay", "--json", "--env", "TASK=Fix sub()", code=1)
+    assert (done.json["reproduced"], done.json["unmatched"], done.json["reused"]) == (False, 1, 0)
+    assert all(part in done.err for part in ("nearest recording", "messages[0]", "Fix add()", "Fix sub()"))
+
+
+def test_asking_nothing_fails_although_the_agent_exits_0(project):
+    record_task_from_env(project, [say("Done.")])
+    done = project.orca("replay", "--env", "TASK=", code=1)
+    assert "asked for nothing" in done.err and "not reproduced" in done.out
+
+
+def test_a_command_with_another_exit_code_is_not_reproduced(project):
+    record_agent(project, [sh('exit "$CODE"'), say("Done.")], "--env", "CODE=0")
+    assert "egress=blocked" in project.orca("replay").out
+    assert "exited with 3" in project.orca("replay", "--env", "CODE=3", code=1).err
+
+
+def test_other_final_files_are_not_reproduced_unless_ignored(project):
+    record_agent(project, [sh("date +%N > stamp.log"), say("Done.")])
+    assert project.orca("replay", "--json", code=1).json["filesDiffer"] == ["stamp.log"]
+    project.replayed("last", "--ignore-changes", "*.log")
+
+
+def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):
+    script = [sh(f"echo {TOKEN} > token.txt", f"Writing {TOKEN} down.", delta=3), say("Done.")]
+    record_agent(project, script, "--env", "AGENT_STREAM=1")
+    trace = project.trace()
+    check_trace(trace.dir)
+    stored = [json.dumps(event.raw()) + str(trace.payload(event)) for event in trace.events]
+    for response in trace.of("model.response"):
+        events = (
+            json.loads(line[5:]) for line in trace.body(response).splitlines() if line.startswith("data:")
+        )
+        deltas = (event.get("delta", {}) for event in events)
+        stored.append("".join(delta.get("text", "") + delta.get("partial_json", "") for delta in deltas))
+    assert "<secret:github_token:" in stored[-2]
+    assert not any(TOKEN[start : start + 6] in text for text in stored for start in range(4, len(TOKEN) - 6))
+
+    result = project.replayed("last", "--worktree")
+    with open(f"{result['worktree']}/token.txt") as file:
+        assert file.read() == f"{TOKEN}\n"
+
+
+def test_a_placeholder_that_cannot_be_restored_is_a_major_divergence(project):
+    record_agent(project, [say(f"Use {TOKEN}.")])
+    done = project.orca("replay", "--strict", code=1)
+    assert "major divergence" in done.err and "not known here" in done.err
+
+
+def test_an_error_status_replays(project):
+    done = record_agent(project, [fail(400, "no such model")], code=1)
+    assert done.json["warnings"] == ["capture.errors"]
+    result = project.orca("replay", "--json", code=1).json
+    assert (result["reproduced"], result["reused"]) == (True, 1)
+
+
+def test_an_aborted_stream_replays_as_one(project):
+    record_agent(project, [say("A long answer. " * 9, abort=4)], "--env", "AGENT_STREAM=1", code=1)
+    assert project.trace().of("model.response")[0].attrs["aborted"]
+    done = project.orca("replay", "--json", code=1)
+    assert done.json["reproduced"] and "IncompleteRead" in done.err
+
+
+def test_a_replay_leaves_the_project_alone_unless_in_place(project):
+    project.write(CALC)
+    record_agent(project, [sh("echo line >> log.txt"), say("Done.")])
+    (project.dir / "log.txt").unlink()
+    project.replayed("last", "--no-trace")
+    assert not (project.dir / "log.txt").exists()
+    assert len(project.orca("list", "--json").json) == 1
+    project.replayed("last", "--in-place")
+    assert (project.dir / "log.txt").read_text() == "line\n"
+
+
+def test_no_sandbox_says_so_and_replays_only_in_place(project):
+    done = record_agent(project, [sh("echo made > made.txt"), say("Done.")], "--no-sandbox")
+    assert "no sandbox" in done.err
+    assert "--in-place" in project.orca("replay", "--no-sandbox", code=2).err
+    (project.dir / "made.txt").unlink()
+    assert project.replayed("last", "--no-sandbox", "--in-place")["sandbox"] == "none"
+
+
+def test_a_changed_trace_is_a_strangers(project):
+    record_agent(project, [say("Done.")])
+    manifest = project.trace().dir / "manifest.json"
+    manifest.write_text(manifest.read_text() + "\n")
+    assert "stranger" in project.orca("replay", "--in-place", code=1).err
+
+
+def test_a_torn_trace_replays_to_its_last_exchange(project):
+    record_agent(project, [sh("true"), sh("true"), say("Done.")])
+    trace = project.trace()
+    lines = (trace.dir / "events.jsonl").read_bytes().splitlines(keepends=True)
+    last = trace.of("model.request")[-1].seq
+    (trace.dir / "events.jsonl").write_bytes(b"".join(lines[:last]) + lines[last][:30])
+    done = project.orca("replay", "--json", code=1)
+    assert (done.json["truncated"], done.json["reused"], done.json["unmatched"]) == (True, 2, 0)
