@@ -13,11 +13,12 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
 
+from orca.match.rules import Rules
 from orca.redact import PLACEHOLDER, placeholders
 
-SELECTING_HEADERS = ("accept", "range", "git-protocol")
-
+_SELECTING_HEADERS = {"accept": "*/*", "range": "", "git-protocol": ""}  # and what their absence means
 _RETRIEVAL = re.compile(r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents)$")
+_COUNTING = re.compile(r"(/count_tokens|/input_tokens|:countTokens|/responses/compact)$")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 # A batch's path -> the request's list, and the reply's list whose items point into it by `index`.
 _BATCHES = {"/embeddings": ("input", "data"), "/rerank": ("documents", "results")}
@@ -71,10 +72,10 @@ class PlainMatcher:
     """Serves each recorded call once, in order. A GET or HEAD may have its last answer again."""
 
     def __init__(
-        self, candidates: Iterable[Candidate], load: Callable[[int], PlainRequest], mask: Callable[[str], str]
+        self, candidates: Iterable[Candidate], load: Callable[[int], PlainRequest], rules: Rules
     ) -> None:
         self._load = load
-        self._mask = mask
+        self._rules = rules
         self._unread: dict[tuple[str, str | None], list[Candidate]] = defaultdict(list)
         for candidate in candidates:
             self._unread[candidate.method, candidate.origin].append(candidate)
@@ -85,9 +86,9 @@ class PlainMatcher:
     def take(self, live: PlainRequest) -> PlainMatch | None:
         """The best recorded call for this request, which is then used up."""
         for candidate in self._unread.pop((live.method, live.origin), ()):
-            recorded = _print_of(self._load(candidate.key), self._mask)
+            recorded = _print_of(self._load(candidate.key), self._rules)
             self._alike[recorded.masked].append((candidate, recorded))
-        asked = _print_of(live, self._mask)
+        asked = _print_of(live, self._rules)
         conditional = any(name in live.headers for name in ("if-none-match", "if-modified-since"))
         alike = {c.key: p for c, p in self._alike.get(asked.masked, ()) if conditional or c.status != 304}
         exact = [key for key in alike if alike[key].exact == asked.exact]
@@ -152,14 +153,19 @@ def _order(recorded: list[bytes], live: list[bytes]) -> list[int] | None:
     return [position for _, position in sorted(zip(old, new, strict=False))]
 
 
-def _print_of(request: PlainRequest, mask: Callable[[str], str]) -> _Print:
-    head = [unquote(request.target), *(request.headers.get(name, "") for name in SELECTING_HEADERS)]
+def _print_of(request: PlainRequest, rules: Rules) -> _Print:
+    # A token count or a compaction carries a whole conversation, and drifts as one does.
+    counting = _COUNTING.search(request.target.partition("?")[0])
+    mask = (lambda text: rules.scan(text).text) if counting else rules.mask
+    head = [unquote(request.target), *(request.headers.get(*header) for header in _SELECTING_HEADERS.items())]
     body = request.body.decode(errors="surrogateescape")
     if boundary := _BOUNDARY.search(request.headers.get("content-type", "")):
         body = body.replace(f"--{boundary[1]}", "--")  # clients draw it at random
     batch: list[bytes] = []
     try:
         document = json.loads(body)
+        for path in rules.ignored if counting else ():
+            _drop(document, path)
         batch = _sort_batch(request.target, document, mask)
         parts = [head, {"json": document}]
         exact, masked = _canonical(parts), _canonical(_masked(parts, mask))
@@ -167,6 +173,12 @@ def _print_of(request: PlainRequest, mask: Callable[[str], str]) -> _Print:
         exact, masked = _canonical([head, body]), _canonical(_masked([head, body], mask))
     route = f"{request.method} {request.origin} "
     return _Print(_digest(route + exact), _digest(route + masked), placeholders(exact), batch)
+
+
+def _drop(document: Any, dotted: str) -> None:
+    name, _, rest = dotted.partition(".")
+    if isinstance(document, dict):
+        _drop(document.get(name), rest) if rest else document.pop(name, None)
 
 
 def _sort_batch(target: str, document: Any, mask: Callable[[str], str]) -> list[bytes]:

@@ -16,7 +16,7 @@ from orca.proxy.headers import end_to_end, tokens
 from orca.proxy.journal import Journal, Refusals
 from orca.proxy.opening import MAX_OPENING, connect_head, server_name, speaks_tls
 from orca.proxy.policy import WEB_PORTS, Policy
-from orca.proxy.serving import Answer, Connection, raw_rejection, read_body, rejection
+from orca.proxy.serving import Answer, Bodies, Connection, raw_rejection, rejection
 from orca.proxy.targets import Entrance, Rejected, Targets, is_proxy_itself
 from orca.proxy.tls import Interception
 from orca.proxy.tunnels import Tunnels, check_server_name
@@ -50,6 +50,7 @@ class Gateway:
         self._targets = Targets(self._decrypts, captured, token)
         self._refusals = Refusals(journal)
         self._tunnels = Tunnels(policy, upstream, journal, self._refusals)
+        self._bodies = Bodies()
         self._connections: set[asyncio.Task[None]] = set()
         self._answers: dict[asyncio.Task[None], Answer] = {}
         self._warned: set[str] = set()
@@ -139,11 +140,10 @@ class Gateway:
             if self._decrypts(endpoint):
                 return await self._decrypt(sock, endpoint, named=host is not None)
             return await self._tunnels.splice(sock, endpoint)
-        except AddressError as error:
-            self._refusals.failed(None, str(error))
-        except UpstreamError:
-            pass  # it is written down, and these protocols have no place for a reason
-        _turn_away(sock, _TLS_ACCESS_DENIED if tls else b"")
+        except (AddressError, UpstreamError) as error:
+            if isinstance(error, AddressError):  # a tunnel writes down its own failure
+                self._refusals.failed(None, str(error))
+            _turn_away(sock, _TLS_ACCESS_DENIED if tls else b"")
 
     def _local_service(self, port: int) -> Endpoint:
         spellings = [
@@ -188,17 +188,18 @@ class Gateway:
             endpoint = endpoint_of(to.origin) if to.origin else None
             if "websocket" in tokens(headers.get("upgrade", "")):
                 raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
-            call = Call(
-                request.method, to.origin, to.target, end_to_end(headers.items()), await read_body(request)
-            )
+            async with self._bodies.read(request) as body:
+                call = Call(request.method, to.origin, to.target, end_to_end(headers.items()), body)
+                return await self._dispatch(call, Answer(request), read=to.read)
         except (AddressError, Rejected) as error:
             self._refusals.failed(endpoint, str(error), method=request.method)
             return rejection(_status_of(error), str(error))
+
+    async def _dispatch(self, call: Call, answer: Answer, *, read: bool) -> web.StreamResponse:
         if self._closed:
             raise asyncio.CancelledError
-        answer = Answer(request)
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
-        task = self._spawn(self._answer(call, answer, read=to.read))
+        task = self._spawn(self._answer(call, answer, read=read))
         self._answers[task] = answer
         task.add_done_callback(self._answers.pop)
         try:

@@ -77,7 +77,7 @@ class Entry:
         self._learn_echoed_credential(outcome.body)
         body: str | bytes = bytes(outcome.body)
         if not is_download(self._call, outcome.headers):
-            body = _text(bytes(outcome.body))
+            body = outcome.body.decode(errors="surrogateescape")
         elif self._redactor.binary(bytes(outcome.body)) == body:
             facts["verbatim"] = True
         else:

@@ -5,8 +5,8 @@ import json
 import logging
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
@@ -17,6 +17,8 @@ from orca.proxy.targets import Rejected
 
 MAX_BODY = 128 << 20
 """The largest request, before decoding and after."""
+MAX_HELD = 512 << 20
+"""All the requests that one gateway has in hand, together."""
 MAX_HEADER = 1 << 16
 
 _SILENT = logging.Logger("orca.proxy", logging.CRITICAL + 1)
@@ -143,23 +145,45 @@ async def _unless_gone(sending: Awaitable[object]) -> None:
         raise asyncio.CancelledError from None
 
 
-async def read_body(request: web.BaseRequest) -> bytes:
-    """A request's whole body, decoded."""
+class Bodies:
+    """Reads request bodies, so that many connections together cannot fill the host's memory."""
+
+    def __init__(self) -> None:
+        self._held = 0
+
+    @asynccontextmanager
+    async def read(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
+        """A request's whole body, decoded. It counts against `MAX_HELD` until the block ends."""
+        body, size = bytearray(), 0
+        try:
+            async for piece in _pieces(request):
+                body += piece
+                size, self._held = size + len(piece), self._held + len(piece)
+                if self._held > MAX_HELD:
+                    raise Rejected(429, f"the requests in progress come to over {MAX_HELD >> 20} MiB")
+            whole = bytes(body)
+            body.clear()
+            yield whole
+        finally:
+            self._held -= size
+
+
+async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
     too_large = Rejected(413, f"the request is larger than {MAX_BODY >> 20} MiB")
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
     if request.headers.get("transfer-encoding", "chunked").lower() != "chunked":
         raise Rejected(400, "the only transfer encoding that orca reads is chunked")
-    pieces, size = [], 0
+    size = 0
     try:
         decoder = Decoder(coding_of(", ".join(request.headers.getall("content-encoding", ()))))
         if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         async for data in request.content.iter_any():
             for piece in decoder.feed(data):
-                pieces.append(piece)
                 if (size := size + len(piece)) > MAX_BODY:
                     raise too_large
+                yield piece
             if request.content.total_bytes > MAX_BODY:
                 raise too_large
         decoder.finish()
@@ -167,7 +191,6 @@ async def read_body(request: web.BaseRequest) -> bytes:
         raise Rejected(error.status, str(error)) from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Rejected(400, "the request's body is cut short or badly framed") from None
-    return b"".join(pieces)
 
 
 def error_body(reason: str) -> bytes:

@@ -39,7 +39,7 @@ class Traffic:
         self._learnt: dict[str, str] = {}
         self._recording = None if recorded is None else Recording(recorded)
         if self._recording:
-            self._matcher = PlainMatcher(self._recording.candidates(), self._recording.request, rules.mask)
+            self._matcher = PlainMatcher(self._recording.candidates(), self._recording.request, rules)
 
     async def refuse(self, call: Call, responder: Responder, reason: str) -> None:
         """Answer 403, and write down what was tried."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -109,6 +110,8 @@ class Tunnels:
             self._refusals.refused(endpoint, tally.error)
         except* OSError:
             tally.error = "the connection was reset"
+            with suppress(OSError):  # pass the reset on: after a clean close, half a file looks whole
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 async def check_server_name(sock: socket.socket, endpoint: Endpoint) -> None:

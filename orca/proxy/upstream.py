@@ -184,7 +184,10 @@ class Upstream:
 
     async def _connect_through(self, proxy: URL, endpoint: Endpoint) -> Streams:
         tls = self._tls if proxy.scheme == "https" else None
-        reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
+        try:
+            reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
+        except OSError as error:
+            raise ConnectionError(f"your proxy does not answer ({_cause(error)})") from None
         try:
             login = "".join(f"{name}: {value}\r\n" for name, value in proxy_login(proxy).items())
             writer.write(f"CONNECT {endpoint} HTTP/1.1\r\nHost: {endpoint}\r\n{login}\r\n".encode())

@@ -247,3 +247,20 @@ async def test_a_flood_of_refusals_is_bounded_and_hides_no_other_host():
     assert len(rig.journal.refusals) == journal.MAX_REPEATS + 1
     assert rig.gateway.blocked == ["flood.test:443", "quiet.test:443"]
     assert [note["at_least"] for note in rig.journal.attrs("note")] == [1, 10, 100]
+
+
+async def test_requests_in_progress_share_one_memory_limit(monkeypatch):
+    monkeypatch.setattr(serving, "MAX_HELD", 1000)
+    holding, release = asyncio.Event(), asyncio.Event()
+
+    async def handler(call, responder):
+        holding.set()
+        await release.wait()
+        await serving.send_error(responder, 418, "done")
+
+    async with rigged(handler) as rig:
+        first = asyncio.create_task(rig.raw(post(b"x" * 600)))
+        await holding.wait()
+        assert status(await rig.raw(post(b"x" * 600))) == 429
+        release.set()
+        assert [status(await first), status(await rig.raw(post(b"x" * 1000)))] == [418, 418]
