@@ -1,5 +1,5 @@
 # orca's own layer: the supervisor and the shell shims. It needs no network, and goes on any image that has
-# Python 3.9 or later. orca adds it by itself to an image that lacks it or has another version's.
+# bash and Python 3.9 or later. orca adds it by itself to an image that lacks it or has another version's.
 ARG BASE
 FROM ${BASE}
 USER root

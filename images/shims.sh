@@ -10,16 +10,17 @@ assert sys.version_info >= (3, 9)
 print(os.path.realpath(sys.executable))' 2>/dev/null) && break
 done
 [ "$python" ] || { echo 'the image has no Python 3.9 or later' >&2; exit 1; }
+[ -e /bin/bash ] || { echo 'the image has no /bin/bash' >&2; exit 1; }
 ln -sf "$python" python
 
 rm -rf sandbox
 cp -R build/sandbox sandbox
+rm -rf build/sandbox
 ./python -I -S -m compileall -q --invalidation-mode unchecked-hash sandbox
 
 mkdir -p bin real /run/orca /tmp /var/tmp
 for name in bash sh zsh; do
     [ -e "/bin/$name" ] || continue
-    [ "$name" != zsh ] || [ -e real/bash ] || continue
     [ -e "real/$name" ] || cp -L "/bin/$name" "real/$name"
     cp "sandbox/shims/$name" "bin/$name"
 done

@@ -15,6 +15,7 @@ _GROUPS = (
     "running",
     "listing",
     "starting",
+    "images",
 )
 INTERRUPTED = 130
 

@@ -14,7 +14,7 @@ from orca.errors import SandboxError
 from orca.runtime import lockdown, postmortem
 from orca.runtime.attach import AttachedOutput
 from orca.runtime.disk import DiskWatch
-from orca.runtime.engine import Engine, engine_errors, open_engine
+from orca.runtime.engine import UNSHARED, Engine, engine_errors, open_engine
 from orca.runtime.host_image import host_rootfs
 from orca.runtime.images import image_rootfs
 from orca.runtime.mounts import check_mounts, check_workdir, within
@@ -86,11 +86,11 @@ class _Container:
         spec.scratch.mkdir(parents=True, exist_ok=True)
         with engine_errors("start the sandbox"):
             is_host = spec.image == HOST_IMAGE or (spec.image is None and engine.local)
-            rootfs = host_rootfs(engine, spec) if is_host else image_rootfs(engine, spec.image)
+            rootfs = host_rootfs(engine, spec) if is_host else image_rootfs(engine, spec)
             config = lockdown.container_config(engine, spec, rootfs)
             self._undo.enter_context(reaper(self._name))
             self._undo.callback(remove_container, engine, self._name)
-            created = engine.api.create_container_from_config(config, self._name)
+            created = engine.api.create_container_from_config(config, self._name)  # type: ignore[no-untyped-call]
             self.dropped = lockdown.dropped_guards(engine, spec, created.get("Warnings") or ())
             if self.dropped and not spec.trusted:
                 raise lockdown.unguarded(self.dropped)
@@ -148,8 +148,8 @@ async def _check_shared(session: Session, spec: Spec) -> None:
             nonce.touch(exist_ok=False)
             undo.callback(nonce.unlink)
             witness = f"{spec.workdir}/{nonce.name}"
-        if hasattr(session, "exists") and not await session.exists(witness):
+        if not await session.exists(witness):
             raise SandboxError(
                 f"the engine cannot see {spec.folder}: it is empty inside the sandbox",
-                "an engine in a VM sees only the folders that are shared with it: add this one in its settings",
+                UNSHARED,
             )

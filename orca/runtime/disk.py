@@ -35,7 +35,7 @@ class DiskWatch:
             self._suspected = sum(self._written(folder) for folder in self._folders)
             if self._suspected > self._limit:
                 return SandboxError(
-                    f"the sandbox was stopped: the agent wrote more than the disk limit of {self._limit // MIB} MiB",
+                    f"the sandbox was stopped: it wrote more than the disk limit of {self._limit // MIB} MiB",
                     "raise the limit with --disk",
                 )
         return None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 NO_SANDBOX = "or pass --no-sandbox to run the agent unconfined"
+UNSHARED = "an engine in a VM sees only the folders that are shared with it: add this one in its settings"
 LABEL = "orca-replay"
 """The prefix of every label on our containers and images."""
 
@@ -55,6 +56,15 @@ class Engine:
         options = self.info.get("SecurityOptions") or ()
         return any(option.split(",")[0] == f"name={feature}" for option in options)
 
+    def image(self, name: str) -> dict[str, Any] | None:
+        """The description of an image, if the engine has it."""
+        from docker.errors import NotFound
+
+        try:
+            return dict(self.api.inspect_image(name))  # type: ignore[no-untyped-call]
+        except NotFound:
+            return None
+
     def user(self) -> tuple[int, int]:
         """The uid and gid inside that own files as the caller does outside."""
         return (0, 0) if self.has("rootless") else (os.getuid(), os.getgid())
@@ -96,7 +106,7 @@ def connect() -> Engine:
         address = _address()
         if not address.removeprefix("http+").startswith("unix://"):
             raise SandboxError(
-                f"the engine at {address} is not on a local socket, so it cannot mount this machine's folders",
+                f"the engine at {address} is not on a local socket, so it cannot mount your folders",
                 f"run orca on the engine's machine, unset DOCKER_HOST, {NO_SANDBOX}",
             )
         api = APIClient(address, timeout=_PATIENCE)
@@ -131,11 +141,11 @@ def _address() -> str:
     from docker.constants import DEFAULT_UNIX_SOCKET
     from docker.context import ContextAPI
 
-    address = os.environ.get("DOCKER_HOST") or ContextAPI.kwargs_from_context().get("base_url")  # type: ignore[attr-defined]
+    address = os.environ.get("DOCKER_HOST") or ContextAPI.kwargs_from_context().get("base_url")
     return str(address or DEFAULT_UNIX_SOCKET).removeprefix("http+")
 
 
 def _hint(reason: str) -> str:
     if "source path does not exist" in reason or "mounts denied" in reason.lower():
-        return "an engine in a VM sees only the folders that are shared with it: add this one in its settings"
+        return UNSHARED
     return "`orca doctor` checks the engine"

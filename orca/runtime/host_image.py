@@ -23,7 +23,7 @@ from orca.runtime.assets import (
     digest,
     read_tree,
 )
-from orca.runtime.engine import LABEL, Engine
+from orca.runtime.engine import Engine
 from orca.runtime.host_view import HostView, credential_files
 from orca.runtime.installs import SYSTEM_FOLDERS
 from orca.runtime.rootfs import Rootfs
@@ -123,15 +123,13 @@ def _skeleton(python: Path, shells: dict[str, Path]) -> Tree:
 
 
 def _ensure_skeleton(engine: Engine, tree: Tree, python: Path) -> str:
-    from docker.errors import ImageNotFound
-
     tag = digest(tree)
-    try:
-        return str(engine.api.inspect_image(f"{REPOSITORY}:{tag}")["Id"])
-    except ImageNotFound:
-        data = archive({**tree, **_byte_code(tree, python)})
-        engine.api.import_image_from_data(data, REPOSITORY, tag, changes=[f"LABEL {LABEL}.made=host"])
-        return str(engine.api.inspect_image(f"{REPOSITORY}:{tag}")["Id"])
+    if image := engine.image(f"{REPOSITORY}:{tag}"):
+        return str(image["Id"])
+    answer = engine.api.import_image_from_data(archive({**tree, **_byte_code(tree, python)}), REPOSITORY, tag)
+    if image := engine.image(f"{REPOSITORY}:{tag}"):
+        return str(image["Id"])
+    raise SandboxError(f"the engine did not take the `host` image: {answer.strip()}", "check its free space")
 
 
 def _byte_code(tree: Tree, python: Path) -> Tree:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orca.errors import SandboxError
 from orca.mount import Mount
-from orca.runtime.installs import Installs, Store, in_system
+from orca.runtime.installs import Installs, Store, in_system, venv_interpreters
 from orca.runtime.mounts import TEMP_FOLDERS, objection, within
 from orca.runtime.rootfs import SYSTEM_PATH
 from orca.runtime.spec import Spec
@@ -30,12 +30,13 @@ class HostView:
         self._links: dict[Path, Path] = {}
         self._seen: set[Path] = set()
         self._path: list[str] = []
+        self._needed = list(needed)
         self.env: dict[str, str] = {}
         if spec.trusted:
             self._add_toolchains(environ)
         for program in spec.programs:
-            self._add_program(program)
-        for program in needed:
+            self._add_program(Path(os.path.abspath(program)))
+        for program in self._needed:
             self._add_program(program, on_path=False)
         self.path = list(dict.fromkeys([*self._path, *SYSTEM_PATH]))
 
@@ -50,7 +51,7 @@ class HostView:
         for mount in mounts:
             if within(mount.target, self._spec.workdir) or within(self._spec.workdir, mount.target):
                 raise SandboxError(
-                    f"the workdir {self._spec.workdir!r} overlaps {mount.target}, where the agent is installed",
+                    f"the workdir {self._spec.workdir!r} overlaps {mount.target}, which holds the agent",
                     "use an image that holds the agent: `orca image build AGENT`, then --image",
                 )
         return mounts
@@ -63,6 +64,7 @@ class HostView:
             if folder.is_absolute() and not self._shows(folder) and self._installs.source(folder):
                 for part in self._installs.prefix_parts(folder):
                     self._add(part)
+                self._needed += venv_interpreters(folder)
             if entry and (not folder.is_absolute() or self._shows(folder)):
                 self._path.append(entry)
         if str(self._installs.home / ".local/lib") in self._sources:
@@ -90,7 +92,7 @@ class HostView:
         """Make one of the names that lead to a program work inside."""
         if self._shows(name):
             return
-        if found := self._installs.store_of(name):
+        if name.parent.name == "shims" and (found := self._installs.store_of(name)):
             self._add_store(*found)
         elif not name.is_symlink():
             if not [part for part in self._installs.program_parts(name) if self._add(part)]:
@@ -148,5 +150,8 @@ def _hops(path: Path) -> Iterator[Path]:
     """`path`, and each name that its chain of links passes through."""
     yield path
     while path.is_symlink():
-        path = Path(os.path.normpath(os.path.join(os.path.realpath(path.parent), os.readlink(path))))
+        target = path.readlink()
+        path = Path(
+            os.path.normpath((path.parent.resolve() if ".." in target.parts else path.parent) / target)
+        )
         yield path

@@ -9,8 +9,9 @@ from orca.dirs import bundled
 from orca.errors import SandboxError, UsageError
 from orca.runtime.assets import Folder, Tree, archive, digest, read_tree
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
-from orca.runtime.recipes import Recipe, default_tag, known_agents, make_recipe
+from orca.runtime.recipes import Recipe, agent_for, default_tag, make_recipe
 from orca.runtime.rootfs import SYSTEM_PATH, Rootfs
+from orca.runtime.spec import Spec
 from orca.text import printable
 
 Progress = Callable[[str], None]
@@ -35,7 +36,7 @@ def build_image(recipe: Recipe, log: Progress) -> dict[str, Any]:
 
 def ensure_image(agent: str | None, log: Progress) -> str:
     """The default real image for an agent, built if it is missing. One with no recipe gets the plain one."""
-    agent = agent if agent in known_agents() else None
+    agent = agent_for(agent)
     tag = default_tag(agent)
     with open_engine() as engine:
         if _inspect(engine, tag) is None:
@@ -44,15 +45,11 @@ def ensure_image(agent: str | None, log: Progress) -> str:
     return tag
 
 
-def image_rootfs(engine: Engine, name: str | None) -> Rootfs:
+def image_rootfs(engine: Engine, spec: Spec) -> Rootfs:
     """An image that the engine already has, with this version's layer on it. Nothing is pulled."""
-    name = name or default_tag(None)
-    image = _inspect(engine, name)
-    if image is None:
-        raise SandboxError(
-            f"the engine has no image {name}, and orca pulls none by itself",
-            "make one with `orca image build [AGENT]`, or fetch it with `docker pull`",
-        )
+    agent = agent_for(spec.programs[0].name) if spec.programs else None
+    name = spec.image or default_tag(agent)
+    image = _require(engine, name, agent or "[AGENT]")
     config = image.get("Config") or {}
     env = dict(variable.partition("=")[::2] for variable in config.get("Env") or ())
     path = env.pop("PATH").split(":") if "PATH" in env else SYSTEM_PATH
@@ -89,8 +86,7 @@ def _build_recipe(engine: Engine, recipe: Recipe, log: Progress) -> dict[str, An
     )
     filled = _build(engine, context, arguments, log, hint, network_mode=recipe.network)
     _add_layer(engine, filled, recipe.tag, log, "choose a base whose python3 is 3.9 or later")
-    with engine_errors("find the new image"):
-        return engine.api.inspect_image(recipe.tag)
+    return _require(engine, recipe.tag)
 
 
 def _layer() -> Tree:
@@ -128,15 +124,19 @@ def _build(
     return image_id
 
 
-def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
-    from docker.errors import NotFound
+def _require(engine: Engine, name: str, agent: str = "[AGENT]") -> dict[str, Any]:
+    if image := _inspect(engine, name):
+        return image
+    raise SandboxError(
+        f"the engine has no image {name}, and orca pulls none by itself",
+        f"make one with `orca image build {agent}`, or fetch it with `docker pull`",
+    )
 
+
+def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     _check_name(name)
     with engine_errors(f"look up the image {name}"):
-        try:
-            return engine.api.inspect_image(name)
-        except NotFound:
-            return None
+        return engine.image(name)
 
 
 def _check_name(name: str) -> None:

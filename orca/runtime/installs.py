@@ -5,6 +5,7 @@ Parts are picked by name from a fixed list, so that what lies beside them (`~/.c
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ _MORE_PARTS = {
 }
 """What a conda, Homebrew, Go or Java prefix also needs, by the entry that tells it apart."""
 
+_RUNTIMES = {"python": "lib*/python3*/os.py", "node": "lib/node_modules"}
 _PRIVATE = (".ssh", ".aws", ".gnupg", ".kube", ".docker")
 _NEVER = ("/etc", "/dev", "/proc", "/sys", "/run", "/var/run")
 _MAX_LINKS = 40
@@ -109,8 +111,9 @@ class Installs:
             if folder.name in ("site-packages", "dist-packages") and not _shebang(real):
                 return [folder / real.relative_to(folder).parts[0]]
         prefix = real.parent.parent
-        markers = ("pyvenv.cfg", "conda-meta", "include/node", f"lib/{real.name}/os.py")
-        if real.parent.name == "bin" and any(os.path.exists(prefix / marker) for marker in markers):
+        markers = ["pyvenv.cfg", "conda-meta"]
+        markers += [marker for name, marker in _RUNTIMES.items() if real.name.startswith(name)]
+        if real.parent.name == "bin" and any(any(prefix.glob(marker)) for marker in markers):
             return self.prefix_parts(real.parent)
         return [real]
 
@@ -124,8 +127,20 @@ class Installs:
         elif words and os.path.isabs(words[0]):
             yield Path(words[0])
         # pip starts a script through /bin/sh where the venv's path is long or holds a space.
-        if os.path.exists(real.parent.parent / "pyvenv.cfg"):
-            yield real.parent / "python"
+        yield from venv_interpreters(real.parent)
+
+
+def venv_interpreters(folder: Path) -> Iterator[Path]:
+    """If this is a venv's `bin`: its python, and the base of that, since it may be a copy and no link."""
+    try:
+        settings = (folder.parent / "pyvenv.cfg").read_text(errors="replace")
+    except OSError:
+        return
+    yield folder / "python"
+    if not (folder / "python").is_symlink() and (
+        home := re.search(r"^home = (/.*)$", settings, re.MULTILINE)
+    ):
+        yield Path(home[1], "python3")
 
 
 def in_system(path: str | Path) -> bool:

@@ -1,5 +1,6 @@
 """Where a folder may appear inside a container, and how mounts are put to the engine."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -56,7 +57,7 @@ def check_mounts(mounts: Iterable[Mount], workdir: str) -> None:
         reason = objection(mount.target)
         if mount.target == workdir:
             reason = "is the workdir itself"
-        if not mount.source.exists():
+        if not os.path.exists(mount.source):
             reason = "does not exist"
         if reason:
             raise SandboxError(

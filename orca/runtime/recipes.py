@@ -38,6 +38,11 @@ def known_agents() -> dict[str, dict[str, Any]]:
     return tomllib.loads((bundled("images") / "agents.toml").read_text(encoding="utf-8"))
 
 
+def agent_for(program: str | None) -> str | None:
+    """The recipe that installs this program, if there is one."""
+    return next((name for name, entry in known_agents().items() if program in (name, entry["program"])), None)
+
+
 def default_tag(agent: str | None) -> str:
     """The name that `orca image build [AGENT]` gives its image."""
     return f"{REPOSITORY}:{(agent or 'base').replace('@', '-')}"

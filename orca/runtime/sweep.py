@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
 
 _OWNER, _PLACE, _RUN = (f"{LABEL}.{name}" for name in ("owner", "place", "run"))
-_CONFLICT = 409
+_REMOVE_SECONDS = 60
 _CREATE_SECONDS = 10
 
 
@@ -37,11 +37,9 @@ def remove_container(engine: Engine, name: str) -> bool:
         engine.api.remove_container(name, force=True, v=True)
     except NotFound:
         return False
-    except APIError as error:
-        if error.status_code != _CONFLICT:
-            raise
-        with suppress(NotFound):  # the engine is removing it already
-            engine.api.wait(name, timeout=engine.api.timeout, condition="removed")
+    except APIError:  # it has just exited by itself, and the engine is removing it already
+        with suppress(NotFound):
+            engine.api.wait(name, timeout=_REMOVE_SECONDS, condition="removed")
     return True
 
 
