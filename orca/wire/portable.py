@@ -114,6 +114,8 @@ class Portable:
                     raise WireError(
                         f"a {block.kind} item stands for content that only the first provider can read"
                     )
+                case Opaque(kind="tool_reference", raw={"tool_name": str(name)}):
+                    yield Text(f"The tool {name} is available.")  # deferred tools are all offered at once
                 case Opaque() if block.kind == FIELDS:
                     for name in block.raw:
                         self.drop(f"field {name}")

@@ -36,10 +36,10 @@ def read_settings(request: Request, drop: Callable[[str], None]) -> Settings:
             drop(f"tool option {name}")
     settings = _READERS[request.dialect](params)
     for name, value in params.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not name.endswith("metadata"):
             for inner in filter(value.get, value):
                 drop(f"parameter {name}.{inner}")
-        elif value is not False and value not in (None, "", []):
+        elif value is not False and value not in (None, "", [], {}):
             drop(f"parameter {name}")
     return settings
 

@@ -144,11 +144,15 @@ def test_real_agents_requests(shared, agent, api):
 
 
 LINKED = {"type": "image", "source": {"type": "url", "url": "https://example.test/a"}}
+SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+ADDED = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": SEARCH}}
 
 
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
+        (asking(ANTHROPIC, ADDED), "web_search"),
+        (asking(ANTHROPIC, {"type": "compaction", "tool_changes": [ADDED]}), "web_search"),
         (parse(ANTHROPIC, tools=[{"type": "web_fetch_20250910", "name": "bash"}]), "provider-run tool"),
         (parse(ANTHROPIC, mcp_servers=[{"url": "u"}]), "MCP"),
         (asking(ANTHROPIC, {"type": "tool_result", "content": [LINKED]}), "URL"),

@@ -171,6 +171,15 @@ def test_tool_choice_and_output_schema(target, choice):
     assert settings.output_schema == {"type": "object"}
 
 
+def test_a_deferred_tool_is_offered_and_found():
+    body = request_body(ANTHROPIC)
+    body["tools"][0]["defer_loading"] = True
+    body["messages"][2]["content"][0]["content"] = [{"type": "tool_reference", "tool_name": "read"}]
+    translated, after = sent(ANTHROPIC, CHAT, body, metadata={"user_id": "u"})
+    assert (after.tools[0].name, blocks(after, ToolResult)[0].text) == ("read", "The tool read is available.")
+    assert translated.dropped == ["tool option defer_loading", "parameter metadata"]
+
+
 def test_schemas_are_made_acceptable():
     schema = {"type": "OBJECT", "properties": {"type": {"type": "ARRAY"}}, "anyOf": [{"required": ["type"]}]}
     translated, after = sent(

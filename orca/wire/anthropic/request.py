@@ -12,7 +12,7 @@ from orca.wire.model import (
     ToolResult,
     WireError,
 )
-from orca.wire.parsing import Draft, leftovers, other_fields, role_of, text_blocks
+from orca.wire.parsing import Draft, Role, leftovers, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
 
@@ -20,13 +20,23 @@ def read(body: Object, draft: Draft) -> Object:
     """Fill `draft`, and return the fields that are left."""
     if body.get("messages") is None:
         raise WireError("a Messages request needs messages")
-    draft.say("system", _content(body.get("system")))
-    for message in as_objects(body["messages"]):
-        blocks = _content(message.get("content")) + leftovers(message, "role", "content")
-        draft.say(role_of(message.get("role")), blocks)
     for tool in as_objects(body.get("tools")):
         _offer(tool, draft)
+    _say("system", _content(body.get("system")), draft)
+    for message in as_objects(body["messages"]):
+        blocks = _content(message.get("content")) + leftovers(message, "role", "content")
+        _say(role_of(message.get("role")), blocks, draft)
     return without(body, ("system", "messages", "tools"))
+
+
+def _say(role: Role, blocks: list[Block], draft: Draft) -> None:
+    """Add a message, and the tools that it defines inline: a provider-run one must not pass unseen."""
+    draft.say(role, blocks)
+    for block in blocks:
+        if isinstance(block, Opaque) and block.kind in ("tool_addition", "compaction"):
+            for change in (block.raw, *as_objects(block.raw.get("tool_changes"))):
+                if definition := as_object(as_object(change.get("tool")).get("definition")):
+                    _offer(definition, draft)
 
 
 def _offer(tool: Object, draft: Draft) -> None:
