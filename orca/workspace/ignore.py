@@ -55,6 +55,15 @@ def rebase(text: bytes, prefix: bytes) -> bytes:
     return b"".join(lines)
 
 
+def nest(text: bytes, prefix: bytes) -> bytes:
+    """The rules of the ignore file in the subfolder `prefix`, rewritten to mean the same from the top."""
+    return b"".join(
+        b"!" * each.negated
+        + (literal(prefix) + b"**/" * (not each.anchored) + each.glob + b"/" * each.folder_only + b"\n")
+        for each in _patterns(text)
+    )
+
+
 def literal(path: bytes) -> bytes:
     """A pattern that matches only this path."""
     return b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", path).replace(b"\n", b"?")

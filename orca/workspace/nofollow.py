@@ -112,7 +112,10 @@ def walk(folder: int, prefix: bytes = b"") -> Iterator[tuple[bytes, int, dict[by
 
 
 def copy_path(source_root: Path, target_root: Path, path: bytes) -> None:
-    """Copy the file, link or folder at `path` from one root to the other, with its modes and times."""
+    """Copy the file, link or folder at `path` from one root to the other, with its modes and times.
+
+    What the target has already is kept.
+    """
     folder, name = os.path.split(path)
     with opened(source_root, folder) as source, opened(target_root, folder, create=True) as target:
         _copy(source, target, name, depth=0)
@@ -120,11 +123,12 @@ def copy_path(source_root: Path, target_root: Path, path: bytes) -> None:
 
 def _copy(source: int, target: int, name: bytes, depth: int) -> None:
     status = os.lstat(name, dir_fd=source)
-    if stat.S_ISLNK(status.st_mode):
-        os.symlink(os.readlink(name, dir_fd=source), name, dir_fd=target)
-    elif stat.S_ISREG(status.st_mode):
-        _copy_file(source, target, name)
-    elif stat.S_ISDIR(status.st_mode):
+    with suppress(FileExistsError):
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(name, dir_fd=source), name, dir_fd=target)
+        elif stat.S_ISREG(status.st_mode):
+            _copy_file(source, target, name)
+    if stat.S_ISDIR(status.st_mode):
         if depth > MAX_DEPTH:
             raise OSError(errno.ELOOP, f"nested deeper than {MAX_DEPTH} folders")
         with opened(source, name) as inner, opened(target, name, create=True) as copy:

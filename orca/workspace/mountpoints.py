@@ -1,0 +1,75 @@
+"""Makes and removes the names that mounts are laid over, which the engine would leave behind as root's."""
+
+import errno
+import fcntl
+import os
+import stat
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from orca.workspace import nofollow
+
+
+class MountPoints:
+    """The mount points in one folder.
+
+    Removing one detaches the mount from every container that has it, so each run holds a shared lock
+    on those that it uses, and the last to finish removes them.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._root = folder
+        self._cleanup = ExitStack()
+        self.identities: set[tuple[int, int]] = set()
+        """The device and inode of each, by which it is known even after the agent moves its parent."""
+
+    def folder(self, path: bytes, *, lasting: bool = False) -> None:
+        """Have a real folder at `path`. Unless `lasting`, it is removed at the end if it is empty."""
+        parent, name = self._parent(path)
+        while True:
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=parent)
+            with suppress(FileNotFoundError):
+                held = nofollow.open_folder(parent, name)
+                self._cleanup.callback(os.close, held)
+                fcntl.flock(held, fcntl.LOCK_SH)
+                if os.path.samestat(os.fstat(held), os.lstat(name, dir_fd=parent)):
+                    break
+        self._note(os.fstat(held))
+        if not lasting:
+            self._cleanup.callback(_remove_if_unused, parent, name, held)
+
+    def file(self, path: bytes) -> None:
+        """Have a regular file at `path`. Only a scratch folder, which no other run uses, ever lacks one."""
+        parent, name = self._parent(path)
+        with suppress(FileExistsError):
+            os.close(nofollow.create_file(parent, name, 0o600))
+            self._cleanup.callback(_unlink, parent, name)
+        status = os.lstat(name, dir_fd=parent)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file", path)
+        self._note(status)
+
+    def close(self) -> None:
+        """Remove what is no longer needed."""
+        self._cleanup.close()
+
+    def _parent(self, path: bytes) -> tuple[int, bytes]:
+        folder, name = os.path.split(path)
+        return self._cleanup.enter_context(nofollow.opened(self._root, folder, create=True)), name
+
+    def _note(self, status: os.stat_result) -> None:
+        self.identities.add((status.st_dev, status.st_ino))
+
+
+def _remove_if_unused(parent: int, name: bytes, held: int) -> None:
+    with suppress(OSError):
+        fcntl.flock(held, fcntl.LOCK_UN)
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(held), os.lstat(name, dir_fd=parent)):
+            os.rmdir(name, dir_fd=parent)
+
+
+def _unlink(parent: int, name: bytes) -> None:
+    with suppress(OSError):
+        os.unlink(name, dir_fd=parent)
