@@ -14,7 +14,7 @@ from orca.proxy.addresses import AddressError, Endpoint, endpoint_of, parse_endp
 from orca.proxy.calls import Call, Handler
 from orca.proxy.headers import end_to_end, tokens
 from orca.proxy.journal import Journal, Refusals
-from orca.proxy.opening import MAX_OPENING, connect_head, server_name, speaks_tls
+from orca.proxy.opening import connect_head, server_name, speaks_tls
 from orca.proxy.policy import WEB_PORTS, Policy
 from orca.proxy.serving import Answer, Bodies, Connection, raw_rejection, rejection
 from orca.proxy.targets import Entrance, Rejected, Targets, is_proxy_itself
@@ -239,4 +239,4 @@ def _status_of(error: Exception) -> int:
 def _turn_away(sock: socket.socket, farewell: bytes) -> None:
     with suppress(OSError):
         sock.send(farewell)
-        sock.recv(MAX_OPENING)  # closing over unread bytes would reset the connection, farewell and all
+        sock.recv(1 << 20)  # closing over unread bytes would reset the connection, farewell and all
