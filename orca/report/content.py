@@ -1,0 +1,120 @@
+"""What an event holds, as text. A payload that is missing or damaged reads as empty."""
+
+import json
+from collections.abc import Iterator
+
+from orca.errors import OrcaError
+from orca.trace.reader import Event, Trace
+from orca.wire import dialect_named
+from orca.wire.dialect import Dialect
+from orca.wire.model import Json, Reply, Text
+
+PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
+COMMAND_KEYS = ("command", "cmd")
+_SUMMARY_KEYS = (*COMMAND_KEYS, "pattern", "query", "url", *PATH_KEYS, "description", "prompt")
+
+
+def cause_of(trace: Trace, event: Event, type: str) -> Event | None:
+    """The first of an event's recorded causes that has this type."""
+    return next((cause for seq in event.causes if (cause := trace.event(seq)) and cause.type == type), None)
+
+
+def call_input(call: Event) -> Json:
+    """A tool call's arguments. Early traces keep them beside its name."""
+    if "input" in call.attrs:
+        return call.attrs["input"]
+    return {key: value for key, value in call.attrs.items() if key not in ("name", "tool_use_id")}
+
+
+def call_field(call: Event, keys: tuple[str, ...]) -> str:
+    """The first of these arguments that a call has, as text."""
+    given = call_input(call)
+    for value in map(given.get, keys) if isinstance(given, dict) else ():
+        if value and isinstance(value, str | list):
+            return " ".join(strings(value))
+    return ""
+
+
+def call_summary(trace: Trace, call: Event) -> str:
+    """The argument that says most about a call: its command, its pattern or its path."""
+    given = call_input(call)
+    text = call_field(call, _SUMMARY_KEYS)
+    if text and text == call_field(call, PATH_KEYS):
+        return relative(trace, text)
+    return text or (as_text(given) if given else "")
+
+
+def relative(trace: Trace, path: str) -> str:
+    """A path as snapshots name it, if it lies in the workdir."""
+    return path.removeprefix(f"{trace.manifest.cwd.rstrip('/')}/").removeprefix("./")
+
+
+def strings(value: Json) -> Iterator[str]:
+    """Every string in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def output(trace: Trace, event: Event) -> str:
+    """The text of a tool's result, or a command's stdout and then its stderr."""
+    try:
+        payload = trace.payload(event)
+    except OrcaError:
+        return ""
+    if event.type == "shell.result" and isinstance(payload, dict):
+        return "\n".join(text.rstrip("\n") for text in strings(payload) if text)
+    return "" if payload is None else as_text(payload)
+
+
+def reply(trace: Trace, response: Event) -> Reply | None:
+    """A `model.response`, parsed."""
+    dialect = _dialect(cause_of(trace, response, "model.request"))
+    try:
+        body = trace.body(response)
+    except OrcaError:
+        return None
+    return dialect.parse_reply(response.number("status", 200), body) if dialect and body else None
+
+
+def said(trace: Trace, response: Event) -> str:
+    """The words of a `model.response`, without its reasoning and its tool calls."""
+    parsed = reply(trace, response)
+    return "\n".join(b.text for b in parsed.blocks if isinstance(b, Text)).strip() if parsed else ""
+
+
+def asked(trace: Trace, request: Event) -> str:
+    """The user's last words in a `model.request`. Agents put their own reminders in tags around them."""
+    dialect = _dialect(request)
+    try:
+        body = trace.body(request)
+        messages = (
+            dialect.parse_request(request.text("path"), json.loads(body)).messages if dialect and body else ()
+        )
+    except (OrcaError, ValueError, RecursionError):
+        return ""
+    last = next((message for message in reversed(messages) if message.role == "user"), None)
+    texts = [block.text.strip() for block in last.blocks if isinstance(block, Text)] if last else []
+    return next((text for text in reversed(texts) if not text.startswith("<")), texts[-1] if texts else "")
+
+
+def destination(event: Event) -> str:
+    """The `host:port` of a `net.*` event. One without a host went to the model's base URL."""
+    host, port = event.text("host"), event.optional_number("port")
+    return f"{host}:{port}" if host and port is not None else host or "the model API"
+
+
+def model_of(request: Event | None, response: Event | None) -> str:
+    """The model that answered, or else the one that was asked."""
+    return (response and response.text("model")) or (request and request.text("model")) or ""
+
+
+def _dialect(request: Event | None) -> Dialect | None:
+    return dialect_named((request and request.text("dialect")) or "anthropic")

@@ -1,0 +1,88 @@
+"""What led to what. Recorded edges are in the trace; inferred ones are worked out here and never stored."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
+
+from orca.errors import OrcaError
+from orca.report.suspects import suspects, windows
+from orca.trace.commands import shell_commands
+from orca.trace.reader import Trace
+
+_RECORDED = {
+    ("model.response", "tool.call"): "the reply asked for the tool",
+    ("tool.call", "tool.result"): "the result answers the call",
+    ("tool.result", "model.request"): "the request carries the result",
+    ("shell.exec", "shell.result"): "the command ended",
+    ("net.request", "net.response"): "the response answers the request",
+}
+
+Edge = TypedDict("Edge", {"from": int, "to": int, "kind": Literal["recorded", "inferred"], "rule": str})
+
+
+class Node(TypedDict):
+    """An event."""
+
+    seq: int
+    turn: int
+    type: str
+    attrs: dict[str, Any]
+
+
+class Graph(TypedDict):
+    """Edges are sorted by target, then by source."""
+
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+def graph(trace: Trace, to: int | None = None) -> Graph:
+    """The whole graph, or the event `to` with all that led to it."""
+    edges = {(edge["to"], edge["from"]): edge for edge in (*_inferred(trace), *_recorded(trace))}
+    events = trace.events
+    if to is not None:
+        if trace.event(to) is None:
+            raise OrcaError(f"{trace.run_id} has no event {to}", "`orca show --all` lists them by SEQ")
+        kept = _ancestors(list(edges), to)
+        events = [event for event in events if event.seq in kept]
+        edges = {ends: edge for ends, edge in edges.items() if ends[0] in kept}
+    return Graph(
+        nodes=[Node(seq=event.seq, turn=event.turn, type=event.type, attrs=event.attrs) for event in events],
+        edges=[edges[ends] for ends in sorted(edges)],
+    )
+
+
+def _recorded(trace: Trace) -> Iterator[Edge]:
+    for event in trace.events:
+        for cause in filter(None, map(trace.event, event.causes)):
+            rule = _RECORDED.get((cause.type, event.type), "causes")
+            yield {"from": cause.seq, "to": event.seq, "kind": "recorded", "rule": rule}
+
+
+def _inferred(trace: Trace) -> Iterator[Edge]:
+    for command in shell_commands(trace):
+        if command.call:
+            yield _guess(command.call.seq, command.exec.seq, "the call holds the command")
+    for window in windows(trace):
+        for change in window.changes:
+            found = suspects(trace, window, *filter(None, (change.text("path"), change.text("old_path"))))
+            likeliest = [suspect for suspect in found if suspect.evidence] or found
+            if len(likeliest) == 1:  # between equals, no edge is better than a wrong one
+                step, evidence = likeliest[0]
+                yield _guess(step.event.seq, change.seq, evidence or "the only step that could write")
+
+
+def _guess(source: int, target: int, rule: str) -> Edge:
+    return {"from": source, "to": target, "kind": "inferred", "rule": rule}
+
+
+def _ancestors(edges: list[tuple[int, int]], seq: int) -> set[int]:
+    sources = defaultdict(list)
+    for target, source in edges:
+        sources[target].append(source)
+    kept, waiting = set(), [seq]
+    while waiting:
+        if (current := waiting.pop()) not in kept:
+            kept.add(current)
+            waiting += sources[current]
+    return kept

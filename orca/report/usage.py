@@ -1,0 +1,101 @@
+"""Tokens and cost. A cost that cannot be known is None, never 0."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypedDict
+
+from orca.config import Price, load_config
+from orca.prices import cost_of
+from orca.report.content import model_of
+from orca.report.words import excerpt
+from orca.trace.reader import Event, Trace
+from orca.wire.model import Usage
+
+
+class Totals(TypedDict):
+    """`input` leaves out the cached tokens. `cost` is in US dollars."""
+
+    calls: int
+    input: int
+    output: int
+    cacheRead: int
+    cacheWrite: int
+    cost: float | None
+
+
+class TurnUsage(Totals):
+    """One turn, with its side calls. `live` is False if all of it was served from a trace."""
+
+    turn: int
+    model: str
+    live: bool
+
+
+class RunUsage(Totals):
+    """All the calls, then those that reached a provider, and those served from a trace at no new cost."""
+
+    live: Totals
+    replayed: Totals
+    turns: list[TurnUsage]
+    unpriced: list[str]
+    """The models that have no known price."""
+    uncounted: int
+    """The calls for which the provider gave no token counts."""
+
+
+class _Call(NamedTuple):
+    turn: int
+    model: str
+    live: bool
+    tokens: Usage | None
+    cost: float | None
+
+
+def usage(trace: Trace, prices: Mapping[str, Price] | None = None) -> RunUsage:
+    """What a run's model calls used. `prices` are the config's unless given."""
+    calls = list(_calls(trace, load_config().prices if prices is None else prices))
+    turns = defaultdict(list)
+    for call in calls:
+        turns[call.turn].append(call)
+    return RunUsage(
+        **_totals(calls),
+        live=_totals([call for call in calls if call.live]),
+        replayed=_totals([call for call in calls if not call.live]),
+        turns=[
+            TurnUsage(**_totals(own), turn=turn, model=own[0].model, live=any(call.live for call in own))
+            for turn, own in sorted(turns.items())
+        ],
+        unpriced=sorted({call.model for call in calls if call.tokens and call.cost is None}),
+        uncounted=sum(call.tokens is None for call in calls),
+    )
+
+
+def tokens_of(response: Event) -> Usage | None:
+    """The counts of a `model.response`, if the provider gave any."""
+    counts = [
+        response.optional_number(f"{k}_tokens") for k in ("input", "output", "cache_read", "cache_write")
+    ]
+    return None if counts[:2] == [None, None] else Usage(*(max(number or 0, 0) for number in counts))
+
+
+def _calls(trace: Trace, prices: Mapping[str, Price]) -> Iterator[_Call]:
+    for request, response in trace.exchanges():
+        if response is None or response.text("source") == "orca":
+            continue
+        tokens, model = tokens_of(response), excerpt(model_of(request, response), 100)
+        if tokens or response.number("status") < 400:  # a refused call is not charged for
+            cost = cost_of(model, tokens, prices) if tokens and model else None
+            yield _Call(request.turn, model, response.text("source") != "trace", tokens, cost)
+
+
+def _totals(calls: Sequence[_Call]) -> Totals:
+    counted = [call.tokens for call in calls if call.tokens]
+    costs = [call.cost for call in calls if call.cost is not None]
+    return Totals(
+        calls=len(calls),
+        input=sum(tokens.input for tokens in counted),
+        output=sum(tokens.output for tokens in counted),
+        cacheRead=sum(tokens.cache_read for tokens in counted),
+        cacheWrite=sum(tokens.cache_write for tokens in counted),
+        cost=round(sum(costs, 0.0), 8) if len(costs) == len(calls) else None,
+    )

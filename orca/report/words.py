@@ -1,0 +1,56 @@
+"""Numbers and excerpts, worded one way in every report."""
+
+from collections.abc import Sequence
+
+UNKNOWN = "-"
+EXCERPT = 300
+
+
+def excerpt(text: str, limit: int = EXCERPT) -> str:
+    """The start of `text`, on one line."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else f"{line[: limit - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    """As in `1 file` and `2,000 files`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """The first few names, and how many are left."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(excerpt(name) for name in names[:limit]) + more
+
+
+def joined(*parts: str) -> str:
+    """The parts that are not empty."""
+    return ", ".join(filter(None, parts))
+
+
+def duration(ms: int | None) -> str:
+    """As in `40 ms`, `8.4 s` and `4 min 51 s`. Empty if unknown."""
+    if ms is None or ms < 0:
+        return ""
+    if ms < 1000:
+        return f"{ms} ms"
+    return f"{ms / 1000:.1f} s" if ms < 60_000 else f"{ms // 60_000} min {ms // 1000 % 60} s"
+
+
+def size(number: int | None) -> str:
+    """A number of bytes. Empty if unknown."""
+    if number is None:
+        return ""
+    for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
+        if number >= unit:
+            return f"{number / unit:.1f} {name}"
+    return f"{number} B"
+
+
+def money(cost: float | None) -> str:
+    """US dollars. An unknown cost is a dash, and a tiny one is not rounded to nothing."""
+    if cost is None:
+        return UNKNOWN
+    if 0 < cost < 0.0001:
+        return "<$0.0001"
+    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
