@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,7 @@ from orca.errors import OrcaError
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def open_inside(folder: Path | str, name: str) -> BinaryIO:
+def open_inside(folder: Path | str, name: str) -> BufferedReader:
     """Open the regular file `name`, a relative path, for reading."""
     *parents, leaf = name.split("/")
     at = os.open(folder, _FOLDER)
@@ -76,9 +77,23 @@ def make_inside(folder: Path, name: str) -> Path:
     return folder / leaf
 
 
+def copy_inside(source: Path, name: str, target: Path) -> None:
+    """Copy a regular file from one folder to the same place in another."""
+    with open_inside(source, name) as old, create(make_inside(target, name)) as new:
+        while piece := old.read(1 << 20):
+            write_all(new, piece)
+
+
 def is_folder(path: Path) -> bool:
     """Whether `path` is a folder, and not a link to one."""
     return path.is_dir() and not path.is_symlink()
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """The files below `folder`, without entering any link."""
+    if is_folder(folder):
+        for parent, _, names in os.walk(folder):
+            yield from (Path(parent, name) for name in names)
 
 
 def try_lock(file: BinaryIO) -> bool:

@@ -96,15 +96,15 @@ class Manifest(_Model):
     adapter: Adapter
     argv: list[str]
     cwd: str
-    ended_at: Time | None = None
     env_allowlisted: dict[str, str] = Field(default_factory=dict)
     git: Git | None = None
     platform: Platform | None = None
-    counts: Counts | None = None
-    redaction: Redaction | None = None
     parent_run: RunId | None = None
     fork_point: Count | None = None
     fork_model: str | None = None
+    ended_at: Time | None = None
+    counts: Counts | None = None
+    redaction: Redaction | None = None
     exit_code: Annotated[int, Field(gt=-_EXACT, lt=_EXACT)] | None = None
     integrity: Integrity | None = None
 

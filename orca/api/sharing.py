@@ -1,0 +1,231 @@
+"""Handing runs over, taking them in, scrubbing them and removing them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+from orca.api.base import Base
+from orca.errors import OrcaError, UsageError
+from orca.log import Log
+
+if TYPE_CHECKING:
+    from orca.share.scrub import Outcome
+    from orca.trace.models import Adapter
+
+File = str | os.PathLike[str]
+
+
+class ExportedRun(TypedDict):
+    """What was written."""
+
+    path: str
+    bytes: int
+
+
+class ExportedBundle(ExportedRun):
+    """`digest` covers every file. `signer` is the key's fingerprint."""
+
+    digest: str | None
+    signer: str | None
+
+
+class ImportedRun(TypedDict):
+    """`signer` is the key that signed the bundle. It is `verified` only if that key was asked for."""
+
+    runId: str
+    runDir: str
+    new: bool
+    command: list[str]
+    agent: str
+    agentVersion: str | None
+    architecture: str | None
+    imageBuild: str
+    digest: str | None
+    signer: str | None
+    verified: bool
+
+
+class Reverted(TypedDict):
+    """A place that may hold the text still."""
+
+    where: str
+    reason: str
+
+
+class Scrubbed(TypedDict):
+    """`clean` says that the text is nowhere in the run or its relatives now, or would not be."""
+
+    runId: str
+    dryRun: bool
+    removed: int
+    byRule: dict[str, int]
+    reverted: list[Reverted]
+    fs: Literal["keep", "drop", "rewrite"]
+    fsMatches: int
+    fsRemaining: int
+    relatives: list[str]
+    clean: bool
+
+
+class Collected(TypedDict):
+    """What was removed, or would be. A `spared` run is old, but running or a survivor's ancestor."""
+
+    dryRun: bool
+    removed: list[str]
+    spared: list[str]
+    orphanBlobs: int
+    worktrees: list[str]
+    scratch: list[str]
+    containers: list[str]
+    bytes: int
+
+
+class Sharing(Base):
+    """`import`, `scrub`, `gc`, and the `bundle` and `v0` formats of `export`."""
+
+    def disclosure(self, run: str = "last", format: str = "bundle") -> list[str]:
+        """What an export would tell its reader, in lines. Only `bundle` and `v0` hold snapshots."""
+        from orca.share.disclosure import disclosure
+
+        return disclosure(self._store.open(run), snapshots=format in ("bundle", "v0"))
+
+    def export_bundle(self, run: str, out: File, sign: File | None = None) -> ExportedBundle:
+        """Write a zip file that `import_run` takes, signed with the Ed25519 key in the file `sign`."""
+        from orca.share.exporting import export_bundle
+
+        path = self.cwd / out
+        seal = export_bundle(self._store.open(run), path, self._key_file(sign))
+        return ExportedBundle(
+            path=str(path), bytes=path.stat().st_size, digest=seal.digest, signer=seal.signer
+        )
+
+    def export_v0(self, run: str, out: File) -> ExportedRun:
+        """Write the run for other readers: as the new folder `out`, or as a zip file if it ends in .zip."""
+        from orca.share.exporting import export_v0
+
+        path = self.cwd / out
+        return ExportedRun(path=str(path), bytes=export_v0(self._store.open(run), path))
+
+    def import_run(self, file: File, signer: File | None = None) -> ImportedRun:
+        """Add a bundle to the store, as a stranger's run. With `signer`, only one that this key signed."""
+        from orca.share.importing import import_bundle
+
+        imported = import_bundle(self._store, self.cwd / file, self._key_file(signer))
+        trace, seal = imported.trace, imported.seal
+        if seal.digest is None:
+            self._log(Log("warn", "import.plain", f"{file} is a plain zip file: no digest covers its files"))
+        if trace.integrity() == "mismatch":
+            self._log(Log("warn", "trace.integrity", f"the events of {trace.run_id} changed after its seal"))
+        manifest = trace.manifest
+        return ImportedRun(
+            runId=trace.run_id,
+            runDir=str(trace.dir),
+            new=imported.new,
+            command=manifest.argv,
+            agent=manifest.adapter.id,
+            agentVersion=manifest.adapter.harness_version,
+            architecture=manifest.platform.arch if manifest.platform else None,
+            imageBuild=_image_build(manifest.adapter),
+            digest=seal.digest,
+            signer=seal.signer,
+            verified=signer is not None,
+        )
+
+    def scrub(
+        self,
+        run: str = "last",
+        *,
+        match: Sequence[str] = (),
+        dry_run: bool = False,
+        drop_fs: bool = False,
+        rewrite_fs: bool = False,
+    ) -> Scrubbed:
+        """Remove each text in `match`, and whatever the detectors find, from a run."""
+        from orca.share.scrub import kind_of, scrub
+
+        if drop_fs and rewrite_fs:
+            raise UsageError("--drop-fs and --rewrite-fs exclude each other", "give one of the two")
+        action: Literal["keep", "drop", "rewrite"] = (
+            "drop" if drop_fs else "rewrite" if rewrite_fs else "keep"
+        )
+        run_id = self._store.resolve(run).name
+        literals = [match] if isinstance(match, str) else match
+        outcome = scrub(self._store, run_id, literals, action, dry_run=dry_run)
+        self._warn_of_remains(run_id, outcome)
+        by_rule = Counter(map(kind_of, outcome.removed.elements()))
+        return Scrubbed(
+            runId=run_id,
+            dryRun=dry_run,
+            removed=by_rule.total(),
+            byRule=dict(by_rule),
+            reverted=[Reverted(where=where, reason=reason) for where, reason in outcome.reverted.items()],
+            fs=action,
+            fsMatches=outcome.objects_found,
+            fsRemaining=outcome.objects_left,
+            relatives=outcome.relatives,
+            clean=not (outcome.reverted or outcome.objects_left or outcome.relatives),
+        )
+
+    def gc(
+        self, *, older_than: str | None = None, keep: int | None = None, dry_run: bool = False
+    ) -> Collected:
+        """Remove the runs that are past both limits, and whatever killed runs left behind."""
+        from orca.runtime.sweep import sweep_containers
+        from orca.share.gc import collect, parse_duration
+        from orca.workspace.scratch import sweep
+
+        if keep is not None and keep < 0:
+            raise UsageError("--keep cannot be negative", "give the number of runs to keep")
+        seconds = None if older_than is None else parse_duration(older_than)
+        garbage = collect(self._store, older_than=seconds, keep=keep, dry_run=dry_run)
+        try:
+            containers = sweep_containers(dry_run)
+        except OrcaError as error:
+            containers = []
+            self._log(Log("info", "gc.no_engine", f"containers were not swept: {error.message}"))
+        return Collected(
+            dryRun=dry_run,
+            removed=[run.name for run in garbage.runs],
+            spared=list(garbage.spared),
+            orphanBlobs=len(garbage.blobs),
+            worktrees=[str(path) for path in garbage.worktrees],
+            scratch=[str(path) for path in sweep(dry_run)],
+            containers=containers,
+            bytes=garbage.bytes,
+        )
+
+    def _key_file(self, name: File | None) -> Path | None:
+        return None if name is None else self.cwd / name
+
+    def _warn_of_remains(self, run_id: str, outcome: "Outcome") -> None:
+        places: dict[str, list[str]] = {}
+        for where, reason in outcome.reverted.items():
+            places.setdefault(reason, []).append(where)
+        for reason, wheres in places.items():
+            listed = ", ".join(wheres[:5]) + (f" and {len(wheres) - 5} more" if len(wheres) > 5 else "")
+            self._log(Log("warn", "scrub_reverted", f"scrub_reverted: {listed} may hold it still: {reason}"))
+        if outcome.objects_left:
+            message = f"{outcome.objects_left} objects in the snapshots of {run_id} still hold the text"
+            hint = "--rewrite-fs rebuilds the snapshots without it, and --drop-fs deletes them"
+            self._log(Log("warn", "scrub.snapshots", message, hint))
+        if outcome.relatives:
+            message = f"related runs hold the text too: {', '.join(outcome.relatives)}"
+            self._log(Log("warn", "scrub.relatives", message, "scrub each of them in the same way"))
+
+
+def _image_build(adapter: "Adapter") -> str:
+    """The user may paste this line, so the trace gives it only a known name and a plain version."""
+    from orca.runtime.recipes import known_agents
+
+    name = next(
+        (name for name in known_agents() if adapter.id in (name, f"{name}-code", f"{name}-cli")), None
+    )
+    if name is None:
+        return "orca image build"
+    version = adapter.harness_version or ""
+    return f"orca image build {name}" + (
+        f"@{version}" if re.fullmatch(r"[0-9][0-9a-z.-]{0,30}", version) else ""
+    )

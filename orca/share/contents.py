@@ -1,0 +1,76 @@
+"""Which of a run's files travel. All else in its folder describes the recording machine, and stays there."""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from orca.redact import PLACEHOLDER
+from orca.trace import files, layout
+from orca.trace.derive import tree_of
+from orca.trace.payloads import blob_name
+from orca.trace.reader import Trace
+from orca.workspace.shadow import Shadow, StoreError
+from orca.workspace.transfer import copy_store
+
+MCP_FRAMES = "mcp-frames.jsonl"
+SECRET_NOTE = "secret_in_snapshot"
+
+_WHOLE_FILES = (layout.MANIFEST, layout.EVENTS, layout.BODIES, layout.REDACTIONS, MCP_FRAMES)
+_BLOB = re.compile(rf"{layout.BLOBS}/[0-9a-f]{{2}}/[0-9a-f]{{64}}")
+_OBJECTS = re.compile(
+    rf"{layout.SNAPSHOTS}/(info/exclude|objects/([0-9a-f]{{2}}/[0-9a-f]{{38}}|pack/[\w-]+\.(pack|idx)))"
+)
+
+
+def is_run_file(name: str) -> bool:
+    """Whether a path inside a run is one of the format's own files, snapshots aside."""
+    return name in _WHOLE_FILES or bool(_BLOB.fullmatch(name))
+
+
+def is_object_file(name: str) -> bool:
+    """Whether it is a part of the snapshot store that is data. Git's config, refs and hooks are not."""
+    return bool(_OBJECTS.fullmatch(name))
+
+
+def run_files(trace: Trace) -> list[str]:
+    """The format's files that this run has. A blob that no event names is not among them."""
+    blobs = sorted({name for event in trace.events if (name := blob_name(event.payload))})
+    return [name for name in (*_WHOLE_FILES, *blobs) if os.path.lexists(trace.dir / name)]
+
+
+def side_files(trace: Trace) -> list[str]:
+    """The regular files in a run's folder that are not the format's own."""
+    own = {layout.MANIFEST, layout.EVENTS, layout.BODIES, layout.REDACTIONS, layout.BLOBS, layout.SNAPSHOTS}
+    tops = [top for top in trace.dir.iterdir() if top.name not in own]
+    found = (path for top in tops for path in (files.walk(top) if files.is_folder(top) else [top]))
+    return sorted(str(path.relative_to(trace.dir)) for path in found if stat.S_ISREG(path.lstat().st_mode))
+
+
+def named_trees(trace: Trace) -> list[str]:
+    """Every tree that a snapshot or a note names."""
+    return list(dict.fromkeys(filter(None, map(tree_of, trace.of("fs.snapshot", "note")))))
+
+
+def has_snapshots(trace: Trace) -> bool:
+    """Whether the run has a snapshot store of its own."""
+    return files.is_folder(trace.dir / layout.SNAPSHOTS)
+
+
+def noted_secrets(trace: Trace) -> dict[str, bytes]:
+    """The redacted values that the snapshots are noted to hold anyway, by placeholder."""
+    shadow, found = Shadow(trace.dir / layout.SNAPSHOTS), {}
+    for note in trace.notes(SECRET_NOTE):
+        placeholder, start = note.text("placeholder"), note.number("offset")
+        with suppress(StoreError):
+            value = shadow.blob(note.text("blob"))[start : start + note.number("length")]
+            if value and PLACEHOLDER.fullmatch(placeholder) and value != placeholder.encode():
+                found[placeholder] = value
+    return found
+
+
+def copy_snapshots(trace: Trace, folder: Path) -> None:
+    """Give the run folder `folder` a new store of the checked objects that `trace`'s events reach."""
+    if has_snapshots(trace):
+        copy_store(trace.dir / layout.SNAPSHOTS, folder / layout.SNAPSHOTS, named_trees(trace))

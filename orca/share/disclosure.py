@@ -1,0 +1,69 @@
+"""What a run tells whoever gets it, in words. It is shown before an export is written."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from orca.share.contents import MCP_FRAMES, has_snapshots, noted_secrets, run_files
+from orca.trace.layout import SNAPSHOTS
+from orca.trace.reader import Trace
+from orca.workspace.shadow import Shadow
+
+_LISTED = 5
+_COUNTED = {
+    "model.request": "model calls in full: system prompts, messages, tool definitions and replies",
+    "tool.call": "tool calls, with their input and results",
+    "shell.exec": "shell commands, with their output",
+    "mcp.request": "MCP messages",
+    "session.snapshot": "agent transcripts",
+    "fs.change": "changed files, by name",
+}
+
+
+def disclosure(trace: Trace, *, snapshots: bool) -> list[str]:
+    """One line for each kind of content. The lines quote the trace, so escape them to print them."""
+    lines = [*_setting(trace), *_events(trace)]
+    if snapshots and has_snapshots(trace):
+        lines += _snapshots(trace)
+    if snapshots and MCP_FRAMES in run_files(trace):
+        lines.append("the recorded answers of MCP servers")
+    kinds = Counter(str(record.get("rule")) for record in trace.redactions())
+    taken = _some([f"{count} {kind}" for kind, count in kinds.most_common()]) or "nothing"
+    return [*lines, f"whatever redaction missed; it took out {taken}"]
+
+
+def _setting(trace: Trace) -> Iterator[str]:
+    manifest = trace.manifest
+    yield f"the command line: {shlex.join(manifest.argv)[:200]}"
+    yield f"the folder's path, {manifest.cwd}, and the sandbox's settings"
+    if manifest.env_allowlisted:
+        yield f"the variables {', '.join(manifest.env_allowlisted)}"
+    if manifest.git:
+        yield f"the git branch and commit: {manifest.git.branch or '-'} {(manifest.git.head or '')[:12]}"
+
+
+def _events(trace: Trace) -> Iterator[str]:
+    counts = Counter[str](event.type for event in trace.events)
+    yield from (f"{counts[type]} {what}" for type, what in _COUNTED.items() if counts[type])
+    if requests := trace.of("net.request"):
+        hosts = _some(sorted({request.text("host") for request in requests}))
+        yield f"{len(requests)} other requests, with their bodies where those were read: {hosts}"
+
+
+def _snapshots(trace: Trace) -> Iterator[str]:
+    shadow = Shadow(trace.dir / SNAPSHOTS)
+    trees = [tree for tree in trace.trees() if shadow.has(tree)]
+    if not trees:
+        return
+    paths = {path for path, _, _ in shadow.files(trees[0])}
+    for before, after in pairwise(trees):
+        paths.update(shadow.differing(after, shadow, before))
+    yield f"{len(paths)} files in {len(trees)} snapshots, with their contents NOT redacted"
+    if held := len(noted_secrets(trace)):
+        yield f"{held} secrets that those files hold; `orca scrub {trace.run_id} --rewrite-fs` removes them"
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more

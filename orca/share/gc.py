@@ -1,0 +1,118 @@
+"""Removes old runs, and what killed runs left behind."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from orca.dirs import cache_dir
+from orca.errors import OrcaError, UsageError
+from orca.share.staging import drop_grants, is_copy, is_live, staging
+from orca.trace import files
+from orca.trace.layout import BLOBS
+from orca.trace.payloads import blob_name
+from orca.trace.reader import Trace
+from orca.trace.store import RunSummary, Store
+from orca.workspace.scratch import remove_tree
+from orca.workspace.transfer import purge_cache
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhdw])")
+_UNBORN_SECONDS = 3600  # a run's folder has its draft name for a moment only
+
+
+@dataclass(frozen=True)
+class Garbage:
+    """What a collection removes."""
+
+    runs: Sequence[Path] = ()
+    spared: Sequence[str] = ()
+    """Runs past the limits that are still being written, or that a surviving run descends from."""
+    blobs: Sequence[Path] = ()
+    worktrees: Sequence[Path] = ()
+    bytes: int = 0
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from the likes of `90m` and `2w`."""
+    match = _DURATION.fullmatch(text.strip())
+    if not match:
+        raise UsageError(
+            f"{text!r} is not a duration", "give a number and one of s, m, h, d or w, such as 7d"
+        )
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run: bool) -> Garbage:
+    """Remove the runs that are past both limits, and the blobs that no event of a sealed run names."""
+    if dry_run or not store.root.exists():
+        return _find(store, older_than, keep)
+    with files.failing_as("remove old runs"), staging(store) as area:
+        garbage = _find(store, older_than, keep)
+        for run in garbage.runs:
+            drop_grants(run)
+            run.rename(area / run.name)  # gone in one step, and deleted with the staging area
+        for folder in (*garbage.worktrees, *_unborn(store)):
+            remove_tree(folder)
+        for blob in garbage.blobs:
+            blob.unlink()
+        if garbage.runs:
+            purge_cache(store.project)  # it shares the removed runs' packs, and would keep them on disk
+    return garbage
+
+
+def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
+    runs = store.runs()
+    expired = _expired(runs, older_than, keep)
+    needed = _with_ancestors(runs, [run for run in runs if run not in expired or is_live(run.dir)])
+    doomed = [run.dir for run in runs if run.run_id not in needed]
+    blobs = [blob for run in runs if run.run_id in needed for blob in _orphans(run.dir)]
+    kept_folders = (cache_dir() / "worktrees" / run.name for run in doomed if not is_copy(run))
+    worktrees = list(filter(files.is_folder, kept_folders))
+    size = sum(map(_size, (*doomed, *worktrees))) + sum(blob.lstat().st_size for blob in blobs)
+    spared = [run.run_id for run in runs if run in expired and run.run_id in needed]
+    return Garbage(doomed, spared, blobs, worktrees, size)
+
+
+def _expired(runs: list[RunSummary], older_than: float | None, keep: int | None) -> set[RunSummary]:
+    if older_than is None and keep is None:
+        return set()
+    now = datetime.now(UTC)
+    return {
+        run
+        for run in runs[keep or 0 :]
+        if older_than is None or (now - datetime.fromisoformat(run.created_at)).total_seconds() > older_than
+    }
+
+
+def _with_ancestors(runs: list[RunSummary], survivors: list[RunSummary]) -> set[str]:
+    parents = {run.run_id: run.parent_run for run in runs}
+    needed: set[str] = set()
+    for survivor in survivors:
+        run_id: str | None = survivor.run_id
+        while run_id is not None and run_id not in needed:
+            needed.add(run_id)
+            run_id = parents.get(run_id)
+    return needed
+
+
+def _orphans(run_dir: Path) -> list[Path]:
+    """Only a log that is whole says for sure which blobs are in use."""
+    stored = list(files.walk(run_dir / BLOBS))
+    with suppress(OrcaError):
+        if stored and (trace := Trace(run_dir)).integrity() == "verified" and not trace.problems:
+            named = {run_dir / name for event in trace.events if (name := blob_name(event.payload))}
+            return [path for path in stored if path not in named]
+    return []
+
+
+def _unborn(store: Store) -> list[Path]:
+    drafts = filter(files.is_folder, store.runs_dir.glob(".run_*.new"))
+    return [path for path in drafts if time.time() - path.lstat().st_mtime > _UNBORN_SECONDS]
+
+
+def _size(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in files.walk(folder))

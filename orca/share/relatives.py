@@ -1,0 +1,42 @@
+"""Finds the other copies of scrubbed text: a fork holds its parent's prefix, and a replay all of it."""
+
+from collections.abc import Sequence
+
+from orca.errors import OrcaError
+from orca.share.contents import has_snapshots, side_files
+from orca.share.eraser import Eraser
+from orca.share.scrub_events import scrub_log
+from orca.trace import files, layout
+from orca.trace.reader import Trace
+from orca.trace.store import RunSummary, Store
+from orca.workspace.transfer import search_store
+
+
+def relatives_holding(store: Store, run_id: str, texts: Sequence[str]) -> list[str]:
+    """The runs of this one's family that hold any of `texts`, or that cannot be searched."""
+    eraser = Eraser(texts, detectors=False)
+    return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser)]
+
+
+def _family(runs: list[RunSummary], run_id: str) -> list[RunSummary]:
+    links = [{run.run_id, run.parent_run} for run in runs if run.parent_run]
+    family = {run_id}
+    while joined := [link for link in links if link & family and link - family]:
+        family.update(*joined)
+    return [run for run in runs if run.run_id in family - {run_id}]
+
+
+def _may_hold(run: RunSummary, eraser: Eraser) -> bool:
+    def holds(data: bytes) -> bool:
+        return eraser.misses(data) or eraser.redactor.binary(data) != data
+
+    try:
+        trace = Trace(run.dir)
+        names = (layout.MANIFEST, *side_files(trace))
+        return (
+            any(holds(files.read_inside(run.dir, name, layout.MAX_PAYLOAD)) for name in names)
+            or any(line.removed or line.problem for line in scrub_log(trace, eraser))
+            or (has_snapshots(trace) and bool(search_store(run.dir / layout.SNAPSHOTS, holds)))
+        )
+    except (OrcaError, OSError):
+        return True

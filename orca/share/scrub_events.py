@@ -1,0 +1,106 @@
+"""Scrubs a run's log. What cannot lose the text and still be read or replayed is put back, and reported."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from orca.errors import OrcaError
+from orca.share.draft import is_wire
+from orca.share.eraser import Eraser
+from orca.trace import files, jsonio
+from orca.trace.jsonio import Json
+from orca.trace.layout import EVENTS
+from orca.trace.log import lines, parse_event
+from orca.trace.models import Event
+from orca.trace.reader import Trace
+from orca.wire import Dialect, dialect_named
+
+# Attributes that orca itself acts on. With a placeholder in one, the event would mean something else.
+_VOCABULARY = frozenset(
+    {"adapter", "blob", "dialect", "level", "method", "mode", "placeholder", "rule", "status", "stop_reason"}
+    | {"tree", "parent_run", "forked_from"}
+)
+
+
+@dataclass
+class Scrubbed:
+    """One line of the log after scrubbing: an event, or the bytes of a line that is none."""
+
+    number: int
+    event: Event | None = None
+    envelope: dict[str, Json] = field(default_factory=dict)
+    payload: Json = None
+    line: bytes = b""
+    removed: Counter[str] = field(default_factory=Counter)
+    problem: str | None = None
+    """Why the line may hold the text still."""
+    unreadable: bool = False
+
+
+def scrub_log(trace: Trace, eraser: Eraser) -> Iterator[Scrubbed]:
+    """Each line of the log in turn, so that only one payload is in memory at a time."""
+    damaged = {problem.line for problem in trace.problems}
+    with files.open_inside(trace.dir, EVENTS) as log:
+        for number, line in enumerate(lines(log), 1):
+            if number in damaged:
+                yield _scrub_damaged(number, line, eraser)
+            elif not line.isspace():
+                yield _scrub_event(number, parse_event(line), trace, eraser)
+
+
+def _scrub_damaged(number: int, line: bytes, eraser: Eraser) -> Scrubbed:
+    erased = eraser.lines(line)
+    if eraser.misses(erased):
+        return Scrubbed(number, line=erased, problem="the line is damaged")
+    return Scrubbed(number, line=erased, removed=eraser.count(line, erased))
+
+
+def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scrubbed:
+    result = Scrubbed(number, event, event.raw())
+    attrs = eraser.attrs(event.attrs, _VOCABULARY)
+    result.envelope |= {"attrs": attrs} if attrs else {}
+    result.envelope |= {"redacted": eraser.redactor.json(event.redacted)} if event.redacted else {}
+    try:
+        payload = trace.payload(event)
+        result.payload = _erase(event, payload, eraser)
+    except (OrcaError, ValueError):
+        result.problem, result.unreadable = "its payload cannot be read", True
+        return result
+
+    if result.payload != payload and not _means_the_same(trace, event, payload, result.payload):
+        result.envelope, result.payload = event.raw(), payload
+        result.problem = "the text is part of the model API's own syntax"
+    elif eraser.misses(result.envelope | {"payload": None}):
+        result.problem = "the text is part of the event's own structure"
+    elif eraser.misses(result.payload):
+        result.problem = "the text is a number, or part of its payload's syntax"
+    else:
+        result.removed = eraser.count(event.attrs, attrs) + eraser.count(payload, result.payload)
+    return result
+
+
+def _erase(event: Event, payload: Json, eraser: Eraser) -> Json:
+    if is_wire(event.type, payload):
+        return eraser.body(payload, verbatim=event.flag("verbatim"))
+    return eraser.redactor.json(payload)
+
+
+def _means_the_same(trace: Trace, event: Event, before: Json, after: Json) -> bool:
+    """Whether a model body still parses into the same blocks. A literal such as `user` breaks it."""
+    if not event.type.startswith("model.") or not isinstance(before, str):
+        return True
+    request = event if event.type == "model.request" else trace.event(max(event.causes, default=-1))
+    dialect = dialect_named(request.text("dialect", "anthropic") if request else "anthropic")
+    return dialect is None or _shape(dialect, event, before) == _shape(dialect, event, after)
+
+
+def _shape(dialect: Dialect, event: Event, body: str) -> object:
+    if event.type == "model.response":
+        reply = dialect.parse_reply(event.number("status", 200), body)
+        return reply.stop_reason, reply.complete, [type(block) for block in reply.blocks]
+    try:
+        request = dialect.parse_request(event.text("path"), jsonio.loads(body.encode(errors="replace")))
+    except ValueError:
+        return None
+    blocks = [(message.role, [type(block) for block in message.blocks]) for message in request.messages]
+    return blocks, len(request.tools), len(request.system), request.stream

@@ -1,0 +1,89 @@
+"""Scrubs a run's snapshots, and keeps the events that point into them right."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from orca.errors import OrcaError
+from orca.share.contents import SECRET_NOTE, copy_snapshots, has_snapshots, named_trees, noted_secrets
+from orca.share.eraser import Eraser
+from orca.trace.jsonio import Json
+from orca.trace.layout import SNAPSHOTS
+from orca.trace.reader import Trace
+from orca.workspace.shadow import Shadow, StoreError
+from orca.workspace.transfer import rewrite_store, search_store
+
+Action = Literal["keep", "drop", "rewrite"]
+
+
+class SnapshotScrub:
+    """Makes the snapshot store of the new run folder `folder`, and counts the objects that hold the text."""
+
+    def __init__(self, trace: Trace, eraser: Eraser, action: Action, folder: Path) -> None:
+        self._eraser = eraser
+        self._action = action
+        self._new = Shadow(folder / SNAPSHOTS)
+        self._noted = noted_secrets(trace)
+        self._ids: dict[str, str] = {}
+        self.before: list[str] = []
+        self.after: list[str] = []
+        if has_snapshots(trace):
+            try:
+                self._carry_over(trace, folder)
+            except StoreError as error:
+                raise OrcaError(
+                    error.message, "nothing was changed; --drop-fs deletes the snapshots"
+                ) from error
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values that were redacted in the events, but not in the files."""
+        return [value.decode(errors="surrogateescape") for value in self._noted.values()]
+
+    def follow(self, type: str, attrs: dict[str, Json]) -> dict[str, Json]:
+        """An event's attributes, with the ids and offsets of the rewritten objects."""
+        if self._action != "rewrite" or type not in ("fs.snapshot", "note"):
+            return attrs
+        if attrs.get("rule") == SECRET_NOTE:
+            # The file now holds the placeholder itself. The old offset would yield unrelated bytes.
+            placeholder = str(attrs.get("placeholder"))
+            place = self._locate(placeholder.encode(errors="replace"), [str(attrs.get("blob"))])
+            return {"rule": SECRET_NOTE, "placeholder": placeholder, **place}
+        tree = attrs.get("tree")
+        return attrs | {"tree": self._ids.get(tree, tree)} if isinstance(tree, str) else attrs
+
+    def notes(self, placeholders: Iterable[str]) -> Iterator[dict[str, Json]]:
+        """Where a replay finds what the files have in the place of each new placeholder."""
+        for placeholder in placeholders:
+            value = placeholder if self._action == "rewrite" else self._eraser.found[placeholder]
+            if place := self._locate(value.encode(errors="replace"), self.before):
+                yield {"rule": SECRET_NOTE, "placeholder": placeholder, **place}
+
+    def _carry_over(self, trace: Trace, folder: Path) -> None:
+        old = trace.dir / SNAPSHOTS
+        if self._action == "drop":
+            with suppress(OrcaError):  # a damaged store can still be deleted
+                self.before = search_store(old, self._holds)
+        elif self._action == "rewrite":
+            self.before = search_store(old, self._holds)
+            self._ids = rewrite_store(old, self._new.path, named_trees(trace), self._erase)
+            self.after = search_store(self._new.path, self._holds)
+        else:
+            copy_snapshots(trace, folder)  # sheds what no search would see: an index, half a pack
+            self.before = self.after = search_store(self._new.path, self._holds)
+
+    def _erase(self, data: bytes) -> bytes:
+        for placeholder, value in self._noted.items():  # as the events have it
+            data = data.replace(value, placeholder.encode())
+        return self._eraser.redactor.binary(data)
+
+    def _holds(self, data: bytes) -> bool:
+        return self._erase(data) != data or self._eraser.misses(data)
+
+    def _locate(self, value: bytes, old_ids: Iterable[str]) -> dict[str, Json]:
+        for blob in (self._ids.get(old, old) for old in old_ids):
+            with suppress(StoreError):  # a tree, or an object that is gone
+                if (offset := self._new.blob(blob).find(value)) >= 0:
+                    return {"blob": blob, "offset": offset, "length": len(value)}
+        return {}
