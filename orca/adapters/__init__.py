@@ -10,7 +10,7 @@ from orca.errors import OrcaError, UsageError
 
 __all__ = ["Adapter", "Launch", "adapter_named", "all_adapters", "detect_adapter"]
 
-_BUILT_IN = ("generic", "claude")
+_BUILT_IN = ("generic", "claude", "codex")
 
 
 def all_adapters() -> Iterator[Adapter]:

@@ -28,6 +28,10 @@ class Launch:
     replaying: bool
     files: dict[str, bytes] = field(default_factory=dict)
     """Files to create first, by absolute path or relative to the fresh HOME."""
+    settings_folder: Path | None = None
+    """The host's folder of the user's settings for this agent. None in a stranger's run."""
+    redirected: frozenset[str] = frozenset()
+    """The API families for which the user gave orca another server than the vendor's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +47,12 @@ class Adapter:
     env: Mapping[str, str] = field(default_factory=dict)
     passes: tuple[str, ...] = ()
     """Host variables that it gets too. They are kept in the trace, so never a secret."""
+    settings_folder: tuple[str, str] = ("", "")
+    """Where under HOME it keeps the user's settings, and the variable that moves that folder."""
     settings: tuple[str, ...] = ()
-    """Globs under HOME for the user's settings and instruction files, which the fresh HOME gets a copy of."""
+    """Globs in that folder for instruction files and the like, which the fresh HOME gets a copy of."""
+    fetch_hook: tuple[str, ...] = ()
+    """Hosts whose `fetch` calls a Node or Bun preload sends to the proxy."""
     prepare: Callable[[Launch], None] | None = None
     rules: Rules = field(default_factory=Rules)
     """What differs between two runs of the same task."""

@@ -102,6 +102,10 @@ class Routes:
             if endpoint.credential:
                 yield endpoint.credential.secret()
 
+    def redirected(self) -> frozenset[str]:
+        """The families whose server is not the vendor's."""
+        return frozenset(family for family, endpoint in self.families.items() if not _is_vendor(endpoint))
+
     def sign_in(self, family: str, credential: Credential) -> None:
         """Use the host's login for a family that has no key."""
         if self.families[family].credential is None:

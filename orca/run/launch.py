@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from orca.adapters import Launch
+from orca.adapters import Adapter, Launch
 from orca.errors import OrcaError, UsageError
 from orca.proxy.credentials import DUMMY_KEY
 from orca.run.choices import variables_of
@@ -70,7 +70,9 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         sandboxed=plan.options.sandbox,
         facts=plan.parent.start_map("adapter_facts") if plan.parent else {},
         replaying=plan.parent is not None,
-        files=_settings(plan) if plan.trusted else {},
+        files=_settings(plan.adapter) if plan.trusted else {},
+        settings_folder=_settings_folder(plan.adapter) if plan.trusted else None,
+        redirected=plan.routes.redirected() if plan.routes else frozenset(),
     )
     if plan.adapter.prepare:
         plan.adapter.prepare(launch)
@@ -78,12 +80,15 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
     return launch
 
 
-def _settings(plan: Plan) -> dict[str, bytes]:
-    home = Path.home()
-    paths = {path for pattern in plan.adapter.settings for path in home.glob(pattern) if path.is_file()}
+def _settings_folder(adapter: Adapter) -> Path:
+    default, variable = adapter.settings_folder
+    return Path(os.environ.get(variable) or Path.home() / default)
+
+
+def _settings(adapter: Adapter) -> dict[str, bytes]:
+    folder, inside = _settings_folder(adapter), Path(adapter.settings_folder[0])
+    paths = {path for pattern in adapter.settings for path in folder.glob(pattern) if path.is_file()}
     if sum(path.stat().st_size for path in paths) > MAX_SETTINGS:
-        patterns = ", ".join(plan.adapter.settings)
-        raise OrcaError(
-            f"the agent's settings are over {MAX_SETTINGS >> 20} MiB", f"look under ~/ at {patterns}"
-        )
-    return {str(path.relative_to(home)): path.read_bytes() for path in sorted(paths)}
+        hint = f"look in {folder} at {', '.join(adapter.settings)}"
+        raise OrcaError(f"the agent's settings are over {MAX_SETTINGS >> 20} MiB", hint)
+    return {str(inside / path.relative_to(folder)): path.read_bytes() for path in sorted(paths)}

@@ -8,6 +8,7 @@ RULES = Rules(
         Drift("duration", r'"wall_time_seconds":([\d.e-]+)'),
         Drift("session id", r'(?:running with session ID |"session_id":)(\d+)', maps=True),
         Drift("token count", r'(?:^Original token count: |"original_token_count":)(\d+)'),
+        Drift("helper folder", r"/codex-arg0(\w{6})\b", maps=True),
         Drift("time zone", r"<timezone>([^<\n]+)"),
     ),
     harness=(

@@ -1,0 +1,101 @@
+"""Codex CLI. It ignores OPENAI_BASE_URL, so it gets a provider of orca's own in a copy of its config."""
+
+import re
+import shlex
+
+from orca.adapters.base import Adapter, Launch
+from orca.adapters.drift.codex import RULES
+from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
+from orca.errors import OrcaError, UsageError
+
+PROVIDER = "orca"
+_WITHHELD = (
+    *("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url", "mcp_servers"),
+    *("forced_login_method", "cli_auth_credentials_store", "otel", "notify", "projects"),
+    *("log_dir", "sqlite_home"),
+)
+_PINNED = ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "personality")
+_NO_SANDBOX = "danger-full-access"
+_OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_base_url)=.*")
+_EXEC = re.compile(r"^exec '[^'\n]+' -l?c (.*)\Z", re.DOTALL | re.MULTILINE)
+
+
+def _prepare(launch: Launch) -> None:
+    import tomli_w
+
+    name = option(launch.argv, "-p", "--profile")
+    if name and not re.fullmatch(r"[\w-]+", name):
+        raise UsageError(f"{name} is not the name of a Codex profile", "use letters, digits, - and _")
+    folder = launch.settings_folder
+    config = read_table(folder and folder / "config.toml")
+    profile = read_table(folder and folder / f"{name}.config.toml") if name else {}
+    chosen = config | section(config, "profiles", name or config.get("profile")) | profile
+    _check_provider(launch, chosen)
+    pin(launch, chosen, *_PINNED)
+
+    withheld = (*_WITHHELD, *_PINNED, *(("sandbox_mode", "default_permissions") if launch.sandboxed else ()))
+    config = without_secrets(config, withheld) | {key: chosen[key] for key in _PINNED if key in chosen}
+    config |= _own_settings(launch, section(config, "features"))
+    launch.files[".codex/config.toml"] = tomli_w.dumps(config).encode()
+    if name and (profile or name not in section(config, "profiles")):
+        launch.files[f".codex/{name}.config.toml"] = tomli_w.dumps(
+            without_secrets(profile, withheld)
+        ).encode()
+    if launch.sandboxed:
+        _leave_sandboxing_to_orca(launch.argv)
+
+
+def _own_settings(launch: Launch, features: Table) -> Table:
+    provider = {"name": PROVIDER, "base_url": f"{launch.proxy}/v1", "env_key": "OPENAI_API_KEY"}
+    return {
+        "model_provider": PROVIDER,
+        "model_providers": {PROVIDER: provider | {"wire_api": "responses"}},
+        "analytics": {"enabled": False},
+        "check_for_update_on_startup": False,
+        "allow_login_shell": False,  # a login shell would reset PATH, and lose the user's toolchains
+        "features": features | {"plugins": False, "shell_snapshot": False},
+        "projects": {launch.workdir: {"trust_level": "trusted"}},
+        **({"sandbox_mode": _NO_SANDBOX} if launch.sandboxed else {}),
+    }
+
+
+def _check_provider(launch: Launch, settings: Table) -> None:
+    for word in launch.argv:
+        if _OWN_PROVIDER.fullmatch(word) or word == "--ignore-user-config":
+            hint = "drop it, and name the model server with --upstream-openai URL"
+            raise OrcaError(f"{word} would take Codex past orca's proxy", hint)
+    if (provider := settings.get("model_provider", "openai")) != "openai":
+        require_upstream(launch, "openai", f"Codex's config picks the provider {provider}")
+    elif settings.get("openai_base_url"):
+        require_upstream(launch, "openai", "Codex's config sets openai_base_url")
+
+
+def _leave_sandboxing_to_orca(argv: list[str]) -> None:
+    """Codex's sandbox needs namespaces, which a container denies: each command would fail, and Codex exit 0."""
+    if option(argv, "-s", "--sandbox") == "read-only" or "--approve-for-me" in argv:
+        hint = "drop Codex's --sandbox read-only or --approve-for-me, or pass --no-sandbox to orca"
+        raise OrcaError("Codex's own sandbox cannot start inside a container", hint)
+    wanted = re.compile(r"\A(--sandbox=)?workspace-write\Z")
+    argv[:] = [wanted.sub(rf"\g<1>{_NO_SANDBOX}", word) for word in argv]
+
+
+def _unwrap(script: str) -> str | None:
+    """A tool's command is the argument of a last `exec`, after a snapshot of the shell is loaded."""
+    if found := _EXEC.search(script):
+        try:
+            return " ".join(shlex.split(found[1]))
+        except ValueError:
+            return found[1]
+    return None if "# Snapshot file" in script or "/shell_snapshots/" in script else script
+
+
+CODEX = Adapter(
+    id="codex",
+    program="codex",
+    env={"OPENAI_API_KEY": "{key}"},
+    settings_folder=(".codex", "CODEX_HOME"),
+    settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
+    prepare=_prepare,
+    rules=RULES,
+    unwrap=_unwrap,
+)
