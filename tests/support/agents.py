@@ -11,6 +11,7 @@ from pathlib import Path
 PINS = Path(__file__).resolve().parents[1] / "agents" / "pins"
 SYSTEM_PYTHON = Path("/usr/bin/python3")
 BINARY_ONLY = {"claude", "codex"}  # Only the program in the wheel is used, so it needs no dependencies.
+NEWER_PYTHON = {"openhands": "3.12"}
 
 
 def cache_folder():
@@ -33,8 +34,8 @@ def install(name):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
             shutil.rmtree(venv, ignore_errors=True)
-            _uv("venv", "--python", SYSTEM_PYTHON if SYSTEM_PYTHON.exists() else sys.executable, venv)
-            flags = ["--no-deps"] if name in BINARY_ONLY else []
+            _uv("venv", "--python", _python(NEWER_PYTHON.get(name)), venv)
+            flags = ["--no-deps"] if name in BINARY_ONLY else ["--compile-bytecode"]  # it is read-only inside
             _uv("pip", "install", "--python", venv / "bin" / "python", *flags, "-r", pins)
             done.touch()
     return venv
@@ -48,6 +49,19 @@ def claude_bin():
 def codex_bin():
     """A folder to put on PATH that holds `codex`. Its helper programs are in the folder above."""
     return next(install("codex").glob("lib/*/site-packages/codex_cli_bin/bin/codex")).parent
+
+
+def _python(version):
+    """The system's Python, or a newer one: conda-forge's where micromamba is installed, else uv's."""
+    if version is None:
+        return SYSTEM_PYTHON if SYSTEM_PYTHON.exists() else sys.executable
+    if not shutil.which("micromamba"):
+        return version
+    prefix = cache_folder() / f"python-{version}"
+    if not (prefix / "bin" / "python").exists():
+        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"python={version}"]
+        subprocess.run(command, umask=0o022, check=True)
+    return prefix / "bin" / "python"
 
 
 def _uv(*args):
