@@ -192,7 +192,9 @@ def _is_covered(parent: int, name: bytes, covered: Container[tuple[int, int]]) -
 def _changed(parent: int, name: bytes, since_ns: int) -> bool:
     times = [os.lstat(name, dir_fd=parent).st_ctime_ns]
     with suppress(OSError), nofollow.opened(parent, name) as gitdir:
+        if not nofollow.listing(gitdir):
+            return False  # Another recording's mount point.
         for _, folder, names in nofollow.walk(gitdir):
             names.pop(b"objects", None)
             times += [os.lstat(each, dir_fd=folder).st_ctime_ns for each in names]
-    return max(times) >= since_ns
+    return max(times) > since_ns

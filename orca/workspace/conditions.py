@@ -5,7 +5,11 @@ It names the user and the project's branches, so it is for the user's own replay
 
 import json
 import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,7 @@ from orca.workspace.gitstate import Files, GitState
 from orca.workspace.repository import MAX_INDEX
 
 FOLDER = "workspace"
+MAX_STATUSES = 10_000
 _STATE = b"state.json"
 
 
@@ -35,11 +40,32 @@ class Conditions:
     dependencies: dict[bytes, str] = field(default_factory=dict)
     secrets: list[bytes] = field(default_factory=list)
     empty: list[bytes] = field(default_factory=list)
+    statuses: dict[bytes, tuple[int, int]] = field(default_factory=dict)
+    """Each file's permissions and time of change, which `ls -l`, `make` and searches by age depend on."""
+
+    def note_statuses(self, folder: Path, files: list[bytes]) -> None:
+        """Remember the status of the first `MAX_STATUSES` of these files."""
+        for parent, name, path in _by_folder(folder, files[:MAX_STATUSES]):
+            with suppress(OSError):
+                status = os.lstat(name, dir_fd=parent)
+                if stat.S_ISREG(status.st_mode):
+                    self.statuses[path] = (status.st_mode & 0o777, status.st_mtime_ns)
+
+    def restore_details(self, checkout: Path) -> None:
+        """Give a fresh checkout what git's trees have no place for: empty folders, permissions and times."""
+        for path in self.empty:
+            with suppress(OSError), nofollow.opened(checkout, path, create=True):
+                pass
+        for parent, name, path in _by_folder(checkout, self.statuses):
+            mode, changed = self.statuses[path]
+            with suppress(OSError, OverflowError):
+                descriptor, status = nofollow.open_file(parent, name)
+                with open(descriptor, "rb", 0):
+                    os.utime(descriptor, ns=(changed, changed))
+                    os.fchmod(descriptor, mode & 0o677 | 0o400 | status.st_mode & 0o100)
 
     def save(self, run_dir: Path) -> None:
-        """Write them into a run's folder, unless there is nothing to say."""
-        if self == Conditions():
-            return
+        """Write them into a run's folder."""
         files = {_STATE: json.dumps(self._as_json()).encode()}
         for number, git in enumerate(self.repositories):
             files |= {b"git/%d/%s" % (number, name): data for name, data in git.state.files.items()}
@@ -64,7 +90,16 @@ class Conditions:
             "dependencies": {os.fsdecode(path): digest for path, digest in self.dependencies.items()},
             "secrets": list(map(os.fsdecode, self.secrets)),
             "empty": list(map(os.fsdecode, self.empty)),
+            "statuses": {os.fsdecode(path): status for path, status in self.statuses.items()},
         }
+
+
+def _by_folder(root: Path, paths: Iterable[bytes]) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each path's open folder, its name there, and itself. Those whose folders are gone are passed over."""
+    for folder, group in groupby(paths, os.path.dirname):
+        with suppress(OSError), nofollow.opened(root, folder) as parent:
+            for path in group:
+                yield parent, os.path.basename(path), path
 
 
 def load_conditions(run_dir: Path) -> Conditions:
@@ -79,6 +114,7 @@ def load_conditions(run_dir: Path) -> Conditions:
             {os.fsencode(path): digest for path, digest in state["dependencies"].items()},
             list(map(os.fsencode, state["secrets"])),
             list(map(os.fsencode, state["empty"])),
+            {os.fsencode(path): (int(mode), int(time)) for path, (mode, time) in state["statuses"].items()},
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise OrcaError(

@@ -3,11 +3,14 @@
 import errno
 import fcntl
 import os
+import re
 import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from orca.workspace import nofollow
+
+_UNMOUNTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class MountPoints:
@@ -28,7 +31,7 @@ class MountPoints:
         parent, name = self._parent(path)
         while True:
             with suppress(FileExistsError):
-                os.mkdir(name, 0o700, dir_fd=parent)
+                os.mkdir(name, 0o700 if lasting else 0o777, dir_fd=parent)
             with suppress(FileNotFoundError):
                 held = nofollow.open_folder(parent, name)
                 self._cleanup.callback(os.close, held)
@@ -56,7 +59,11 @@ class MountPoints:
 
     def _parent(self, path: bytes) -> tuple[int, bytes]:
         folder, name = os.path.split(path)
-        return self._cleanup.enter_context(nofollow.opened(self._root, folder, create=True)), name
+        if _UNMOUNTABLE.search(os.fsdecode(path)):
+            raise OSError(errno.EINVAL, "an engine cannot mount this name", path)
+        if not os.path.lexists(self._root / os.fsdecode(folder)):
+            self.folder(folder)
+        return self._cleanup.enter_context(nofollow.opened(self._root, folder)), name
 
     def _note(self, status: os.stat_result) -> None:
         self.identities.add((status.st_dev, status.st_ino))

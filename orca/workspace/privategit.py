@@ -20,8 +20,8 @@ _SIGNATURE = "orca <orca@localhost> 946684800 +0000"
 
 def write_git_dir(gitdir: Path, files: Files, alternate: str | None = None) -> None:
     """Write these files into a git directory, which reads its other objects from `alternate`."""
-    for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
-        (gitdir / name).mkdir(parents=True, exist_ok=True)
+    for needed in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (gitdir / needed).mkdir(parents=True, exist_ok=True)
     if alternate:
         files = files | {b"objects/info/alternates": os.fsencode(alternate) + b"\n"}
     with nofollow.opened(gitdir) as root:

@@ -72,7 +72,10 @@ class Folder:
 
 
 class Scan:
-    """One pass over a folder. `tracked` names the paths that stay in though they are ignored."""
+    """One pass over a folder. `tracked` names the paths that stay in though they are ignored.
+
+    `relist` is for a last scan that another run made, when other paths may have been tracked.
+    """
 
     def __init__(self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool) -> None:
         self._store = store

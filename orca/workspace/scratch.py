@@ -28,14 +28,6 @@ def scratch_folder(run_id: str) -> Iterator[Path]:
                 remove_tree(folder)
 
 
-def keep(folder: Path, run_id: str) -> Path:
-    """Move a folder out of its scratch folder, to where nothing removes it. Returns its new path."""
-    kept = cache_dir() / "worktrees" / run_id
-    with nofollow.explained("keep the scratch folder"):
-        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder.rename(kept)
-
-
 def remove_tree(path: Path) -> None:
     """Remove a folder that an agent has had, following no link. It need not exist."""
     with suppress(FileNotFoundError), nofollow.opened(path.parent) as parent:

@@ -19,8 +19,10 @@ _ABOUT_A_SECRET = re.compile(
     r"|PREFIX|TTL|EXPIRY|EXPIRES_IN|TIMEOUT|LIMIT|LENGTH|ENABLED)$|MAX_"
 )
 # Replacing one of these words wherever it occurs would wreck a trace, and hide nothing.
-_COMMONPLACE = frozenset(
-    ["password", "secret", "changeme", "change-me", "change_me", "example", "default", "postgres", "development", "production", "testing", "disabled", "enabled", "required", "optional", "localhost", "undefined"]
+_COMMONPLACE = re.compile(
+    r"password|secret|change.?me|example|default|postgres|development|production|testing"
+    r"|disabled|enabled|required|optional|localhost|undefined",
+    re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
@@ -44,5 +46,5 @@ def _secrets_in(text: str) -> Iterator[str]:
         named = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
         candidates = [value] if named or _RANDOM.search(value) else []
         for candidate in candidates + _URL_PASSWORD.findall(value):
-            if len(candidate) >= _MIN_LENGTH and candidate.lower() not in _COMMONPLACE:
+            if len(candidate) >= _MIN_LENGTH and not _COMMONPLACE.fullmatch(candidate):
                 yield candidate

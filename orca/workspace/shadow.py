@@ -98,7 +98,7 @@ class Shadow:
                     continue
                 parent_path, name = os.path.split(path)
                 with nofollow.opened(root, parent_path, create=True) as parent:
-                    nofollow.remove(parent, name)
+                    _clear(parent, name)
                     if new:
                         self._write_file(parent, name, new)
                 if old and not new:
@@ -131,6 +131,16 @@ class Shadow:
             return
         with open(nofollow.create_file(folder, name, 0o777 if mode == EXECUTABLE else 0o666), "wb") as file:
             file.write(data)
+
+
+def _clear(parent: int, name: bytes) -> None:
+    """Make way for a file. A folder there must hold no files by now, or they are ones that no tree has."""
+    with suppress(NotADirectoryError, FileNotFoundError), nofollow.opened(parent, name) as folder:
+        if not all(all(names.values()) for _, _, names in nofollow.walk(folder)):
+            raise OrcaError(
+                f"cannot restore the snapshot: {os.fsdecode(name)} holds ignored files", "move them away"
+            )
+    nofollow.remove(parent, name)
 
 
 def _prune(root: int, path: bytes) -> None:

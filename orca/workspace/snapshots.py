@@ -51,7 +51,6 @@ class Snapshotter:
         self._first: Folder | None = None
         self._last = Folder()
         self._skipped: set[tuple[bytes, str]] = set()
-        self._relist = True
 
     def take(self) -> Snapshot:
         """Snapshot the folder as it is now. The snapshot is on disk when this returns."""
@@ -62,7 +61,6 @@ class Snapshotter:
             else:
                 # From here on the first tree says what is tracked, since a replay knows no more than that.
                 scan, found = self._scan(self._last, self._first.holds)
-                self._relist = False
             tree = found.tree or EMPTY_TREE
             self._store.commit(tree)
         trees = self.shadow.trees
@@ -76,7 +74,7 @@ class Snapshotter:
         self._first, self._last = None, Folder()
 
     def _scan(self, old: Folder, tracked: Callable[[bytes], bool]) -> tuple[Scan, Folder]:
-        scan = Scan(self._store, tracked, relist=self._relist)
+        scan = Scan(self._store, tracked, relist=self._first is None)
         with nofollow.opened(self._folder) as root:
             return scan, scan.folder(root, old, self._rules)
 

@@ -140,6 +140,7 @@ def stage_in_place(
         stage.secrets = secret_values(stage.folder, found.secrets)
         stage.conditions.secrets, stage.conditions.empty = found.secrets, found.empty
         stage.conditions.dependencies = {path: fingerprint(stage.folder, path) for path in found.dependencies}
+        stage.conditions.note_statuses(stage.folder, found.files)
         if len(found.repositories) > MAX_REPOSITORIES:
             raise OrcaError(
                 f"{folder} holds more than {MAX_REPOSITORIES} git repositories", "run orca in one of them"
@@ -194,8 +195,10 @@ def _stage_repository(stage: Stage, at: bytes, run_id: str | None) -> None:
 def _hide_repository(stage: Stage, at: bytes, marker: Path) -> None:
     if os.path.lexists(marker):
         blank = stage.blank("hidden")
-        (blank / ".git").touch() if marker.is_file() else None
-        stage.cover(at + b".git", blank / ".git" if marker.is_file() else blank)
+        if marker.is_file():
+            blank /= "file"
+            blank.touch()
+        stage.cover(at + b".git", blank)
 
 
 def _cover_dependencies(stage: Stage, found: Survey, cache: Path | None) -> None:
@@ -226,7 +229,7 @@ def stage_scratch(
     project: Path | None,
     dependencies: Path | None = None,
 ) -> Stage:
-    """A checkout of a run's `tree`, or an empty folder. Without a `project`, nothing of the host's is used."""
+    """A checkout of a run's `tree`, or an empty folder. `project` is None for a stranger's run."""
     snapshots = Shadow(parent_dir / "fs")
     with _staging(Stage(scratch / "work", workdir, scratch)) as stage:
         stage.folder.mkdir()
@@ -244,20 +247,21 @@ def stage_scratch(
             for git in recorded.repositories:
                 _restore_repository(stage, project.resolve(), git, snapshots)
         if tree and stage.git is not None and not any(git.at == b"" for git in stage.conditions.repositories):
-            make_from_snapshot(stage.folder / ".git", snapshots, tree, stage.git.get("branch"))
+            gitdir = stage.blank("git")
+            make_from_snapshot(gitdir, snapshots, tree, stage.git.get("branch"))
+            stage.cover(b".git", gitdir, writable=True)
             stage.warnings.append(
                 "git has one commit, made from the snapshot, in place of the recorded history"
             )
         stage.cover(b".orca", stage.blank("hidden"))
+        stage.watch()
         return stage
 
 
 def _lend_from_project(stage: Stage, project: Path, recorded: Conditions, *, with_dependencies: bool) -> None:
     """Copies of what the recording had, and snapshots do not. What has appeared since is not given."""
-    stage.conditions.empty = recorded.empty
-    for path in recorded.empty:
-        with suppress(OSError), nofollow.opened(stage.folder, path, create=True):
-            pass
+    recorded.restore_details(stage.folder)
+    stage.conditions.empty, stage.conditions.statuses = recorded.empty, recorded.statuses
     if with_dependencies and recorded.dependencies:
         _copy_dependencies(stage, project, recorded.dependencies)
     copies = stage.blank("secrets")

@@ -1,6 +1,7 @@
 """Finds what snapshots leave out of a folder and a sandbox must still account for."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, Rules, is_ignore
 from orca.workspace.objects import MIB
 
 # These hold dependencies where the project ignores them, and source where it does not.
-_DEPENDENCIES_IF_IGNORED = frozenset(
-    b".bundle .direnv .nox .pixi .pnpm-store .tox .yarn Pods __pypackages__ bower_components deps vendor".split()
+_DEPENDENCIES_IF_IGNORED = re.compile(
+    rb"\.(bundle|direnv|nox|pixi|pnpm-store|tox|yarn)|Pods|__pypackages__|bower_components|deps|vendor"
 )
 
 
@@ -28,6 +29,7 @@ class Survey:
     empty: list[bytes] = field(default_factory=list)
     ignored: list[bytes] = field(default_factory=list)
     """Other ignored folders."""
+    files: list[bytes] = field(default_factory=list)
 
 
 def survey(folder: Path, exclude: bytes = b"") -> Survey:
@@ -61,7 +63,7 @@ def _classify(
 ) -> list[bytes] | None:
     if not is_folder:
         key = may_be_key(name) and is_private_key(nofollow.read_path(parent, name, MIB) or b"")
-        return found.secrets if key or is_secret(name) else None
+        return found.secrets if key or is_secret(name) else found.files
     if name == b".orca":
         return found.stores
     if name == b"node_modules" or is_environment(_Probe(parent, name)):
@@ -69,7 +71,7 @@ def _classify(
     if is_secret(name):
         return found.secrets
     if is_ignored(rules, path, True):
-        return found.dependencies if name in _DEPENDENCIES_IF_IGNORED else found.ignored
+        return found.dependencies if _DEPENDENCIES_IF_IGNORED.fullmatch(name) else found.ignored
     return None
 
 
@@ -82,4 +84,4 @@ class _Probe:
 
     def __contains__(self, entry: object) -> bool:
         path = b"%s/%s" % (self.name, entry)
-        return os.access(path, os.F_OK, dir_fd=self.parent)
+        return os.access(path, os.F_OK, dir_fd=self.parent, follow_symlinks=False)

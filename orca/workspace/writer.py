@@ -39,8 +39,12 @@ class StoreWriter:
         self._lent: set[bytes] = set()
         self._start_pack()
 
-    def __contains__(self, oid: bytes) -> bool:
-        return oid in self._held
+    def _start_pack(self) -> None:
+        self._pack = PackBuilder()
+        self._name = b""
+        self._written = 0
+        self._latest: dict[tuple[Kind, bytes], tuple[bytes, bytes, int]] = {}
+        self._latest_bytes = 0
 
     def put(self, kind: Kind, data: bytes, path: bytes) -> bytes:
         """Store an object and return its id. `path` says which earlier object it may resemble."""
@@ -93,13 +97,6 @@ class StoreWriter:
         """Finish the open pack, so that its files never change and other stores can share them."""
         self.flush()
         self._start_pack()
-
-    def _start_pack(self) -> None:
-        self._pack = PackBuilder()
-        self._name = b""
-        self._written = 0
-        self._latest: dict[tuple[Kind, bytes], tuple[bytes, bytes, int]] = {}
-        self._latest_bytes = 0
 
     def _make_room(self) -> None:
         if len(self._pack.body) > _PACK_BYTES or len(self._pack.entries) >= _PACK_OBJECTS:
