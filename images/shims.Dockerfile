@@ -4,6 +4,5 @@ ARG BASE
 FROM ${BASE}
 USER root
 
-COPY shims.sh /opt/orca/build/
-COPY sandbox/ /opt/orca/build/sandbox/
+COPY layer/ /opt/orca/build/
 RUN ["/bin/sh", "/opt/orca/build/shims.sh"]

@@ -61,16 +61,23 @@ class HostView:
             self._add_store(store, root)
         for entry in environ.get("PATH", "").split(os.pathsep):
             folder = Path(os.path.normpath(entry))
-            if folder.is_absolute() and not self._shows(folder) and self._installs.source(folder):
-                for part in self._installs.prefix_parts(folder):
-                    self._add(part)
-                self._needed += venv_interpreters(folder)
+            if folder.is_absolute() and not self._shows(folder):
+                self._add_path_entry(folder)
             if entry and (not folder.is_absolute() or self._shows(folder)):
                 self._path.append(entry)
         if str(self._installs.home / ".local/lib") in self._sources:
             self.env["PYTHONUSERBASE"] = str(self._installs.home / ".local")
         self.env |= {name: environ[name] for name in _CHOICES if name in environ}
         self.env |= {n: environ[n] for n in _HOMES if environ.get(n) and self._shows(Path(environ[n], "bin"))}
+
+    def _add_path_entry(self, folder: Path) -> None:
+        if found := self._installs.store_of(folder):
+            self._add_store(*found)
+        # Another version manager's shims would not work without its store, and would hide tools that do.
+        elif folder.name != "shims" and self._installs.source(folder):
+            for part in self._installs.prefix_parts(folder):
+                self._add(part)
+            self._needed += venv_interpreters(folder)
 
     def _add_store(self, store: Store, root: Path) -> None:
         if [part for part in store.parts if self._add(root / part)]:
@@ -90,7 +97,7 @@ class HostView:
 
     def _add_name(self, name: Path, real: Path) -> None:
         """Make one of the names that lead to a program work inside."""
-        if self._shows(name):
+        if self._given(name):
             return
         if name.parent.name == "shims" and (found := self._installs.store_of(name)):
             self._add_store(*found)
@@ -111,9 +118,13 @@ class HostView:
         return True
 
     def _shows(self, path: Path) -> bool:
+        return self._given(path) or any(within(path, folder) for folder in self._sources)
+
+    def _given(self, path: Path) -> bool:
+        """Whether the path is inside without any help from here."""
         given = [mount.target for mount in self._spec.mounts]
         own = [self._spec.workdir] if self._spec.trusted else []
-        return in_system(path) or any(within(path, folder) for folder in (*self._sources, *given, *own))
+        return in_system(path) or any(within(path, folder) for folder in (*given, *own))
 
     def _link_mounts(self, targets: list[str]) -> list[Mount]:
         """A program may find its files from its real path, so a link to it has to stay a link."""

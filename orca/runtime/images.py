@@ -91,9 +91,9 @@ def _build_recipe(engine: Engine, recipe: Recipe, log: Progress) -> dict[str, An
 
 def _layer() -> Tree:
     return {
-        **read_tree(bundled("sandbox"), "sandbox"),
+        **read_tree(bundled("sandbox"), "layer/sandbox"),
         "Dockerfile": (bundled("images") / "shims.Dockerfile").read_bytes(),
-        "shims.sh": (bundled("images") / "shims.sh").read_bytes(),
+        "layer/shims.sh": (bundled("images") / "shims.sh").read_bytes(),
     }
 
 

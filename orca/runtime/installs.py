@@ -7,7 +7,7 @@ Parts are picked by name from a fixed list, so that what lies beside them (`~/.c
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,7 +91,19 @@ class Installs:
 
     def store_of(self, path: Path) -> tuple[Store, Path] | None:
         """The version manager's store that holds this path."""
-        return next((found for found in self.stores if within(path, found[1])), None)
+        by_name = ((store, root) for store in STORES for root in path.parents if root.match(store.default))
+        return next((found for found in (*self.stores, *by_name) if within(path, found[1])), None)
+
+    def vouches_for(self, interpreter: Path) -> bool:
+        """Whether this is a program of the system's, of a known store, or of a folder on PATH."""
+        real = self.source(interpreter)
+        if real is None:
+            return False
+        entries = filter(os.path.isabs, self.environ.get("PATH", "").split(os.pathsep))
+        on_path = {self.source(Path(entry, interpreter.name)) for entry in entries}
+        known = in_system(real) or self.store_of(real) or real in on_path
+        # Naming it through another venv would bring that venv along.
+        return bool(known) and not os.path.exists(interpreter.parent.parent / "pyvenv.cfg")
 
     def prefix_parts(self, folder: Path) -> list[Path]:
         """A folder of programs and, if it is some prefix's `bin`, that prefix's libraries."""
@@ -141,6 +153,19 @@ def venv_interpreters(folder: Path) -> Iterator[Path]:
         home := re.search(r"^home = (/.*)$", settings, re.MULTILINE)
     ):
         yield Path(home[1], "python3")
+
+
+def vouched_interpreters(named: Iterable[Path], folder: Path, warn: Callable[[str], None]) -> list[Path]:
+    """Those of the interpreters named by a project's venvs that may be mounted. An agent can edit a venv."""
+    installs = Installs(os.environ, [folder])
+    named = list(named)
+    vouched = [interpreter for interpreter in named if installs.vouches_for(interpreter)]
+    for real in {path.resolve() for path in named} - {path.resolve() for path in vouched}:
+        if not installs.is_tainted(real):
+            warn(
+                f"a venv here needs {real}, which is in no known store and not on PATH: give it with --mount"
+            )
+    return vouched
 
 
 def in_system(path: str | Path) -> bool:
