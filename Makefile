@@ -1,0 +1,34 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+
+.PHONY: demo test test-agents lint bench lock
+
+demo: .venv/.ready
+	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
+
+test: .venv/.ready
+	$(PYTEST) -m "not agents"
+
+test-agents: .venv/.ready
+	$(PYTEST) -m agents
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.ready
+	$(BIN)/python -m benchmarks
+
+lock: .venv/.ready
+	$(BIN)/uv pip compile --native-tls --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o requirements-dev.txt
+
+.venv/.ready: pyproject.toml requirements-dev.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt uv
+	$(BIN)/uv pip install --native-tls --quiet --python $(BIN)/python -r requirements-dev.txt -e .
+	touch $@
