@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from orca.errors import OrcaError
 from orca.wire.model import Usage
 
 if TYPE_CHECKING:
@@ -28,3 +29,15 @@ def cost_of(model: str, usage: Usage, overrides: Mapping[str, "Price"]) -> float
         return float(genai_prices.calc_price(counted, model.rpartition("/")[2]).total_price)
     except (LookupError, ValueError):
         return None
+
+
+def has_price(model: str, overrides: Mapping[str, "Price"]) -> bool:
+    """Whether `cost_of` knows the model."""
+    return cost_of(model, Usage(), overrides) is not None
+
+
+def require_price(model: str, overrides: Mapping[str, "Price"], flag: str) -> None:
+    """Refuse a cap on cost that could not be kept."""
+    if not has_price(model, overrides):
+        hint = f"give it one with `orca setup --price {model}=INPUT,OUTPUT`, in dollars a million tokens"
+        raise OrcaError(f"{flag} cannot hold: {model} has no known price", hint)

@@ -15,7 +15,10 @@ def write(path: str, data: str, append: bool) -> None:
     """Create a file and its folders, or add to it. `data` is base64."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "ab" if append else "wb", opener=_open_regular) as file:
-        file.write(binascii.a2b_base64(data))
+        content = binascii.a2b_base64(data)
+        file.write(content)
+        if not append and content.startswith(b"#!"):  # a hook's or a skill's script
+            os.fchmod(file.fileno(), 0o700)
 
 
 def read(path: str, offset: int, size: int) -> str:

@@ -1,11 +1,16 @@
 """What orca needs to know about one agent."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
+from orca.errors import UsageError
 from orca.match import Rules
 from orca.wire.model import Request
+
+_BASE_URL = re.compile(r"(https?)://([\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?(?:/[^?#\s]*)?")
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Launch:
     """orca's own environment, to look at and not to pass on. Empty in a stranger's run."""
     sandboxed: bool
     facts: dict[str, str]
-    """What `prepare` chose when recording. It is kept in the trace, and is back here, untrusted, in replay."""
+    """What `prepare` chose when recording. It is kept in the trace, and comes back, untrusted, in replay."""
     replaying: bool
     files: dict[str, bytes] = field(default_factory=dict)
     """Files to create first, by absolute path or relative to the fresh HOME."""
@@ -32,6 +37,19 @@ class Launch:
     """The host's folder of the user's settings for this agent. None in a stranger's run."""
     redirected: frozenset[str] = frozenset()
     """The API families for which the user gave orca another server than the vendor's."""
+    reachable: frozenset[str] = frozenset()
+    """The APIs for which the user had a key or a server when recording."""
+    captured: list[str] = field(default_factory=list)
+    """More hosts whose calls the proxy reads."""
+    warnings: list[str] = field(default_factory=list)
+
+    def forward(self, url: str, source: str) -> str:
+        """A base URL on the proxy that stands for `url`. This grants it nothing, and no key."""
+        found = _BASE_URL.fullmatch(url)
+        if not found:
+            raise UsageError(f"{source} is not a plain http(s) URL", "write it as https://HOST[:PORT][/PATH]")
+        self.captured.append(f"{found[2]}:{found[3] or (443 if found[1] == 'https' else 80)}")
+        return f"{self.proxy}/forward/{quote(url.rstrip('/'), safe='')}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +63,8 @@ class Adapter:
     args: tuple[str, ...] = ()
     """Arguments that go before the user's."""
     env: Mapping[str, str] = field(default_factory=dict)
+    env_by_api: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """More variables for each API that the user can reach. Many agents choose by which keys are set."""
     passes: tuple[str, ...] = ()
     """Host variables that it gets too. They are kept in the trace, so never a secret."""
     settings_folder: tuple[str, str] = ("", "")
@@ -62,3 +82,8 @@ class Adapter:
     """The command inside the script that it gave a shell; None if that was its own housekeeping."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
+
+
+def asks_to(*openings: str) -> Callable[[Request], bool]:
+    """An `is_side_call` for requests that offer no tools, and whose instructions begin in one of these ways."""
+    return lambda request: not request.tools and any(text.lstrip().startswith(openings) for text in request.system)

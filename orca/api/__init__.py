@@ -5,13 +5,19 @@ Methods import what they need when they are called, so that a light command stay
 
 from orca.api.images import Images
 from orca.api.listing import Listing
+from orca.api.reports import Reports
 from orca.api.running import Running
+from orca.api.sharing import Sharing
 from orca.api.starting import Starting
+from orca.api.viewing import Viewing
 
 
 class Orca(
+    Viewing,
     Running,
     Listing,
+    Reports,
+    Sharing,
     Starting,
     Images,
 ):

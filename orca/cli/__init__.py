@@ -14,6 +14,9 @@ from orca.log import Log
 _GROUPS = (
     "running",
     "listing",
+    "reports",
+    "viewing",
+    "sharing",
     "starting",
     "images",
 )
@@ -22,6 +25,8 @@ INTERRUPTED = 130
 
 def main() -> None:
     """The `orca` program."""
+    # A script's background job starts with SIGINT ignored, and then nothing but SIGKILL would end it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end as tidily as on Ctrl-C
         signal.signal(ending, lambda number, frame: signal.raise_signal(signal.SIGINT))
     sys.exit(run(sys.argv[1:]))

@@ -6,9 +6,11 @@ for 0. If it has a parameter named `options`, it also takes the flags that make 
 
 import inspect
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from orca.cli.console import Console
 from orca.version import __version__
@@ -38,9 +40,16 @@ _GLOBAL: dict[str, tuple[object, object]] = {
 
 
 def command(
-    name: str, *, group: typer.Typer = app, flags: Mapping[str, tuple[object, object]] | None = None
+    name: str,
+    *,
+    group: typer.Typer = app,
+    flags: Mapping[str, tuple[object, object]] | None = None,
+    bare: Mapping[str, str] | None = None,
 ) -> Callable[[Command], Command]:
-    """Register a command. `flags`, from `orca.cli.flags`, are gathered into its `options`."""
+    """Register a command. `flags`, from `orca.cli.flags`, are gathered into its `options`.
+
+    `bare` gives the value of each option that may also stand alone, as in `--card [FILE]`.
+    """
     shared = flags or {}
 
     def register(function: Command) -> Command:
@@ -65,10 +74,24 @@ def command(
         ]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {p.name: p.annotation for p in parameters}
-        group.command(name, help=inspect.getdoc(function))(invoke)
+        group.command(name, help=inspect.getdoc(function), cls=_with_bare(bare or {}))(invoke)
         return function
 
     return register
+
+
+def _with_bare(values: Mapping[str, str]) -> type[TyperCommand]:
+    """Typer has no option whose value is optional, so the value is filled in before it parses."""
+
+    class WithBare(TyperCommand):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            words = [
+                f"{word}={values[word]}" if word in values and following.startswith("-") else word
+                for word, following in pairwise([*args, "-"])
+            ]
+            return super().parse_args(ctx, words)
+
+    return WithBare
 
 
 @app.callback(invoke_without_command=True)

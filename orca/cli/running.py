@@ -62,11 +62,13 @@ def replay(
     ] = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Hide the agent's output.")] = False,
     serialize: Annotated[bool, Option("--serialize", hidden=True)] = False,  # replies are always in order
-    ui: Annotated[bool, Option("--ui", help="Open the viewer afterwards.")] = False,
+    ui: Annotated[bool, Option("--ui", help="Serve the viewer afterwards, until Ctrl-C.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="The viewer's port.", show_default=False)] = 0,
 ) -> int:
     """Replay a run offline, or fork it with --from or --model."""
     console.quiet = quiet
+    if port and not ui:
+        raise UsageError("--port is the viewer's port", "add --ui, or drop --port")
     if signer or (run != "last" and os.path.isfile(run)):
         run = console.orca.import_run(run, signer=signer)["runId"]
     result = console.orca.replay(
@@ -82,6 +84,10 @@ def replay(
         ignore_changes=ignore_changes or (),
     )
     console.result(result, [_summary(console, result, loose)])
+    if ui:
+        from orca.cli.viewing import view_afterwards
+
+        view_afterwards(console, result.get("forkRunId") or result.get("traceRunId") or result["runId"], port)
     return result["exitCode"]
 
 

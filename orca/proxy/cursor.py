@@ -1,10 +1,10 @@
 """The cursor: the point at which answers stop coming from the trace and start coming from the network."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orca.errors import OrcaError
-from orca.match import Match, Matcher, Miss, Rules
+from orca.match import Difference, Match, Matcher, Miss, Rules
 from orca.trace.reader import Exchange, Trace
 from orca.wire import WireError, dialect_named
 from orca.wire.model import Request
@@ -36,6 +36,11 @@ def is_side(exchange: Exchange) -> bool:
     return exchange.request.attrs.get("side") is True
 
 
+def is_cut_off(trace: Trace) -> bool:
+    """Whether the recording ended before its agent did."""
+    return not any("exit_code" in end.attrs for end in trace.of("run.end"))
+
+
 class Cursor:
     """Serves the exchanges up to `stop` (all of them, if None), each once.
 
@@ -46,12 +51,12 @@ class Cursor:
         self.trace = trace
         self.exchanges = {exchange.request.seq: exchange for exchange in trace.exchanges()}
         self.loose = loose
-        self.cut_off = not any("exit_code" in end.attrs for end in trace.of("run.end"))
-        """The recording ended before its agent did."""
+        self.cut_off = is_cut_off(trace)
         self.crossed = False
         """The conversation has gone live."""
         self.hits: list[Hit] = []
         self._stop = stop
+        self._repeated: set[int] = set()
         self._matcher = Matcher(
             list(self.exchanges), lambda seq: recorded_request(trace, self.exchanges[seq]), rules
         )
@@ -72,7 +77,7 @@ class Cursor:
         if isinstance(found, Miss):
             if side:
                 return None if forking or self.loose else found
-            return None if self.crossed else found
+            return None if self.crossed else self._last_words_again(found) or found
         # Once live, the recording is another conversation, and a rough likeness to it means nothing.
         stale = self.crossed and found.level == "major"
         if stale or not (side or self._in_prefix(found.key)):
@@ -81,6 +86,15 @@ class Cursor:
         self.due.discard(found.key)
         self.hits.append(Hit(self.exchanges[found.key], found))
         return self.hits[-1]
+
+    def _last_words_again(self, miss: Miss) -> Hit | None:
+        """A background job that ends a moment later than it did makes a turn of its own, after the last one."""
+        last = next((hit for hit in reversed(self.hits) if not is_side(hit.exchange)), None)
+        if not miss.unprompted or self.due or self.loose or last is None or last.match.key in self._repeated:
+            return None
+        self._repeated.add(last.match.key)
+        notice = Difference("messages", "", "one more turn, with only the agent's own notice")
+        return Hit(last.exchange, replace(last.match, level="major", rung=3, differences=[notice]))
 
     def _in_prefix(self, seq: int) -> bool:
         return self._stop is None or seq <= self._stop

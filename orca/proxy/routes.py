@@ -67,6 +67,8 @@ class Endpoint:
                 root = root.rpartition("/")[0]
             elif _VERSION.search(root) or "/deployments/" in root:
                 path = path[version.end() :]
+        elif path == "/messages" and not root:  # Vercel's SDK expects the /v1 in ANTHROPIC_BASE_URL
+            root = "/v1"
         elif path.startswith("/openai/"):  # Azure's clients spell out the whole path
             root = root.partition("/openai/")[0]
         query = "&".join(dict.fromkeys(part for part in f"{base.query}&{query}".split("&") if part))
@@ -91,6 +93,9 @@ class Routes:
         self.named: dict[str, Endpoint] = {}
         if azure := env.get("AZURE_OPENAI_ENDPOINT"):
             self.named["azure"] = _endpoint("azure", azure, "azure", env.get("AZURE_OPENAI_API_KEY"))
+        if xai := env.get("GROK_API_KEY") or env.get("XAI_API_KEY"):
+            url = env.get("GROK_BASE_URL") or "https://api.x.ai/v1"
+            self.named["xai"] = _endpoint("xai", url, "openai-responses", xai)
         for name, provider in self._providers.items():
             self.named[name] = _endpoint(name, provider.url, provider.api, self._key(provider))
         self._gateway = self._find_gateway(config.gateway if config else None)
@@ -105,6 +110,11 @@ class Routes:
     def redirected(self) -> frozenset[str]:
         """The families whose server is not the vendor's."""
         return frozenset(family for family, endpoint in self.families.items() if not _is_vendor(endpoint))
+
+    def reachable(self) -> list[str]:
+        """The providers, and the families that have a key or a server other than the vendor's."""
+        keyed = {family for family, endpoint in self.families.items() if endpoint.credential}
+        return sorted({*self.named, *keyed, *self.redirected()})
 
     def sign_in(self, family: str, credential: Credential) -> None:
         """Use the host's login for a family that has no key."""

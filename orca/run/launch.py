@@ -52,6 +52,11 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
 
     program, *arguments = command_of(plan)
     egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _LOOPBACK}
+    facts = plan.parent.start_map("adapter_facts") if plan.parent else {}
+    if plan.routes and not plan.parent and plan.adapter.env_by_api:
+        facts["apis"] = " ".join(plan.routes.reachable())
+    reachable = frozenset(facts.get("apis", "").split())
+    by_api = (env for api, env in plan.adapter.env_by_api.items() if api in reachable)
     launch = Launch(
         argv=[program, *map(fill, plan.adapter.args), *arguments],
         env={
@@ -59,7 +64,7 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
             **passed_variables(plan),
             **egress,
             **{name.lower(): value for name, value in egress.items()},
-            **{name: fill(value) for name, value in plan.adapter.env.items()},
+            **{name: fill(value) for env in (plan.adapter.env, *by_api) for name, value in env.items()},
             "PWD": plan.workdir,
         },
         proxy=proxy,
@@ -68,7 +73,8 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         user_home=Path.home() if plan.trusted else None,
         host_env=os.environ if plan.trusted else {},
         sandboxed=plan.options.sandbox,
-        facts=plan.parent.start_map("adapter_facts") if plan.parent else {},
+        facts=facts,
+        reachable=reachable,
         replaying=plan.parent is not None,
         files=_settings(plan.adapter) if plan.trusted else {},
         settings_folder=_settings_folder(plan.adapter) if plan.trusted else None,

@@ -42,8 +42,10 @@ async def execute(plan: Plan, io: Io) -> Outcome:
             port = await sandbox.listen()
             launch = prepare_launch(plan, sandbox, port)
             await _check_program(plan, sandbox, launch)
+            for warning in launch.warnings:
+                io.log(Log("warn", "adapter.warning", warning))
             with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
-                run = Run(plan, io, sandbox, switchboard, recorder, launch, outcome, stage.folder, port, [])
+                run = Run(plan, io, sandbox, switchboard, recorder, launch, outcome, stage.folder, port, launch.captured)
                 await _snapshot_first(run, stage, first_tree)
                 await loading
                 try:

@@ -59,6 +59,8 @@ class Plan:
     loose: bool = False
     in_place: bool = False
     keep_folder: bool = False
+    at_fork: Callable[["Run"], Awaitable[None]] | None = None
+    """Runs once, on the checkpoint's files, before the agent gets its first live reply."""
     afterwards: Callable[["Run"], Awaitable[None]] | None = None
     """Runs in the same sandbox, offline, once the agent has ended and its files are in the trace."""
 

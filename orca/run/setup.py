@@ -18,7 +18,7 @@ from orca.run.context import Switchboard
 from orca.run.place import spec_for, subfolder
 from orca.run.plan import Plan
 from orca.runtime.container import open_container
-from orca.runtime.spec import Spec
+from orca.runtime.spec import HOST_IMAGE, Spec
 from orca.workspace.dependencies import harvest
 from orca.workspace.scratch import remove_tree
 from orca.workspace.snapshots import Snapshotter
@@ -37,7 +37,8 @@ async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) ->
         with closing(Snapshotter(Path(plan.workdir), source / "fs", cache=True)) as snapshotter:
             tree = (await asyncio.to_thread(snapshotter.take)).tree
     # The tree is in the key, so a stranger's run can never fill the cache of another project.
-    key = hashlib.sha256(json.dumps([command, tree, plan.workdir, spec.image, plan.trusted]).encode())
+    inputs = [command, tree, plan.workdir, spec.image or HOST_IMAGE, plan.trusted]
+    key = hashlib.sha256(json.dumps(inputs).encode())
     cache = cache_dir() / "dependencies" / key.hexdigest()[:32]
     cache.parent.mkdir(0o700, parents=True, exist_ok=True)
     async with AsyncFileLock(cache.with_suffix(".lock")):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
+from orca.proxy.cursor import is_cut_off
 from orca.run.files import differing_paths
 from orca.run.plan import Outcome
 from orca.run.recording import Recording
@@ -41,7 +42,7 @@ def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Se
         )
         reasons.append(f"the agent {asked}; the next in the recording is seq {outcome.due[0]}")
     expected = recorded.trace.manifest.exit_code
-    if expected is None:
+    if is_cut_off(recorded.trace):
         return Verdict(
             [*reasons, "the recording was cut off, and was replayed to its last exchange"], [], not reasons
         )
