@@ -1,0 +1,87 @@
+"""A run in the browser, in a file, or on a card."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, get_args
+
+from orca.api.sharing import ExportedRun, File, Sharing
+from orca.errors import UsageError
+from orca.log import Log
+
+if TYPE_CHECKING:
+    from orca.report.viewer.page import Page
+
+Format = Literal["html", "bundle", "v0", "otlp"]
+_DEFAULT_NAMES = {"html": "trace.html", "bundle": "{}.orca.zip", "v0": "{}.v0.zip", "otlp": "trace.otlp.json"}
+
+
+class Viewing(Sharing):
+    """`export` and `ui`."""
+
+    def export(
+        self, run: str = "last", out: File | None = None, *, format: Format = "html", sign: File | None = None
+    ) -> ExportedRun:
+        """Write a run to one file. What that discloses goes to `on_log` first."""
+        import json
+
+        from orca.report.output import write_output
+
+        if format not in get_args(Format):
+            raise UsageError(f"{format} is not a format", f"give one of {', '.join(get_args(Format))}")
+        if sign is not None and format != "bundle":
+            raise UsageError("only a bundle can be signed", "add --format bundle, or drop --sign")
+        run = self._store.resolve(run).name
+        path = self.cwd / (_DEFAULT_NAMES[format].format(run) if out is None else out)
+        lines = self.disclosure(run, format)
+        self._disclose(path, [*self._page_extras(run), *lines] if format == "html" else lines)
+        if format == "bundle":
+            return self.export_bundle(run, path, sign)
+        if format == "v0":
+            return self.export_v0(run, path)
+        if format == "otlp":
+            from orca.report.otlp import otlp
+
+            data = json.dumps(otlp(self._store.open(run))).encode() + b"\n"
+        else:
+            data = self._page(run).html
+        return ExportedRun(path=str(path), bytes=write_output(path, data))
+
+    def card(self, run: str, out: File, *, graph: bool = False, to: int | None = None) -> ExportedRun:
+        """Draw what led to the event `to`, or to what went wrong, as SVG or PNG by the name's extension."""
+        from orca.report.cards import check_card_path, graph_card, run_card, write_card
+
+        path = self.cwd / out
+        check_card_path(path)
+        svg = (graph_card if graph else run_card)(self._store.open(run), to)
+        self._disclose(path, ["the start of the prompt, and one line for each step that it shows"])
+        return ExportedRun(path=str(path), bytes=write_card(svg, path))
+
+    @contextmanager
+    def ui(self, run: str = "last", *, port: int = 0) -> Iterator[str]:
+        """Serve the viewer on loopback while the block runs, and yield its URL, which holds the token."""
+        from orca.report.viewer.server import serving
+
+        with serving(self._page(run), port) as url:
+            yield url
+
+    def _page(self, run: str) -> "Page":
+        from orca.report.viewer.document import document
+        from orca.report.viewer.page import render
+
+        data = document(self._store, self._store.open(run))
+        for limit in data["limits"]:
+            self._log(Log("warn", "viewer.capped", limit, "`orca show` and `orca diff` have the rest"))
+        return render(data)
+
+    def _page_extras(self, run: str) -> Iterator[str]:
+        from orca.report.viewer.forks import forks_of
+        from orca.report.words import count
+
+        yield "the diffs of the changed files, redacted"
+        if forks := forks_of(self._store, run):
+            yield f"{count(len(forks), 'fork')} of the run: tool calls, last words, diffs and checks"
+
+    def _disclose(self, path: File, lines: list[str]) -> None:
+        self._log(Log("info", "export.discloses", f"{path} will disclose:"))
+        for line in lines:
+            self._log(Log("info", "export.discloses", f"  {line}"))

@@ -1,0 +1,108 @@
+"""What is new in each model call. A request resends the whole conversation; the page says each thing once."""
+
+from collections.abc import Hashable, Iterator
+
+from orca.report import content
+from orca.report.viewer.parts import Budget, Kind, Part
+from orca.report.words import count, size
+from orca.trace import jsonio
+from orca.trace.reader import Event, Trace
+from orca.wire import dialect_named
+from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
+
+
+class Conversation:
+    """Give it the requests and responses in order. Tool calls and results that have events are left to those."""
+
+    def __init__(self, trace: Trace, budget: Budget) -> None:
+        self._trace = trace
+        self._budget = budget
+        self._seen: set[Hashable] = set()
+        self._own_events = {(e.type, e.text("tool_use_id")) for e in trace.of("tool.call", "tool.result")}
+
+    def request(self, event: Event, body: str) -> list[Part]:
+        """The instructions, tools and messages that no earlier call held."""
+        dialect = dialect_named(event.text("dialect", "anthropic"))
+        try:
+            request = dialect and dialect.parse_request(event.text("path"), jsonio.loads(body.encode()))
+        except ValueError:
+            request = None
+        if request is None:
+            return [self._budget.part("raw", body, "The request, which is in no known form")]
+        return [*self._setting(request), *self._messages(request)]
+
+    def response(self, event: Event, body: str) -> list[Part]:
+        """What the model thought and said."""
+        reply = content.reply(self._trace, event)
+        if reply is None or (reply.error and not reply.blocks):
+            return [self._budget.part("code", body, "The reply")]
+        self._seen.update(("assistant", _identity(block)) for block in reply.blocks)
+        return [part for block in reply.blocks for part in self._block("assistant", block)]
+
+    def _setting(self, request: Request) -> Iterator[Part]:
+        if system := [text for text in request.system if self._is_new(("system", text))]:
+            title = "System prompt" if len(system) == len(request.system) else "System prompt, the new parts"
+            yield self._budget.part("system", "\n\n".join(system), title)
+        if tools := [tool for tool in request.tools if self._is_new(("tool", tool.name, tool.description))]:
+            text = "\n\n".join(f"## {tool.name}\n{tool.description}" for tool in tools)
+            yield self._budget.part("tools", text, f"{count(len(tools), 'new tool')} on offer")
+
+    def _messages(self, request: Request) -> Iterator[Part]:
+        roles = [message.role for message in request.messages]
+        answered = max((index for index, role in enumerate(roles) if role == "assistant"), default=-1)
+        for index, message in enumerate(request.messages):
+            for block in message.blocks:
+                key = (message.role, _identity(block))
+                # A user may well say "go on" twice, so past the last answer a new place makes it new.
+                newly_placed = index > answered and self._is_new((index, key))
+                if self._is_new(key) or newly_placed:
+                    yield from self._block(message.role, block)
+
+    def _block(self, role: str, block: Block) -> Iterator[Part]:
+        part = self._budget.part
+        match block:
+            case Text(text) if text.strip():
+                kind, title = _voice(role, text)
+                yield part(kind, text, title)
+            case Thinking(text):
+                yield part("thinking", text or "The reasoning is encrypted.")
+            case ToolCall(id, name, input) if ("tool.call", id) not in self._own_events:
+                yield part("code", content.as_text(input), f"Call to {name}")
+            case ToolResult(id, blocks):
+                if ("tool.result", id) not in self._own_events:
+                    yield part("stdout", block.text, "Tool result")
+                for inner in blocks:
+                    yield from () if isinstance(inner, Text) else self._block(role, inner)
+            case Media(media_type, data, url):
+                where = size(len(data) * 3 // 4) if data else url
+                yield part("notice", f"{media_type or 'A file'} ({where}) is not part of this page.")
+            case Opaque(name, raw):
+                yield part("raw", content.as_text(raw), name)
+
+    def _is_new(self, key: Hashable) -> bool:
+        known = len(self._seen)
+        self._seen.add(key)
+        return len(self._seen) > known
+
+
+def _identity(block: Block) -> Hashable:
+    match block:
+        case ToolCall(id):
+            return "call", id
+        case ToolResult(id):
+            return "result", id, block.text
+        case Thinking(text):
+            return "thinking", text
+        case Opaque(_, raw):
+            return content.as_text(raw)
+    return block
+
+
+def _voice(role: str, text: str) -> tuple[Kind, str]:
+    if role == "assistant":
+        return "assistant", ""
+    if role == "system":
+        return "system", "Instructions"
+    # Agents wrap their own additions to the user's words in tags.
+    wrapped = text.lstrip().startswith("<") and text.rstrip().endswith(">")
+    return ("context", f"Context: {text.lstrip().partition('>')[0][:40]}>") if wrapped else ("user", "")

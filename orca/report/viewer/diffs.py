@@ -1,0 +1,118 @@
+"""File diffs for the page. Snapshots are not redacted, so each side is redacted before the two are compared."""
+
+from functools import cached_property
+from typing import TypedDict
+
+import pygit2
+
+from orca.errors import OrcaError
+from orca.redact import PLACEHOLDER, Redactor
+from orca.report.viewer.parts import Budget, Part
+from orca.report.words import count, size
+from orca.share.contents import noted_secrets
+from orca.text import printable
+from orca.trace.derive import tree_of
+from orca.trace.layout import MIB, SNAPSHOTS
+from orca.trace.reader import Event, Trace
+from orca.workspace.shadow import Shadow
+
+MAX_FILE = MIB
+MAX_DIFFS = 3000
+
+
+class FileChange(TypedDict):
+    """One file, from a run's first snapshot to its last."""
+
+    path: str
+    status: str
+    insertions: int
+    deletions: int
+    diff: Part
+
+
+class Diffs:
+    """The diffs of one run."""
+
+    def __init__(self, trace: Trace, budget: Budget) -> None:
+        self._trace = trace
+        self._budget = budget
+        self._shadow = Shadow(trace.dir / SNAPSHOTS)
+        self._trees: list[str | None] = []
+        self._between: dict[int, list[str | None]] = {}
+        for event in trace.of("fs.snapshot", "fs.change"):
+            if event.type == "fs.snapshot":
+                self._trees.append(tree_of(event))
+            else:
+                self._between[event.seq] = self._trees[-2:]
+        self._wanted = 0
+
+    def overall(self) -> list[FileChange] | None:
+        """What the whole run changed, or None if its snapshots cannot say."""
+        if not self._trees or not (first := self._trees[0]) or not (last := self._trees[-1]):
+            return None
+        try:
+            changes = self._shadow.diff(first, last)
+        except OrcaError:
+            return None
+        return [
+            FileChange(
+                path=printable(self._redact(change.path)),
+                status=change.status,
+                insertions=change.insertions,
+                deletions=change.deletions,
+                diff=self._diff(first, last, change.old_path or change.path, change.path),
+            )
+            for change in changes
+        ]
+
+    def of(self, change: Event) -> Part:
+        """The diff of one `fs.change`."""
+        before, after = [None, None, *self._between[change.seq]][-2:]
+        if not (before and after and self._shadow.has(before) and self._shadow.has(after)):
+            return self._budget.part("notice", "No diff: the run does not hold these snapshots.")
+        return self._diff(before, after, change.text("old_path") or change.text("path"), change.text("path"))
+
+    def limits(self) -> list[str]:
+        """What the caps took, in words."""
+        left = self._wanted - MAX_DIFFS
+        said = f"the page leaves out {count(left, 'diff')} of {self._trace.run_id}, past its first {MAX_DIFFS:,}"
+        return [said] * (left > 0)
+
+    def _diff(self, before: str, after: str, old_path: str, path: str) -> Part:
+        self._wanted += 1
+        try:
+            if self._wanted > MAX_DIFFS:
+                raise OrcaError(f"a page holds {MAX_DIFFS:,} diffs; `orca diff` prints them all")
+            old, new = self._text(before, old_path), self._text(after, path)
+        except OrcaError as error:
+            return self._budget.part("notice", f"No diff: {error.message}.")
+        except UnicodeEncodeError:
+            return self._budget.part("notice", "No diff: no file can have this name.")
+        if old.replace("\r\n", "\n") == new.replace("\r\n", "\n"):
+            what = "Only its line ends changed." if old != new else "No line changed."
+            return self._budget.part("notice", what)
+        patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT).data
+        return self._budget.part("diff", "".join(patch.decode(errors="replace").partition("\n@@ ")[1:])[1:])
+
+    def _text(self, tree: str, path: str) -> str:
+        data = self._shadow.read(tree, path) or b""
+        if len(data) > MAX_FILE:
+            raise OrcaError(f"the file is larger than {size(MAX_FILE)}; `orca diff` has it")
+        if b"\0" in data:
+            raise OrcaError(f"a binary file of {size(len(data))}")
+        return self._redact(data.decode(errors="replace"))
+
+    def _redact(self, text: str) -> str:
+        """A value that the trace has a placeholder for gets the same one here."""
+        values = self._redactor.values
+        return PLACEHOLDER.sub(
+            lambda found: self._placeholders.get(values.get(found[0], ""), found[0]), self._redactor.text(text)
+        )
+
+    @cached_property
+    def _placeholders(self) -> dict[str, str]:
+        return {value.decode(errors="replace"): name for name, value in noted_secrets(self._trace).items()}
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self._placeholders)

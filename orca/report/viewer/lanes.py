@@ -1,0 +1,41 @@
+"""Where the causal graph's nodes go: a lane for each kind of event, with time running down."""
+
+from typing import TypedDict
+
+from orca.report.graph import Graph
+
+_LANES = {"model": "Model", "tool": "Tools", "shell": "Shell", "fs": "Files", "other": "Other"}
+
+
+class Place(TypedDict):
+    """A node's cell."""
+
+    seq: int
+    lane: int
+    row: int
+
+
+class Layout(TypedDict):
+    """The names of the lanes in use, and the places in the order of the events."""
+
+    lanes: list[str]
+    places: list[Place]
+
+
+def family_of(type: str) -> str:
+    """The lane of an event type, which also picks its colour."""
+    family = type.partition(".")[0]
+    return family if family in _LANES else "other"
+
+
+def lay_out(graph: Graph, *, keep: int | None = None) -> Layout:
+    """Place the nodes that have an edge, and `keep`. A node shares a row with those to its left."""
+    linked = {keep, *(seq for edge in graph["edges"] for seq in (edge["from"], edge["to"]))}
+    families = {node["seq"]: family_of(node["type"]) for node in graph["nodes"] if node["seq"] in linked}
+    used = [family for family in _LANES if family in families.values()]
+    places: list[Place] = []
+    for seq, family in families.items():
+        lane = used.index(family)
+        row = places[-1]["row"] + (lane <= places[-1]["lane"]) if places else 0
+        places.append(Place(seq=seq, lane=lane, row=row))
+    return Layout(lanes=[_LANES[family] for family in used], places=places)
