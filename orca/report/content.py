@@ -7,7 +7,7 @@ from orca.errors import OrcaError
 from orca.trace.reader import Event, Trace
 from orca.wire import dialect_named
 from orca.wire.dialect import Dialect
-from orca.wire.model import Json, Reply, Text
+from orca.wire.model import Json, Reply, Request, Text
 
 PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
 COMMAND_KEYS = ("command", "cmd")
@@ -90,16 +90,18 @@ def said(trace: Trace, response: Event) -> str:
     return "\n".join(b.text for b in parsed.blocks if isinstance(b, Text)).strip() if parsed else ""
 
 
-def asked(trace: Trace, request: Event) -> str:
-    """The user's last words in a `model.request`. Agents put their own reminders in tags around them."""
-    dialect = _dialect(request)
+def request(trace: Trace, event: Event) -> Request | None:
+    """A `model.request`, parsed."""
     try:
-        body = trace.body(request)
-        messages = (
-            dialect.parse_request(request.text("path"), json.loads(body)).messages if dialect and body else ()
-        )
+        dialect, body = _dialect(event), trace.body(event)
+        return dialect.parse_request(event.text("path"), json.loads(body)) if dialect and body else None
     except (OrcaError, ValueError, RecursionError):
-        return ""
+        return None
+
+
+def asked(trace: Trace, event: Event) -> str:
+    """The user's last words in a `model.request`. Agents put their own reminders in tags around them."""
+    messages = parsed.messages if (parsed := request(trace, event)) else ()
     last = next((message for message in reversed(messages) if message.role == "user"), None)
     texts = [block.text.strip() for block in last.blocks if isinstance(block, Text)] if last else []
     return next((text for text in reversed(texts) if not text.startswith("<")), texts[-1] if texts else "")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-from orca.errors import OrcaError
+from orca.report.files import event_at
 from orca.report.suspects import suspects, windows
 from orca.trace.commands import shell_commands
 from orca.trace.reader import Trace
@@ -41,9 +41,7 @@ def graph(trace: Trace, to: int | None = None) -> Graph:
     edges = {(edge["to"], edge["from"]): edge for edge in (*_inferred(trace), *_recorded(trace))}
     events = trace.events
     if to is not None:
-        if trace.event(to) is None:
-            raise OrcaError(f"{trace.run_id} has no event {to}", "`orca show --all` lists them by SEQ")
-        kept = _ancestors(list(edges), to)
+        kept = _ancestors(list(edges), event_at(trace, to).seq)
         events = [event for event in events if event.seq in kept]
         edges = {ends: edge for ends, edge in edges.items() if ends[0] in kept}
     return Graph(

@@ -13,8 +13,10 @@ from orca.trace.commands import ShellCommand, shell_commands
 from orca.trace.reader import Event, Trace
 
 # Tools that write no file. A subagent's own calls are in the trace, so the call that starts one is here too.
-_READING_TOOLS = frozenset(
-    ["read", "readfile", "readmanyfiles", "view", "viewimage", "grep", "grepsearch", "searchfilecontent", "glob", "ls", "list", "listdirectory", "webfetch", "websearch", "todowrite", "updateplan", "agent", "task"]
+_READING_TOOLS = (
+    *("read", "readfile", "readmanyfiles", "view", "viewimage", "glob", "ls", "list", "listdirectory"),
+    *("grep", "grepsearch", "searchfilecontent", "webfetch", "websearch", "todowrite", "updateplan"),
+    *("agent", "task"),
 )
 _READING_COMMAND = re.compile(
     r"\s*(?:cat|ls|grep|head|tail|wc|pwd|echo|sleep|git (?:status|diff|log|show))(?:\s[^>`(]*)?"
@@ -110,7 +112,7 @@ def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
     if window.snapshot.flag("corrected"):
         return []
     found = [
-        Suspect(step, next(filter(None, (_evidence(trace, step, path) for path in paths)), ""))
+        Suspect(step, next(filter(None, (evidence(trace, step, path) for path in paths)), ""))
         for step in window.steps
         if any(_could_write(trace, step, path) for path in paths)
     ]
@@ -143,7 +145,8 @@ def _could_write(trace: Trace, step: Step, path: str) -> bool:
     return True
 
 
-def _evidence(trace: Trace, step: Step, path: str) -> str:
+def evidence(trace: Trace, step: Step, path: str) -> str:
+    """How a step refers to a path, or nothing if it does not."""
     absolute, name = posixpath.join(trace.manifest.cwd, path), posixpath.basename(path)
     spelled = path in step.text and (not _WORD.fullmatch(path) or absolute in step.text)
     if spelled or path in step.words or absolute in step.words:

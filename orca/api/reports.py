@@ -1,0 +1,118 @@
+"""Why did it do that? Reports on stored runs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orca.api.base import Base
+from orca.options import Options
+
+if TYPE_CHECKING:
+    from orca.report.audit import Audit
+    from orca.report.blame import Blame
+    from orca.report.culprit import Bisection
+    from orca.report.detail import Detail
+    from orca.report.diff import Contrast, Patch
+    from orca.report.files import CheckedOut
+    from orca.report.graph import Graph
+    from orca.report.show import Shown
+
+
+class Reports(Base):
+    """`show`, `graph`, `blame`, `bisect`, `diff`, `checkout` and `audit`.
+
+    The text in their results is the trace's own, so escape it wherever it is shown.
+    """
+
+    def show(
+        self,
+        run: str = "last",
+        *,
+        kinds: Sequence[str] = (),
+        turns: tuple[int, int] | None = None,
+        path: str | None = None,
+    ) -> "Shown":
+        """A run's timeline, usage and what deserves attention. `turns` is a first and a last turn."""
+        from orca.report.show import show
+
+        return show(self._store.open(run), kinds, turns, None if path is None else self._in_project(path))
+
+    def show_event(self, run: str, seq: int) -> "Detail":
+        """One event in full."""
+        from orca.report.detail import detail
+
+        return detail(self._store.open(run), seq)
+
+    def graph(self, run: str = "last", *, to: int | None = None) -> "Graph":
+        """What led to what, or only what led to the event `to`."""
+        from orca.report.graph import graph
+
+        return graph(self._store.open(run), to)
+
+    def blame(self, run: str, path: str) -> "Blame":
+        """Each change to a file, and the calls that could have made it."""
+        from orca.report.blame import blame
+
+        return blame(self._store.open(run), self._in_project(path))
+
+    def bisect(
+        self,
+        run: str = "last",
+        options: Options | None = None,
+        *,
+        verify: str,
+        from_seq: int | None = None,
+        linear: bool = False,
+    ) -> "Bisection":
+        """Find the snapshot at which `verify` goes from passing to failing, or back. It calls no model."""
+        import asyncio
+
+        from orca.report.culprit import bisection, states_of
+        from orca.report.files import Snapshots
+        from orca.run.bisect import Prober
+        from orca.run.recording import Recording
+
+        parent = Recording.open(self._store.resolve(run))
+        snapshots = Snapshots(parent.trace)
+        states = states_of(snapshots, from_seq)
+        prober = Prober(self._store, parent, verify, options or Options(), self._log)
+        found = asyncio.run(prober.search(states, linear=linear))
+        return bisection(snapshots, verify, states, prober.results, found)
+
+    def diff(
+        self,
+        run: str = "last",
+        *,
+        from_seq: int | None = None,
+        to: int | None = None,
+        paths: Sequence[str] = (),
+    ) -> "Patch":
+        """What a run changed, as a patch that `git apply` takes."""
+        from orca.report.diff import patch
+
+        return patch(self._store.open(run), from_seq, to, [self._in_project(path) for path in paths])
+
+    def diff_runs(self, a: str, b: str) -> "Contrast":
+        """Where two runs part, and how their files and cost differ."""
+        from orca.report.diff import contrast
+
+        return contrast(self._store.open(a), self._store.open(b))
+
+    def checkout(self, run: str, dir: str | os.PathLike[str], *, at: int | None = None) -> "CheckedOut":
+        """Write the files as they were at the event `at`, or at the end, into a new or empty folder."""
+        from orca.report.files import checkout
+
+        return checkout(self._store.open(run), at, (self.cwd / dir).resolve())
+
+    def audit(self, run: str = "last") -> "Audit":
+        """What a run ran, wrote, deleted and tried to reach, and who says so."""
+        from orca import grants
+        from orca.report.audit import audit
+
+        trace = self._store.open(run)
+        return audit(trace, own=grants.lookup(trace.dir) is not None)
+
+    def _in_project(self, path: str) -> str:
+        """The project may have moved since the run, or the run may have come from elsewhere."""
+        return str(Path(path).relative_to(self.cwd)) if Path(path).is_relative_to(self.cwd) else path

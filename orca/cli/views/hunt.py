@@ -1,0 +1,157 @@
+"""What `orca graph`, `orca blame` and `orca bisect` print."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from orca.cli.views.page import Page, Piece, heading
+from orca.report.words import count, duration, excerpt
+
+if TYPE_CHECKING:
+    from orca.report.blame import Blame, Cause
+    from orca.report.culprit import Bisection, Culprit, Probe
+    from orca.report.files import FileChange
+    from orca.report.graph import Graph, Node
+
+_PATCH_LINES = 60
+_OUTPUT_LINES = 12
+_CAUSES = 10
+_FILES = 20
+_UNSETTLED = "Something was still running at this snapshot, so the change may be half done."
+
+
+def graph(page: Page, result: "Graph", *, whole: bool) -> Iterator[str]:
+    """One edge a line. The whole graph is shown without the agent's housekeeping."""
+    nodes = {node["seq"]: node for node in result["nodes"]}
+    edges = [edge for edge in result["edges"] if not (whole and nodes[edge["from"]]["attrs"].get("helper"))]
+    if not edges:
+        yield "No event is linked to another." if whole else "Nothing is known to have led to this event."
+        return
+    room = max(((page.width or 200) - 44) // 2, 18)
+    rows = [heading("FROM", "TO", "KIND", "WHY")]
+    for edge in edges:
+        ends = (_node(nodes[seq], room) for seq in (edge["from"], edge["to"]))
+        inferred = edge["kind"] == "inferred"
+        rows.append(
+            [*ends, (edge["kind"], "yellow" if inferred else ""), (edge["rule"], "" if inferred else "dim")]
+        )
+    yield from page.table(rows, widest=2 * room)
+    if any(edge["kind"] == "inferred" for edge in edges):
+        yield from (
+            "",
+            *page.prose("Inferred edges are orca's reading of the trace, and not in it.", style="dim"),
+        )
+
+
+def blame(page: Page, result: "Blame") -> Iterator[str]:
+    """Each change, then its cause, then its diff."""
+    path, changes = result["path"], result["changes"]
+    if not changes:
+        yield from page.prose(f"{path} never changed in {result['runId']}.")
+        return
+    yield page.line((path, "bold"), f"  {count(len(changes), 'change')} in {result['runId']}")
+    for change in changes:
+        where = (f"turn {change['turn']}, seq {change['seq']}", "bold")
+        yield from (
+            "",
+            page.line(where, "  ", status(change), "" if change["path"] == path else f"  {change['path']}"),
+        )
+        if change["corrected"]:
+            yield from page.prose("orca restored it, to match the checkpoint of this fork.", "  ")
+        else:
+            yield from _causes(page, change["causes"])
+        if change["unsettled"]:
+            yield from page.prose(_UNSETTLED, "  ", "yellow")
+        if change["patch"]:
+            yield from ("", *page.patch(_hunks(change["patch"]), "  ", _PATCH_LINES))
+
+
+def bisection(page: Page, result: "Bisection") -> Iterator[str]:
+    """The answer, the probes behind it, and the step's calls and diff."""
+    step, probes, verify = result["step"], result["probes"], f"`{result['verify']}`"
+    if step:
+        verb = "made {} pass" if step["passed"] else "broke {}"
+        yield from page.prose(f"Turn {step['turn']} {verb.format(verify)}", style="bold")
+    else:
+        where = "at both ends of the run" if result["assumesOneChange"] else "on every snapshot"
+        yield from page.prose(
+            f"{verify} {'passes' if probes[0]['passed'] else 'fails'} {where}", style="bold"
+        )
+    rows = [heading("TURN", "SEQ", "RESULT", "TIME", ""), *(_probe(probe, step) for probe in probes)]
+    yield from ("", *page.table(rows, "  "))
+    if step:
+        yield from _culprit(page, step)
+    failure = next(
+        (p for p in reversed(probes) if not p["passed"] and (not step or p["seq"] <= step["seq"])), None
+    )
+    if failure and failure["output"]:
+        yield from ("", page.line((f"Output at turn {failure['turn']}", "bold")))
+        yield from list(page.block(failure["output"]))[-_OUTPUT_LINES:]
+    if result["assumesOneChange"]:
+        tried = f"Tried {len(probes)} of {result['states']} snapshots, assuming that the result changes at most once."
+        yield from ("", *page.prose(f"{tried} If it may flip back and forth, use --linear.", style="dim"))
+
+
+def status(change: "FileChange") -> Piece:
+    """As in `modified +3 -1`."""
+    source = f" from {change['oldPath']}" if "oldPath" in change else ""
+    lines = [f"{sign}{n}" for sign, n in (("+", change["insertions"]), ("-", change["deletions"])) if n]
+    return " ".join([change["status"] + source, *lines]), "red" if change["status"] == "deleted" else "green"
+
+
+def _node(node: "Node", room: int) -> str:
+    names = (node["attrs"].get(key) for key in ("name", "command", "host", "rule"))
+    name = node["attrs"].get("path") if node["type"] == "fs.change" else next(filter(None, names), "")
+    plain = f"{node['seq']} {node['type']}"
+    return excerpt(f"{plain} {name}", room) if isinstance(name, str) and len(plain) + 4 < room else plain
+
+
+def _probe(probe: "Probe", step: "Culprit | None") -> list[Piece]:
+    failure = "timed out" if probe["exitCode"] is None else f"fail (exit {probe['exitCode']})"
+    result = ("pass", "green") if probe["passed"] else (failure, "red")
+    mark = "← here" if step and step["seq"] == probe["seq"] else ""
+    return [str(probe["turn"]), str(probe["seq"]), result, duration(probe["durationMs"]), (mark, "bold")]
+
+
+def _culprit(page: Page, step: "Culprit") -> Iterator[str]:
+    yield from (
+        "",
+        page.line(
+            (f"turn {step['turn']}, seq {step['seq']}", "bold"),
+            f"  {count(len(step['files']), 'file')} changed",
+        ),
+    )
+    yield from _causes(page, step["causes"])
+    if step["unsettled"]:
+        yield from page.prose(_UNSETTLED, "  ", "yellow")
+    if len(step["files"]) > 1:
+        yield from ("", *page.table([[file["path"], status(file)] for file in step["files"][:_FILES]], "  "))
+    yield from ("", *page.patch(step["patch"], "  ", _PATCH_LINES))
+
+
+def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
+    if not causes:
+        yield from page.prose(
+            "No recorded call could have done it: the agent itself did, or something beside it.", "  "
+        )
+    if len(causes) > 1:
+        yield from page.prose(f"Any of these {len(causes)} calls could be the cause:", "  ", "yellow")
+    quoted = None
+    for cause in causes[:_CAUSES]:
+        if (said := cause["said"]) and said != quoted:
+            quoted, lead = said, "thought" if said["reasoning"] else "said"
+            earlier = f" (in turn {said['turn']})" if said["turn"] != cause["turn"] else ""
+            yield from page.prose(f'"{excerpt(said["text"], 600)}"{earlier}', (f"  {lead:<8}", "dim"))
+        yield from page.prose(f"{cause['tool'] or '$'} {cause['summary']}", ("  call    ", "dim"), "cyan")
+        for command in cause["commands"]:
+            if excerpt(command) != cause["summary"]:
+                yield from page.prose(excerpt(command), ("  ran     ", "dim"))
+        why = cause["evidence"] or (
+            "it ran at the time" if len(causes) > 1 else "the only step that could write"
+        )
+        yield from page.prose(f"seq {cause['seq']}; {why}", " " * 10, "dim")
+
+
+def _hunks(patch: str) -> str:
+    """One file's diff needs no header, unless that is all there is to it."""
+    _, mark, rest = patch.partition("\n@@")
+    return f"@@{rest}" if mark and patch.count("\ndiff --git ") == 0 else patch

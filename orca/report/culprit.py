@@ -1,0 +1,111 @@
+"""The result of a bisection: what was tried, and the step at which the result changed."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Protocol, TypedDict
+
+from orca.report.blame import Cause, cause
+from orca.report.files import FileChange, Snapshots, paths_of
+from orca.report.suspects import suspects, windows
+from orca.trace.reader import Event
+
+_OUTPUT_LINES = 40
+_FILES_WEIGHED = 200
+
+
+class Ran(Protocol):
+    """A finished command. `exit_code` is None after a time-out."""
+
+    @property
+    def exit_code(self) -> int | None: ...
+    @property
+    def output(self) -> str: ...
+    @property
+    def duration_ms(self) -> int: ...
+
+
+class Probe(TypedDict):
+    """The command on one snapshot. `exitCode` is None after a time-out, and `output` is its last lines."""
+
+    seq: int
+    turn: int
+    passed: bool
+    exitCode: int | None
+    durationMs: int
+    output: str
+
+
+class Culprit(TypedDict):
+    """The snapshot at which the result changed, and what led to it from the one before."""
+
+    seq: int
+    turn: int
+    passed: bool
+    unsettled: bool
+    causes: list[Cause]
+    files: list[FileChange]
+    patch: str
+
+
+class Bisection(TypedDict):
+    """`states` counts the snapshots that differ from the one before. `step` is None if no change was found."""
+
+    runId: str
+    verify: str
+    states: int
+    probes: list[Probe]
+    step: Culprit | None
+    assumesOneChange: bool
+    """True if states that could alter the answer were skipped."""
+
+
+def states_of(snapshots: Snapshots, from_seq: int | None) -> list[Event]:
+    """The snapshots that are worth a probe: the first, and each that changed something."""
+    first = snapshots.at(from_seq) if from_seq is not None or not snapshots.events else snapshots.events[0]
+    later = (event for event in snapshots.events if event.seq >= first.seq)
+    return [next(same) for _, same in groupby(later, snapshots.tree)]
+
+
+def bisection(
+    snapshots: Snapshots, verify: str, states: list[Event], results: Mapping[int, Ran], found: int | None
+) -> Bisection:
+    """The report on a search of `states` that ended at the index `found`."""
+    probes = [_probe(state, results[state.seq]) for state in states if state.seq in results]
+    step = None if found is None else _culprit(snapshots, states[found], not probes[0]["passed"])
+    return Bisection(
+        runId=snapshots.trace.run_id,
+        verify=verify,
+        states=len(states),
+        probes=probes,
+        step=step,
+        assumesOneChange=any(state.seq not in results for state in states[:found]),
+    )
+
+
+def _probe(snapshot: Event, ran: Ran) -> Probe:
+    return Probe(
+        seq=snapshot.seq,
+        turn=snapshot.turn,
+        passed=ran.exit_code == 0,
+        exitCode=ran.exit_code,
+        durationMs=ran.duration_ms,
+        output="\n".join(ran.output.rstrip().split("\n")[-_OUTPUT_LINES:]),
+    )
+
+
+def _culprit(snapshots: Snapshots, snapshot: Event, passed: bool) -> Culprit:
+    trace = snapshots.trace
+    window = next(window for window in windows(trace) if window.snapshot is snapshot)
+    assert window.before
+    files = snapshots.between(window.before, snapshot)
+    paths = [path for file in files[:_FILES_WEIGHED] for path in paths_of(file)]
+    patch = snapshots.shadow.patch(snapshots.tree(window.before), snapshots.tree(snapshot))
+    return Culprit(
+        seq=snapshot.seq,
+        turn=snapshot.turn,
+        passed=passed,
+        unsettled=snapshot.flag("unsettled"),
+        causes=[cause(trace, *suspect) for suspect in suspects(trace, window, *paths)],
+        files=files,
+        patch=patch.decode(errors="replace"),
+    )

@@ -1,0 +1,104 @@
+"""One event in full."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TypedDict
+
+from orca.report import content
+from orca.report.files import Snapshots, event_at
+from orca.report.graph import graph
+from orca.report.suspects import windows
+from orca.report.timeline import Row, row_of
+from orca.trace.reader import Event, Trace
+from orca.wire.model import Block, Json, Text, Thinking, ToolCall, ToolResult
+
+
+class Section(TypedDict):
+    """A part of an event's content, as a person would read it."""
+
+    title: str
+    text: str
+
+
+class Link(Row):
+    """A neighbour in the graph, and the rule that joins it."""
+
+    inferred: bool
+    rule: str
+
+
+class Detail(TypedDict):
+    """`event` is the envelope, with its whole payload in place of any reference."""
+
+    runId: str
+    row: Row
+    event: dict[str, Any]
+    causes: list[Link]
+    effects: list[Link]
+    sections: list[Section]
+
+
+def detail(trace: Trace, seq: int) -> Detail:
+    """The event, its content and its neighbours."""
+    event, edges = event_at(trace, seq), graph(trace)["edges"]
+    payload = trace.payload(event)
+
+    def link(other: int, kind: str, rule: str) -> Link:
+        return Link(**row_of(trace, event_at(trace, other)), inferred=kind == "inferred", rule=rule)
+
+    return Detail(
+        runId=trace.run_id,
+        row=row_of(trace, event),
+        event=event.raw() | ({} if payload is None else {"payload": payload}),
+        causes=[link(edge["from"], edge["kind"], edge["rule"]) for edge in edges if edge["to"] == seq],
+        effects=[link(edge["to"], edge["kind"], edge["rule"]) for edge in edges if edge["from"] == seq],
+        sections=[
+            Section(title=title, text=text) for title, text in _sections(trace, event, payload) if text
+        ],
+    )
+
+
+def _sections(trace: Trace, event: Event, payload: Json) -> Iterator[tuple[str, str]]:
+    if event.type == "model.request" and (request := content.request(trace, event)):
+        replies = [index for index, message in enumerate(request.messages) if message.role == "assistant"]
+        for message in request.messages[replies[-1] + 1 if replies else 0 :]:
+            yield from _blocks(message.role, message.blocks)
+    elif event.type == "model.response" and (reply := content.reply(trace, event)) and reply.blocks:
+        yield from _blocks("text", reply.blocks)
+    elif event.type == "tool.call":
+        given = content.call_input(event)
+        for name, value in given.items() if isinstance(given, dict) else [("input", given)]:
+            yield name, _pretty(value)
+    elif event.type == "shell.result" and isinstance(payload, dict):
+        yield from ((name, _pretty(text)) for name, text in payload.items())
+    elif event.type == "fs.change":
+        yield "diff", _patch(trace, event)
+    elif payload is not None:
+        yield "payload", _pretty(payload)
+
+
+def _blocks(role: str, blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
+    for block in blocks:
+        if isinstance(block, Text):
+            yield role, block.text
+        elif isinstance(block, Thinking):
+            yield "reasoning", block.text
+        elif isinstance(block, ToolCall):
+            yield f"call to {block.name}", _pretty(block.input)
+        elif isinstance(block, ToolResult):
+            yield "tool result", block.text
+        else:
+            yield role, "(not text; --json has it)"
+
+
+def _patch(trace: Trace, event: Event) -> str:
+    snapshots = Snapshots(trace)
+    for window in windows(trace):
+        if window.changes and window.changes[0].seq <= event.seq <= window.changes[-1].seq:
+            change = next(change for own, change in snapshots.changes(window) if own is event)
+            return snapshots.patch(window, event, change)
+    return content.output(trace, event)
+
+
+def _pretty(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)

@@ -1,0 +1,131 @@
+"""What one run changed, and how two runs differ."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple, TypedDict
+
+from orca.errors import UsageError
+from orca.report import content
+from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
+from orca.report.timeline import Row, row_of
+from orca.report.usage import RunUsage, usage
+from orca.trace.reader import Event, Trace
+from orca.wire.model import Json
+
+
+class Patch(TypedDict):
+    """The changes between two snapshots. `patch.encode(errors="surrogateescape")` gives its exact bytes."""
+
+    runId: str
+    fromSeq: int
+    toSeq: int
+    files: list[FileChange]
+    patch: str
+
+
+class Side(TypedDict):
+    """One of two runs. `partsAt` is its first move that the other did not make, if it has one."""
+
+    runId: str
+    model: str
+    turns: int
+    exitCode: int | None
+    usage: RunUsage
+    partsAt: Row | None
+
+
+class FileDifference(TypedDict):
+    """A path that ends differently, and what each run did to it. None means nothing."""
+
+    path: str
+    a: FileChange | None
+    b: FileChange | None
+
+
+class Contrast(TypedDict):
+    """Two runs side by side. `sameStart` and `files` are None unless both runs hold their snapshots."""
+
+    a: Side
+    b: Side
+    sharedMoves: int
+    sameStart: bool | None
+    files: list[FileDifference] | None
+
+
+class _Move(NamedTuple):
+    event: Event
+    substance: Json
+
+
+def patch(
+    trace: Trace, from_seq: int | None = None, to: int | None = None, paths: Sequence[str] = ()
+) -> Patch:
+    """From the run's first snapshot to its last, unless told otherwise."""
+    snapshots = Snapshots(trace)
+    after = snapshots.at(to)
+    before = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
+    if before.seq > after.seq:
+        raise UsageError(f"--from {from_seq} is later than --to {to}", "swap them, and use `git apply -R`")
+    files, wanted = snapshots.between(before, after), None
+    prefixes = tuple(f"{snapshot_path(trace, path)}/" for path in paths)
+    if prefixes and "./" not in prefixes:
+        files = [file for file in files if any(f"{path}/".startswith(prefixes) for path in paths_of(file))]
+        wanted = [path for file in files for path in paths_of(file)]
+    data = snapshots.shadow.patch(snapshots.tree(before), snapshots.tree(after), wanted)
+    text = data.decode(errors="surrogateescape")
+    return Patch(runId=trace.run_id, fromSeq=before.seq, toSeq=after.seq, files=files, patch=text)
+
+
+def contrast(a: Trace, b: Trace) -> Contrast:
+    """Where two runs part, and how their files and cost differ."""
+    shared, parting = 0, (None, None)
+    for pair in zip_longest(_moves(a), _moves(b)):
+        if None in pair or pair[0].substance != pair[1].substance:
+            parting = pair
+            break
+        shared += 1
+    same_start, files = _files(Snapshots(a), Snapshots(b))
+    return Contrast(
+        a=_side(a, parting[0]), b=_side(b, parting[1]), sharedMoves=shared, sameStart=same_start, files=files
+    )
+
+
+def _moves(trace: Trace) -> Iterator[_Move]:
+    """The user's prompts, the model's words and its calls. Ids and tools' output differ in any two runs."""
+    side = {reply.seq for request, reply in trace.exchanges() if reply and request.flag("side")}
+    previous = None
+    for event in trace.of("model.request", "model.response", "tool.call"):
+        if event.flag("side") or side.intersection([event.seq, *event.causes]):
+            continue
+        if event.type == "tool.call":
+            yield _Move(event, (event.text("name"), content.call_input(event)))
+        elif event.type == "model.response":
+            if words := content.said(trace, event):
+                yield _Move(event, ("reply", words))
+        elif not event.causes and (words := content.asked(trace, event)) and words != previous:
+            previous = words  # a retry is no new move
+            yield _Move(event, ("prompt", words))
+
+
+def _side(trace: Trace, move: _Move | None) -> Side:
+    used = usage(trace)
+    return Side(
+        runId=trace.run_id,
+        model=used["turns"][-1]["model"] if used["turns"] else "",
+        turns=max((event.turn for event in trace.events), default=0),
+        exitCode=trace.manifest.exit_code,
+        usage=used,
+        partsAt=row_of(trace, move.event) if move else None,
+    )
+
+
+def _files(a: Snapshots, b: Snapshots) -> tuple[bool | None, list[FileDifference] | None]:
+    if not all(run.events and run.held(run.events[0]) and run.held(run.events[-1]) for run in (a, b)):
+        return None, None
+    in_a, in_b = (
+        {path: file for file in run.between(run.events[0], run.events[-1]) for path in paths_of(file)}
+        for run in (a, b)
+    )
+    paths = a.shadow.differing(a.tree(a.events[-1]), b.shadow, b.tree(b.events[-1]))
+    files = [FileDifference(path=path, a=in_a.get(path), b=in_b.get(path)) for path in paths]
+    return a.tree(a.events[0]) == b.tree(b.events[0]), files

@@ -1,0 +1,138 @@
+"""A run's files at each step: its snapshots, the changes between them, and a copy of one."""
+
+import posixpath
+from pathlib import Path
+from typing import NotRequired, TypedDict
+
+from orca.errors import OrcaError
+from orca.report import content
+from orca.report.suspects import Window
+from orca.trace.derive import tree_of
+from orca.trace.reader import Event, Trace
+from orca.workspace.shadow import Change, Shadow
+
+
+class FileChange(TypedDict):
+    """One path's change. `status` is added, modified, deleted or renamed."""
+
+    path: str
+    status: str
+    insertions: int
+    deletions: int
+    oldPath: NotRequired[str]
+
+
+class CheckedOut(TypedDict):
+    """`seq` is the snapshot that was written out."""
+
+    runId: str
+    seq: int
+    turn: int
+    tree: str
+    dir: str
+    files: int
+
+
+class Snapshots:
+    """The snapshots of a run. Their events may be there although their files are not."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.shadow = Shadow(trace.dir / "fs")
+        self.events = trace.of("fs.snapshot")
+
+    def require(self) -> None:
+        """Refuse a run that never watched its files."""
+        if not self.events:
+            hint = "a run that is attached, or recorded with --no-fs, has none; `orca show` lists its calls"
+            raise OrcaError(f"{self.trace.run_id} has no snapshots of its files", hint)
+
+    def at(self, seq: int | None) -> Event:
+        """The last snapshot at or before an event, or the first if that is later. None means the end."""
+        self.require()
+        if seq is None:
+            return self.events[-1]
+        event_at(self.trace, seq)
+        return next((event for event in reversed(self.events) if event.seq <= seq), self.events[0])
+
+    def held(self, snapshot: Event | None) -> str | None:
+        """A snapshot's tree, if the run holds its files."""
+        tree = tree_of(snapshot) if snapshot else None
+        return tree if tree and self.shadow.has(tree) else None
+
+    def tree(self, snapshot: Event) -> str:
+        """A snapshot's tree, or the reason why its files cannot be had."""
+        if tree := self.held(snapshot):
+            return tree
+        raise OrcaError(
+            f"{self.trace.run_id} does not hold the files of its snapshot at seq {snapshot.seq}",
+            "they were dropped or never shared; `orca blame` and `orca show --kind file` still list changes",
+        )
+
+    def between(self, before: Event, after: Event) -> list[FileChange]:
+        """What differs between two snapshots."""
+        return [_described(change) for change in self.shadow.diff(self.tree(before), self.tree(after))]
+
+    def changes(self, window: Window) -> list[tuple[Event, FileChange]]:
+        """A window's changes, each with its event. Those past the limit on events have the snapshot's."""
+        found = [(event, _recorded(event)) for event in window.changes]
+        cut = window.snapshot.number("changes") > len(found)
+        if cut and window.before and self.held(window.before) and self.held(window.snapshot):
+            listed = {change["path"] for _, change in found}
+            rest = self.between(window.before, window.snapshot)
+            found += [(window.snapshot, change) for change in rest if change["path"] not in listed]
+        return found
+
+    def patch(self, window: Window, event: Event, change: FileChange) -> str:
+        """One change as a diff to read: from the snapshots, or else from its event. It may be empty."""
+        before, after = self.held(window.before), self.held(window.snapshot)
+        if before and after:
+            return self.shadow.patch(before, after, paths_of(change)).decode(errors="replace")
+        return content.output(self.trace, event)
+
+
+def checkout(trace: Trace, seq: int | None, folder: Path) -> CheckedOut:
+    """Write the files as they were at an event into a folder that is new or empty."""
+    snapshots = Snapshots(trace)
+    snapshot = snapshots.at(seq)
+    tree = snapshots.tree(snapshot)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise OrcaError(f"{folder} is not an empty folder", "name a new folder: checkout overwrites nothing")
+    snapshots.shadow.checkout(tree, folder)
+    files = sum(1 for _ in snapshots.shadow.files(tree))
+    return CheckedOut(
+        runId=trace.run_id, seq=snapshot.seq, turn=snapshot.turn, tree=tree, dir=str(folder), files=files
+    )
+
+
+def event_at(trace: Trace, seq: int) -> Event:
+    """The event that a user named."""
+    if event := trace.event(seq):
+        return event
+    raise OrcaError(f"{trace.run_id} has no event {seq}", "`orca show --all` lists them by SEQ")
+
+
+def snapshot_path(trace: Trace, path: str) -> str:
+    """A path as a user typed it, spelled as snapshots spell it."""
+    return content.relative(trace, posixpath.normpath(path))
+
+
+def paths_of(change: FileChange) -> list[str]:
+    """Its path, and its old one if it is a rename."""
+    return [change["path"], *([change["oldPath"]] if "oldPath" in change else [])]
+
+
+def _recorded(event: Event) -> FileChange:
+    counts = event.number("insertions"), event.number("deletions")
+    return _file_change(event.text("path"), event.text("status", "changed"), *counts, event.text("old_path"))
+
+
+def _described(change: Change) -> FileChange:
+    return _file_change(change.path, change.status, change.insertions, change.deletions, change.old_path)
+
+
+def _file_change(path: str, status: str, insertions: int, deletions: int, old_path: str | None) -> FileChange:
+    change = FileChange(path=path, status=status, insertions=insertions, deletions=deletions)
+    if old_path:
+        change["oldPath"] = old_path
+    return change

@@ -1,0 +1,102 @@
+"""A run at a glance, and the filters that narrow its timeline."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NotRequired, TypedDict
+
+from orca.errors import UsageError
+from orca.report.attention import Item, Loop, attention, loops
+from orca.report.files import snapshot_path
+from orca.report.suspects import Step, evidence, steps_of, suspects, windows
+from orca.report.timeline import KINDS, Row, kind_of, row_of
+from orca.report.usage import RunUsage, usage
+from orca.trace.reader import Event, Trace
+
+
+class Shown(TypedDict):
+    """Filters narrow `events` only. All else is about the whole run."""
+
+    runId: str
+    adapter: str
+    argv: list[str]
+    createdAt: str
+    durationMs: int
+    turns: int
+    eventCount: int
+    exitCode: int | None
+    parentRun: NotRequired[str]
+    forkPoint: NotRequired[int]
+    forkModel: NotRequired[str]
+    attention: list[Item]
+    usage: RunUsage
+    events: list[Row]
+    loops: list[Loop]
+
+
+def show(
+    trace: Trace, kinds: Sequence[str] = (), turns: tuple[int, int] | None = None, path: str | None = None
+) -> Shown:
+    """The run, with the events of these kinds, from the first to the last of `turns`, that concern `path`."""
+    manifest, events = trace.manifest, trace.events
+    shown = Shown(
+        runId=trace.run_id,
+        adapter=manifest.adapter.id,
+        argv=manifest.argv,
+        createdAt=manifest.created_at,
+        durationMs=max(events[-1].mono_us - events[0].mono_us, 0) // 1000 if events else 0,
+        turns=max((event.turn for event in events), default=0),
+        eventCount=len(events),
+        exitCode=manifest.exit_code,
+        attention=attention(trace),
+        usage=usage(trace),
+        events=[row_of(trace, event) for event in _filtered(trace, kinds, turns, path)],
+        loops=loops(trace),
+    )
+    if manifest.parent_run is not None:
+        shown["parentRun"] = manifest.parent_run
+    if manifest.fork_point is not None:
+        shown["forkPoint"] = manifest.fork_point
+    if manifest.fork_model is not None:
+        shown["forkModel"] = manifest.fork_model
+    return shown
+
+
+def _filtered(
+    trace: Trace, kinds: Sequence[str], turns: tuple[int, int] | None, path: str | None
+) -> list[Event]:
+    wanted = {kind.strip().upper() for kind in kinds}
+    if unknown := sorted(wanted.difference(KINDS)):
+        raise UsageError(f"there is no kind {unknown[0]!r}", f"choose from {', '.join(KINDS).lower()}")
+    about = None if path is None else set(_concerning(trace, snapshot_path(trace, path)))
+    return [
+        event
+        for event in trace.events
+        if (not wanted or kind_of(event) in wanted)
+        and (turns is None or turns[0] <= event.turn <= turns[1])
+        and (about is None or event.seq in about)
+    ]
+
+
+def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
+    """The changes to a file, a folder or a glob, the steps that could have made them, and those that name it."""
+
+    def matches(path: str) -> bool:
+        return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
+
+    for window in windows(trace):
+        for change in window.changes:
+            paths = [
+                path for path in (change.text("path"), change.text("old_path")) if path and matches(path)
+            ]
+            if paths:
+                yield change.seq
+                for suspect in suspects(trace, window, *paths):
+                    yield from _events_of(suspect.step)
+    for step in steps_of(trace):
+        if evidence(trace, step, pattern):
+            yield from _events_of(step)
+
+
+def _events_of(step: Step) -> Iterator[int]:
+    shells = (event for command in step.commands for event in (command.exec, command.result))
+    return (event.seq for event in (step.event, step.result, *shells) if event)

@@ -1,0 +1,98 @@
+"""Search a run's snapshots for the first at which a command's result changes. No model is called."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from orca.errors import OrcaError, UsageError
+from orca.log import Log, OnLog
+from orca.options import Options
+from orca.run.choices import variables_of
+from orca.run.command import Ran, run_command
+from orca.run.context import Switchboard
+from orca.run.place import base_spec, open_sandbox, spec_for, staged
+from orca.run.plan import Plan
+from orca.run.recording import Recording
+from orca.run.replay import plan_rerun
+from orca.trace.reader import Event
+from orca.trace.store import Store, new_run_id
+from orca.workspace.scratch import scratch_folder
+
+PROBE_TIMEOUT = 600.0
+
+
+async def first_change(count: int, passes: Callable[[int], Awaitable[bool]], *, linear: bool) -> int | None:
+    """The index of a state whose result is not that of state 0, and whose predecessor's is.
+
+    It is the first such state if the result changes only once. `linear` tries each in turn, and assumes nothing.
+    """
+    start = await passes(0)
+    if linear:
+        for index in range(1, count):
+            if await passes(index) != start:
+                return index
+        return None
+    low, high = 0, count - 1
+    if not high or await passes(high) == start:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if await passes(middle) == start else (low, middle)
+    return high
+
+
+class Prober:
+    """Runs one command on a recording's snapshots, each in a fresh sandbox with no network."""
+
+    def __init__(self, store: Store, parent: Recording, command: str, options: Options, log: OnLog) -> None:
+        if not command.strip():
+            raise UsageError("--verify is empty", "give a command, as in --verify 'pytest -q'")
+        if not options.sandbox:
+            raise UsageError("bisect runs only in a sandbox", "use `orca checkout` to try a step by hand")
+        self.results: dict[int, Ran] = {}
+        """By the snapshot's seq."""
+        self._command = command
+        self._on_log = log
+        self._said: set[Log] = set()
+        self._plan = plan_rerun(
+            store, parent, replace(options, timeout=options.timeout or PROBE_TIMEOUT), log
+        )
+
+    async def search(self, states: Sequence[Event], *, linear: bool) -> int | None:
+        """`first_change` over these snapshots, whose files the recording must hold."""
+
+        async def passes(index: int) -> bool:
+            snapshot = states[index]
+            ran = await self._probe(replace(self._plan, run_id=new_run_id()), snapshot.text("tree"))
+            # Once it has started, a command that no longer can was broken by the run: that is a result.
+            if index == 0 and not ran.started:
+                raise _cannot_start(ran, snapshot)
+            self.results[snapshot.seq] = ran
+            ending = "timed out" if ran.exit_code is None else f"exit {ran.exit_code}"
+            self._log(Log("info", "bisect.probe", f"turn {snapshot.turn} (seq {snapshot.seq}): {ending}"))
+            return ran.exit_code == 0
+
+        return await first_change(len(states), passes, linear=linear)
+
+    async def _probe(self, plan: Plan, tree: str) -> Ran:
+        with scratch_folder(plan.run_id) as scratch:
+            spec = await base_spec(plan, scratch, self._log)
+            async with (
+                staged(plan, spec, scratch, self._log, tree) as stage,
+                open_sandbox(plan, spec_for(spec, stage), Switchboard(self._log), self._log) as sandbox,
+            ):
+                variables = {"PWD": plan.workdir, **variables_of(plan.options)}
+                return await run_command(
+                    sandbox, self._command, plan.workdir, plan.options.timeout, variables
+                )
+
+    def _log(self, log: Log) -> None:
+        """Every probe meets the same warnings."""
+        if log not in self._said:
+            self._said.add(log)
+            self._on_log(log)
+
+
+def _cannot_start(ran: Ran, snapshot: Event) -> OrcaError:
+    reason = ran.output.strip().rpartition("\n")[2][-300:] or f"exit {ran.exit_code}"
+    hint = "check the command; give the sandbox what it needs with --setup or --image, or start later with --from"
+    return OrcaError(f"--verify cannot start on the files of seq {snapshot.seq}: {reason}", hint)
