@@ -10,6 +10,7 @@ from orca.errors import UsageError
 from orca.match import Rules
 from orca.wire.model import Request
 
+_PRODUCT = re.compile(r"([\w.-]{1,50})/v?(\d[\w.-]{0,30})", re.ASCII)
 _BASE_URL = re.compile(r"(https?)://([\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?(?:/[^?#\s]*)?")
 
 
@@ -82,6 +83,11 @@ class Adapter:
     """The command inside the script that it gave a shell; None if that was its own housekeeping."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
+
+    def version_in(self, user_agent: str) -> str | None:
+        """The version that it gives in a User-Agent header, as in `claude-cli/2.1.4 (external)`."""
+        found = _PRODUCT.match(user_agent)
+        return found[2] if found and self.program and self.program in found[1].lower() else None
 
 
 def asks_to(*openings: str) -> Callable[[Request], bool]:

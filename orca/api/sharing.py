@@ -220,12 +220,8 @@ def _image_build(adapter: "Adapter") -> str:
     """The user may paste this line, so the trace gives it only a known name and a plain version."""
     from orca.runtime.recipes import known_agents
 
-    name = next(
-        (name for name in known_agents() if adapter.id in (name, f"{name}-code", f"{name}-cli")), None
-    )
-    if name is None:
-        return "orca image build"
-    version = adapter.harness_version or ""
-    return f"orca image build {name}" + (
-        f"@{version}" if re.fullmatch(r"[0-9][0-9a-z.-]{0,30}", version) else ""
-    )
+    version, agents = adapter.harness_version or "", known_agents()
+    exact, short = adapter.id, adapter.id.removesuffix("-code").removesuffix("-cli")
+    if re.fullmatch(r"[0-9][0-9a-z.-]{0,30}", version) and (exact in agents or short in agents):
+        return f"orca image build {exact if exact in agents else short}@{version}"
+    return f"orca image build {short}" if short in agents else "orca image build"

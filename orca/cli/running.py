@@ -70,7 +70,12 @@ def replay(
     if port and not ui:
         raise UsageError("--port is the viewer's port", "add --ui, or drop --port")
     if signer or (run != "last" and os.path.isfile(run)):
-        run = console.orca.import_run(run, signer=signer)["runId"]
+        from orca.cli.sharing import import_lines
+
+        imported = console.orca.import_run(run, signer=signer)
+        for line in import_lines(imported):
+            console.log(Log("info", "import.done", line))
+        run = imported["runId"]
     result = console.orca.replay(
         run,
         options,

@@ -28,7 +28,8 @@ def import_run(
 ) -> None:
     """Add someone's bundle to this project's runs. Nothing in it is run."""
     imported = console.orca.import_run(file, signer)
-    console.result(imported, map(printable, import_lines(imported)))
+    replay = f"  replay        orca replay {imported['runId']} [--image IMAGE]"
+    console.result(imported, map(printable, [*import_lines(imported), replay]))
 
 
 @command("scrub")
@@ -71,7 +72,6 @@ def import_lines(run: "ImportedRun") -> Iterator[str]:
     trust = "verified" if run["verified"] else "NOT verified: give --signer"
     yield f"  signed by     {run['signer']} ({trust})" if run["signer"] else "  signed by     no one"
     yield f"  image         {run['imageBuild']}"
-    yield f"  replay        orca replay {run['runId']} [--image IMAGE]"
 
 
 def _scrub_lines(result: "Scrubbed") -> Iterator[str]:

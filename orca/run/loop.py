@@ -20,6 +20,7 @@ from orca.run.opening import open_trace
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Io, Outcome, Plan
 from orca.run.stdio import start_agent
+from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
 from orca.workspace.scratch import scratch_folder
 from orca.workspace.snapshots import Snapshotter
@@ -65,10 +66,10 @@ async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
     program = launch.argv[0]
     if os.sep not in program and await sandbox.which(program) is None:
         where = "on PATH" if sandbox.facts.get("image", HOST_IMAGE) == HOST_IMAGE else "in the image"
-        build = f"`orca image build {plan.argv[0]}`" if plan.adapter.program else "`orca image build`"
-        raise OrcaError(
-            f"{program} is not {where}", f"install it, or make an image with {build} and pass --image"
-        )
+        hint = "install it, or make an image with `orca image build` and pass --image"
+        if agent := agent_for(plan.adapter.program):
+            hint = f"install it, or pass --image {default_tag(agent)}, which is built if it is missing"
+        raise OrcaError(f"{program} is not {where}", hint)
 
 
 async def _snapshot_first(run: Run, stage: Stage, first_tree: str | None) -> None:

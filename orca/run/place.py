@@ -1,8 +1,6 @@
 """Where a run happens: its folder, its image and its sandbox."""
 
 import asyncio
-import os
-import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
@@ -10,6 +8,7 @@ from pathlib import Path
 
 from orca.log import Log, OnLog
 from orca.run.choices import limits_of, mounts_of
+from orca.run.image import image_for
 from orca.run.launch import programs_of
 from orca.run.plan import Plan
 from orca.runtime.spec import Host, Sandbox, Spec
@@ -19,15 +18,12 @@ from orca.workspace.stage import Stage, stage_in_place, stage_scratch
 async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
     """The sandbox as the user's options have it, with no folder staged yet."""
     options = plan.options
-    image = options.image
-    if options.sandbox and image is None and not _host_is_likely():
-        image = await asyncio.to_thread(_default_image, plan, log)
     return Spec(
         run_id=plan.run_id,
         folder=scratch,
         workdir=plan.workdir,
         scratch=subfolder(scratch, "runtime"),
-        image=image,
+        image=await image_for(plan, log),
         mounts=mounts_of(options, plan.store.project),
         programs=programs_of(plan),
         trusted=plan.trusted,
@@ -87,16 +83,3 @@ def subfolder(scratch: Path, name: str) -> Path:
     """A private folder for one part of the run."""
     (scratch / name).mkdir(0o700, exist_ok=True)
     return scratch / name
-
-
-def _host_is_likely() -> bool:
-    """Linux with the usual socket: the runtime then picks the image itself, and a round trip is saved."""
-    return sys.platform == "linux" and "DOCKER_HOST" not in os.environ
-
-
-def _default_image(plan: Plan, log: OnLog) -> str | None:
-    from orca.runtime.images import default_is_host, ensure_image
-
-    if default_is_host():
-        return None
-    return ensure_image(plan.adapter.program, lambda line: log(Log("info", "image.build", line)))

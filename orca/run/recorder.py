@@ -37,6 +37,7 @@ class Recorder:
         self.at_request: list[Callable[[int | None], Awaitable[None]]] = []
         """Awaited between a request's snapshot and its event, with the recorded request's seq if it has one."""
         self._log = log
+        self._version_in = adapter.version_in
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
         self._open: dict[OpenExchange, tuple[int, int]] = {}
@@ -142,6 +143,8 @@ class Recorder:
     def _write_request(self, exchange: OpenExchange, results: list[ToolResult]) -> int:
         causes = [self._write_result(result) for result in results]
         request, call = exchange.request, exchange.call
+        if version := self._version_in(call.headers.get("user-agent", "")):
+            self.writer.saw_version(version)
         attrs = {
             "model": request.model,
             "dialect": exchange.dialect.name,

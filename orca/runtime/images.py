@@ -9,7 +9,7 @@ from orca.dirs import bundled
 from orca.errors import SandboxError, UsageError
 from orca.runtime.assets import Folder, Tree, archive, digest, read_tree
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
-from orca.runtime.recipes import Recipe, agent_for, default_tag, make_recipe
+from orca.runtime.recipes import Recipe, agent_for, agent_of_tag, default_tag
 from orca.runtime.rootfs import SYSTEM_PATH, Rootfs
 from orca.runtime.spec import Spec
 from orca.text import printable
@@ -34,22 +34,17 @@ def build_image(recipe: Recipe, log: Progress) -> dict[str, Any]:
         return _build_recipe(engine, recipe, log)
 
 
-def ensure_image(agent: str | None, log: Progress) -> str:
-    """The default real image for an agent, built if it is missing. One with no recipe gets the plain one."""
-    agent = agent_for(agent)
-    tag = default_tag(agent)
+def has_image(name: str) -> bool:
+    """Whether the engine has this image."""
     with open_engine() as engine:
-        if _inspect(engine, tag) is None:
-            log(f"building the image {tag}; this happens once, and takes a few minutes")
-            _build_recipe(engine, make_recipe(agent), lambda line: None)
-    return tag
+        return _inspect(engine, name) is not None
 
 
 def image_rootfs(engine: Engine, spec: Spec) -> Rootfs:
     """An image that the engine already has, with this version's layer on it. Nothing is pulled."""
     agent = agent_for(spec.programs[0].name) if spec.programs else None
     name = spec.image or default_tag(agent)
-    image = _require(engine, name, agent or "[AGENT]")
+    image = _require(engine, name, agent_of_tag(name) or agent or "[AGENT]")
     config = image.get("Config") or {}
     env = dict(variable.partition("=")[::2] for variable in config.get("Env") or ())
     path = env.pop("PATH").split(":") if "PATH" in env else SYSTEM_PATH
@@ -127,6 +122,9 @@ def _build(
 def _require(engine: Engine, name: str, agent: str = "[AGENT]") -> dict[str, Any]:
     if image := _inspect(engine, name):
         return image
+    if name.startswith("sha256:"):
+        hint = f"give another with --image; `orca image build {agent}` makes one"
+        raise SandboxError(f"the engine no longer has the image {name[:19]}", hint)
     raise SandboxError(
         f"the engine has no image {name}, and orca pulls none by itself",
         f"make one with `orca image build {agent}`, or fetch it with `docker pull`",

@@ -48,6 +48,11 @@ def default_tag(agent: str | None) -> str:
     return f"{REPOSITORY}:{(agent or 'base').replace('@', '-')}"
 
 
+def agent_of_tag(tag: str) -> str | None:
+    """The agent whose default tag this is."""
+    return next((name for name in known_agents() if default_tag(name) == tag), None)
+
+
 def make_recipe(
     agent: str | None = None,
     *,

@@ -121,6 +121,10 @@ class TraceWriter:
         """Write a `note`: a fact of ours for which v0 has no event type."""
         return self.append("note", "orca", turn=turn, attrs={"rule": rule, **attrs})
 
+    def saw_version(self, version: str) -> None:
+        """Keep the agent's own version for the sealed manifest. The first one counts."""
+        self._manifest["adapter"].setdefault("harness_version", self._redactor.text(version))
+
     def seal(self, exit_code: int | None) -> None:
         """Finish the trace. `exit_code` is None for a run that was abandoned. A second call does nothing."""
         if self._log.closed:

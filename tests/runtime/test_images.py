@@ -57,7 +57,7 @@ def test_a_recipe_fetches_the_version_that_was_named(agent, fetch):
 @pytest.mark.parametrize("agent", known_agents())
 def test_every_recipe_is_found_by_its_program(agent):
     program = known_agents()[agent]["program"]
-    assert agent_for(program) == agent
+    assert agent_for(program) == agent.replace("claude-code", "claude")
     assert f"\nlink {program} " in make_recipe(agent).script
 
 

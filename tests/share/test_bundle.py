@@ -134,7 +134,7 @@ def test_the_disclosure_names_what_each_format_holds(run, orca):
 
 @pytest.mark.parametrize(
     ("version", "line"),
-    [("2.1.4", "orca image build claude@2.1.4"), ("1; rm -rf ~\x1b[2J", "orca image build claude")],
+    [("2.1.4", "orca image build claude-code@2.1.4"), ("1; rm -rf ~\x1b[2J", "orca image build claude")],
 )
 def test_import_says_what_a_replay_would_run(project, orca, receiver, capsys, tmp_path, version, line):
     finish(
