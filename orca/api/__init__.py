@@ -3,6 +3,7 @@
 Methods import what they need when they are called, so that a light command stays light.
 """
 
+from orca.api.comparing import Comparing
 from orca.api.images import Images
 from orca.api.listing import Listing
 from orca.api.reports import Reports
@@ -13,6 +14,7 @@ from orca.api.viewing import Viewing
 
 
 class Orca(
+    Comparing,
     Viewing,
     Running,
     Listing,

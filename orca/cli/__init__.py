@@ -13,6 +13,7 @@ from orca.log import Log
 # Each module registers its commands as it loads; this is their order in --help.
 _GROUPS = (
     "running",
+    "comparing",
     "listing",
     "reports",
     "viewing",

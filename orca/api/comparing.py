@@ -1,0 +1,91 @@
+"""Fork runs onto several models, and report on the results."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from orca.api.sharing import ExportedRun, File, Sharing
+from orca.errors import UsageError
+from orca.log import Log
+from orca.options import Options
+
+if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
+    from orca.compare.backends import Backend
+    from orca.compare.jobs import Progress, Row
+
+
+class Comparing(Sharing):
+    """`compare`."""
+
+    def compare(
+        self,
+        run: str | Sequence[str] = "last",
+        options: Options | None = None,
+        *,
+        models: Sequence[str] = (),
+        from_seq: int | None = None,
+        verify: str | None = None,
+        verify_timeout: float | None = None,
+        protect: Sequence[str] = (),
+        loose: bool = False,
+        repeat: int | None = None,
+        jobs: int = 1,
+        budget: float | None = None,
+        resume: bool = False,
+        on_progress: Callable[["Progress"], None] | None = None,
+    ) -> list["Row"]:
+        """Fork a run, several, or a suite file's onto each model. This costs tokens. One row for each fork.
+
+        Rows are saved as they arrive. On Ctrl-C, the KeyboardInterrupt has those so far as `rows`.
+        """
+        import asyncio
+
+        from orca.compare.driver import drive
+        from orca.compare.jobs import Interrupted
+        from orca.compare.planning import Planner, check_prices
+        from orca.compare.results import open_results
+        from orca.compare.suite import settings_from
+
+        if jobs < 1:
+            raise UsageError("--jobs must be 1 or more")
+        options = options or Options()
+        flags = settings_from(
+            {"from": from_seq, "setup": options.setup, "verify": verify, "verify_timeout": verify_timeout},
+            protect,
+        )
+        planner = Planner(self._store, options, flags, loose, self._log, self._imported)
+        grid = planner.grid([run] if isinstance(run, str) else run, models, repeat)
+        check_prices(grid.models, options.max_cost, budget)
+        with open_results(self._store, grid, resume=resume) as results:
+            if resume:
+                self._log(Log("info", "compare.resumed", f"{len(results)} of {len(grid)} forks are done"))
+
+            async def run_all() -> None:
+                async with self._backend(options, jobs) as backend:
+                    await drive(results, backend, self._log, on_progress or (lambda progress: None), budget)
+
+            try:
+                asyncio.run(run_all())
+            except KeyboardInterrupt:
+                message = f"interrupted after {len(results)} of {len(grid)} forks"
+                self._log(Log("warn", "compare.interrupted", message, "add --resume to run the rest"))
+                raise Interrupted(results.rows()) from None
+            return results.rows()
+
+    def compare_report(self, rows: Sequence["Row"], out: File) -> ExportedRun:
+        """Write rows as a page (.html), JUnit XML (.xml), JSON (.json) or a card (.svg or .png)."""
+        from orca.compare.reports import write_report
+
+        path = self.cwd / out
+        return ExportedRun(path=str(path), bytes=write_report(rows, path))
+
+    def _backend(self, options: Options, jobs: int) -> "AbstractAsyncContextManager[Backend]":
+        from contextlib import nullcontext
+
+        from orca.compare.backends import Local
+
+        return nullcontext(Local(self._store, options, self._log, jobs))
+
+    def _imported(self, bundle: File) -> str:
+        return self.import_run(bundle)["runId"]

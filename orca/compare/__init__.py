@@ -1,0 +1,1 @@
+"""Fork runs onto several models, judge each fork, and add up the results."""

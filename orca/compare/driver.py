@@ -1,0 +1,93 @@
+"""Drive a comparison: the baselines, then each missing fork, on any backend."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from functools import partial
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from orca.compare.backends import Backend
+from orca.compare.jobs import Job, Key, Progress, Row, Task
+from orca.compare.results import Results
+from orca.errors import OrcaError, SandboxError, UsageError
+from orca.log import Log, OnLog
+
+Item = TypeVar("Item")
+
+
+async def drive(
+    results: Results,
+    backend: Backend,
+    log: OnLog,
+    on_progress: Callable[[Progress], None],
+    budget: float | None = None,
+) -> None:
+    """Run what `results` lacks. `on_progress` hears of each fork's start, and of its end once its row is saved."""
+    total, running = len(results.grid), dict[Key, Job]()
+
+    def tell(row: Row | None = None) -> None:
+        on_progress(Progress(len(results), total, tuple(running.values()), row))
+
+    async def fork(job: Job) -> None:
+        running[job.key] = job
+        tell()
+        row = await backend.run(job)
+        results.add(row)
+        del running[job.key]
+        tell(row)
+
+    def affordable() -> Iterator[Job]:
+        return takewhile(lambda job: not _over(results, budget), results.missing())
+
+    tell()
+    tasks = dict.fromkeys(job.task for job in affordable())
+    await _side_by_side(iter(tasks), partial(_baseline, backend=backend, log=log), backend)
+    await _side_by_side(affordable(), fork, backend)
+    if len(results) < total:
+        message = f"{total - len(results)} of {total} forks were not started: {_over(results, budget)}"
+        log(Log("warn", "compare.budget", message, "change --budget and add --resume"))
+
+
+def _over(results: Results, budget: float | None) -> str | None:
+    """Why no more forks may start. Those under way go on, so the total can pass the budget."""
+    if budget is not None and results.uncosted:
+        return f"the cost of a fork on {results.uncosted} is unknown, so --budget cannot hold"
+    if budget is not None and results.spent >= budget:
+        return f"${results.spent:.4f} is spent, and --budget is {budget:g}"
+    return None
+
+
+async def _baseline(task: Task, backend: Backend, log: OnLog) -> None:
+    try:
+        verdict = await backend.baseline(task)
+    except (SandboxError, UsageError):
+        raise  # no task would fare better
+    except OrcaError as error:
+        return log(Log("warn", "compare.baseline", f"{task.name}: {error.message}", error.hint))
+    if verdict == "pass":
+        message = f"{task.name}: --verify already passes on the checkpoint, so a pass shows nothing"
+        log(Log("warn", "verify.passes", message, "fork from earlier, or use a stricter check"))
+    elif verdict == "error":
+        message = f"{task.name}: --verify cannot start on the checkpoint"
+        log(Log("warn", "verify.cannot_start", message, "check its spelling, --setup and --image"))
+
+
+async def _side_by_side(
+    items: Iterator[Item], work: Callable[[Item], Coroutine[Any, Any, None]], backend: Backend
+) -> None:
+    """An item is drawn only when it can start. The first exception cancels the rest, and waits for them."""
+    under_way: set[asyncio.Task[None]] = set()
+    try:
+        while True:
+            while len(under_way) < max(backend.slots, 1) and (item := next(items, None)) is not None:
+                under_way.add(asyncio.create_task(work(item)))
+            if not under_way:
+                return
+            ended, _ = await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                under_way.remove(task)
+                task.result()
+    finally:
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)

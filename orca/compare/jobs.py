@@ -1,0 +1,144 @@
+"""What to run and what came of it, as plain data that can cross to another machine. It holds no key."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from orca.report.words import some
+
+VERIFY_TIMEOUT = 600.0
+
+Verdict = Literal["pass", "fail", "error"]
+"""`error` says nothing about the model: the provider, the sandbox or the check itself did not work."""
+
+Key = tuple[str, str, int]
+"""A task's name, a model and a repeat: one fork of a comparison."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A checkpoint of a run, and how to judge what a model makes of it."""
+
+    name: str
+    run: str
+    """A run id, never `last`."""
+    from_seq: int
+    setup: str | None = None
+    verify: str | None = None
+    verify_timeout: float = VERIFY_TIMEOUT
+    protect: tuple[str, ...] = ()
+    loose: bool = False
+    max_turns: int | None = None
+    max_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fork. `repeat` counts from 1."""
+
+    task: Task
+    model: str
+    repeat: int = 1
+
+    @property
+    def key(self) -> Key:
+        """What tells it from the other jobs of its comparison."""
+        return self.task.name, self.model, self.repeat
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every task on every model, `repeat` times."""
+
+    tasks: Sequence[Task]
+    models: Sequence[str]
+    repeat: int = 1
+
+    def __len__(self) -> int:
+        return len(self.tasks) * len(self.models) * self.repeat
+
+    def __iter__(self) -> Iterator[Job]:
+        """Round by round, so that a comparison that is cut short has treated the models alike."""
+        for repeat in range(1, self.repeat + 1):
+            for task in self.tasks:
+                for model in self.models:
+                    yield Job(task, model, repeat)
+
+
+class Row(TypedDict):
+    """One fork's result, as `orca compare --json` prints it. docs/compare.md explains each key."""
+
+    model: str
+    verdict: Verdict
+    verifyExitCode: NotRequired[int]
+    exitCode: int
+    divergences: int
+    inputTokens: int
+    outputTokens: int
+    cachedTokens: int
+    cost: float | None
+    wallMs: int
+    forkRunId: NotRequired[str]
+    error: NotRequired[str]
+    stopped: NotRequired[str]
+    protectedEdits: NotRequired[list[str]]
+    liveCalls: int
+    image: NotRequired[str]
+    task: str
+    runId: str
+    forkPoint: int
+    repeat: int
+
+
+class Progress(NamedTuple):
+    """Where a comparison stands. `row` is the result that has just arrived, if one has."""
+
+    done: int
+    total: int
+    running: tuple[Job, ...]
+    row: Row | None = None
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a comparison. `rows` are the results so far, which are saved."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        super().__init__()
+        self.rows = rows
+
+
+def key_of(row: Row) -> Key:
+    """The key of the job that a row answers."""
+    return row["task"], row["model"], row["repeat"]
+
+
+def error_row(job: Job, message: str) -> Row:
+    """The row of a fork that could not be made."""
+    return Row(
+        model=job.model,
+        verdict="error",
+        exitCode=-1,
+        divergences=0,
+        inputTokens=0,
+        outputTokens=0,
+        cachedTokens=0,
+        cost=None,
+        wallMs=0,
+        error=message,
+        liveCalls=0,
+        task=job.task.name,
+        runId=job.task.run,
+        forkPoint=job.task.from_seq,
+        repeat=job.repeat,
+    )
+
+
+def remark(row: Row) -> str:
+    """What there is to say of a fork beyond its verdict. Often nothing."""
+    edits = row.get("protectedEdits")
+    parts = (
+        row.get("error"),
+        f"stopped: {row['stopped']}" if "stopped" in row else None,
+        f"edited protected files, which were restored: {some(edits)}" if edits else None,
+    )
+    return "; ".join(filter(None, parts))

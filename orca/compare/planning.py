@@ -1,0 +1,119 @@
+"""From runs, a suite and flags to a grid of jobs. All that can be refused is refused before a token is spent."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
+from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
+from orca.config import load_config
+from orca.errors import OrcaError, UsageError
+from orca.log import Log, OnLog
+from orca.options import Options
+from orca.prices import require_price
+from orca.run.recording import Recording
+from orca.run.replay import check_replayable, fork_point
+from orca.trace.store import Store
+
+
+class Planner:
+    """`flags` win over a task's own settings, and those over the suite's. Protected globs add up."""
+
+    def __init__(
+        self,
+        store: Store,
+        options: Options,
+        flags: Settings,
+        loose: bool,
+        log: OnLog,
+        import_bundle: Callable[[Path], str],
+    ) -> None:
+        self._store = store
+        self._options = options
+        self._flags = flags
+        self._loose = loose
+        self._log = log
+        self._import_bundle = import_bundle
+
+    def grid(self, names: Sequence[str], models: Sequence[str], repeat: int | None) -> Grid:
+        """`names` are runs and bundles, or one suite file."""
+        suite, folder = self._suite(names)
+        lists = [models] if isinstance(models, str) else models or suite.models or load_config().models
+        chosen = [model.strip() for listed in lists for model in listed.split(",")]
+        if not any(chosen):
+            raise UsageError("there are no models to compare", "pass --models a,b")
+        if repeat is not None and not 1 <= repeat <= MAX_REPEAT:
+            raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}")
+        tasks = [self._task(entry, suite, folder) for entry in suite.task]
+        name, uses = Counter(task.name for task in tasks).most_common(1)[0]
+        if uses > 1:
+            raise UsageError(f"{uses} tasks are called {name}", "name each run once, or each task apart")
+        return Grid(tasks, list(dict.fromkeys(filter(None, chosen))), repeat or suite.repeat)
+
+    def _suite(self, names: Sequence[str]) -> tuple[Suite, Path]:
+        if not any(name.lower().endswith(".toml") for name in names):
+            entries = [Entry.model_construct(run=name) for name in names or ["last"]]
+            return Suite(task=entries), self._store.project
+        if len(names) > 1:
+            raise UsageError("a suite file stands alone", "add the other runs to it as [[task]] tables")
+        path = self._store.project / names[0]
+        return load_suite(path), path.parent
+
+    def _task(self, entry: Entry, suite: Suite, folder: Path) -> Task:
+        layers = (suite, entry, self._flags)
+        given = {name: value for layer in layers for name, value in layer if value is not None}
+        protect = tuple(glob for layer in layers for glob in _globs(layer.protect))
+        try:
+            trace = Recording.open(self._resolve(entry.run, folder)).trace
+            check_replayable(trace, self._log)
+            point = fork_point(trace, given.get("from_seq"), self._log)
+        except OrcaError as error:
+            error.message = f"{entry.name}: {error.message}" if entry.name else error.message
+            raise
+        name = entry.name or trace.run_id
+        if protect and not given.get("verify"):
+            raise UsageError(f"{name}: --protect guards a check, and there is none", "add --verify CMD")
+        return Task(
+            name=name,
+            run=trace.run_id,
+            from_seq=point.seq,
+            setup=given.get("setup"),
+            verify=given.get("verify"),
+            verify_timeout=float(given.get("verify_timeout", VERIFY_TIMEOUT)),
+            protect=protect,
+            loose=self._loose,
+            max_turns=self._options.max_turns,
+            max_cost=self._options.max_cost,
+        )
+
+    def _resolve(self, name: str, folder: Path) -> Path:
+        if name != "last":
+            bundle = folder / name
+            return self._store.resolve(self._import_bundle(bundle) if bundle.is_file() else name)
+        # Were it the newest run, a second comparison, or --resume, would start from a fork of the first.
+        runs = self._store.runs()
+        here = {run.run_id for run in runs}
+        found = next((run.dir for run in runs if run.parent_run not in here), None)
+        found = found or self._store.resolve(name)
+        self._log(Log("info", "compare.last", f"`last` is {found.name}"))
+        return found
+
+
+def check_prices(models: Sequence[str], max_cost: float | None, budget: float | None) -> None:
+    """A cap on cost cannot hold for a model that has no price."""
+    if max_cost is not None or budget is not None:
+        prices = load_config().prices
+        for model in models:
+            require_price(model, prices, "--budget" if max_cost is None else "--max-cost")
+
+
+def _globs(given: Sequence[str]) -> list[str]:
+    """As in .gitignore, where `/x` is what a shell calls `./x`."""
+    globs = [glob[1:] if glob.startswith("./") else glob for glob in given]
+    try:
+        GitIgnoreSpec.from_lines(globs)
+    except ValueError as error:
+        raise UsageError(f"--protect: {error}", "write it as a line of .gitignore") from error
+    return globs

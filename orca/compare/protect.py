@@ -1,0 +1,111 @@
+"""--protect: files that a model may not change its own marks with.
+
+The folder itself is walked, and not a snapshot of it: a model can hide a file from snapshots by ignoring it.
+"""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from orca.run.verdict import CACHES
+from orca.workspace import nofollow
+
+_NOT_WALKED = (b".git", b".orca")
+
+
+class _File(NamedTuple):
+    mode: int
+    content: bytes
+    """A link's target, or the digest of a regular file."""
+
+
+class Protection:
+    """Keeps the files that match `globs` in the private folder `stash`. It follows no link."""
+
+    def __init__(self, globs: Sequence[str], stash: Path) -> None:
+        self._globs = GitIgnoreSpec.from_lines(globs)
+        self._stash = stash
+        self._kept: dict[bytes, _File] = {}
+
+    def keep(self, folder: Path) -> None:
+        """Take note of the protected files as they are now."""
+        with nofollow.explained("read the protected files"):
+            self._kept = dict(self._survey(folder))
+            for path, file in self._kept.items():
+                if stat.S_ISREG(file.mode):
+                    nofollow.copy_path(folder, self._stash, path)
+
+    def restore(self, folder: Path) -> list[str]:
+        """Undo every change to them, additions included. Returns the paths that had changed, less caches."""
+        with nofollow.explained("restore the protected files"):
+            now = dict(self._survey(folder))
+            changed = sorted({path for path, _ in now.items() ^ self._kept.items()})
+            for path in (path for path in changed if path in now):
+                with nofollow.opened(folder, os.path.dirname(path)) as parent:
+                    nofollow.remove(parent, os.path.basename(path))
+            for path in (path for path in changed if path in self._kept):
+                self._put_back(folder, path, self._kept[path])
+        caches = GitIgnoreSpec.from_lines(CACHES)
+        return [name for name in map(os.fsdecode, changed) if not caches.match_file(name)]
+
+    def _survey(self, folder: Path) -> Iterator[tuple[bytes, _File]]:
+        _open_up(None, os.fsencode(folder))
+        with nofollow.opened(folder) as root:
+            for prefix, parent, names in nofollow.walk(root):
+                for name, is_folder in list(names.items()):
+                    if name in _NOT_WALKED:
+                        del names[name]
+                    elif is_folder:
+                        _open_up(parent, name)
+                    elif self._matches(parent, name, os.fsdecode(prefix + name)):
+                        yield prefix + name, _describe(parent, name)
+
+    def _matches(self, parent: int, name: bytes, path: str) -> bool:
+        """A link counts as a folder too, since it may stand for one."""
+        if self._globs.match_file(path):
+            return True
+        return self._globs.match_file(f"{path}/") and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode)
+
+    def _put_back(self, folder: Path, path: bytes, file: _File) -> None:
+        parent_path, name = os.path.split(path)
+        _clear_the_way(folder, parent_path)
+        with nofollow.opened(folder, parent_path, create=True) as parent:
+            nofollow.remove(parent, name)
+            if stat.S_ISLNK(file.mode):
+                os.symlink(file.content, name, dir_fd=parent)
+            elif stat.S_ISREG(file.mode):
+                nofollow.copy_path(self._stash, folder, path)
+                os.utime(name, dir_fd=parent, follow_symlinks=False)  # so that a build tool sees a change
+
+
+def _describe(parent: int, name: bytes) -> _File:
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISLNK(mode):
+        return _File(mode, os.readlink(name, dir_fd=parent))
+    if not (stat.S_ISREG(mode) and mode & stat.S_IRUSR):
+        return _File(0, b"")
+    with open(nofollow.open_file(parent, name)[0], "rb") as file:
+        return _File(mode & (stat.S_IFREG | stat.S_IXUSR), hashlib.file_digest(file, "sha256").digest())
+
+
+def _open_up(parent: int | None, name: bytes) -> None:
+    """A folder that cannot be listed or written could shelter a file. One that is not ours is a mount point."""
+    mode = stat.S_IMODE(os.lstat(name, dir_fd=parent).st_mode)
+    if mode & stat.S_IRWXU != stat.S_IRWXU:
+        with suppress(PermissionError):
+            os.chmod(name, mode | stat.S_IRWXU, dir_fd=parent, follow_symlinks=False)
+
+
+def _clear_the_way(folder: Path, path: bytes) -> None:
+    """Remove the file or link, if any, that has taken the place of one of the folders of `path`."""
+    names = path.split(b"/") if path else []
+    for depth, name in enumerate(names):
+        with nofollow.opened(folder, b"/".join(names[:depth])) as parent:
+            if not nofollow.listing(parent).get(name):
+                return nofollow.remove(parent, name)

@@ -1,0 +1,44 @@
+"""A comparison as a file, whose name says which kind."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from orca.compare.jobs import Row
+from orca.compare.reports.junit import junit
+from orca.compare.reports.page import page
+from orca.compare.tally import by_model, by_task
+from orca.errors import UsageError
+from orca.report.cards import compare_card, write_card
+from orca.report.output import write_output
+from orca.report.words import count
+
+
+def _document(rows: Sequence[Row]) -> str:
+    models = [{"model": model, **figures} for model, figures in by_model(rows).items()]
+    tasks = [{"task": task, "model": model, **figures} for (task, model), figures in by_task(rows).items()]
+    return json.dumps({"models": models, "tasks": tasks, "forks": rows}, indent=2) + "\n"
+
+
+_WRITERS: dict[str, Callable[[Sequence[Row]], str]] = {".html": page, ".xml": junit, ".json": _document}
+_CARDS = (".svg", ".png")
+
+
+def check_report_path(path: Path) -> None:
+    """Refuse a name that could not be written, before a token is spent."""
+    if path.suffix.lower() not in (*_WRITERS, *_CARDS):
+        raise UsageError(
+            f"cannot tell what to write to {path}", f"end it in {', '.join((*_WRITERS, *_CARDS))}"
+        )
+    if not path.parent.is_dir():
+        raise UsageError(f"there is no folder {path.parent} to write {path.name} in", "make it first")
+
+
+def write_report(rows: Sequence[Row], path: Path) -> int:
+    """Write the file, and return its size."""
+    check_report_path(path)
+    if writer := _WRITERS.get(path.suffix.lower()):
+        return write_output(path, writer(rows).encode())
+    tasks = list(dict.fromkeys(row["task"] for row in rows))
+    title = f"{tasks[0]} from seq {rows[0]['forkPoint']}" if len(tasks) == 1 else count(len(tasks), "task")
+    return write_card(compare_card(rows, title), path)

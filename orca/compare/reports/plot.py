@@ -1,0 +1,65 @@
+"""Where each model goes on the plot of cost against pass rate. Cost is on a log scale: models differ by far."""
+
+from collections.abc import Mapping
+from math import log10
+from typing import NamedTuple
+
+from orca.compare.tally import Tally
+
+LEFT, RIGHT, TOP, BOTTOM = 64, 936, 16, 336
+_INSET = 40
+
+
+class Point(NamedTuple):
+    """A model, with the ends of its interval. `number` is its place among all the models, from 1."""
+
+    number: int
+    model: str
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+class Plot(NamedTuple):
+    """Positions in the picture. A model whose cost is unknown or nothing, or that was never judged, has none."""
+
+    points: list[Point]
+    costs: list[tuple[float, str]]
+    rates: list[tuple[float, str]]
+    left_out: list[str]
+
+
+def plot(models: Mapping[str, Tally]) -> Plot:
+    """Lay the models out."""
+    costs = {model: cost for model, figures in models.items() if (cost := figures["costPerFork"])}
+    ticks = _ticks(min(costs.values(), default=1), max(costs.values(), default=1))
+
+    def x(cost: float) -> float:
+        share = log10(cost / ticks[0]) / log10(ticks[-1] / ticks[0])
+        return round(LEFT + _INSET + share * (RIGHT - LEFT - 2 * _INSET), 1)
+
+    points = [
+        Point(number, model, x(costs[model]), _y(figures["passRate"] or 0), *map(_y, interval))
+        for number, (model, figures) in enumerate(models.items(), 1)
+        if model in costs and (interval := figures["interval"])
+    ]
+    return Plot(
+        points,
+        [(x(tick), f"${tick:,.8f}".rstrip("0").rstrip(".")) for tick in ticks],
+        [(_y(quarter / 4), f"{quarter * 25}%") for quarter in range(5)],
+        [model for model in models if model not in costs],
+    )
+
+
+def _ticks(least: float, most: float) -> list[float]:
+    """Round amounts, from one below the least to one above the most."""
+    steps = (1, 2, 5) if most / least < 300 else (1,)
+    amounts = [step * 10.0**power for power in range(-9, 16) for step in steps]
+    first = max((amount for amount in amounts if amount < least), default=least)
+    last = min((amount for amount in amounts if amount > most), default=most * 10)
+    return [first, *(amount for amount in amounts if first < amount < last), last]
+
+
+def _y(rate: float) -> float:
+    return round(BOTTOM - rate * (BOTTOM - TOP), 1)

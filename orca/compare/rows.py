@@ -1,0 +1,81 @@
+"""Judge a finished fork from its trace: did the model pass, did it fail, or was it never fairly tried?"""
+
+from orca.compare.jobs import Job, Row, error_row
+from orca.errors import TimedOut
+from orca.proxy.cursor import is_side
+from orca.report.usage import usage
+from orca.report.words import excerpt
+from orca.run.plan import Outcome
+from orca.trace.reader import Event, Trace
+
+
+def row_of(job: Job, outcome: Outcome) -> Row:
+    """The row of a fork that has a trace. Tokens and cost are those of its live calls."""
+    trace = Trace(outcome.dir)
+    live, check = usage(trace)["live"], next(iter(trace.notes("verify")), None)
+    row = error_row(job, _fault(trace, outcome, check) or "")
+    row["forkRunId"] = outcome.run_id
+    row["exitCode"] = outcome.exit.code if outcome.exit else -1
+    row["divergences"] = len(trace.of("divergence"))
+    row["cachedTokens"] = live["cacheRead"]
+    row["inputTokens"] = live["input"] + live["cacheRead"] + live["cacheWrite"]
+    row["outputTokens"] = live["output"]
+    row["cost"] = live["cost"] if live["calls"] else None
+    row["liveCalls"] = outcome.live_calls
+    if image := outcome.facts.get("image_id"):
+        row["image"] = image
+    if check and (code := check.optional_number("exit_code")) is not None:
+        row["verifyExitCode"] = code
+    if check and (edits := check.texts("protected_edits")):
+        row["protectedEdits"] = edits
+    if not row["error"]:
+        del row["error"]
+        if cap := _cap(job, outcome, check):
+            row["stopped"] = cap
+        passed = not cap and row.get("verifyExitCode", row["exitCode"]) == 0
+        row["verdict"] = "pass" if passed else "fail"
+    return row
+
+
+def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
+    """What went wrong that is not the model's doing."""
+    if outcome.error and not isinstance(outcome.error, TimedOut):
+        return outcome.error.message
+    if (halt := outcome.halt) and halt.kind != "limit":
+        return "; ".join((halt.reason, *halt.details[:1]))
+    if not outcome.went_live:
+        ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
+        return f"the agent {ending} before it asked the model anything"
+    if fault := _provider_fault(trace):
+        return fault
+    if check and check.text("verdict") == "error":
+        return f"--verify could not start: {excerpt(str(trace.payload(check) or '')[-300:])}"
+    return None
+
+
+def _provider_fault(trace: Trace) -> str | None:
+    """A failed call that the agent got over is no fault, so only the last one that went out counts."""
+    sent = [
+        e.response for e in trace.exchanges() if e.response and e.response.text("upstream") and not is_side(e)
+    ]
+    if not sent:
+        return None
+    last = sent[-1]
+    if last.flag("abandoned"):
+        waiting = last.number("retries") and last.number("status") >= 400
+        return f"{last.text('upstream')} was still busy when the fork ended" if waiting else None
+    if last.number("status") >= 400 or last.text("error") or last.flag("aborted"):
+        said = excerpt(last.text("error")) or "the reply was cut off"
+        return f"{last.text('upstream')} failed with {last.number('status')}: {said}"
+    return None
+
+
+def _cap(job: Job, outcome: Outcome, check: Event | None) -> str | None:
+    """The limit of the user's that the model did not stay within."""
+    if outcome.halt:
+        return outcome.halt.reason
+    if outcome.error:
+        return outcome.error.message
+    if check and check.optional_number("exit_code") is None:
+        return f"--verify took more than {job.task.verify_timeout:g} s"
+    return None
