@@ -10,7 +10,8 @@ from orca.errors import OrcaError, UsageError
 
 __all__ = ["Adapter", "Launch", "adapter_named", "all_adapters", "detect_adapter"]
 
-_BUILT_IN = ("generic", "claude", "codex")
+_BUILT_IN = ("generic", "claude", "codex", "aider", "gemini", "goose", "grok", "mini", "openclaw", "opencode")
+_MEND = "mend or remove its package"
 
 
 def all_adapters() -> Iterator[Adapter]:
@@ -21,9 +22,12 @@ def all_adapters() -> Iterator[Adapter]:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="orca.adapters"):
-        adapter = entry.load()
+        try:
+            adapter = entry.load()
+        except Exception as error:  # it is another package's code
+            raise OrcaError(f"the adapter {entry.value} does not load: {error!r}", _MEND) from error
         if not isinstance(adapter, Adapter):
-            raise OrcaError(f"the entry point {entry.value} is not an Adapter", "mend or remove its package")
+            raise OrcaError(f"the entry point {entry.value} is not an Adapter", _MEND)
         yield adapter
 
 

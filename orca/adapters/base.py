@@ -44,6 +44,12 @@ class Launch:
     """More hosts whose calls the proxy reads."""
     warnings: list[str] = field(default_factory=list)
 
+    def keep(self, name: str, value: object) -> str:
+        """When recording, `value` as text, which the trace keeps. In a replay, what was kept."""
+        if value and not self.replaying:
+            self.facts[name] = str(value)
+        return self.facts.get(name, "")
+
     def forward(self, url: str, source: str) -> str:
         """A base URL on the proxy that stands for `url`. This grants it nothing, and no key."""
         found = _BASE_URL.fullmatch(url)
@@ -91,5 +97,5 @@ class Adapter:
 
 
 def asks_to(*openings: str) -> Callable[[Request], bool]:
-    """An `is_side_call` for requests that offer no tools, and whose instructions begin in one of these ways."""
-    return lambda request: not request.tools and any(text.lstrip().startswith(openings) for text in request.system)
+    """An `is_side_call` for requests with no tools, whose instructions begin in one of these ways."""
+    return lambda request: not request.tools and any(s.lstrip().startswith(openings) for s in request.system)

@@ -6,18 +6,34 @@ import shlex
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.drift.claude import RULES
+from orca.adapters.settings import Config, section
 from orca.errors import OrcaError
 from orca.wire.model import Request
 
 _CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI"}
+_CONFIG = Config(
+    path=".claude/settings.json",
+    withheld=(
+        *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "forceLoginMethod"),
+        *("forceLoginOrgUUID", "sandbox", "statusLine", "fileSuggestion", "extraKnownMarketplaces"),
+        *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+        *("NODE_EXTRA_CA_CERTS", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_ENABLE_TELEMETRY", *_CLOUDS),
+    ),
+    missed=("hooks", "enabledPlugins"),
+    servers={"ANTHROPIC_BASE_URL": "anthropic"},
+    pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
+)
 _EVAL = re.compile(r"&& eval (.*?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z", re.DOTALL)
 
 
 def _prepare(launch: Launch) -> None:
+    settings = _CONFIG.read(launch)
+    variables = {**launch.host_env, **section(settings, "env")}
     for variable, cloud in _CLOUDS.items():
-        if not launch.replaying and launch.host_env.get(variable, "0") not in ("", "0", "false"):
+        if not launch.replaying and variables.get(variable, "0") not in ("", "0", "false", 0):
             hint = f"unset {variable}, or put a gateway in front of it and pass --upstream-anthropic"
             raise OrcaError(f"Claude Code on {cloud} is not supported", hint)
+    _CONFIG.write(launch, settings)
     state = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [launch.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
@@ -51,8 +67,12 @@ CLAUDE = Adapter(
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "IS_SANDBOX": "1",  # it refuses to skip permissions as root, which a rootless engine makes it
     },
-    passes=("ANTHROPIC_MODEL",),
-    settings=(".claude/CLAUDE.md",),
+    passes=("ANTHROPIC_MODEL", *(f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("OPUS", "SONNET", "HAIKU"))),
+    settings_folder=(".claude", "CLAUDE_CONFIG_DIR"),
+    settings=(
+        *("CLAUDE.md", "keybindings.json", "skills/[!.]*/**/*"),
+        *(f"{folder}/**/*.md" for folder in ("agents", "commands", "output-styles", "rules")),
+    ),
     prepare=_prepare,
     rules=RULES,
     is_side_call=_is_side_call,

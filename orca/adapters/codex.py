@@ -14,7 +14,9 @@ _WITHHELD = (
     *("forced_login_method", "cli_auth_credentials_store", "otel", "notify", "projects"),
     *("log_dir", "sqlite_home"),
 )
-_PINNED = ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "personality")
+_PINNED = dict.fromkeys(
+    ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "approval_policy"), str
+)
 _NO_SANDBOX = "danger-full-access"
 _OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_base_url)=.*")
 _EXEC = re.compile(r"^exec '[^'\n]+' -l?c (.*)\Z", re.DOTALL | re.MULTILINE)
@@ -31,12 +33,12 @@ def _prepare(launch: Launch) -> None:
     profile = read_table(folder and folder / f"{name}.config.toml") if name else {}
     chosen = config | section(config, "profiles", name or config.get("profile")) | profile
     _check_provider(launch, chosen)
-    pin(launch, chosen, *_PINNED)
+    pin(launch, chosen, _PINNED)
 
     withheld = (*_WITHHELD, *_PINNED, *(("sandbox_mode", "default_permissions") if launch.sandboxed else ()))
     config = without_secrets(config, withheld) | {key: chosen[key] for key in _PINNED if key in chosen}
     config |= _own_settings(launch, section(config, "features"))
-    launch.files[".codex/config.toml"] = tomli_w.dumps(config).encode()
+    launch.files[".codex/config.toml"] = tomli_w.dumps(config).encode(errors="replace")
     if name and (profile or name not in section(config, "profiles")):
         launch.files[f".codex/{name}.config.toml"] = tomli_w.dumps(
             without_secrets(profile, withheld)
@@ -71,7 +73,7 @@ def _check_provider(launch: Launch, settings: Table) -> None:
 
 
 def _leave_sandboxing_to_orca(argv: list[str]) -> None:
-    """Codex's sandbox needs namespaces, which a container denies: each command would fail, and Codex exit 0."""
+    """Codex's sandbox needs namespaces, which a container denies: commands would fail, and Codex exit 0."""
     if option(argv, "-s", "--sandbox") == "read-only" or "--approve-for-me" in argv:
         hint = "drop Codex's --sandbox read-only or --approve-for-me, or pass --no-sandbox to orca"
         raise OrcaError("Codex's own sandbox cannot start inside a container", hint)

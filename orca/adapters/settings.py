@@ -2,33 +2,104 @@
 
 import json
 import re
-import tomllib
-from collections.abc import Callable, Collection
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
 from orca.adapters.base import Launch
 from orca.errors import OrcaError
 
 Table = dict[str, Any]
+Syntax = Literal["json", "json5", "toml", "yaml"]
 
-_SECRET_NAME = re.compile(r"(key|token|secret|password|passwd|credentials?|authorization|headers)$", re.I)
-_PLAIN = re.compile(r"\w[\w.+@/:\[\]-]{0,199}")
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|passw(or)?d|passphrase|credentials?|authorization|headers)$", re.I
+)
+_VENDOR = re.compile(r"https://(api\.(openai|anthropic)|generativelanguage\.googleapis)\.com(/|$)")
 
 
-def read_table(path: Path | None, parse: Callable[[str], Any] | None = None) -> Table:
-    """A settings file, as TOML or JSON by its name. One that is missing or empty has no settings."""
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A settings file that the fresh HOME gets a copy of. It serves as an adapter's `prepare`."""
+
+    path: str
+    """Its place under the fresh HOME. The user's own has the same name, in the adapter's settings folder."""
+    syntax: Syntax = "json"
+    withheld: tuple[str, ...] = ()
+    """Names to leave out, at any depth, beside all that looks like a secret."""
+    missed: tuple[str, ...] = ()
+    """More to leave out, with a warning: top-level tables that name programs or services of the host's."""
+    servers: Mapping[str, str] = field(default_factory=dict)
+    """Settings that name a model server, each with its API family. They are left out too."""
+    pinned: Mapping[str, type] = field(default_factory=dict)
+    """The settings that shape a run, which are kept with its recording."""
+    forced: Table = field(default_factory=dict)
+
+    def __call__(self, launch: Launch) -> None:
+        """Copy the user's file."""
+        self.write(launch, self.read(launch))
+
+    def read(self, launch: Launch) -> Table:
+        """The user's settings, secrets and all. A stranger's run has none."""
+        folder = launch.settings_folder
+        return read_table(folder and folder / PurePosixPath(self.path).name, self.syntax)
+
+    def write(self, launch: Launch, table: Table, **forced: Any) -> Table:
+        """Put `table` in the fresh HOME, less its secrets, as JSON, which is JSON5 and YAML too."""
+        for name, family in self.servers.items():
+            url = launch.host_env.get(name) or section(table, "env").get(name) or table.get(name)
+            if url and not _VENDOR.match(str(url)):
+                require_upstream(launch, family, f"the agent's {name} names a model server")
+        if not launch.replaying and (missed := [name for name in self.missed if table.get(name)]):
+            launch.warnings.append(f"the run goes without the {' and '.join(missed)} of your ~/{self.path}")
+        table = {name: value for name, value in table.items() if name not in self.missed}
+        table = without_secrets(table, (*self.withheld, *self.servers))
+        pin(launch, table, self.pinned)
+        if table := merged(merged(table, self.forced), forced):
+            launch.files[self.path] = json.dumps(table, default=str).encode()
+        return table
+
+
+def read_table(path: Path | None, syntax: Syntax | None = None) -> Table:
+    """A settings file, TOML or JSON by its name unless `syntax` says. A missing or empty one has no settings."""
     if path is None or not path.is_file():
         return {}
-    parse = parse or (tomllib.loads if path.suffix == ".toml" else json.loads)
     try:
         text = path.read_text("utf-8-sig")
-        table = parse(text) if text.strip() else {}
+        table = _parse(text, syntax or ("toml" if path.suffix == ".toml" else "json")) if text.strip() else {}
     except (OSError, ValueError, RecursionError) as error:
         raise OrcaError(f"cannot read {path}: {error}", "mend the file, or move it away") from None
     if not isinstance(table, dict):
         raise OrcaError(f"{path} is not a table of settings", "mend the file, or move it away")
     return table
+
+
+def _parse(text: str, syntax: Syntax) -> Any:
+    if syntax == "toml":
+        import tomllib
+
+        return tomllib.loads(text)
+    if syntax == "json5":
+        import json5
+
+        return json5.loads(text)
+    if syntax == "yaml":
+        import yaml
+
+        try:
+            return yaml.safe_load(text) or {}
+        except yaml.YAMLError as error:
+            raise ValueError(" ".join(str(error).split())) from None
+    return json.loads(text)
+
+
+def merged(table: Table, over: Table) -> Table:
+    """`table` with `over` laid on top, at every depth."""
+    deeper = {
+        name: merged(section(table, name), value) for name, value in over.items() if type(value) is dict
+    }
+    return table | over | deeper
 
 
 def section(table: Table, *names: Any) -> Table:
@@ -40,7 +111,7 @@ def section(table: Table, *names: Any) -> Table:
 
 
 def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
-    """A copy less, at any depth, the `withheld` names and all text that is named or shaped like a secret."""
+    """A copy less, at any depth, the `withheld` names and all that is named or shaped like a secret."""
     if not table:
         return {}
     from orca.redact import Redactor
@@ -48,28 +119,37 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
     redactor = Redactor()
 
     def is_secret(name: str, value: Any) -> bool:
-        return isinstance(value, str) and bool(_SECRET_NAME.search(name) or redactor.text(value) != value)
+        if _SECRET_NAME.search(name):
+            return isinstance(value, str | list | dict)
+        return isinstance(value, str) and redactor.text(value) != value
 
     def clean(value: Any) -> Any:
         if isinstance(value, list):
             return [clean(item) for item in value if not is_secret("", item)]
         if isinstance(value, dict):
-            kept = (name for name in value if name not in withheld and not is_secret(name, value[name]))
+            kept = (name for name in value if name not in withheld and not is_secret(str(name), value[name]))
             return {name: clean(value[name]) for name in kept}
         return value
 
     return dict(clean(table))
 
 
-def pin(launch: Launch, table: Table, *names: str) -> None:
+def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:
     """Keep these settings with the recording, so that they hold in any replay, a stranger's too."""
-    for name in names:
-        if launch.replaying:
-            table.pop(name, None)
-            if _PLAIN.fullmatch(launch.facts.get(name, "")):
-                table[name] = launch.facts[name]
-        elif isinstance(table.get(name), str):
-            launch.facts[name] = table[name]
+    if not launch.replaying:
+        if kept := {name: table[name] for name, kind in kinds.items() if isinstance(table.get(name), kind)}:
+            launch.facts["settings"] = json.dumps(kept, default=str)
+        return
+    try:
+        kept = dict(json.loads(launch.facts.get("settings", "{}")))
+    except (ValueError, TypeError, RecursionError):
+        raise OrcaError(
+            "the agent's settings in the trace are damaged", "get a fresh copy of the run"
+        ) from None
+    for name, kind in kinds.items():
+        table.pop(name, None)
+        if isinstance(kept.get(name), kind):
+            table[name] = kept[name]
 
 
 def option(argv: list[str], *flags: str) -> str | None:

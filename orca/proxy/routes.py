@@ -193,7 +193,8 @@ class Routes:
     def _find_family(self, family: str, flag: str | None) -> Endpoint:
         api, vendor_url, url_variable, key_variable = _VENDORS[family]
         chosen = flag or self._env.get(f"ORCA_UPSTREAM_{family.upper()}")
-        url = chosen or (self._gateway.url if self._gateway else self._env.get(url_variable)) or vendor_url
+        sdk_url = self._env.get(url_variable) or self._env.get(f"{family.upper()}_API_BASE")  # LiteLLM's name
+        url = chosen or (self._gateway.url if self._gateway else sdk_url) or vendor_url
         key = self._env.get(key_variable) or self._env.get(_OTHER_KEY_NAMES.get(key_variable, ""))
         endpoint = _endpoint(family, url, api, key)
         if family == "anthropic" and (token := self._env.get("ANTHROPIC_AUTH_TOKEN")):

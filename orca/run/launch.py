@@ -88,7 +88,11 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
 
 def _settings_folder(adapter: Adapter) -> Path:
     default, variable = adapter.settings_folder
-    return Path(os.environ.get(variable) or Path.home() / default)
+    if moved := os.environ.get(variable):
+        return Path(moved).expanduser()
+    if default.startswith(".config/") and (moved := os.environ.get("XDG_CONFIG_HOME")):
+        return Path(moved, default.removeprefix(".config/"))
+    return Path.home() / default
 
 
 def _settings(adapter: Adapter) -> dict[str, bytes]:

@@ -1,0 +1,38 @@
+"""Gemini CLI, with an API key. Its Google login speaks to another service, which orca does not record."""
+
+import re
+
+from orca.adapters.base import Adapter, asks_to
+from orca.adapters.drift.gemini import RULES
+from orca.adapters.settings import Config
+
+# A command runs in a group or a subshell, between lines that look for its background jobs.
+_WRAPPED = re.compile(r"[{(]\s(?: *trap '.*' EXIT\n)?(?s:(.*?));?\s[})];?\s__code=\$\?")
+
+GEMINI = Adapter(
+    id="gemini-cli",
+    aliases=("gemini",),
+    program="gemini",
+    env={
+        "GOOGLE_GEMINI_BASE_URL": "{proxy}",
+        "GEMINI_API_KEY": "{key}",
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    },
+    passes=("GEMINI_MODEL",),
+    settings_folder=(".gemini", ""),
+    settings=("GEMINI.md", "commands/**/*.toml", "agents/*.md", "skills/[!.]*/**/*"),
+    prepare=Config(
+        path=".gemini/settings.json",
+        syntax="json5",
+        withheld=("auth", "sandbox", "telemetry"),
+        missed=("hooks", "mcpServers"),
+        pinned={"model": dict},
+        forced={
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+        },
+    ),
+    rules=RULES,
+    is_side_call=asks_to("You are a specialized Task Routing AI"),
+    unwrap=lambda script: found[1] if (found := _WRAPPED.search(script)) else script,
+)

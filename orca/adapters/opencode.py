@@ -1,0 +1,45 @@
+"""opencode. No preload runs in its binary, so an overlay on its config redirects each provider."""
+
+import json
+
+from orca.adapters.base import Adapter, Launch, asks_to
+from orca.adapters.drift.opencode import RULES
+from orca.adapters.settings import Config, merged, read_table, section
+
+_CONFIG = Config(
+    path=".config/opencode/opencode.json",
+    syntax="json5",
+    missed=("mcp", "plugin"),
+    pinned={"model": str, "small_model": str, "provider": dict, "permission": dict},
+)
+_VENDORS = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
+_OWN_SERVERS = {"opencode": "https://opencode.ai/zen/v1", "opencode-go": "https://opencode.ai/zen/go/v1"}
+
+
+def _prepare(launch: Launch) -> None:
+    folder = launch.settings_folder
+    commented = read_table(folder and folder / "opencode.jsonc", "json5")
+    config = _CONFIG.write(launch, merged(_CONFIG.read(launch), commented))
+    urls = {name: f"{launch.proxy}/{version}" for name, version in _VENDORS.items()}
+    for name in (*_OWN_SERVERS, *section(config, "provider")):
+        if url := section(config, "provider", name, "options").get("baseURL") or _OWN_SERVERS.get(name):
+            urls[name] = launch.forward(str(url), f"the baseURL of opencode's provider {name}")
+    providers = {name: {"options": {"baseURL": url}} for name, url in urls.items()}
+    launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})
+
+
+OPENCODE = Adapter(
+    id="opencode",
+    program="opencode",
+    env={"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"},
+    env_by_api={
+        "anthropic": {"ANTHROPIC_API_KEY": "{key}"},
+        "openai": {"OPENAI_API_KEY": "{key}"},
+        "gemini": {"GOOGLE_GENERATIVE_AI_API_KEY": "{key}"},
+    },
+    settings_folder=(".config/opencode", ""),
+    settings=("AGENTS.md", "agent*/**/*.md", "command*/**/*.md", "skill*/[!.]*/**/*"),
+    prepare=_prepare,
+    rules=RULES,
+    is_side_call=asks_to("You are a title generator"),
+)
