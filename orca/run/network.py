@@ -1,6 +1,7 @@
 """Put the proxy together for one run, and connect the sandbox's ports to it."""
 
 import os
+import re
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,6 +22,9 @@ from orca.runtime.spec import Dialed
 if TYPE_CHECKING:
     from orca.proxy.playback import Playback
     from orca.proxy.tls import Interception
+
+_PORT = re.compile(r":([0-9]{1,5})$")
+_MAX_PORTS = 64
 
 
 @asynccontextmanager
@@ -66,7 +70,7 @@ async def open_network(run: Run) -> AsyncIterator[None]:
             gateway.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == run.port)
 
         # Without a container these ports are the host's own, and no DNS stub leads anyone to them.
-        by_name = {*WEB_PORTS, *gateway.ports} if run.plan.options.sandbox else set()
+        by_name = {*WEB_PORTS, *gateway.ports, *_once_granted(run.plan)} if run.plan.options.sandbox else set()
         for port in by_name:
             await run.sandbox.listen(port)
         run.switchboard.ports |= dict.fromkeys((run.port, *by_name), accept)
@@ -75,6 +79,13 @@ async def open_network(run: Run) -> AsyncIterator[None]:
         finally:
             for port in (run.port, *by_name):
                 del run.switchboard.ports[port]
+
+
+def _once_granted(plan: Plan) -> set[int]:
+    """The ports of the recording's grants. Listening grants nothing, but makes each refusal an event."""
+    hosts = plan.parent.trace.start.get("allow_host") if plan.parent else None
+    found = (_PORT.search(str(host)) for host in hosts[:_MAX_PORTS]) if isinstance(hosts, list) else ()
+    return {int(port[1]) for port in found if port and 0 < int(port[1]) < 1 << 16}
 
 
 def _playback(run: Run) -> "Playback | None":
