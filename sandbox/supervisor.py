@@ -41,6 +41,7 @@ class Supervisor:
             "which": files.which,
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,
+            "is_busy": system.is_busy,
             "resize": partial(self._if_running, Process.resize),
             "hidden_input": partial(self._if_running, Process.hidden_input),
             "signal": partial(self._if_running, lambda process, number: system.kill(-process.pid, number)),

@@ -56,6 +56,28 @@ def kill_children() -> None:
         kill(-1)
     elif sys.platform == "linux":
         for name in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as status:
-                if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+            with suppress(OSError, IndexError):
+                if int(_status(f"/proc/{name}")[1]) == os.getpid():
                     kill(int(name))
+
+
+def is_busy() -> bool:
+    """Whether any thread below this process is running, or waiting for a CPU or a disk. False off Linux."""
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with suppress(OSError, IndexError):
+            children.setdefault(int(_status(f"/proc/{name}")[1]), []).append(int(name))
+    below = children.pop(os.getpid(), [])
+    for pid in below:
+        below += children.pop(pid, [])
+        with suppress(OSError, IndexError):
+            tasks = f"/proc/{pid}/task"
+            if any(_status(f"{tasks}/{thread}")[0] in (b"R", b"D") for thread in os.listdir(tasks)):
+                return True
+    return False
+
+
+def _status(folder: str) -> list[bytes]:
+    """A process's or a thread's state, parent and so on."""
+    with open(f"{folder}/stat", "rb") as status:
+        return status.read().rpartition(b")")[2].split()

@@ -29,6 +29,8 @@ class Recorder:
         """How many requests the conversation has made."""
         self.exchanges = 0
         self.failed_exchanges = 0
+        self.calling = 0
+        """How many tools the conversation's last reply asked for."""
         self.agent_ended = False
         self.files: FileHistory | None = None
         self.shells = Shells(self, adapter.unwrap)
@@ -43,6 +45,16 @@ class Recorder:
         self._open: dict[OpenExchange, tuple[int, int]] = {}
         self._calls: dict[str, tuple[int, str]] = {}
         self._answered: set[str] = set()
+
+    @property
+    def replies(self) -> int:
+        """How many of the conversation's requests the model has answered."""
+        return self.exchanges - self.failed_exchanges
+
+    @property
+    def asking(self) -> bool:
+        """Whether the conversation is waiting for a reply."""
+        return self._order.locked() or any(not exchange.side for exchange in self._open)
 
     def event(
         self,
@@ -127,6 +139,7 @@ class Recorder:
         if not exchange.side:
             self.exchanges += 1
             self.failed_exchanges += status >= 400
+            self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
             attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
             self._calls[call.id] = (

@@ -131,6 +131,12 @@ class Session:
             await self._link.ask("spawn", stream=stream, argv=list(argv), env=dict(env), **options)
         return process
 
+    async def is_busy(self) -> bool:
+        """Whether any program inside is running, or waiting for a CPU or a disk."""
+        with _failing_to("look at its programs"):
+            busy: bool = await self._link.ask("is_busy", bool)
+        return busy
+
     async def kill_all(self) -> None:
         """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):

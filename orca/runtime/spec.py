@@ -144,5 +144,8 @@ class Sandbox(Protocol):
     ) -> Process:
         """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
 
+    async def is_busy(self) -> bool:
+        """Whether any program inside is running, or waiting for a CPU or a disk."""
+
     async def kill_all(self) -> None:
         """End every process but the supervisor, and deliver the reports that they left."""
