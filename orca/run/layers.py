@@ -4,8 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from orca.run.context import Run
+from orca.run.fetch_hook import hook_fetch
+from orca.run.structure import record_structure
 from orca.run.trees import check_trees
 
 Layer = Callable[[Run], AbstractAsyncContextManager[None]]
 
-LAYERS: tuple[Layer, ...] = (check_trees,)
+LAYERS: tuple[Layer, ...] = (check_trees, hook_fetch, record_structure)

@@ -12,6 +12,7 @@ from orca.proxy.exchange import Halt, OpenExchange
 from orca.redact import Redactor
 from orca.run.files import FileHistory
 from orca.run.shells import Shells
+from orca.run.subagents import Subagents
 from orca.trace.writer import TraceWriter
 from orca.wire.model import Reply, ToolCall, ToolResult
 from orca.wire.sse import is_stream
@@ -34,6 +35,7 @@ class Recorder:
         self.agent_ended = False
         self.files: FileHistory | None = None
         self.shells = Shells(self, adapter.unwrap)
+        self.subagents: Subagents | None = None
         self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
         """The first reason to end the run early."""
         self.at_request: list[Callable[[int | None], Awaitable[None]]] = []
@@ -96,7 +98,7 @@ class Recorder:
         """Write the snapshot with the turn whose tools caused it, then the tools' results, then the request."""
         results = self._new_results(exchange)
         if any(result.id not in self._calls for result in results):
-            self._close_complete()
+            self.close_complete()
         if exchange.side:
             return self._write_request(exchange, [])
         begun = self.files.begun if self.files else 0
@@ -142,10 +144,24 @@ class Recorder:
             self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
             attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
-            self._calls[call.id] = (
-                self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn),
-                call.name,
-            )
+            call_seq = self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn)
+            self._calls[call.id] = (call_seq, call.name)
+            if self.subagents:
+                self.subagents.tool_called(exchange, call, call_seq)
+
+    def open_replies(self) -> list[tuple[OpenExchange, Reply]]:
+        """The replies that have begun and are not yet written, as far as they have come."""
+        return [
+            (exchange, exchange.dialect.parse_reply(exchange.status, exchange.reply_text))
+            for exchange in self._open
+            if exchange.status and exchange.chunks
+        ]
+
+    def close_complete(self) -> None:
+        """Write the replies that are whole. An agent can act on one before the origin has closed it."""
+        for exchange, reply in self.open_replies():
+            if reply.complete:
+                self.closed(exchange, reply)
 
     async def settle(self) -> None:
         """Wait for the requests that are still being written, and close what is left open."""
@@ -166,6 +182,7 @@ class Recorder:
             "tools": len(request.tools),
             **({"origin": str(call.origin)} if call.origin else {}),
             **({"side": True} if exchange.side else {}),
+            **(self.subagents.requested(exchange) if self.subagents else {}),
         }
         seq = self.event("model.request", "agent", attrs=attrs, causes=causes, body=call.body)
         self._open[exchange] = (seq, self.turn)
@@ -194,13 +211,6 @@ class Recorder:
                 b for b in message.blocks if isinstance(b, ToolResult) and b.id not in self._answered
             ]
         return results
-
-    def _close_complete(self) -> None:
-        """An agent can act on a whole reply before the origin has closed it."""
-        for exchange in [exchange for exchange in self._open if exchange.status and exchange.chunks]:
-            reply = exchange.dialect.parse_reply(exchange.status or CLIENT_LEFT, exchange.reply_text)
-            if reply.complete:
-                self.closed(exchange, reply)
 
     def _is_busy(self) -> bool:
         return self.shells.busy or any(not exchange.side for exchange in self._open)
