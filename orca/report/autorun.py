@@ -1,6 +1,6 @@
 """Files that some program runs, or obeys, without being asked to: a way out of a sandbox by the next morning."""
 
-from pathspec import GitIgnoreSpec
+from orca.globs import matcher
 
 _PATTERNS = {
     "git hook or config": ".git .githooks/ .husky/ .pre-commit-config.yaml lefthook.y*ml .gitattributes .gitmodules",
@@ -15,10 +15,10 @@ _PATTERNS = {
     "Python start-up": "conftest.py sitecustomize.py usercustomize.py *.pth",
 }
 # The folder may be opened on a file system that ignores case.
-_SPECS = {kind: GitIgnoreSpec.from_lines(patterns.lower().split()) for kind, patterns in _PATTERNS.items()}
+_SPECS = {kind: matcher(patterns.lower().split()) for kind, patterns in _PATTERNS.items()}
 
 
 def autorun_kind(path: str) -> str | None:
     """What kind of auto-run file this is, if it is one. A link in place of such a folder counts too."""
     forms = (path.lower(), f"{path.lower()}/")
-    return next((kind for kind, spec in _SPECS.items() if any(map(spec.match_file, forms))), None)
+    return next((kind for kind, spec in _SPECS.items() if any(map(spec, forms))), None)

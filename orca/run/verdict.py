@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pathspec import GitIgnoreSpec
-
+from orca.globs import matcher
 from orca.proxy.cursor import is_cut_off
 from orca.run.files import differing_paths
 from orca.run.plan import Outcome
@@ -87,5 +86,5 @@ def _files_differ(recorded: Recording, replayed: Recording, ignore: Sequence[str
     if not (recorded.trees and replayed.trees) or recorded.trees[-1] == replayed.trees[-1]:
         return []
     paths = differing_paths(recorded.shadow, recorded.tree_at(-1), replayed.shadow, replayed.trees[-1])
-    ignored = GitIgnoreSpec.from_lines(ignore)
-    return [path for path in paths if not ignored.match_file(path)]
+    ignored = matcher(ignore)
+    return [path for path in paths if not ignored(path)]
