@@ -3,6 +3,7 @@
 import pytest
 
 from orca.trace.commands import shell_commands
+from tests.support.installs import unprivileged_project
 from tests.support.origin import call, say
 from tests.support.project import KEY
 from tests.support.runs import CALC, claude_fix, record_claude
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.docker
 
 @pytest.fixture
 def dirty(project):
-    project.write(CALC | {"notes.md": "old\n"})
+    project.write(CALC | {"notes.md": "old\n", ".gitignore": "__pycache__/\n"})
     project.commit()
     project.write({"notes.md": "changed\n", "staged.txt": "staged\n", "untracked.txt": "new\n"})
     project.git("add", "staged.txt")
@@ -70,3 +71,12 @@ def test_a_replay_on_another_date_is_reproduced_and_says_so(dirty):
     assert done.json["reproduced"] and done.json["divergences"] > 0
     assert "(date)" in done.err
     assert not dirty.orca("replay", "--json", "--strict", "--env", "TZ=Etc/GMT-14", code=1).json["unmatched"]
+
+
+def test_it_works_for_a_user_who_is_not_root():
+    with unprivileged_project() as project:
+        project.write(CALC)
+        project.commit()
+        record_claude(project, claude_fix(project))
+        assert (project.dir / "calc.py").stat().st_uid == project.user
+        assert project.replayed()["reused"] == 4

@@ -4,15 +4,28 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from orca.trace.commands import shell_commands
-from tests.support.origin import say
-from tests.support.project import Project
-from tests.support.runs import CALC, record_agent, sh
+from orca.workspace.shadow import Shadow
+from tests.support.installs import unprivileged_project
+from tests.support.origin import ScriptedOrigin, say
+from tests.support.project import KEY
+from tests.support.runs import AGENT, CALC, record_agent, sh
 
 pytestmark = pytest.mark.docker
+
+
+@pytest.fixture(params=["this user", "another user"])
+def project(request, project):
+    """Each test runs again as a user who is not root, from the built wheel."""
+    if request.param == "this user":
+        yield project
+        return
+    with unprivileged_project() as other:
+        yield other
 
 
 def round_trip(project, command, *flags):
@@ -28,8 +41,6 @@ def round_trip(project, command, *flags):
 
 
 def snapshot_paths(project):
-    from orca.workspace.shadow import Shadow
-
     trace = project.trace()
     return {path for path, _, _ in Shadow(trace.dir / "fs").files(trace.trees()[-1])}
 
@@ -68,11 +79,11 @@ def test_dotenv_is_there_in_replay_and_never_in_the_trace(project):
 GIT = "git status --short && git log --format='%h %an %s' && git diff"
 
 
-def test_a_git_worktree(project, tmp_path):
+def test_a_git_worktree(project):
     project.write(CALC)
     project.commit()
-    project.git("worktree", "add", "-q", "-b", "side", tmp_path / "side tree")
-    side = Project(tmp_path / "side tree", project.home, project.env)
+    project.git("worktree", "add", "-q", "-b", "side", "../side tree")
+    side = replace(project, dir=project.dir.with_name("side tree"))
     side.write({"calc.py": "changed\n"})
     then, now = round_trip(side, GIT)
     assert then == now and " M calc.py" in then and "Test User Start" in then
@@ -81,7 +92,7 @@ def test_a_git_worktree(project, tmp_path):
 def test_a_subfolder_of_a_repository(project):
     project.write({"app/calc.py": "one\n", "other/private.txt": "elsewhere\n"})
     project.commit()
-    app = Project(project.dir / "app", project.home, project.env)
+    app = replace(project, dir=project.dir / "app")
     app.write({"calc.py": "two\n"})
     then, now = round_trip(app, f"{GIT} && ! test -e ../other/private.txt")
     assert then == now and "+two" in then
@@ -109,18 +120,13 @@ def test_setup_runs_once_and_its_folders_are_there(project):
 
 
 def test_files_belong_to_the_user_and_the_store_is_hidden(project):
-    then, _ = round_trip(project, "touch made && ls -A .orca | wc -l")
-    assert then == "exit 0\n0\n"
-    assert (project.dir / "made").stat().st_uid == os.getuid()
-    modes = {path.is_dir(): path.stat().st_mode & 0o777 for path in project.trace().dir.rglob("*")}
-    assert modes == {True: 0o700, False: 0o600}
+    then, _ = round_trip(project, "touch made && ls -A .orca | wc -l && stat -c %u made")
+    assert then == f"exit 0\n0\n{project.user or os.getuid()}\n"
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in project.trace().dir.rglob("*")}
+    assert modes == {(True, 0o700), (False, 0o600)}
 
 
 def test_the_key_stays_on_the_host(project):
-    from tests.support.origin import ScriptedOrigin
-    from tests.support.project import KEY
-    from tests.support.runs import AGENT
-
     project.write({"agent.py": AGENT.read_text()})
     with ScriptedOrigin([sh("env; cat /proc/*/environ"), say("Done.")]) as origin:
         project.use(origin)

@@ -10,8 +10,9 @@ from pathlib import Path
 from orca.trace.reader import Trace
 
 KEY = "sk-ant-made-up-0123456789abcdefXYZ"
-ORCA = [sys.executable, "-m", "orca"]
+ORCA = (sys.executable, "-m", "orca")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+ENGINE_SOCKET = "/var/run/docker.sock"
 IDENTITY = ["-c", "user.name=Test User", "-c", "user.email=test@example.com"]
 
 
@@ -38,6 +39,9 @@ class Project:
     dir: Path
     home: Path
     env: dict = field(default_factory=dict)
+    program: tuple = ORCA
+    user: int | None = None
+    """Run as this uid, who is given the project's parent folder and the engine's group."""
 
     @classmethod
     def under(cls, folder, name="my project"):
@@ -70,10 +74,14 @@ class Project:
             (self.dir / name).write_text(text)
 
     def git(self, *args):
-        command = ["git", *IDENTITY, *args]
-        return subprocess.run(
-            command, cwd=self.dir, env=self.env, check=True, capture_output=True, text=True
-        ).stdout
+        options = {"cwd": self.dir, "env": self.env, "text": True, **self._as_user()}
+        return subprocess.check_output(["git", *IDENTITY, *args], **options)
+
+    def _as_user(self):
+        if self.user is None:
+            return {}
+        subprocess.run(["chown", "-hR", f"{self.user}:{self.user}", self.home.parent], check=True)
+        return {"user": self.user, "group": self.user, "extra_groups": [os.stat(ENGINE_SOCKET).st_gid]}
 
     def commit(self):
         """Make it a repository with all its files in one commit."""
@@ -86,7 +94,7 @@ class Project:
     def start(self, *args, **options):
         """Start orca, and return the process."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [*ORCA, *map(str, args)]
+        command, options = [*self.program, *map(str, args)], options | self._as_user()
         return subprocess.Popen(
             command, **{"cwd": self.dir, "env": self.env, "text": True, **streams, **options}
         )
