@@ -85,6 +85,8 @@ class Adapter:
     """What differs between two runs of the same task."""
     is_side_call: Callable[[Request], bool] = lambda request: False
     """Titles, quota checks and the like, which never end a run or count against it."""
+    unasked_tools: tuple[str, ...] = ()
+    """Provider-run tools that it offers by default. A fork withholds them, and does not stop for them."""
     unwrap: Callable[[str], str | None] = lambda script: script
     """The command inside the script that it gave a shell; None if that was its own housekeeping."""
     state_files: tuple[str, ...] = ()

@@ -99,5 +99,6 @@ CODEX = Adapter(
     settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
     prepare=_prepare,
     rules=RULES,
+    unasked_tools=("web_search", "image_generation"),
     unwrap=_unwrap,
 )

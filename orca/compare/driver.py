@@ -22,7 +22,7 @@ async def drive(
     on_progress: Callable[[Progress], None],
     budget: float | None = None,
 ) -> None:
-    """Run what `results` lacks. `on_progress` hears of each fork's start, and of its end once its row is saved."""
+    """Run what `results` lacks. `on_progress` hears when a fork starts, and when its row is saved."""
     total, running = len(results.grid), dict[Key, Job]()
 
     def tell(row: Row | None = None) -> None:

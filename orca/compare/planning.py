@@ -1,4 +1,4 @@
-"""From runs, a suite and flags to a grid of jobs. All that can be refused is refused before a token is spent."""
+"""From runs, a suite and flags to a grid of jobs. What is wrong is refused before a token is spent."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

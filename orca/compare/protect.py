@@ -95,7 +95,7 @@ def _describe(parent: int, name: bytes) -> _File:
 
 
 def _open_up(parent: int | None, name: bytes) -> None:
-    """A folder that cannot be listed or written could shelter a file. One that is not ours is a mount point."""
+    """A folder that cannot be listed or written could shelter a file. Only a mount point is not ours."""
     mode = stat.S_IMODE(os.lstat(name, dir_fd=parent).st_mode)
     if mode & stat.S_IRWXU != stat.S_IRWXU:
         with suppress(PermissionError):

@@ -81,7 +81,7 @@ class Results:
 
 @contextmanager
 def open_results(store: Store, grid: Grid, *, resume: bool = False) -> Iterator[Results]:
-    """A new file, or with `resume` the newest one of the same tasks. Models and repeats may have been added."""
+    """A new file, or with `resume` the newest one of the same tasks. Models and repeats may differ."""
     tasks = json.dumps([asdict(task) for task in grid.tasks], sort_keys=True)
     digest, folder = hashlib.sha256(tasks.encode()).hexdigest()[:12], store.root / "compare"
     store.create()

@@ -6,6 +6,7 @@ from orca.proxy.cursor import is_side
 from orca.report.usage import usage
 from orca.report.words import excerpt
 from orca.run.plan import Outcome
+from orca.run.summary import never_asked
 from orca.trace.reader import Event, Trace
 
 
@@ -43,10 +44,7 @@ def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
         return outcome.error.message
     if (halt := outcome.halt) and halt.kind != "limit":
         return "; ".join((halt.reason, *halt.details[:1]))
-    if not outcome.went_live:
-        ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
-        return f"the agent {ending} before it asked the model anything"
-    if fault := _provider_fault(trace):
+    if fault := _provider_fault(trace) or (None if halt else never_asked(trace, outcome)):
         return fault
     if check and check.text("verdict") == "error":
         return f"--verify could not start: {excerpt(str(trace.payload(check) or '')[-300:])}"

@@ -6,19 +6,20 @@ import random
 import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orca.proxy.budget import Budget
 from orca.proxy.calls import Call
 from orca.proxy.exchange import Halt, OpenExchange, RunSide
-from orca.proxy.outgoing import Outgoing, Swap, as_it_is, rerouted
+from orca.proxy.outgoing import Outgoing, Swap, as_it_is, renamed, translated, without_tools
 from orca.proxy.routes import Routes
 from orca.proxy.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.redact import KeyFilter
-from orca.wire import WireError, dialect_named, ways_out
+from orca.wire import WireError, ways_out
 from orca.wire.translate import Translation
 
 BUSY = (429, 529)
+INVALID = (400, 422)
 RETRIES = 6
 LONGEST_WAIT = 60.0
 MAX_REPLY = 256 << 20
@@ -34,6 +35,8 @@ class Terms:
 
     guarded: bool = False
     hosted_tools: bool = True
+    unasked_tools: tuple[str, ...] = ()
+    """Provider-run tools that the agent always offers. They are withheld, where any other is refused."""
     agent_auth: bool = True
     swap: Swap | None = None
     budget: Budget = field(default_factory=Budget)
@@ -48,32 +51,42 @@ class Live:
         self._routes = routes
         self._upstream = upstream
         self._terms = terms
+        self._plain = False
+        """The new model refuses the agent's own form of request, and takes the portable one."""
 
     def admit(self, exchange: OpenExchange) -> Outgoing | Halt:
         """The request to send for this exchange, or why none may be."""
-        call, request, terms = exchange.call, exchange.request, self._terms
-        if not terms.hosted_tools and (ways := ways_out(request)):
-            reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
-            return Halt("refused", reason, ("--allow-hosted-tools grants it",))
-        if terms.swap and terms.swap.applies(request, exchange.side):
+        call, terms = exchange.call, self._terms
+        if not terms.hosted_tools:
+            self._withhold_tools(exchange)
+            if ways := ways_out(exchange.request):
+                reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
+                return Halt("refused", reason, ("--allow-hosted-tools grants it",))
+        if terms.swap and terms.swap.applies(exchange.request, exchange.side):
+            route = terms.swap.route
             try:
-                outgoing = rerouted(call, exchange.dialect, exchange.document, request, terms.swap.route)
+                if route.dialect == exchange.dialect.name and not self._plain:
+                    outgoing = renamed(call, exchange.dialect, exchange.document, route)
+                else:
+                    outgoing = translated(exchange.request, route)
             except WireError as error:
-                return Halt("failed", f"the request cannot go to {terms.swap.route.model}: {error}")
+                return Halt("failed", f"the request cannot go to {route.name}: {error}")
         else:
             if terms.guarded:  # send what was checked: another parser may read a doubled key otherwise
-                call = Call(
-                    call.method,
-                    call.origin,
-                    call.target,
-                    call.headers,
-                    json.dumps(exchange.document).encode(),
-                )
+                call = replace(call, body=json.dumps(exchange.document).encode())
             endpoint = self._routes.for_call(exchange.dialect.family, call.origin, call.path)
             outgoing = as_it_is(call, endpoint, agent_auth=terms.agent_auth)
         if limit := terms.budget.admit(_model(exchange, outgoing)):
             return Halt("limit", limit)
         return outgoing
+
+    def _withhold_tools(self, exchange: OpenExchange) -> None:
+        offered = {tool.name for tool in exchange.request.tools if tool.kind == "hosted"}
+        if names := sorted(offered.intersection(self._terms.unasked_tools)):
+            exchange.document = without_tools(exchange.document, names)
+            exchange.request = exchange.dialect.parse_request(exchange.call.path, exchange.document)
+            exchange.attrs["withheld_tools"] = names
+            self._run.warn(f"the model is not offered {', '.join(names)}; --allow-hosted-tools grants it")
 
     def side_request(self, call: Call) -> Outgoing | None:
         """The request to send for a call that is no conversation, or None if it may not go live."""
@@ -99,15 +112,9 @@ class Live:
         self.calls += 1
         exchange.attrs |= {"source": "live", "upstream": str(outgoing.endpoint.origin)}
         try:
-            for attempt in range(RETRIES + 1):
-                async with self.send("POST", outgoing) as reply:
-                    await written
-                    # A busy provider is no fault of the model under test, and some agents give up at once.
-                    if not (self._terms.guarded and reply.status in BUSY and attempt < RETRIES):
-                        await self._relay(exchange, outgoing, reply)
-                        break
-                exchange.attrs["retries"] = attempt + 1
-                await asyncio.sleep(_backoff(attempt, reply.headers.get("retry-after", "")))
+            if plainer := await self._ask(exchange, outgoing, written):
+                outgoing = plainer
+                await self._ask(exchange, outgoing, written)
         except Refused as error:
             await written
             if not exchange.side:
@@ -124,6 +131,32 @@ class Live:
         finally:
             self._account(exchange, outgoing)
 
+    async def _ask(
+        self, exchange: OpenExchange, outgoing: Outgoing, written: Awaitable[int]
+    ) -> Outgoing | None:
+        """Relay the reply, or return a plainer request to send in place of one that was found invalid."""
+        for attempt in range(RETRIES + 1):
+            async with self.send("POST", outgoing) as reply:
+                await written
+                if reply.status in INVALID and (plainer := _plainer(exchange, outgoing)):
+                    return plainer
+                # A busy provider is no fault of the model under test, and some agents give up at once.
+                if not (self._terms.guarded and reply.status in BUSY and attempt < RETRIES):
+                    self._note_form(exchange, outgoing, reply.status)
+                    await self._relay(exchange, outgoing, reply)
+                    break
+            exchange.attrs["retries"] = attempt + 1
+            await asyncio.sleep(_backoff(attempt, reply.headers.get("retry-after", "")))
+        return None
+
+    def _note_form(self, exchange: OpenExchange, outgoing: Outgoing, status: int) -> None:
+        route = outgoing.route
+        if route and outgoing.translation and route.dialect == exchange.dialect.name and status == 200:
+            self._plain = True
+            self._run.warn(
+                f"{route.name} refused the agent's request, so it gets the portable form"
+            )
+
     async def _relay(self, exchange: OpenExchange, outgoing: Outgoing, reply: UpstreamReply) -> None:
         headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
         if any(secret in value for secret in outgoing.secrets for value in headers.values()):
@@ -131,8 +164,8 @@ class Live:
         if reply.decoded_from:
             exchange.attrs["decoded_from"] = reply.decoded_from
         chunks = _without_keys(reply, outgoing.secrets)
-        if outgoing.translation and outgoing.route:
-            await _translate(exchange, outgoing.translation, outgoing.route.dialect, reply.status, chunks)
+        if outgoing.translation:
+            await _translate(exchange, outgoing.translation, reply.status, chunks)
         else:
             await exchange.start(reply.status, headers)
             async for chunk in chunks:
@@ -141,6 +174,8 @@ class Live:
 
     def _account(self, exchange: OpenExchange, outgoing: Outgoing) -> None:
         model = _model(exchange, outgoing)
+        if outgoing.translation:
+            exchange.usage = outgoing.translation.reply.usage
         if route := outgoing.route:
             exchange.attrs["model"] = model
             attrs = {
@@ -148,7 +183,7 @@ class Live:
                 "target": route.dialect,
                 "recorded": exchange.dialect.name,
                 "origin": str(route.endpoint.origin),
-                "crossProvider": outgoing.translation is not None,
+                "crossProvider": route.dialect != exchange.dialect.name,
                 "reason": f"forked from {exchange.request.model}",
                 "dropped": list(outgoing.translation.dropped) if outgoing.translation else [],
             }
@@ -169,9 +204,9 @@ async def _without_keys(reply: UpstreamReply, secrets: Sequence[str]) -> AsyncIt
 
 
 async def _translate(
-    exchange: OpenExchange, translation: Translation, spoken: str, status: int, chunks: AsyncIterator[bytes]
+    exchange: OpenExchange, translation: Translation, status: int, chunks: AsyncIterator[bytes]
 ) -> None:
-    headers, original = {"content-type": translation.start(status)}, []
+    headers = {"content-type": translation.start(status)}
 
     async def send(data: bytes) -> None:
         if data and exchange.status is None:  # a reply that is not streamed has its status only at its end
@@ -180,18 +215,24 @@ async def _translate(
 
     try:
         async for chunk in chunks:
-            original.append(chunk)
             await send(translation.feed(chunk))
     except UpstreamError as error:
         exchange.attrs["error"] = str(error)  # `finish` tells the agent, in its own dialect
-    finally:
-        if dialect := dialect_named(spoken):
-            exchange.usage = dialect.parse_reply(status, b"".join(original).decode(errors="replace")).usage
     await send(translation.finish())
 
 
+def _plainer(exchange: OpenExchange, outgoing: Outgoing) -> Outgoing | None:
+    """Models of one API differ in the options that they take, and the agent chose for the recorded one."""
+    if outgoing.route is None or outgoing.translation:
+        return None
+    try:
+        return translated(exchange.request, outgoing.route)
+    except WireError:
+        return None
+
+
 def _model(exchange: OpenExchange, outgoing: Outgoing) -> str:
-    return outgoing.route.model if outgoing.route else exchange.request.model
+    return outgoing.route.name if outgoing.route else exchange.request.model
 
 
 def _family(call: Call) -> str:

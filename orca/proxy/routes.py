@@ -36,7 +36,11 @@ _VENDORS = {
 _OTHER_KEY_NAMES = {"OPENAI_API_KEY": "CODEX_API_KEY", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
 _FAMILY_BY_NAME = {"anthropic": r"claude[-.]", "openai": r"gpt-|chatgpt-|codex-|o\d", "gemini": r"gemini-"}
 _FORCED = {"openai-chat": "openai", "openai-responses": "openai-responses"}
-_UNSUPPORTED = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
+UNSUPPORTED = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
+_CLOUD_HOSTS = {
+    r"^bedrock-runtime\b.*\.amazonaws\.com$": "bedrock",
+    r"aiplatform\.googleapis\.com$": "vertex",
+}
 _VERSION = re.compile(r"/v\d+[a-z\d]*(?=/|$)")
 
 
@@ -49,6 +53,9 @@ class Endpoint:
     dialects: tuple[str, ...] = ()
     credential: Credential | None = None
     granted: bool = True
+    azure: bool = False
+    verbatim: bool = False
+    """The agent spelled out the whole URL, so its path and query go as they came."""
 
     @property
     def origin(self) -> Origin:
@@ -60,6 +67,8 @@ class Endpoint:
 
     def url_for(self, target: str) -> str:
         """Join a request's path and query to the base URL, which may or may not end in a version."""
+        if self.verbatim:
+            return f"{self.origin}{target}"
         base = urlsplit(self.url)
         root, (path, _, query) = base.path.rstrip("/"), target.partition("?")
         if version := _VERSION.match(path):
@@ -70,8 +79,10 @@ class Endpoint:
         elif path == "/messages" and not root:  # Vercel's SDK expects the /v1 in ANTHROPIC_BASE_URL
             root = "/v1"
         elif path.startswith("/openai/"):  # Azure's clients spell out the whole path
-            root = root.partition("/openai/")[0]
-        query = "&".join(dict.fromkeys(part for part in f"{base.query}&{query}".split("&") if part))
+            root = f"{root}/".partition("/openai/")[0].rstrip("/")
+        given = {part.partition("=")[0] for part in query.split("&")}
+        added = [part for part in base.query.split("&") if part.partition("=")[0] not in given]
+        query = "&".join(filter(None, [*added, query]))
         return urlunsplit((base.scheme, base.netloc, root + path, query, ""))
 
 
@@ -82,6 +93,8 @@ class Route:
     endpoint: Endpoint
     model: str
     dialect: str
+    name: str
+    """The model as the user wrote it, which is what prices and reports go by."""
 
 
 class Routes:
@@ -131,7 +144,7 @@ class Routes:
                 return self.families[vendor]
         known = (e for e in (*self.named.values(), *self.families.values()) if e.origin == origin)
         if endpoint := next(known, None):
-            return replace(endpoint, url=str(origin))
+            return replace(endpoint, verbatim=True)
         return self.stranger(origin)
 
     def serves_models(self, origin: Origin) -> bool:
@@ -141,40 +154,40 @@ class Routes:
     @staticmethod
     def stranger(origin: Origin) -> Endpoint:
         """A server that the user did not name: it gets no key, and only the egress policy can let it be reached."""
-        return Endpoint(origin.host, str(origin), granted=False)
+        return Endpoint(origin.host, str(origin), granted=False, verbatim=True)
 
     def for_model(self, model: str, spoken: str) -> Route:
         """The route for a fork onto `model`, of an agent that speaks the dialect `spoken`."""
+        endpoint, own_name = self._home_of(model)
+        if _is_vendor(endpoint) and endpoint.credential is None:
+            variable = next(name for _, url, _, name in _VENDORS.values() if url == str(endpoint.origin))
+            hint = f"set {variable}, or add a provider with `orca setup`"
+            raise OrcaError(f"there is no key for {model} at {endpoint.origin.host}", hint)
+        dialect = spoken if spoken in endpoint.dialects else endpoint.dialects[0]
+        return Route(endpoint, own_name, dialect, model)
+
+    def _home_of(self, model: str) -> tuple[Endpoint, str]:
         prefix, _, rest = model.partition("/")
         if rest and prefix in self.named:
-            return self._route(self.named[prefix], rest, spoken)
-        if rest and prefix in _UNSUPPORTED:
+            return self.named[prefix], rest
+        if rest and prefix in UNSUPPORTED:
             hint = "put a gateway in front of it, and add that with `orca setup`"
-            raise OrcaError(f"{_UNSUPPORTED[prefix]} is not supported, so {model} cannot be reached", hint)
+            raise OrcaError(f"{UNSUPPORTED[prefix]} is not supported, so {model} cannot be reached", hint)
         if rest and prefix in _FORCED:
-            return self._route(replace(self.families["openai"], dialects=(_FORCED[prefix],)), rest, spoken)
+            return replace(self.families["openai"], dialects=(_FORCED[prefix],)), rest
         for name, provider in self._providers.items():
             if any(fnmatchcase(model, pattern) for pattern in provider.models):
-                return self._route(self.named[name], model, spoken)
+                return self.named[name], model
         if rest and prefix in self.families:
             endpoint = self.families[prefix]  # a gateway's own names are often `vendor/model`
-            return self._route(endpoint, model if endpoint.name == "gateway" else rest, spoken)
-        by_name = (family for family, pattern in _FAMILY_BY_NAME.items() if re.match(pattern, model))
-        if family := next(by_name, None):
-            return self._route(self.families[family], model, spoken)
+            return endpoint, model if endpoint.name == "gateway" else rest
+        for family, pattern in _FAMILY_BY_NAME.items():
+            if re.match(pattern, model):
+                return self.families[family], model
         if not _is_vendor(self.families["openai"]):
-            return self._route(self.families["openai"], model, spoken)
+            return self.families["openai"], model
         hint = "write it as PROVIDER/MODEL after `orca setup`, or pass --upstream-openai URL"
         raise OrcaError(f"no provider is known for the model {model}", hint)
-
-    def _route(self, endpoint: Endpoint, model: str, spoken: str) -> Route:
-        if _is_vendor(endpoint) and endpoint.credential is None:
-            hint = f"set {_VENDORS[endpoint.name][3]}, or add a provider with `orca setup`"
-            raise OrcaError(f"there is no key for {model} at {endpoint.origin.host}", hint)
-        if endpoint.dialects == ("gemini",) and spoken != "gemini" and _is_vendor(endpoint):
-            key = endpoint.credential.secret() if endpoint.credential else None
-            endpoint = _endpoint("gemini", f"{endpoint.url}/v1beta/openai", "openai", key)
-        return Route(endpoint, model, spoken if spoken in endpoint.dialects else endpoint.dialects[0])
 
     def _key(self, server: "Gateway") -> str | None:
         return server.api_key or self._env.get(server.api_key_env or "")
@@ -222,7 +235,12 @@ def _endpoint(name: str, url: str, api: str, key: str | None) -> Endpoint:
         raise UsageError(f"the URL for {name} is not an http(s) URL", "write it as https://HOST[:PORT][/v1]")
     if parts.username or parts.password:
         raise UsageError(f"the URL for {name} holds a password", "give the key to `orca setup` instead")
-    if api == "azure" and not parts.path.strip("/"):
+    for host, cloud in _CLOUD_HOSTS.items():
+        if re.search(host, parts.hostname or ""):
+            raise UsageError(f"{UNSUPPORTED[cloud]} is not supported", "put a gateway in front of it")
+    azure = api == "azure" or (parts.hostname or "").endswith(".openai.azure.com")
+    if azure and parts.path.strip("/") in ("", "openai"):
         parts = parts._replace(path="/openai/v1")
     dialects, carriers = _APIS[api]
-    return Endpoint(name, parts.geturl(), dialects, ApiKey(key.strip(), carriers) if key else None)
+    credential = ApiKey(key.strip(), carriers) if key else None
+    return Endpoint(name, parts.geturl(), dialects, credential, azure=azure)

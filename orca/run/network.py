@@ -115,6 +115,7 @@ def _terms(plan: Plan) -> Terms:
     return Terms(
         guarded=True,
         hosted_tools=options.allow_hosted_tools,
+        unasked_tools=plan.adapter.unasked_tools,
         agent_auth=options.allow_agent_auth,
         swap=plan.fork.swap if plan.fork else None,
         budget=Budget(

@@ -16,7 +16,6 @@ from orca.run.recording import Recording
 from orca.trace.derive import tree_of
 from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
-from orca.wire.model import Usage
 
 STRANGER_TIMEOUT = 3600.0
 STRANGER_TURNS = 50
@@ -98,7 +97,7 @@ def going_live(
     point = fork_point(trace, from_seq, log) if fork else None
     if point and (model := model or (trace.manifest.fork_model if plan.trusted else None)):
         point = replace(point, model=model, swap=_swap(trace, routes, model))
-    asked = point.swap.route.model if point and point.swap else _main_model(trace)
+    asked = point.swap.route.name if point and point.swap else _main_model(trace)
     return replace(plan, routes=routes, loose=loose, fork=point, options=_capped(plan, asked, log))
 
 
@@ -111,12 +110,13 @@ def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
     seq = earlier[0 if from_seq is None else -1]
     if from_seq is not None and seq != from_seq:
         log(Log("warn", "fork.snapped", f"seq {from_seq} is no checkpoint; forking from {seq}"))
-    requests = [exchange.request.seq for exchange in _conversation(trace)]
-    following = next((request for request in requests if request > seq), None)
-    if following is None:
-        usable = [point for point in points if requests and point < requests[-1]]
+    requests, main = [exchange.request for exchange in _conversation(trace)], _main_model(trace)
+    last = max((request.seq for request in requests if (request.text("model") or "") == main), default=0)
+    if last <= seq:
+        usable = [point for point in points if point < last]
         hint = f"the last useful checkpoint is --from {usable[-1]}" if usable else "it made no model call"
         raise OrcaError(f"a fork from seq {seq} would never ask the model: no request follows it", hint)
+    following = next(request.seq for request in requests if request.seq > seq)
     snapshots = [event for event in trace.of("fs.snapshot") if event.seq < following]
     if not snapshots:
         return Fork(seq, None, False)
@@ -128,7 +128,7 @@ def _conversation(trace: Trace) -> list[Exchange]:
 
 
 def _main_model(trace: Trace) -> str:
-    """The model that did the work: the one that was sent the most messages, those with tools on offer first."""
+    """The model that did the work: the one that was sent the most messages, those with tools first."""
     weights: Counter[tuple[bool, str]] = Counter()
     for exchange in _conversation(trace):
         request = exchange.request
@@ -143,22 +143,21 @@ def _swap(trace: Trace, routes: Routes, model: str) -> Swap:
     spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
     others = {request.text("model") or "" for request in requests} - {main}
     dialect = "openai-responses" if spoken == "codex" else spoken or "anthropic"
-    return Swap(routes.for_model(model, dialect), frozenset(others))
+    return Swap(routes.for_model(model, dialect), main, frozenset(others))
 
 
 def _capped(plan: Plan, model: str, log: OnLog) -> Options:
-    """A cost cap needs a price. A stranger's fork has caps by default, since its prompts are not the user's."""
+    """A cost cap needs a price. A stranger's fork has caps by default: its prompts are not the user's."""
     options = plan.options
     if options.max_cost is None and plan.trusted:
         return options
     from orca.config import load_config
-    from orca.prices import cost_of
+    from orca.prices import has_price, require_price
 
-    priced = cost_of(model, Usage(), load_config().prices) is not None
-    if options.max_cost is not None and not priced:
-        raise OrcaError(
-            f"--max-cost cannot hold: {model} has no known price", "add one under `prices` in the config"
-        )
+    prices = load_config().prices
+    priced = has_price(model, prices)
+    if options.max_cost is not None:
+        require_price(model, prices, "--max-cost")
     if plan.trusted:
         return options
     turns = options.max_turns or STRANGER_TURNS

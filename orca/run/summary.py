@@ -21,7 +21,9 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
     for event in divergences[:SHOWN]:
         where = f"{event.text('level')} divergence from seq {event.number('source_seq')}"
         log(Log("warn", "replay.divergence", f"{where}: {event.text('detail')}"))
-    verdict = _fork_verdict(outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
+    verdict = (
+        _fork_verdict(replayed.trace, outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
+    )
     reasons = verdict.reasons + (
         [f"--strict allows none of its {len(divergences)} divergences"] * bool(strict and divergences)
     )
@@ -57,9 +59,16 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
     return result
 
 
-def _fork_verdict(outcome: Outcome) -> Verdict:
-    if outcome.halt:
-        return Verdict([f"the fork was stopped: {outcome.halt.reason}"], [], False)
-    return Verdict(
-        [] if outcome.went_live else ["the agent ended before it asked the model anything"], [], False
-    )
+def never_asked(fork: Trace, outcome: Outcome) -> str | None:
+    """Why a fork that was not stopped says nothing about its model, if it does not."""
+    if not outcome.went_live:
+        ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
+        return f"the agent {ending} before it asked the model anything"
+    if fork.manifest.fork_model and not fork.of("route.decision"):
+        return f"no call went to {fork.manifest.fork_model}: the agent asked only its other models"
+    return None
+
+
+def _fork_verdict(fork: Trace, outcome: Outcome) -> Verdict:
+    reason = f"the fork was stopped: {outcome.halt.reason}" if outcome.halt else never_asked(fork, outcome)
+    return Verdict([reason] if reason else [], [], False)

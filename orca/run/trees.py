@@ -36,7 +36,7 @@ async def check_trees(run: Run) -> AsyncIterator[None]:
 
 
 async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
-    """Report the files that differ from a tree of the parent's, and restore them unless there is a `why_not`."""
+    """Report the files that differ from a tree of the parent's, and restore them unless `why_not`."""
     from orca.globs import matcher
     from orca.run.verdict import CACHES
 

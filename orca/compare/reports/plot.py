@@ -1,4 +1,4 @@
-"""Where each model goes on the plot of cost against pass rate. Cost is on a log scale: models differ by far."""
+"""Where each model goes on the plot of cost against pass rate. Cost is on a log scale."""
 
 from collections.abc import Mapping
 from math import log10
@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Positions in the picture. A model whose cost is unknown or nothing, or that was never judged, has none."""
+    """Positions in the picture. A model has none if it was never judged, or has no cost above zero."""
 
     points: list[Point]
     costs: list[tuple[float, str]]
