@@ -1,13 +1,17 @@
 """The user's own config file: gateways, providers and prices. A project has no say in it."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from orca.dirs import config_dir
-from orca.errors import OrcaError
+from orca.errors import OrcaError, UsageError
 from orca.files import write_private
+
+_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+_Key = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -~]+$")]
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class _Section(BaseModel):
@@ -20,7 +24,7 @@ class Gateway(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)  # OrcaReplay keeps more keys here
 
     url: str
-    api_key: str | None = Field(default=None, repr=False)
+    api_key: _Key | None = Field(default=None, repr=False)
     api_key_env: str | None = None
 
 
@@ -36,17 +40,17 @@ class Provider(Gateway):
 class Price(_Section):
     """US dollars for a million tokens. A cache price that is left out is the input price."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cache_read: float | None = Field(default=None, ge=0)
-    cache_write: float | None = Field(default=None, ge=0)
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
 
 class Config(_Section):
     """config.json."""
 
     gateway: Gateway | None = None
-    providers: dict[str, Provider] = {}
+    providers: dict[_Name, Provider] = {}
     models: list[str] = []
     """What `orca compare` uses without --models."""
     prices: dict[str, Price] = {}
@@ -67,10 +71,28 @@ def load_config() -> Config:
     except UnicodeDecodeError as error:
         raise OrcaError(f"{path} is not UTF-8", "save it as UTF-8") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        cause = f"{where}: {first['msg']}" if where else first["msg"]
-        raise OrcaError(f"{path}: {cause}", "correct it, or remove it and run `orca setup`") from None
+        hint = "correct it, or remove it and run `orca setup`"
+        raise OrcaError(f"{path}: {_explain(error)}", hint) from None
+
+
+def checked_config(draft: dict[str, Any]) -> Config:
+    """The config that `orca setup` is about to save."""
+    try:
+        return Config.model_validate(draft)
+    except ValidationError as error:
+        raise UsageError(_explain(error), "see `orca help setup`") from None
+
+
+def _explain(error: ValidationError) -> str:
+    """Where and what, but never the value, which may be a key."""
+    first = error.errors()[0]
+    where, said = ".".join(str(part) for part in first["loc"] if part != "[key]"), first["msg"]
+    if first["type"] == "string_pattern_mismatch":
+        is_name = first["loc"][-1] == "[key]"
+        said = "a name has only letters, digits and _.-" if is_name else "a key is one line of plain ASCII"
+    elif first["type"] == "extra_forbidden":
+        said = "there is no such key"
+    return f"{where}: {said}" if where else said
 
 
 def save_config(config: Config) -> None:

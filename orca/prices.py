@@ -31,6 +31,13 @@ def cost_of(model: str, usage: Usage, overrides: Mapping[str, "Price"]) -> float
         return None
 
 
+def list_price(model: str, overrides: Mapping[str, "Price"]) -> tuple[float | None, float | None]:
+    """The price of a million input and of a million output tokens, in short calls."""
+    costs = (cost_of(model, usage, overrides) for usage in (Usage(input=1000), Usage(output=1000)))
+    read, written = (None if cost is None else round(cost * 1000, 6) for cost in costs)
+    return read, written
+
+
 def has_price(model: str, overrides: Mapping[str, "Price"]) -> bool:
     """Whether `cost_of` knows the model."""
     return cost_of(model, Usage(), overrides) is not None

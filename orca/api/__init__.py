@@ -6,6 +6,7 @@ Methods import what they need when they are called, so that a light command stay
 from orca.api.comparing import Comparing
 from orca.api.images import Images
 from orca.api.listing import Listing
+from orca.api.providers import Providers
 from orca.api.reports import Reports
 from orca.api.running import Running
 from orca.api.sharing import Sharing
@@ -20,6 +21,7 @@ class Orca(
     Listing,
     Reports,
     Sharing,
+    Providers,
     Starting,
     Images,
 ):

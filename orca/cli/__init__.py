@@ -18,6 +18,7 @@ _GROUPS = (
     "reports",
     "viewing",
     "sharing",
+    "providers",
     "starting",
     "images",
 )

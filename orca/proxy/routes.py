@@ -36,7 +36,7 @@ _VENDORS = {
 _OTHER_KEY_NAMES = {"OPENAI_API_KEY": "CODEX_API_KEY", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
 _FAMILY_BY_NAME = {"anthropic": r"claude[-.]", "openai": r"gpt-|chatgpt-|codex-|o\d", "gemini": r"gemini-"}
 _FORCED = {"openai-chat": "openai", "openai-responses": "openai-responses"}
-UNSUPPORTED = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
+_CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
 _CLOUD_HOSTS = {
     r"^bedrock-runtime\b.*\.amazonaws\.com$": "bedrock",
     r"aiplatform\.googleapis\.com$": "vertex",
@@ -129,6 +129,11 @@ class Routes:
         keyed = {family for family, endpoint in self.families.items() if endpoint.credential}
         return sorted({*self.named, *keyed, *self.redirected()})
 
+    def servers(self) -> dict[str, Endpoint]:
+        """Each server that the user has set up or has a key for, by the name that leads to it."""
+        own = {name: e for name, e in self.families.items() if e.name == name and name in self.reachable()}
+        return {**({"gateway": self._gateway} if self._gateway else {}), **own, **self.named}
+
     def sign_in(self, family: str, credential: Credential) -> None:
         """Use the host's login for a family that has no key."""
         if self.families[family].credential is None:
@@ -170,9 +175,8 @@ class Routes:
         prefix, _, rest = model.partition("/")
         if rest and prefix in self.named:
             return self.named[prefix], rest
-        if rest and prefix in UNSUPPORTED:
-            hint = "put a gateway in front of it, and add that with `orca setup`"
-            raise OrcaError(f"{UNSUPPORTED[prefix]} is not supported, so {model} cannot be reached", hint)
+        if rest:
+            refuse_cloud(prefix)
         if rest and prefix in _FORCED:
             return replace(self.families["openai"], dialects=(_FORCED[prefix],)), rest
         for name, provider in self._providers.items():
@@ -221,6 +225,13 @@ class Routes:
         return endpoint
 
 
+def refuse_cloud(name: str) -> None:
+    """Refuse by name the clouds whose calls need a signature or a short-lived token."""
+    if name in _CLOUDS:
+        hint = "put a gateway in front of it, and add that under another name with `orca setup`"
+        raise OrcaError(f"{_CLOUDS[name]} is not supported", hint)
+
+
 def _is_vendor(endpoint: Endpoint) -> bool:
     return any(str(endpoint.origin) == url for _, url, _, _ in _VENDORS.values())
 
@@ -237,7 +248,7 @@ def _endpoint(name: str, url: str, api: str, key: str | None) -> Endpoint:
         raise UsageError(f"the URL for {name} holds a password", "give the key to `orca setup` instead")
     for host, cloud in _CLOUD_HOSTS.items():
         if re.search(host, parts.hostname or ""):
-            raise UsageError(f"{UNSUPPORTED[cloud]} is not supported", "put a gateway in front of it")
+            refuse_cloud(cloud)
     azure = api == "azure" or (parts.hostname or "").endswith(".openai.azure.com")
     if azure and parts.path.strip("/") in ("", "openai"):
         parts = parts._replace(path="/openai/v1")
