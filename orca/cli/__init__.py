@@ -21,6 +21,7 @@ _GROUPS = (
     "providers",
     "starting",
     "images",
+    "mcp",
 )
 INTERRUPTED = 130
 
