@@ -6,5 +6,5 @@ from pathspec import GitIgnoreSpec
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Whether a relative path is picked. Its name need not be UTF-8, which pathspec's faster backends refuse."""
+    """Whether a relative path is picked. The faster backends refuse a name that is not UTF-8."""
     return GitIgnoreSpec.from_lines(patterns, backend="simple").match_file

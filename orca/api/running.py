@@ -88,8 +88,9 @@ class Running(Base):
         try:
             outcome = asyncio.run(execute(plan, self._io()))
         except KeyboardInterrupt:
-            if (self._store.runs_dir / plan.run_id).exists():
-                self._log(Log("info", "run.interrupted", f"interrupted; the trace so far is {plan.run_id}"))
+            began = (self._store.runs_dir / plan.run_id).exists()
+            when = f"; the trace so far is {plan.run_id}" if began else " before the agent started"
+            self._log(Log("info", "run.interrupted", f"interrupted{when}"))
             raise
         if error := outcome.error:
             kept = f"the trace so far is {outcome.run_id}"

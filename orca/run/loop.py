@@ -28,6 +28,8 @@ from orca.workspace.stage import Stage
 
 GRACE = 2.0
 """Seconds for an agent to end after it was asked to."""
+AFTER_CUT_OFF = 15.0
+"""Seconds that an agent may go on past the end of a cut-off recording, unless its next request ends it."""
 
 
 async def execute(plan: Plan, io: Io) -> Outcome:
@@ -46,7 +48,18 @@ async def execute(plan: Plan, io: Io) -> Outcome:
             for warning in launch.warnings:
                 io.log(Log("warn", "adapter.warning", warning))
             with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
-                run = Run(plan, io, sandbox, switchboard, recorder, launch, outcome, stage.folder, port, launch.captured)
+                run = Run(
+                    plan,
+                    io,
+                    sandbox,
+                    switchboard,
+                    recorder,
+                    launch,
+                    outcome,
+                    stage.folder,
+                    port,
+                    launch.captured,
+                )
                 await _snapshot_first(run, stage, first_tree)
                 await loading
                 try:
@@ -135,7 +148,7 @@ async def _watch_cut_off(run: Run) -> None:
             await playback.exhausted.wait()
         trace = playback.cursor.trace
         replies = trace.of("model.response") or trace.events[:1]
-        await asyncio.sleep(GRACE + 2 * max(0, trace.events[-1].mono_us - replies[-1].mono_us) / 1e6)
+        await asyncio.sleep(AFTER_CUT_OFF + 2 * max(0, trace.events[-1].mono_us - replies[-1].mono_us) / 1e6)
         run.recorder.halt(CUT_OFF)
 
 

@@ -1,5 +1,6 @@
 """Recordings that many tests start from."""
 
+import textwrap
 from pathlib import Path
 
 from tests.support import agents
@@ -50,3 +51,17 @@ def record_claude(project, script, *flags, task="Fix add() in calc.py", code=0):
         done = project.orca("record", "claude", "--json", *flags, "--", "-p", task, *CLAUDE_FLAGS, code=code)
         assert not origin.rejections
         return done
+
+
+def program(project, code):
+    """Write a program that has tests/support/client.py at hand, and return the arguments that record it."""
+    client = AGENT.with_name("client.py").read_text()
+    project.write({"client.py": client, "main.py": f"from client import *\n{textwrap.dedent(code)}"})
+    return ["--", "python3", "-B", "main.py"]
+
+
+def record_program(project, script, code, *flags):
+    """Record such a program against a script. The origin is gone when this returns."""
+    with ScriptedOrigin(script) as origin:
+        project.use(origin)
+        return project.orca("record", *flags, *program(project, code))

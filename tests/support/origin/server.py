@@ -7,6 +7,7 @@ import re
 import sys
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -49,6 +50,7 @@ class ScriptedOrigin:
         self.script, self.key, self.host, self.port = script, key, host, port
         self.requests = []
         self._ssl, self._keep = ssl, keep
+        self._scripts = ThreadPoolExecutor(128, "script")
         self._loop = None
 
     @property
@@ -79,6 +81,7 @@ class ScriptedOrigin:
             loop.call_soon_threadsafe(loop.stop)
             self._thread.join()
             loop.close()
+            self._scripts.shutdown(wait=False)
 
     async def _listen(self):
         app = web.Application(client_max_size=1 << 30)
@@ -127,7 +130,7 @@ class ScriptedOrigin:
         if dialect is gemini:
             ask.model, action = GEMINI_PATH.search(request.path).groups()
             stream = action.startswith("stream")
-        step = await asyncio.to_thread(pick, self.script, ask)
+        step = await asyncio.get_running_loop().run_in_executor(self._scripts, pick, self.script, ask)
         return step, (dialect.events if stream else dialect.whole)(step, ask)
 
     async def _side(self, request, body):
