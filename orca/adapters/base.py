@@ -43,6 +43,8 @@ class Launch:
     captured: list[str] = field(default_factory=list)
     """More hosts whose calls the proxy reads."""
     warnings: list[str] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)
+    """Values to keep out of the trace."""
 
     def keep(self, name: str, value: object) -> str:
         """When recording, `value` as text, which the trace keeps. In a replay, what was kept."""

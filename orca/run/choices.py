@@ -15,7 +15,7 @@ from orca.runtime.spec import Limits
 # Hosts, published ports and a fork's permissions are not among these: each run must be given them.
 _KEPT = (
     *("image", "runtime", "mount", "env", "setup", "memory", "cpus", "pids", "disk"),
-    *("upstream_anthropic", "upstream_openai", "upstream_gemini"),
+    *("mcp_config", "upstream_anthropic", "upstream_openai", "upstream_gemini"),
 )
 _CONTAINER_ONLY = ("image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
@@ -31,7 +31,8 @@ def check_options(options: Options, cwd: Path) -> Options:
     limits_of(options)
     variables_of(options)
     mounts = [f"{m.source}:{'rw' if m.writable else 'ro'}" for m in mounts_of(options, cwd)]
-    return replace(options, mount=mounts)
+    config = options.mcp_config and os.path.abspath(cwd / os.path.expanduser(options.mcp_config))
+    return replace(options, mount=mounts, mcp_config=config)
 
 
 def grants_of(options: Options) -> Granted:

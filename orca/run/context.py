@@ -15,6 +15,7 @@ from orca.text import printable
 
 if TYPE_CHECKING:
     from orca.proxy.models import ModelProxy
+    from orca.run.mcp.sources import Sources
 
 OnConnection = Callable[[socket.socket, Dialed], None]
 
@@ -63,3 +64,4 @@ class Run:
     captured: list[str]
     """Hosts whose calls may come to the proxy by /forward/, in the clear."""
     proxy: "ModelProxy | None" = None
+    mcp: "Sources | None" = None

@@ -5,9 +5,10 @@ from contextlib import AbstractAsyncContextManager
 
 from orca.run.context import Run
 from orca.run.fetch_hook import hook_fetch
+from orca.run.mcp.capture import capture_mcp
 from orca.run.structure import record_structure
 from orca.run.trees import check_trees
 
 Layer = Callable[[Run], AbstractAsyncContextManager[None]]
 
-LAYERS: tuple[Layer, ...] = (check_trees, hook_fetch, record_structure)
+LAYERS: tuple[Layer, ...] = (check_trees, capture_mcp, hook_fetch, record_structure)

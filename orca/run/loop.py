@@ -16,6 +16,7 @@ from orca.run.context import Run, Switchboard
 from orca.run.files import FileHistory
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
+from orca.run.mcp.clients import find_servers
 from orca.run.opening import open_trace
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Io, Outcome, Plan
@@ -45,6 +46,7 @@ async def execute(plan: Plan, io: Io) -> Outcome:
             port = await sandbox.listen()
             launch = prepare_launch(plan, sandbox, port)
             await _check_program(plan, sandbox, launch)
+            servers = find_servers(plan, launch, stage.folder)
             for warning in launch.warnings:
                 io.log(Log("warn", "adapter.warning", warning))
             with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
@@ -60,6 +62,7 @@ async def execute(plan: Plan, io: Io) -> Outcome:
                     port,
                     launch.captured,
                 )
+                run.mcp = servers
                 await _snapshot_first(run, stage, first_tree)
                 await loading
                 try:

@@ -28,6 +28,8 @@ def open_trace(
 ) -> Iterator[tuple[Recorder, Outcome]]:
     """Start a trace, and seal it on every path. An `OrcaError` inside becomes the outcome's error."""
     redactor = _redactor(plan, stage)
+    for secret in launch.secrets:
+        redactor.know(secret, "env")
     writer = TraceWriter(
         plan.store,
         redactor,

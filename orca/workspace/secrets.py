@@ -42,9 +42,14 @@ def _secrets_in(text: str) -> Iterator[str]:
     from dotenv.parser import parse_stream
 
     for binding in parse_stream(io.StringIO(text, newline=None)):
-        name, value = (binding.key or "").upper(), binding.value or ""
-        named = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
-        candidates = [value] if named or _RANDOM.search(value) else []
-        for candidate in candidates + _URL_PASSWORD.findall(value):
-            if len(candidate) >= _MIN_LENGTH and not _COMMONPLACE.fullmatch(candidate):
-                yield candidate
+        yield from secrets_of(binding.key or "", binding.value or "")
+
+
+def secrets_of(name: str, value: str) -> Iterator[str]:
+    """What may be secret in the value of a variable, a header or a flag."""
+    name = name.upper().replace("-", "_")
+    named = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
+    candidates = [value] if named or _RANDOM.search(value) else []
+    for candidate in candidates + _URL_PASSWORD.findall(value):
+        if len(candidate) >= _MIN_LENGTH and not _COMMONPLACE.fullmatch(candidate):
+            yield candidate

@@ -1,0 +1,130 @@
+"""Which recorded call answers a live one, and what differs. No I/O."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from orca.match import Difference, Miss
+from orca.match.results import excerpts
+from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
+from orca.run.mcp.messages import Id, Message
+
+_ABOUT_THE_CLIENT = ("initialize", "server/discover")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One recorded message. A server's last has an `exit_code` instead."""
+
+    seq: int
+    from_agent: bool
+    message: Message | None
+    cause: int | None = None
+    exit_code: int | None = None
+
+
+@dataclass
+class Call:
+    """A message of the agent's, and all that the server sent because of it."""
+
+    seq: int
+    message: Message
+    replies: list[Frame] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`pairs` leads from the recording's placeholders to the values that stood in their place, unchecked."""
+
+    call: Call
+    pairs: dict[str, str] = field(default_factory=dict)
+
+
+class Player:
+    """One server's recording. Each call is served once, in any order; upkeep may repeat."""
+
+    def __init__(self, frames: Iterable[Frame], redactor: Redactor) -> None:
+        self.answered: set[int] = set()
+        """The server's own requests that the agent answered."""
+        self.dead: int | None = None
+        """Its exit code, if it ended without ever saying anything."""
+        self._redactor = redactor
+        self._waiting: dict[str, list[Call]] = {}
+        self._served: dict[str, Call] = {}
+        self._keys: dict[int, str] = {}
+        self._read(list(frames))
+
+    def take(self, live: Message, values: Mapping[str, str]) -> Hit | Miss:
+        """`values` holds what the run knows of the recording's placeholders and ids."""
+        key, waiting = _key(live), self._waiting.get(live.method, [])
+        hit = next((Hit(call) for call in waiting if self._keys[call.seq] == key), None)
+        if hit := hit or self._take_restored(key, waiting, values):
+            waiting.remove(hit.call)
+            self._served[key] = hit.call
+            return hit
+        if (served := self._served.get(key)) and live.is_upkeep:
+            answers = [f for f in served.replies if f.message and f.message.kind == "response"]
+            return Hit(Call(served.seq, served.message, answers))
+        if served:
+            return Miss("it was made more often than in the recording", served.seq, [], already_served=True)
+        return self._miss(live, key)
+
+    def _take_restored(self, key: str, waiting: list[Call], values: Mapping[str, str]) -> Hit | None:
+        restored = [(call, restore(self._keys[call.seq], values)) for call in waiting]
+        for call, (text, _) in restored:
+            if text == key:
+                return Hit(call)
+        # No two runs name a secret alike, so where the recording has one, any secret will do.
+        redacted = self._redactor.body(key)
+        for call, (text, unknown) in restored:
+            recorded = self._redactor.body(text) if unknown else ""
+            if PLACEHOLDER.sub("<secret>", recorded) == PLACEHOLDER.sub("<secret>", redacted):
+                pairs = list(zip(placeholders(recorded), placeholders(redacted), strict=False))
+                if all(old == new or old in unknown for old, new in pairs):
+                    secrets = self._redactor.values
+                    return Hit(
+                        call, {old: secrets[new] for old, new in pairs if old != new and new in secrets}
+                    )
+        return None
+
+    def _miss(self, live: Message, key: str) -> Miss:
+        calls = [*self._waiting.get(live.method, ()), *self._served.values()]
+        for call in calls:
+            if (call.message.method, call.message.subject) == (live.method, live.subject):
+                shown = excerpts(self._keys[call.seq], self._redactor.body(key))
+                what = "arguments" if live.method else "answers"
+                return Miss(f"the recording has other {what}", call.seq, [Difference(what, *shown)])
+        return Miss("the recording has nothing like it", None, [])
+
+    def _read(self, frames: list[Frame]) -> None:
+        calls: dict[int, Call] = {}
+        by_id: dict[Id | None, Call] = {}
+        last = None
+        for frame in frames:
+            message = frame.message
+            if frame.from_agent and message:
+                last = calls[frame.seq] = Call(frame.seq, message)
+                self._waiting.setdefault(message.method, []).append(last)
+                self._keys[frame.seq] = _key(message)
+                if message.kind == "request":
+                    by_id[message.id] = last
+                elif frame.cause is not None:
+                    self.answered.add(frame.cause)
+                continue
+            # OrcaReplay's events have no causes.
+            asked = by_id.get(message.id) if message and message.kind == "response" else None
+            if call := calls.get(frame.cause or -1) or asked or last:
+                call.replies.append(frame)
+        if not any(frame.message for frame in frames if not frame.from_agent):
+            self.dead = next((frame.exit_code for frame in frames if not frame.message), None)
+
+
+def _key(message: Message) -> str:
+    """All that must be equal in two messages. A request's id and its `_meta` change from run to run."""
+    if message.kind == "response":
+        content = {name: message.data.get(name) for name in ("id", "result", "error")}
+    elif message.method in _ABOUT_THE_CLIENT:
+        content = {}
+    else:
+        content = {name: value for name, value in message.params.items() if name != "_meta"}
+    return json.dumps([message.method, content], sort_keys=True, ensure_ascii=False)
