@@ -77,7 +77,7 @@ class Viewing(Sharing):
         from orca.report.viewer.forks import forks_of
         from orca.report.words import count
 
-        yield "the diffs of the changed files, redacted"
+        yield "diffs of the changed files, made from the snapshots and redacted"
         if forks := forks_of(self._store, run):
             yield f"{count(len(forks), 'fork')} of the run: tool calls, last words, diffs and checks"
 

@@ -3,17 +3,19 @@
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.errors import UsageError
+from orca.errors import OrcaError, UsageError
 from orca.log import Log
 from orca.text import printable
 
 Port = Annotated[int, Option(min=0, max=65535, help="The viewer's port (any free one).", show_default=False)]
+_NOT_A_PAGE = {".zip": "--format bundle", ".json": "--format otlp", ".svg": "--card", ".png": "--card"}
 
 
 @command("export", bare={"--card": "trace-card.svg", "--graph-card": "trace-graph.svg"})
@@ -38,8 +40,12 @@ def export(
     cards = {key: name for key, name in {"card": card, "graphCard": graph_card}.items() if name is not None}
     if to is not None and not cards:
         raise UsageError("--to applies to cards only", "add --card or --graph-card")
+    if format is None and (meant := _NOT_A_PAGE.get(Path(out or "").suffix.lower())):
+        raise UsageError(f"{out} would hold a web page", f"use {meant}, or a name that ends in .html")
     run = console.orca.run_dir(run).name
-    drawn = {key: console.orca.card(run, name, graph=key == "graphCard", to=to) for key, name in cards.items()}
+    drawn = {
+        key: console.orca.card(run, name, graph=key == "graphCard", to=to) for key, name in cards.items()
+    }
     written = list(drawn.values())
     if not cards or out or format or sign:
         written.insert(0, console.orca.export(run, out, format=format or "html", sign=sign))
@@ -57,8 +63,11 @@ def ui(console: Console, run: Run = "last", port: Port = 0) -> None:
 
 def view_afterwards(console: Console, run: str, port: int) -> None:
     """Serve the run that a command has just made. Ctrl-C ends that, and leaves the command's exit code."""
-    with console.orca.ui(run, port=port) as url, suppress(KeyboardInterrupt):
-        _wait(console, f"the viewer is at {url} until Ctrl-C")
+    try:
+        with suppress(KeyboardInterrupt), console.orca.ui(run, port=port) as url:
+            _wait(console, f"the viewer is at {url} until Ctrl-C")
+    except OrcaError as error:  # the command's own result is out, and stands
+        console.log(Log("warn", "ui.failed", error.message, f"try again with `orca ui {run}`"))
 
 
 def _wait(console: Console, message: str) -> None:

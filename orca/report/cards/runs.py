@@ -123,7 +123,5 @@ def _edge_path(source: _Point, target: _Point, width: float) -> str:
     if x1 == x2 and y2 - y1 == _DOWN:
         return f"M{x1 + width / 2},{y1 + _HEIGHT} V{y2}"
     a, b = y1 + _HEIGHT / 2, y2 + _HEIGHT / 2
-    if x1 == x2:
-        return f"M{x1},{a} C{x1 - 30},{a} {x2 - 30},{b} {x2},{b}"
-    start, end = (x1 + width, x2) if x1 < x2 else (x1, x2 + width)
-    return f"M{start},{a} C{(start + end) / 2},{a} {(start + end) / 2},{b} {end},{b}"
+    start, end = x1 + width * (x1 < x2), x2 + width * (x1 > x2)
+    return f"M{start},{a} H{start + _GAP / (3 if x1 < x2 else -3)} V{b} H{end}"

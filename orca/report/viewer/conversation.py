@@ -1,11 +1,12 @@
 """What is new in each model call. A request resends the whole conversation; the page says each thing once."""
 
 from collections.abc import Hashable, Iterator
+from itertools import groupby
 
 from orca.report import content
-from orca.report.viewer.parts import Budget, Kind, Part
+from orca.report.viewer.history import History
+from orca.report.viewer.parts import Budget, Part
 from orca.report.words import count, size
-from orca.trace import jsonio
 from orca.trace.reader import Event, Trace
 from orca.wire import dialect_named
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
@@ -18,18 +19,20 @@ class Conversation:
         self._trace = trace
         self._budget = budget
         self._seen: set[Hashable] = set()
+        self._history = History()
         self._own_events = {(e.type, e.text("tool_use_id")) for e in trace.of("tool.call", "tool.result")}
 
     def request(self, event: Event, body: str) -> list[Part]:
         """The instructions, tools and messages that no earlier call held."""
         dialect = dialect_named(event.text("dialect", "anthropic"))
         try:
-            request = dialect and dialect.parse_request(event.text("path"), jsonio.loads(body.encode()))
+            document, skipped = self._history.read(body)
+            request = dialect and dialect.parse_request(event.text("path"), document)
         except ValueError:
             request = None
         if request is None:
             return [self._budget.part("raw", body, "The request, which is in no known form")]
-        return [*self._setting(request), *self._messages(request)]
+        return [*self._setting(request), *self._messages(request, skipped + len(request.messages))]
 
     def response(self, event: Event, body: str) -> list[Part]:
         """What the model thought and said."""
@@ -47,23 +50,31 @@ class Conversation:
             text = "\n\n".join(f"## {tool.name}\n{tool.description}" for tool in tools)
             yield self._budget.part("tools", text, f"{count(len(tools), 'new tool')} on offer")
 
-    def _messages(self, request: Request) -> Iterator[Part]:
+    def _messages(self, request: Request, length: int) -> Iterator[Part]:
+        for is_context, blocks in groupby(self._new_blocks(request, length), lambda new: _is_context(*new)):
+            if is_context:
+                texts = [block.text.strip() for _, block in blocks if isinstance(block, Text)]
+                title = f"{count(len(texts), 'note')} from the agent to the model"
+                yield self._budget.part("context", "\n\n".join(texts), title)
+            else:
+                yield from (part for role, block in blocks for part in self._block(role, block))
+
+    def _new_blocks(self, request: Request, length: int) -> Iterator[tuple[str, Block]]:
         roles = [message.role for message in request.messages]
         answered = max((index for index, role in enumerate(roles) if role == "assistant"), default=-1)
         for index, message in enumerate(request.messages):
             for block in message.blocks:
                 key = (message.role, _identity(block))
                 # A user may well say "go on" twice, so past the last answer a new place makes it new.
-                newly_placed = index > answered and self._is_new((index, key))
+                newly_placed = index > answered and self._is_new((length, key))
                 if self._is_new(key) or newly_placed:
-                    yield from self._block(message.role, block)
+                    yield message.role, block
 
     def _block(self, role: str, block: Block) -> Iterator[Part]:
         part = self._budget.part
         match block:
             case Text(text) if text.strip():
-                kind, title = _voice(role, text)
-                yield part(kind, text, title)
+                yield part("assistant" if role == "assistant" else "user", text)
             case Thinking(text):
                 yield part("thinking", text or "The reasoning is encrypted.")
             case ToolCall(id, name, input) if ("tool.call", id) not in self._own_events:
@@ -98,11 +109,7 @@ def _identity(block: Block) -> Hashable:
     return block
 
 
-def _voice(role: str, text: str) -> tuple[Kind, str]:
-    if role == "assistant":
-        return "assistant", ""
-    if role == "system":
-        return "system", "Instructions"
-    # Agents wrap their own additions to the user's words in tags.
-    wrapped = text.lstrip().startswith("<") and text.rstrip().endswith(">")
-    return ("context", f"Context: {text.lstrip().partition('>')[0][:40]}>") if wrapped else ("user", "")
+def _is_context(role: str, block: Block) -> bool:
+    """Agents add their own words as instructions, or beside the user's and wrapped in tags."""
+    text = block.text.strip() if isinstance(block, Text) and role != "assistant" else ""
+    return bool(text) and (role == "system" or (text.startswith("<") and text.endswith(">")))

@@ -1,5 +1,6 @@
 """File diffs for the page. Snapshots are not redacted, so each side is redacted before the two are compared."""
 
+from bisect import bisect_right
 from functools import cached_property
 from typing import TypedDict
 
@@ -21,7 +22,7 @@ MAX_DIFFS = 3000
 
 
 class FileChange(TypedDict):
-    """One file, from a run's first snapshot to its last."""
+    """One file, from one of a run's snapshots to its last."""
 
     path: str
     status: str
@@ -38,17 +39,20 @@ class Diffs:
         self._budget = budget
         self._shadow = Shadow(trace.dir / SNAPSHOTS)
         self._trees: list[str | None] = []
+        self._taken: list[int] = []
         self._between: dict[int, list[str | None]] = {}
         for event in trace.of("fs.snapshot", "fs.change"):
             if event.type == "fs.snapshot":
                 self._trees.append(tree_of(event))
+                self._taken.append(event.seq)
             else:
                 self._between[event.seq] = self._trees[-2:]
         self._wanted = 0
 
-    def overall(self) -> list[FileChange] | None:
-        """What the whole run changed, or None if its snapshots cannot say."""
-        if not self._trees or not (first := self._trees[0]) or not (last := self._trees[-1]):
+    def since(self, seq: int = 0) -> list[FileChange] | None:
+        """What the run changed after the event `seq`, or None if its snapshots cannot say."""
+        trees = self._trees[max(bisect_right(self._taken, seq) - 1, 0) :]
+        if not trees or not (first := trees[0]) or not (last := trees[-1]):
             return None
         try:
             changes = self._shadow.diff(first, last)
@@ -75,7 +79,9 @@ class Diffs:
     def limits(self) -> list[str]:
         """What the caps took, in words."""
         left = self._wanted - MAX_DIFFS
-        said = f"the page leaves out {count(left, 'diff')} of {self._trace.run_id}, past its first {MAX_DIFFS:,}"
+        said = (
+            f"the page leaves out {count(left, 'diff')} of {self._trace.run_id}, past its first {MAX_DIFFS:,}"
+        )
         return [said] * (left > 0)
 
     def _diff(self, before: str, after: str, old_path: str, path: str) -> Part:
@@ -106,7 +112,8 @@ class Diffs:
         """A value that the trace has a placeholder for gets the same one here."""
         values = self._redactor.values
         return PLACEHOLDER.sub(
-            lambda found: self._placeholders.get(values.get(found[0], ""), found[0]), self._redactor.text(text)
+            lambda found: self._placeholders.get(values.get(found[0], ""), found[0]),
+            self._redactor.text(text),
         )
 
     @cached_property

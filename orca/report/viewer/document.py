@@ -22,9 +22,9 @@ def document(store: Store, trace: Trace) -> dict[str, Any]:
     """A run, with the forks of it that `store` holds. `limits` says what the caps left out."""
     budget, prices = Budget(), load_config().prices
     diffs = Diffs(trace, budget)
-    changes = diffs.overall()
+    changes = diffs.since()
     events = list(map(Events(trace, budget, diffs).describe, trace.events))
-    forks, fork_limits = describe_forks(store, trace.run_id, budget, prices)
+    forks, fork_limits = describe_forks(store, trace, diffs, budget, prices)
     causes = graph(trace)
     return {
         "run": summarize(trace, prices),
@@ -36,7 +36,7 @@ def document(store: Store, trace: Trace) -> dict[str, Any]:
         "changes": changes,
         "edges": [{**edge, "rule": printable(edge["rule"])} for edge in causes["edges"]],
         "graph": lay_out(causes),
-        "checkpoints": [point.seq for point in trace.checkpoints()],
+        "checkpoints": [{"seq": point.seq, "turn": point.turn} for point in trace.checkpoints()],
         "forks": forks,
         "limits": [*budget.limits(), *diffs.limits(), *fork_limits],
     }

@@ -1,6 +1,7 @@
 """Each event as the page shows it: its row in the timeline, and its content."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,9 @@ from orca.trace.payloads import BINARY
 from orca.trace.reader import Event, Trace
 
 _SHORT = 200
+_DIFFERENCE = re.compile(
+    r'(.{1,300}?): recorded (?:"(.{1,800}?)"|nothing), live (?:"(.{1,800}?)"|nothing)(?:; |$)'
+)
 
 
 class Events:
@@ -41,6 +45,7 @@ class Events:
             "side": event.flag("side"),
             "inside": event.type.startswith(("shell.", "mcp.")) and "format" in self._trace.start,
             "diverged": event.type == "divergence" or event.text("rule") == "replay_unmatched",
+            "against": event.type in ("divergence", "error") and _against(event),
             "path": event.type == "fs.change" and printable(event.text("path")),
         }
         doubtful = event.type == "divergence" or event.text("status") == "deleted"
@@ -75,11 +80,21 @@ class Events:
             case "fs.change":  # OrcaReplay can store the diff itself
                 yield self._part("diff", self._trace.body(event) or "")
             case "divergence":
-                yield self._part("code", event.text("detail"), _against(event))
+                yield from self._differences(event.text("detail"))
             case "error" if event.texts("differences"):
-                yield self._part("code", "\n".join(event.texts("differences")), _against(event))
+                yield from self._differences("; ".join(event.texts("differences")))
             case _ if event.payload is not None:
                 yield from self._payload(event)
+
+    def _differences(self, text: str) -> Iterator[Part]:
+        """What the matcher wrote, as a recorded and a live line for each field. Other words stay as they are."""
+        end = 0
+        while found := _DIFFERENCE.match(text, end):
+            field, recorded, live = found.groups("")
+            yield self._part("difference", f"{recorded}\n{live}", field)
+            end = found.end()
+        if text[end:]:
+            yield self._part("code", text[end:])
 
     def _arguments(self, given: Any) -> Iterator[Part]:
         """The short arguments as a list, then each long one, such as a file's text, as it would be written."""
@@ -111,7 +126,7 @@ class Events:
 
 def _against(event: Event) -> str:
     source = event.number("source_seq", -1)
-    return f"Against event {source} of the recording" if source >= 0 else ""
+    return f"Compared with event {source} of the recording." if source >= 0 else ""
 
 
 def _pretty(value: Any) -> str:

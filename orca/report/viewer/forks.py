@@ -1,4 +1,4 @@
-"""A run's forks, each reduced to what a comparison needs."""
+"""A run's forks beside the run itself, each reduced to what it did after they parted."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,15 +6,17 @@ from typing import Any
 from orca.config import Price
 from orca.errors import OrcaError
 from orca.report import content
+from orca.report.attention import attention
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.parts import Budget
 from orca.report.viewer.summary import line, summarize
-from orca.report.words import count
+from orca.report.words import count, some
 from orca.trace.reader import Event, Trace
 from orca.trace.store import RunSummary, Store
 
 MAX_FORKS = 12
 MAX_STEPS = 40
+_MAX_PROBLEMS = 3
 
 
 def forks_of(store: Store, run_id: str) -> list[RunSummary]:
@@ -23,41 +25,60 @@ def forks_of(store: Store, run_id: str) -> list[RunSummary]:
 
 
 def describe_forks(
-    store: Store, run_id: str, budget: Budget, prices: Mapping[str, Price]
+    store: Store, parent: Trace, diffs: Diffs, budget: Budget, prices: Mapping[str, Price]
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """The newest forks, oldest first, and what the caps took."""
-    found = forks_of(store, run_id)
-    limits = [f"the page leaves out the {count(len(found) - MAX_FORKS, 'oldest fork')}"] * (
-        len(found) > MAX_FORKS
-    )
-    forks = []
+    """The newest forks, grouped by where they began, and what the caps took. `diffs` are the parent's."""
+    found = forks_of(store, parent.run_id)
+    left_out = len(found) - MAX_FORKS
+    limits = [f"the page leaves out {count(left_out, 'older fork')}"] * (left_out > 0)
+    groups: dict[int, list[dict[str, Any]]] = {}
     for run in reversed(found[:MAX_FORKS]):
+        forks = groups.setdefault(run.fork_point or 0, [])
         try:
             trace = Trace(run.dir)
         except OrcaError as error:
-            forks.append(_unreadable(run, error))
+            forks.append({"id": run.run_id, "model": "Unreadable", "unreadable": line(error.message)})
             continue
-        diffs = Diffs(trace, budget)
-        forks.append({**summarize(trace, prices), **_outcome(trace, budget), "changes": diffs.overall()})
-        limits += diffs.limits()
-    return forks, limits
+        own = Diffs(trace, budget)
+        forks.append(_outcome(trace, _last_replayed(trace), own, budget, prices))
+        limits += own.limits()
+    return [
+        {"seq": seq, "original": _outcome(parent, seq, diffs, budget, prices), "forks": forks}
+        for seq, forks in sorted(groups.items())
+    ], limits
 
 
-def _unreadable(run: RunSummary, error: OrcaError) -> dict[str, Any]:
-    return {"id": run.run_id, "model": "Unreadable", "forkPoint": run.fork_point, "problem": line(error.message)}
-
-
-def _outcome(trace: Trace, budget: Budget) -> dict[str, Any]:
-    replies = [
-        reply
-        for request, reply in trace.exchanges()
+def _last_replayed(fork: Trace) -> int:
+    """The event before the first request that a model answered."""
+    live = (
+        request.seq - 1
+        for request, reply in fork.exchanges()
         if reply and reply.text("source") not in ("trace", "orca") and not request.flag("side")
-    ]
-    live = {reply.seq for reply in replies}
-    calls = [call for call in trace.of("tool.call") if live.intersection(call.causes)]
-    answer = next(filter(None, (content.said(trace, reply) for reply in reversed(replies))), "")
+    )
+    return next(live, max((event.seq for event in fork.events), default=0))
+
+
+def _outcome(
+    trace: Trace, seq: int, diffs: Diffs, budget: Budget, prices: Mapping[str, Price]
+) -> dict[str, Any]:
+    run = summarize(trace, prices)
+    later = [exchange for exchange in trace.exchanges() if exchange.request.seq > seq]
+    main = [exchange for exchange in later if not exchange.request.flag("side")]
+    calls = [call for call in trace.of("tool.call") if main and call.seq > main[0].request.seq]
+    answers = (content.said(trace, reply) for _, reply in reversed(main) if reply)
+    answer = next(filter(None, answers), "")
     check = next(reversed(trace.notes("verify")), None)
+    problems = [
+        item["message"] for item in attention(trace) if item["level"] == "error" and item["seq"] > seq
+    ]
+    if check and (edits := check.texts("protected_edits")):
+        problems.insert(0, f"it edited protected files, which were put back for the check: {some(edits)}")
     return {
+        "id": run["id"],
+        "model": run["model"],
+        "exit": run["exit"],
+        "turns": [turn for turn in run["usage"]["turns"] if main and turn["turn"] >= main[0].request.turn],
+        "problems": [line(problem) for problem in problems[:_MAX_PROBLEMS]],
         "verdict": check and _verdict(check),
         "check": check and budget.part("stdout", content.output(trace, check), _check_title(check)),
         "calls": len(calls),
@@ -66,6 +87,7 @@ def _outcome(trace: Trace, budget: Budget) -> dict[str, Any]:
             for call in calls[:MAX_STEPS]
         ],
         "answer": budget.part("assistant", answer) if answer else None,
+        "changes": diffs.since(seq),
     }
 
 

@@ -29,13 +29,18 @@ def family_of(type: str) -> str:
 
 
 def lay_out(graph: Graph, *, keep: int | None = None) -> Layout:
-    """Place the nodes that have an edge, and `keep`. A node shares a row with those to its left."""
+    """Place the nodes that have an edge, and `keep`.
+
+    A node shares a row only with its cause in the lane to its left, so an edge can enter any node along its row.
+    """
     linked = {keep, *(seq for edge in graph["edges"] for seq in (edge["from"], edge["to"]))}
     families = {node["seq"]: family_of(node["type"]) for node in graph["nodes"] if node["seq"] in linked}
     used = [family for family in _LANES if family in families.values()]
+    joined = {(edge["from"], edge["to"]) for edge in graph["edges"]}
     places: list[Place] = []
     for seq, family in families.items():
         lane = used.index(family)
-        row = places[-1]["row"] + (lane <= places[-1]["lane"]) if places else 0
+        last = places[-1] if places else Place(seq=-1, lane=0, row=-1)
+        row = last["row"] + (lane != last["lane"] + 1 or (last["seq"], seq) not in joined)
         places.append(Place(seq=seq, lane=lane, row=row))
     return Layout(lanes=[_LANES[family] for family in used], places=places)

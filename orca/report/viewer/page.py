@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 _STYLES = ("base", "frame", "events", "views")
 # They become one module, so each file sees the names of the others. `main` starts the page.
 _SCRIPTS = (
-    "dom", "state", "parts", "detail", "header",
-    "timeline", "conversation", "changes", "graph", "usage", "forks", "main",
+    "dom", "state", "diff", "parts", "detail", "header", "overview",
+    "timeline", "conversation", "divergences", "changes", "graph", "usage", "forks", "main",
 )  # fmt: skip
 
 

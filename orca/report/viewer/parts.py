@@ -11,7 +11,7 @@ MAX_TOTAL = 16_000_000
 
 Kind = Literal[
     "user", "assistant", "thinking", "system", "tools", "context",
-    "code", "stdout", "stderr", "diff", "raw", "notice",
+    "code", "stdout", "stderr", "diff", "difference", "raw", "notice",
 ]  # fmt: skip
 _STRETCH = re.compile(r"[^\t\n]+")
 

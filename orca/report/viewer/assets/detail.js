@@ -3,22 +3,24 @@
 const MAX_LINKS = 12;
 
 function drawDetail(event) {
+  // Where the content follows, the row's excerpt of it would only say it twice.
+  const lead = [(!event.parts.length || event.path || event.type === "error") && event.detail, event.meta].filter(Boolean);
   const facts = [`Event ${event.seq}`, event.type, `turn ${event.turn}`, `${duration(event.ms)} into the run`];
   return el(
     "div.stack",
     el(
       "div.heading",
       el("h2", badge(event), el("span", marked(event.label))),
-      (event.detail || event.meta) &&
-        el(`p.lead.${event.tone}`, marked([event.detail, event.meta].filter(Boolean).join(" · "))),
+      lead.length > 0 && el(`p.lead.${event.tone}`, marked(lead.join(" · "))),
       el("p.muted", facts.join(" · ")),
     ),
-    event.inside && el("p.muted", "Reported from inside the sandbox, where the agent could forge it."),
-    event.parts.map((part) => drawPart(part)),
+    event.against && el("p.muted", event.against),
+    event.parts.map((part) => drawPart(part, true)),
     drawWhy(event),
     linkSection("Led to", edgesOutOf.get(event.seq) ?? [], (edge) => edge.to),
     drawFork(event),
     drawPart(event.attrs),
+    event.inside && el("p.muted", "This event was reported from inside the sandbox, where the agent could forge it."),
   );
 }
 
@@ -42,8 +44,9 @@ function drawWhy(event) {
 function linkSection(title, edges, end) {
   if (!edges.length) return null;
   const links = edges.slice(0, MAX_LINKS).map((edge) => {
-    const guess = edge.kind === "inferred" && el("span.inferred", { title: edge.rule }, "inferred");
-    return eventLink(eventsBySeq.get(end(edge)), guess);
+    const link = eventLink(eventsBySeq.get(end(edge)));
+    if (edge.kind === "inferred") link.append(el("span.inferred", { title: edge.rule }, `inferred: ${edge.rule}`));
+    return link;
   });
   const more = edges.length > MAX_LINKS && el("p.muted", `and ${count(edges.length - MAX_LINKS)} more in the graph`);
   return el("section.stack.tight", el("h3", title), el("div.card", links), more);
@@ -59,12 +62,24 @@ function forkCommand(seq, model) {
   return words.map(shellQuote).join(" ");
 }
 
+/** Commands that ask the model again for the reply that led here, or that go on from here. */
 function drawFork(event) {
-  const seq = data.checkpoints.findLast((each) => each <= event.seq);
-  if (seq === undefined) return null;
-  const model = el("input.model", { placeholder: "another model", "aria-label": "Model", spellcheck: false });
-  const line = el("div", commandLine(forkCommand(seq)));
-  model.oninput = () => line.replaceChildren(commandLine(forkCommand(seq, model.value.trim())));
-  const title = seq === event.seq ? "Fork from here" : `Fork from the checkpoint before, at ${seq}`;
-  return el("section.stack.tight.fork", el("div.between", el("h3", title), model), line);
+  const replies = [...ancestorsOf(event.seq)].filter((seq) => eventsBySeq.get(seq).type === "model.response");
+  const turn = replies.length ? eventsBySeq.get(replies.reduce((a, b) => Math.max(a, b))).turn : event.turn;
+  const points = [
+    data.checkpoints.findLast((point) => point.turn < turn && point.seq < event.seq),
+    data.checkpoints.find((point) => point.seq === event.seq),
+  ].filter(Boolean);
+  if (!points.length) return null;
+  const model = el("input.model", { placeholder: "on another model", "aria-label": "Model", spellcheck: false });
+  const commands = el("div.stack.tight");
+  model.oninput = () =>
+    commands.replaceChildren(
+      ...points.map((point) => {
+        const purpose = point.seq === event.seq ? "Go on from here" : `Redo turn ${point.turn + 1}`;
+        return commandLine(forkCommand(point.seq, model.value.trim()), purpose);
+      }),
+    );
+  model.oninput();
+  return el("section.stack.tight.fork", el("div.between", el("h3", "Fork"), model), commands);
 }

@@ -60,7 +60,7 @@ function table(headers, rows) {
 }
 
 /** A command line with a button that copies it. */
-function commandLine(text) {
+function commandLine(text, purpose) {
   const code = el("code", text);
   const copy = el("button.button", "Copy");
   copy.onclick = async () => {
@@ -68,7 +68,7 @@ function commandLine(text) {
     await navigator.clipboard.writeText(text);
     copy.textContent = "Copied";
   };
-  return el("div.command", code, copy);
+  return el("div.command", purpose && el("span.muted", purpose), code, copy);
 }
 
 const count = (n) => n.toLocaleString("en-US");

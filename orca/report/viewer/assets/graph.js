@@ -1,6 +1,6 @@
 // The causal graph. lanes.py has placed the nodes; this draws the rows around the selected one.
 
-const NODE = { width: 236, height: 44, across: 272, down: 62, left: 24, top: 16 };
+const NODE = { width: 190, height: 44, across: 226, down: 58, left: 24, top: 16 };
 const GRAPH_ROWS = 120;
 
 function graphView() {
@@ -16,7 +16,7 @@ function graphView() {
     "div.legend",
     el("span", el("i.solid"), "recorded"),
     el("span", el("i.dashed"), "inferred, never stored"),
-    el("span", "What led to the selected event is lit."),
+    el("span", state.pattern ? "The matches are lit." : "What led to the selected event is lit."),
   );
 
   function select() {
@@ -32,7 +32,7 @@ function graphView() {
         more("Later events", places.find((place) => place.row >= first + GRAPH_ROWS)),
       ),
     );
-    drawing.querySelector(`[data-seq="${centre.seq}"]`).scrollIntoView({ block: "nearest" });
+    drawing.querySelector(`[data-seq="${centre.seq}"]`).scrollIntoView({ block: "nearest", inline: "nearest" });
     pane.replaceChildren(drawDetail(eventsBySeq.get(state.seq)));
   }
 
@@ -45,16 +45,18 @@ function drawGraph(places, placeOf, width) {
   const lit = placeOf.has(state.seq) ? ancestorsOf(state.seq) : placeOf;
   const height = corner(places.at(-1))[1] + NODE.height + NODE.top;
   const edges = new Set(places.flatMap(({ seq }) => [...(edgesInto.get(seq) ?? []), ...(edgesOutOf.get(seq) ?? [])]));
-  const paths = [...edges].map((edge) => {
+  const isLit = (edge) => lit.has(edge.to);
+  const paths = [...edges].sort((a, b) => isLit(a) - isLit(b)).map((edge) => {
     const d = edgePath(corner(placeOf.get(edge.from)), corner(placeOf.get(edge.to)));
-    return svg(`path.edge.${edge.kind}.${lit.has(edge.to) ? "lit" : ""}`, { d }, svg("title", edge.rule));
+    return svg(`path.edge.${edge.kind}.${isLit(edge) ? "lit" : ""}`, { d }, svg("title", edge.rule));
   });
+  const matching = new Set(state.shown.map((event) => event.seq));
   const nodes = places.map((place) => {
     const event = eventsBySeq.get(place.seq);
     const [left, top] = corner(place).map((n) => `${n}px`);
     const style = { left, top, width: `${NODE.width}px`, height: `${NODE.height}px` };
     return el(
-      `button.node.kind-${event.family}.${event.tone}.${lit.has(event.seq) ? "lit" : ""}`,
+      `button.node.kind-${event.family}.${event.tone}.${(state.pattern ? matching : lit).has(event.seq) ? "lit" : ""}`,
       { style, "data-seq": event.seq, "aria-current": event.seq === state.seq, onclick: () => go("graph", event.seq) },
       el("span.between", el("span.label", marked(event.label)), el("span.seq", event.seq)),
       el("span.detail", marked(event.detail || event.type)),
@@ -64,12 +66,14 @@ function drawGraph(places, placeOf, width) {
   return el("div.graph", { style }, svg("svg", { width, height }, paths), nodes);
 }
 
-/** Straight down within a lane, and a curve from side to side between lanes. */
+/** Down the gutter beside the source, then along the target's row, which lanes.py has kept clear. */
 function edgePath([x1, y1], [x2, y2]) {
-  const { width, height, down } = NODE;
+  const { width, height, down, across } = NODE;
   if (x1 === x2 && y2 - y1 === down) return `M${x1 + width / 2},${y1 + height} V${y2}`;
   const [a, b] = [y1 + height / 2, y2 + height / 2];
-  if (x1 === x2) return `M${x1},${a} C${x1 - 22},${a} ${x2 - 22},${b} ${x2},${b}`;
-  const [from, to] = x1 < x2 ? [x1 + width, x2] : [x1, x2 + width];
-  return `M${from},${a} C${(from + to) / 2},${a} ${(from + to) / 2},${b} ${to},${b}`;
+  const [from, to] = [x1 < x2 ? x1 + width : x1, x1 > x2 ? x2 + width : x2];
+  if (a === b) return `M${from},${a} H${to}`;
+  const gutter = from + ((across - width) / 3) * (x1 < x2 ? 1 : -1);
+  const [out, onward, fall] = [gutter - from, to - gutter, b - a].map((distance) => 8 * Math.sign(distance));
+  return `M${from},${a} H${gutter - out} q${out},0 ${out},${fall} V${b - fall} q0,${fall} ${onward},${fall} H${to}`;
 }

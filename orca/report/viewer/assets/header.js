@@ -17,10 +17,10 @@ function drawHeader() {
   };
   document.title = `${run.id} · orca`;
   byId("header").append(
-    el("div.logo", drawLogo(), "orca"),
+    el("div.logo", drawLogo(), el("span", "orca")),
     el(
       "div.title",
-      el("h1", { title: run.command }, run.title),
+      el("h1", { title: `${run.title}\n\n${run.command}` }, run.title),
       el("p.facts", facts.filter(Boolean).map((fact) => el("span", fact))),
     ),
     el(
@@ -47,11 +47,11 @@ function drawLogo() {
 }
 
 function drawAttention(limit = SHOWN_FINDINGS) {
-  const findings = data.attention.slice(0, limit).map(({ seq, message, tone }) =>
-    el(`button.finding.${tone}`, { title: message, onclick: () => go("timeline", seq) }, message),
-  );
+  const findings = data.attention
+    .slice(0, limit)
+    .map(({ seq, message, tone }) => finding(tone, message, () => go("timeline", seq)));
   const hidden = data.attention.length - findings.length;
   const more = hidden > 0 ? [el("button.chip", { onclick: () => drawAttention(Infinity) }, `${hidden} more`)] : [];
-  const limits = data.limits.map((message) => el("span.finding.limit", { title: message }, message));
+  const limits = data.limits.map((message) => finding("limit", message));
   byId("attention").replaceChildren(...findings, ...more, ...limits);
 }

@@ -7,7 +7,7 @@ const VIEWS = new Map([
   ["graph", { title: "Graph", draw: graphView }],
   ["cost", { title: "Cost", draw: usageView }],
   ["divergences", { title: "Divergences", draw: divergencesView, count: data.events.filter(isDivergence).length }],
-  ["forks", { title: "Forks", draw: forksView, count: data.forks.length }],
+  ["forks", { title: "Forks", draw: forksView, count: sum(data.forks, (group) => group.forks.length) }],
 ]);
 const THEMES = ["Auto", "Light", "Dark"];
 const searchBox = byId("search");
@@ -16,7 +16,7 @@ const searchBox = byId("search");
 let current = null;
 
 function go(view, seq = state.seq) {
-  const address = `#${view}/${seq}`;
+  const address = `#${view}/${seq ?? ""}`;
   if (view === state.view) history.replaceState(null, "", address);
   else history.pushState(null, "", address);
   show(view, seq);

@@ -2,61 +2,62 @@
 
 const PREVIEW_LINES = 16;
 const FOLDED = new Set(["system", "tools", "context", "raw"]);
+const PROSE = new Set(["user", "assistant", "thinking", "notice"]);
+const OUTPUT = new Set(["stdout", "stderr"]);
 
-/** With `brief`, a long part starts with its first lines only. */
+/** With `brief`, a long part starts shortened. Output keeps its end, where programs say how it went. */
 function drawPart(part, brief = false) {
   const matches = state.pattern?.test(part.text);
+  const node = el(`div.part.${part.kind}`);
   if (FOLDED.has(part.kind) && !matches) {
     const size = el("span.muted", plural(part.text.length + part.cut, "character"));
-    return el(`div.part.${part.kind}`, folded([part.title, size], () => partBody(part, part.text)));
+    node.append(folded([part.title, size], () => el("div", partBody(part, part.text), cutNotice(part))));
+    return node;
   }
   const lines = part.text.replace(/\n$/, "").split("\n");
-  const shortened = brief && !matches && lines.length > PREVIEW_LINES + 4;
-  const node = el(
-    `div.part.${part.kind}`,
-    part.title && el("div.part-title", marked(part.title)),
-    partBody(part, (shortened ? lines.slice(0, PREVIEW_LINES) : lines).join("\n")),
-  );
-  if (shortened) {
-    const onclick = () => node.replaceWith(drawPart(part));
-    node.append(el("button.expand", { onclick }, `Show all ${count(lines.length)} lines`));
-  }
-  return node;
+  const body = (some) => partBody(part, some.join("\n"));
+  const tail = OUTPUT.has(part.kind) ? PREVIEW_LINES / 2 : 0;
+  const onclick = () => node.replaceWith(drawPart(part));
+  const shortened = () => [
+    body(lines.slice(0, PREVIEW_LINES - tail)),
+    el("button.expand", { onclick }, `Show ${plural(lines.length - PREVIEW_LINES, "more line")}`),
+    tail > 0 && body(lines.slice(-tail)),
+  ];
+  const content = brief && !matches && lines.length > PREVIEW_LINES + 4 ? shortened() : body(lines);
+  return fill(node, [], [part.title && el("div.part-title", marked(part.title)), content, cutNotice(part)]);
 }
 
 function partBody(part, text) {
-  const body = part.kind === "diff" ? drawDiff(text) : el("pre", marked(text));
-  const cut = `${plural(part.cut, "more character")} left out of this page; \`orca show\` prints an event in full.`;
-  return el("div.part-body", text && body, part.cut > 0 && el("div.cut", cut));
+  if (!text) return null;
+  if (part.kind === "diff") return drawDiff(text);
+  if (part.kind === "difference") return drawDifference(text);
+  return el("pre", PROSE.has(part.kind) ? withCode(text) : marked(text));
 }
 
-function drawDiff(text) {
-  let before = 0;
-  let after = 0;
-  const line = (kind, left, right, content) =>
-    el(`div.line.${kind}`, el("span.number", left), el("span.number", right), el("span.code", marked(content)));
-  const lines = text.split("\n").map((content) => {
-    const hunk = /^@@ -(\d+)(?:,\d+)? \+(\d+)/.exec(content);
-    if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-    if (content[0] === "+") return line("added", "", after++, content);
-    if (content[0] === "-") return line("removed", before++, "", content);
-    return content[0] === " " ? line("same", before++, after++, content) : line("hunk", "", "", content);
+function cutNotice({ cut }) {
+  const text = `${plural(cut, "more character")} left out of this page; \`orca show --seq\` prints an event in full.`;
+  return cut > 0 && el("div.cut", withCode(text));
+}
+
+/** Prose in which `spans` and fenced blocks are set as code. No other Markdown is acted on. */
+function withCode(text) {
+  return text.split(/(^```[^]*?^```$|`[^`\n]+`)/m).map((piece, index) => {
+    if (index % 2 === 0) return marked(piece);
+    return piece.startsWith("```") ? el("code.block", marked(piece)) : el("code.span", marked(piece.slice(1, -1)));
   });
-  return el("div.lines", lines);
 }
 
 const badge = (event) => el(`span.badge.kind-${event.family}`, event.kind);
 
 /** One line that names an event and opens it in the timeline. */
-function eventLink(event, ...extra) {
+function eventLink(event, detail = event.detail) {
   return el(
     `button.link.${event.tone}`,
     { onclick: () => go("timeline", event.seq) },
     el("span.seq", event.seq),
     badge(event),
     el("span.label", marked(event.label)),
-    el("span.detail", marked(event.detail)),
-    extra,
+    el("span.detail", marked(detail)),
   );
 }
 
@@ -73,6 +74,10 @@ function drawFile(file) {
     lineCounts(file),
   );
   return el("section.card.file", head, drawPart(file.diff, true));
+}
+
+function finding(tone, message, onclick) {
+  return el(`${onclick ? "button" : "span"}.finding.${tone}`, { title: message, ...(onclick && { onclick }) }, withCode(message));
 }
 
 const promptTokens = (usage) => usage.input + usage.cacheRead + usage.cacheWrite;

@@ -13,6 +13,7 @@ function timelineView() {
   const sheet = el("div.rows", { style: { height: `${rows.length * ROW_HEIGHT}px` } });
   const list = el("div.list", { role: "listbox", "aria-label": "Events", tabindex: 0, onscroll: paint }, sheet);
   const pane = el("aside.pane");
+  const overview = drawOverview(data.events.filter(listed));
   new ResizeObserver(paint).observe(list);
 
   function paint() {
@@ -31,11 +32,12 @@ function timelineView() {
     list.scrollTop = far ? (highest + lowest) / 2 : Math.min(Math.max(list.scrollTop, lowest), highest);
     list.setAttribute("aria-activedescendant", `event-${state.seq}`);
     paint();
+    overview.select();
     pane.replaceChildren(drawDetail(eventsBySeq.get(state.seq)));
     pane.scrollTop = 0;
   }
 
-  return { node: el("div.split", el("div.column", list, routineSwitch()), pane), select, events };
+  return { node: el("div.split", el("div.column", overview.node, list, routineSwitch()), pane), select, events };
 }
 
 function toggleRoutine() {
@@ -44,9 +46,10 @@ function toggleRoutine() {
 }
 
 function routineSwitch() {
-  const hidden = plural(data.events.filter((event) => event.routine).length, "routine event");
-  const label = `${state.routine ? "Hide" : "Show"} ${hidden}: requests, idle snapshots, the agent's housekeeping`;
-  return !state.pattern && el("button.expand", { onclick: toggleRoutine }, label);
+  const hidden = data.events.filter((event) => event.routine).length;
+  const label = `${state.routine ? "Hide" : "Show"} ${plural(hidden, "routine event")}`;
+  const title = "Requests that only carry results, snapshots without a change, and the agent's housekeeping (a)";
+  return hidden > 0 && !state.pattern && el("button.expand", { onclick: toggleRoutine, title }, label);
 }
 
 function turnRow(turn) {
