@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
+from orca.adapters import Adapter
 from orca.errors import OrcaError, UsageError
 from orca.proxy.addresses import parse_patterns
 from orca.run.context import Run
@@ -16,18 +17,28 @@ MAX_HOSTS = 100
 @asynccontextmanager
 async def hook_fetch(run: Run) -> AsyncIterator[None]:
     """Preload the hook, if there is a host for it. The routes and the policy still decide what leaves."""
-    given = _parse([*run.plan.adapter.fetch_hook, os.environ.get(HOSTS_VARIABLE, "")], HOSTS_VARIABLE)
+    given = hosts_for(run.plan.adapter)
     if hosts := list(dict.fromkeys([*given, *_recorded(run, given)])):
-        env, preload = run.launch.env, f"{run.sandbox.assets}/hooks/fetch.cjs"
-        for name, option in (("NODE_OPTIONS", "--require"), ("BUN_OPTIONS", "--preload")):
-            # One quoted word: after a second word Bun takes `install` or `test` for a script's name.
-            word = json.dumps(f"{option}={preload}", ensure_ascii=False)
-            # Before the user's own preloads, which may keep a reference to `fetch`.
-            env[name] = f"{word} {env.get(name, '')}".rstrip()
-        env |= {"ORCA_PROXY_URL": run.launch.proxy, HOSTS_VARIABLE: ",".join(hosts)}
+        run.launch.env |= with_preload(run.launch.env, f"{run.sandbox.assets}/hooks/fetch.cjs")
+        run.launch.env |= {"ORCA_PROXY_URL": run.launch.proxy, HOSTS_VARIABLE: ",".join(hosts)}
         run.captured += hosts
         run.recorder.note("fetch_hook", hosts=",".join(hosts))
     yield
+
+
+def hosts_for(adapter: Adapter) -> list[str]:
+    """The adapter's hosts, and the user's."""
+    return _parse([*adapter.fetch_hook, os.environ.get(HOSTS_VARIABLE, "")], HOSTS_VARIABLE)
+
+
+def with_preload(env: Mapping[str, str], path: str) -> dict[str, str]:
+    """Each runtime's options, with this preload before the user's own, which may hold on to `fetch`."""
+    options = {}
+    for name, flag in (("NODE_OPTIONS", "--require"), ("BUN_OPTIONS", "--preload")):
+        # One quoted word: after two, Bun takes `install` or `test` for the name of a script.
+        word = json.dumps(f"{flag}={path}", ensure_ascii=False)
+        options[name] = f"{word} {env.get(name, '')}".rstrip()
+    return options
 
 
 def _recorded(run: Run, given: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from orca.log import Log
 from orca.options import Options
 from orca.proxy.routes import Routes
 from orca.run.choices import check_options
+from orca.run.fetch_hook import hosts_for
 from orca.run.launch import command_of
 from orca.run.plan import Outcome, Plan
 from orca.trace.store import Store
@@ -35,6 +36,7 @@ def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], op
         routes=routes_for(options),
     )
     command_of(plan)
+    hosts_for(adapter)
     return plan
 
 
@@ -55,6 +57,8 @@ def routes_for(options: Options) -> Routes:
 
 def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
     """A recording that cannot be replayed must not look like a success."""
+    if outcome.halt:
+        yield Log("warn", "run.halted", f"orca ended the run: {outcome.halt.reason}")
     if outcome.exit and outcome.exit.cause:
         yield Log("warn", "agent.ended", outcome.exit.cause)
     if not outcome.exchanges:
