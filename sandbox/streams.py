@@ -134,13 +134,13 @@ class Ports:
 
     def connect(self, stream: int, port: int) -> None:
         """Connect to a server inside, as a stream that the host has numbered."""
-        sock = socket.socket()
-        try:
-            sock.settimeout(1)  # Loopback answers at once, unless the server's backlog is full.
-            sock.connect(("127.0.0.1", port))
-        except OSError:
-            sock.close()
-            raise
+        try:  # Loopback answers at once, unless the server's backlog is full.
+            sock = socket.create_connection(("127.0.0.1", port), 1)
+        except ConnectionRefusedError as refused:
+            try:  # Node takes `localhost` to mean this one alone.
+                sock = socket.create_connection(("::1", port), 1)
+            except OSError:
+                raise refused from None
         self._streams[stream] = Stream(self._loop, self._channel, stream, sock)
 
     def receive(self, kind: int, number: int, payload: bytes) -> None:

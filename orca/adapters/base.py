@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from orca.adapters.logins import Login
+from orca.adapters.sessions import Sessions
 from orca.errors import UsageError
 from orca.match import Rules
 from orca.wire.model import Request
@@ -82,6 +84,9 @@ class Adapter:
     """Globs in that folder for instruction files and the like, which the fresh HOME gets a copy of."""
     fetch_hook: tuple[str, ...] = ()
     """Hosts whose `fetch` calls a Node or Bun preload sends to the proxy."""
+    login: Login | None = None
+    """With one in use, `prepare` finds the subscription's plan in `facts["login"]`."""
+    sessions: Sessions | None = None
     prepare: Callable[[Launch], None] | None = None
     rules: Rules = field(default_factory=Rules)
     """What differs between two runs of the same task."""

@@ -6,6 +6,8 @@ import shlex
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.drift.claude import RULES
+from orca.adapters.logins import CLAUDE_LOGIN
+from orca.adapters.sessions import CLAUDE_SESSIONS
 from orca.adapters.settings import Config, section
 from orca.errors import OrcaError
 from orca.wire.model import Request
@@ -40,11 +42,18 @@ def _prepare(launch: Launch) -> None:
         "projects": {launch.workdir: {"hasTrustDialogAccepted": True}},
     }
     launch.files[".claude.json"] = json.dumps(state).encode()
+    if plan := launch.facts.get("login"):  # a subscriber gets other models and requests than a key's owner
+        dummy = {"accessToken": launch.env.pop("ANTHROPIC_API_KEY"), "refreshToken": None, "expiresAt": None}
+        login = dummy | {"scopes": ["user:inference"], "subscriptionType": plan}
+        launch.files[".claude/.credentials.json"] = json.dumps({"claudeAiOauth": login}).encode()
 
 
 def _is_side_call(request: Request) -> bool:
-    """Titles, summaries and quota checks: one question, with no tools on offer."""
-    return not request.tools and len(request.messages) == 1 and request.params.get("max_tokens", 0) == 1
+    """Titles and quota checks: one question, with no tools on offer."""
+    naming = any(text.lstrip().startswith("You are naming a coding session") for text in request.system)
+    return (
+        not request.tools and len(request.messages) == 1 and (naming or request.params.get("max_tokens") == 1)
+    )
 
 
 def _unwrap(script: str) -> str | None:
@@ -73,6 +82,8 @@ CLAUDE = Adapter(
         *("CLAUDE.md", "keybindings.json", "skills/[!.]*/**/*"),
         *(f"{folder}/**/*.md" for folder in ("agents", "commands", "output-styles", "rules")),
     ),
+    login=CLAUDE_LOGIN,
+    sessions=CLAUDE_SESSIONS,
     prepare=_prepare,
     rules=RULES,
     is_side_call=_is_side_call,

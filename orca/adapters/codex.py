@@ -5,8 +5,11 @@ import shlex
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.drift.codex import RULES
+from orca.adapters.logins import CHATGPT_LOGIN
+from orca.adapters.sessions import CODEX_SESSIONS
 from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
 from orca.errors import OrcaError, UsageError
+from orca.wire.model import Request
 
 PROVIDER = "orca"
 _WITHHELD = (
@@ -55,7 +58,7 @@ def _own_settings(launch: Launch, features: Table) -> Table:
         "analytics": {"enabled": False},
         "check_for_update_on_startup": False,
         "allow_login_shell": False,  # a login shell would reset PATH, and lose the user's toolchains
-        "features": features | {"plugins": False, "shell_snapshot": False},
+        "features": features | {"plugins": False, "shell_snapshot": False, "daemon_auto_start": False},
         "projects": {launch.workdir: {"trust_level": "trusted"}},
         **({"sandbox_mode": _NO_SANDBOX} if launch.sandboxed else {}),
     }
@@ -81,6 +84,12 @@ def _leave_sandboxing_to_orca(argv: list[str]) -> None:
     argv[:] = [wanted.sub(rf"\g<1>{_NO_SANDBOX}", word) for word in argv]
 
 
+def _is_side_call(request: Request) -> bool:
+    """Its terminal interface has the model name each conversation."""
+    about = section(request.params, "client_metadata").get("x-codex-turn-metadata")
+    return isinstance(about, str) and '"thread_source":"thread_title"' in about
+
+
 def _unwrap(script: str) -> str | None:
     """A tool's command is the argument of a last `exec`, after a snapshot of the shell is loaded."""
     if found := _EXEC.search(script):
@@ -97,7 +106,10 @@ CODEX = Adapter(
     env={"OPENAI_API_KEY": "{key}"},
     settings_folder=(".codex", "CODEX_HOME"),
     settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
+    login=CHATGPT_LOGIN,
+    sessions=CODEX_SESSIONS,
     prepare=_prepare,
+    is_side_call=_is_side_call,
     rules=RULES,
     unasked_tools=("web_search", "image_generation"),
     unwrap=_unwrap,

@@ -6,6 +6,7 @@ from typing import Protocol
 
 DUMMY_KEY = "orca-recorded"
 AUTH_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"})
+_BETA = "anthropic-beta"
 
 
 class Credential(Protocol):
@@ -36,6 +37,13 @@ class ApiKey:
             **headers,
             **{name: bearer if name == "authorization" else self.value for name in self.carriers},
         }
+
+
+def bearing(headers: Mapping[str, str], token: str, extras: Mapping[str, str]) -> dict[str, str]:
+    """`headers` with a login's token, and what goes with it. Beta flags add up; other headers are replaced."""
+    signed = {**headers, **extras, "authorization": f"Bearer {token}"}
+    flags = ",".join(source.get(_BETA, "") for source in (headers, extras)).replace(" ", "").split(",")
+    return signed | {_BETA: ",".join(dict.fromkeys(filter(None, flags)))} if _BETA in signed else signed
 
 
 def own_auth(headers: Mapping[str, str]) -> dict[str, str]:

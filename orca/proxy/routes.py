@@ -33,6 +33,7 @@ _VENDORS = {
         "GEMINI_API_KEY",
     ),
 }
+_CHATGPT = "https://chatgpt.com/backend-api/codex"  # where a ChatGPT login works; its paths have no version
 _OTHER_KEY_NAMES = {"OPENAI_API_KEY": "CODEX_API_KEY", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
 _FAMILY_BY_NAME = {"anthropic": r"claude[-.]", "openai": r"gpt-|chatgpt-|codex-|o\d", "gemini": r"gemini-"}
 _FORCED = {"openai-chat": "openai", "openai-responses": "openai-responses"}
@@ -74,7 +75,7 @@ class Endpoint:
         if version := _VERSION.match(path):
             if root.endswith(("/v1", "/v1beta")):
                 root = root.rpartition("/")[0]
-            elif _VERSION.search(root) or "/deployments/" in root:
+            elif _VERSION.search(root) or "/deployments/" in root or self.url == _CHATGPT:
                 path = path[version.end() :]
         elif path == "/messages" and not root:  # Vercel's SDK expects the /v1 in ANTHROPIC_BASE_URL
             root = "/v1"
@@ -134,10 +135,19 @@ class Routes:
         own = {name: e for name, e in self.families.items() if e.name == name and name in self.reachable()}
         return {**({"gateway": self._gateway} if self._gateway else {}), **own, **self.named}
 
+    def takes_login(self, family: str) -> bool:
+        """Whether the family has no key, and its server is no gateway's or other provider's."""
+        endpoint = self.families[family]
+        return endpoint.credential is None and endpoint.name == family
+
     def sign_in(self, family: str, credential: Credential) -> None:
-        """Use the host's login for a family that has no key."""
-        if self.families[family].credential is None:
-            self.families[family] = replace(self.families[family], credential=credential)
+        """Use the host's login for a family that takes one."""
+        if self.takes_login(family):
+            endpoint = replace(self.families[family], credential=credential)
+            if family == "openai":
+                url = _CHATGPT if _is_vendor(endpoint) else endpoint.url
+                endpoint = replace(endpoint, url=url, dialects=("openai-responses",))
+            self.families[family] = endpoint
 
     def for_call(self, family: str, origin: Origin | None, path: str) -> Endpoint:
         """The server for a call that keeps its model. `origin` is None if it came to the base URL."""
@@ -158,7 +168,7 @@ class Routes:
 
     @staticmethod
     def stranger(origin: Origin) -> Endpoint:
-        """A server that the user did not name: it gets no key, and only the egress policy can let it be reached."""
+        """A server that the user did not name: it gets no key, and the egress policy decides on it."""
         return Endpoint(origin.host, str(origin), granted=False, verbatim=True)
 
     def for_model(self, model: str, spoken: str) -> Route:
@@ -233,7 +243,7 @@ def refuse_cloud(name: str) -> None:
 
 
 def _is_vendor(endpoint: Endpoint) -> bool:
-    return any(str(endpoint.origin) == url for _, url, _, _ in _VENDORS.values())
+    return endpoint.url == _CHATGPT or any(str(endpoint.origin) == url for _, url, _, _ in _VENDORS.values())
 
 
 def _endpoint(name: str, url: str, api: str, key: str | None) -> Endpoint:

@@ -10,6 +10,7 @@ from orca.errors import UsageError
 from orca.grants import Granted
 from orca.mount import Mount
 from orca.options import Options
+from orca.run.publishing import ports_of
 from orca.runtime.spec import Limits
 
 # Hosts, published ports and a fork's permissions are not among these: each run must be given them.
@@ -17,7 +18,7 @@ _KEPT = (
     *("image", "runtime", "mount", "env", "setup", "memory", "cpus", "pids", "disk"),
     *("mcp_config", "upstream_anthropic", "upstream_openai", "upstream_gemini"),
 )
-_CONTAINER_ONLY = ("image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
+_CONTAINER_ONLY = ("publish", "image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -29,6 +30,7 @@ def check_options(options: Options, cwd: Path) -> Options:
     if options.tls_hosts and not options.tls_intercept:
         raise UsageError("--tls-hosts needs --tls-intercept", "add --tls-intercept")
     limits_of(options)
+    ports_of(options)
     variables_of(options)
     mounts = [f"{m.source}:{'rw' if m.writable else 'ro'}" for m in mounts_of(options, cwd)]
     config = options.mcp_config and os.path.abspath(cwd / os.path.expanduser(options.mcp_config))

@@ -10,6 +10,7 @@ from orca.adapters import Adapter, Launch
 from orca.errors import OrcaError, UsageError
 from orca.proxy.credentials import DUMMY_KEY
 from orca.run.choices import variables_of
+from orca.run.logins import subscription_of
 from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
 
@@ -55,6 +56,8 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
     facts = plan.parent.start_map("adapter_facts") if plan.parent else {}
     if plan.routes and not plan.parent and plan.adapter.env_by_api:
         facts["apis"] = " ".join(plan.routes.reachable())
+    if not plan.parent and (subscription := subscription_of(plan.routes, plan.adapter)):
+        facts["login"] = str(subscription.token.plan)
     reachable = frozenset(facts.get("apis", "").split())
     by_api = (env for api, env in plan.adapter.env_by_api.items() if api in reachable)
     launch = Launch(
@@ -77,7 +80,7 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         reachable=reachable,
         replaying=plan.parent is not None,
         files=_settings(plan.adapter) if plan.trusted else {},
-        settings_folder=_settings_folder(plan.adapter) if plan.trusted else None,
+        settings_folder=settings_folder(plan.adapter) if plan.trusted else None,
         redirected=plan.routes.redirected() if plan.routes else frozenset(),
     )
     if plan.adapter.prepare:
@@ -86,7 +89,8 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
     return launch
 
 
-def _settings_folder(adapter: Adapter) -> Path:
+def settings_folder(adapter: Adapter) -> Path:
+    """Where the user's settings for this agent are on the host."""
     default, variable = adapter.settings_folder
     if moved := os.environ.get(variable):
         return Path(moved).expanduser()
@@ -96,7 +100,7 @@ def _settings_folder(adapter: Adapter) -> Path:
 
 
 def _settings(adapter: Adapter) -> dict[str, bytes]:
-    folder, inside = _settings_folder(adapter), Path(adapter.settings_folder[0])
+    folder, inside = settings_folder(adapter), Path(adapter.settings_folder[0])
     paths = {path for pattern in adapter.settings for path in folder.glob(pattern) if path.is_file()}
     if sum(path.stat().st_size for path in paths) > MAX_SETTINGS:
         hint = f"look in {folder} at {', '.join(adapter.settings)}"

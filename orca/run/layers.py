@@ -5,10 +5,21 @@ from contextlib import AbstractAsyncContextManager
 
 from orca.run.context import Run
 from orca.run.fetch_hook import hook_fetch
+from orca.run.logins import announce_login
 from orca.run.mcp.capture import capture_mcp
+from orca.run.publishing import publish_ports
+from orca.run.sessions import carry_sessions
 from orca.run.structure import record_structure
 from orca.run.trees import check_trees
 
 Layer = Callable[[Run], AbstractAsyncContextManager[None]]
 
-LAYERS: tuple[Layer, ...] = (check_trees, capture_mcp, hook_fetch, record_structure)
+LAYERS: tuple[Layer, ...] = (
+    check_trees,
+    announce_login,
+    publish_ports,
+    carry_sessions,
+    capture_mcp,
+    hook_fetch,
+    record_structure,
+)

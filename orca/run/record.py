@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orca.adapters import adapter_named, detect_adapter
+from orca.adapters import Adapter, adapter_named, detect_adapter
 from orca.dirs import config_dir
 from orca.log import Log
 from orca.options import Options
 from orca.proxy.routes import Routes
 from orca.run.choices import check_options
 from orca.run.fetch_hook import hosts_for
-from orca.run.launch import command_of
+from orca.run.launch import command_of, settings_folder
+from orca.run.logins import require_access, sign_in
 from orca.run.plan import Outcome, Plan
 from orca.trace.store import Store
 from orca.workspace.stage import check_workdir
@@ -33,15 +34,17 @@ def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], op
         argv=(agent or adapter.id, *arguments),
         workdir=str(store.project),
         options=options,
-        routes=routes_for(options),
+        routes=(routes := routes_for(options, adapter)),
     )
     command_of(plan)
+    if not options.env:  # which may hold a key of the agent's own
+        require_access(routes, adapter)
     hosts_for(adapter)
     return plan
 
 
-def routes_for(options: Options) -> Routes:
-    """Load the user's upstreams and keys."""
+def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
+    """Load the user's upstreams and keys, and their login for this agent."""
     config = None
     if (config_dir() / "config.json").exists():  # reading it needs pydantic, which is slow to load
         from orca.config import load_config
@@ -52,7 +55,10 @@ def routes_for(options: Options) -> Routes:
         "openai": options.upstream_openai,
         "gemini": options.upstream_gemini,
     }
-    return Routes(upstreams, config, os.environ)
+    routes = Routes(upstreams, config, os.environ)
+    if adapter:
+        sign_in(routes, adapter, settings_folder(adapter))
+    return routes
 
 
 def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:

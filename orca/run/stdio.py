@@ -1,40 +1,40 @@
-"""The agent's standard streams: the user's terminal or pipes."""
+"""The agent's standard streams: a terminal or pipes, the user's or those of a recording."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Literal
 
 from orca.run.context import Run
+from orca.run.spawning import alongside, spawn
+from orca.run.typed import piped
 from orca.runtime import terminal
 from orca.runtime.spec import Output, Process
 from orca.text import Sanitizer
 
 
+def start_agent(run: Run) -> AbstractAsyncContextManager[Process]:
+    """Start the agent, and keep it supplied with input for as long as the block lasts."""
+    parent = run.plan.parent
+    if parent is None and run.io.interactive and terminal.has_terminal():
+        from orca.run.typed.terminals import on_users_terminal
+
+        return on_users_terminal(run)
+    if parent and (notes := parent.trace.notes("terminal")):
+        from orca.run.typed.terminals import on_replayed_terminal
+
+        return on_replayed_terminal(run, (notes[0].number("rows", 24), notes[0].number("columns", 80)))
+    return _on_pipes(run)
+
+
 @asynccontextmanager
-async def start_agent(run: Run) -> AsyncIterator[Process]:
-    """Start the agent, and keep it connected to the user for as long as the block lasts."""
-    launch, plan = run.launch, run.plan
-    typed = run.io.interactive and plan.parent is None and terminal.has_terminal()
-    process = await run.sandbox.spawn(
-        launch.argv,
-        env=launch.env,
-        cwd=plan.workdir,
-        output=_output(run),
-        terminal=terminal.size() if typed else None,
-        stdin=typed,
-        shims=plan.options.shell,
-    )
-    with ExitStack() as stack:
-        if typed:
-            keys: asyncio.Queue[bytes] = asyncio.Queue()
-
-            async def forward() -> None:
-                while True:
-                    await process.write(await keys.get())
-
-            stack.callback(asyncio.create_task(forward()).cancel)
-            stack.enter_context(terminal.raw_terminal(keys.put_nowait, process.resize))
+async def _on_pipes(run: Run) -> AsyncIterator[Process]:
+    parent = run.plan.parent
+    fed = bool(parent.trace.notes(piped.RULE)) if parent else run.io.interactive and piped.is_piped()
+    process = await spawn(run, _output(run), stdin=fed)
+    if fed:
+        async with alongside(run, (piped.replay_pipe if parent else piped.record_pipe)(run, process)):
+            yield process
+    else:
         yield process
 
 

@@ -1,0 +1,108 @@
+"""The host's subscription login, for an agent whose user has no API key."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orca.adapters import Adapter
+from orca.adapters.logins import Login, Token
+from orca.errors import OrcaError
+from orca.log import Log
+from orca.proxy.credentials import bearing
+from orca.proxy.routes import Routes
+
+if TYPE_CHECKING:
+    from orca.run.context import Run
+
+
+class Subscription:
+    """Implements `Credential`. It reads the login for each call, and leaves renewing it to the host's agent.
+
+    A refresh token works once, so whoever else spent it would log the host out.
+    """
+
+    def __init__(self, login: Login, folder: Path, token: Token) -> None:
+        self.token = token
+        self.advice = f"run `{login.command}` on the host to renew it"
+        self.warn: Callable[[str], None] = lambda message: None
+        self._login, self._folder = login, folder
+
+    @property
+    def expired(self) -> bool:
+        """Whether the token that was read last is out of date."""
+        return self.token.expires is not None and self.token.expires < time.time()
+
+    def secret(self) -> str:
+        """The token that was read last."""
+        return self.token.value
+
+    def sign(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """`headers` with the newest token put on."""
+        with suppress(OrcaError):  # the host's agent may be rewriting the file
+            self.token = _read(self._login, self._folder) or self.token
+        if self.expired:
+            self.warn(f"your login has expired; {self.advice}, and this run picks it up")
+        return bearing(headers, self.token.value, {**self._login.headers, **self.token.headers})
+
+
+def sign_in(routes: Routes, adapter: Adapter, folder: Path) -> None:
+    """Let `routes` use the login in the agent's settings `folder`, if there is one and no key."""
+    login = adapter.login
+    if login and routes.takes_login(login.family) and (token := _read(login, folder)):
+        routes.sign_in(login.family, Subscription(login, folder, token))
+
+
+def subscription_of(routes: Routes | None, adapter: Adapter) -> Subscription | None:
+    """The login that the agent's calls go out with, if they do."""
+    credential = routes.families[adapter.login.family].credential if routes and adapter.login else None
+    return credential if isinstance(credential, Subscription) else None
+
+
+def require_access(routes: Routes, adapter: Adapter) -> None:
+    """Nobody can log in from inside a sandbox, so say now what to do."""
+    if (subscription := subscription_of(routes, adapter)) and subscription.expired:
+        raise OrcaError(f"your {adapter.program} login has expired", subscription.advice)
+    if (login := adapter.login) and login.family not in routes.reachable():
+        hint = f"run `{login.command}` on the host and log in, or set {login.family.upper()}_API_KEY"
+        raise OrcaError(f"there is no key or login for {adapter.program}", hint)
+
+
+@asynccontextmanager
+async def announce_login(run: "Run") -> AsyncIterator[None]:
+    """Say where the login goes, and when it has run out."""
+    routes, adapter = run.plan.routes, run.plan.adapter
+    if routes and adapter.login and (subscription := subscription_of(routes, adapter)):
+        subscription.warn = run.recorder.warn
+        origin = routes.families[adapter.login.family].origin
+        run.io.log(Log("info", "login.used", f"using your {adapter.program} login for calls to {origin}"))
+    yield
+
+
+def _read(login: Login, folder: Path) -> Token | None:
+    if value := os.environ.get(login.variable or "", "").strip():
+        return Token(value)
+    path = folder / login.file
+    try:
+        token = login.parse(json.loads(_from_keychain(login) or path.read_bytes()))
+        if not all(text.isascii() and text.isprintable() for text in (token.value, *token.headers.values())):
+            raise ValueError
+    except (FileNotFoundError, KeyError):  # the file holds other things too
+        return None
+    except (OSError, ValueError, TypeError, AttributeError, IndexError):
+        raise OrcaError(
+            f"cannot read the login in {path}", f"run `{login.command}` and log in again"
+        ) from None
+    return token
+
+
+def _from_keychain(login: Login) -> bytes:
+    if sys.platform == "darwin" and login.keychain:
+        command = ["security", "find-generic-password", "-s", login.keychain, "-w"]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return b""
