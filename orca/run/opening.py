@@ -63,7 +63,9 @@ def open_trace(
 
 
 def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
-    redactor = Redactor()
+    own = plan.parent.secrets.items() if plan.parent and plan.trusted else ()
+    # What the user scrubbed may be shorter than `know` accepts.
+    redactor = Redactor(value for name, value in own if name.startswith("<secret:scrub:") and name != value)
     for key in plan.routes.keys() if plan.routes else ():
         redactor.know(key, "api_key")
     given = [value for name, value in variables_of(plan.options).items() if _SECRET_NAME.search(name)]
