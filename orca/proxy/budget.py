@@ -13,18 +13,20 @@ class Budget:
     max_turns: int | None = None
     max_cost: float | None = None
     price: Callable[[str, Usage], float | None] = lambda model, usage: None
+    lenient: bool = False
+    """Let through the calls whose cost cannot be known, and cap the rest."""
     turns: int = 0
     spent: float = 0.0
     _unknown: str | None = None
 
-    def admit(self, model: str) -> str | None:
-        """Count one live call, or say why it may not be made."""
+    def admit(self, model: str | None) -> str | None:
+        """Count one live call, or say why it may not be made. One with no `model` is never priced."""
         if self.max_turns is not None and self.turns >= self.max_turns:
             return f"it reached --max-turns {self.max_turns}"
         if self.max_cost is not None:
-            if self.price(model, Usage()) is None:
+            if model is not None and self.price(model, Usage()) is None and not self.lenient:
                 return f"{model} has no known price, so --max-cost cannot hold"
-            if self._unknown:
+            if self._unknown and not self.lenient:
                 return f"{self._unknown} reported no usage, so --max-cost cannot hold"
             if self.spent >= self.max_cost:
                 return f"it reached --max-cost {self.max_cost:g} (${self.spent:.4f} spent)"

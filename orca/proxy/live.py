@@ -38,6 +38,8 @@ class Terms:
     unasked_tools: tuple[str, ...] = ()
     """Provider-run tools that the agent always offers. They are withheld, where any other is refused."""
     agent_auth: bool = True
+    free_retrieval: bool = True
+    """Whether embedding and rerank calls are left out of the budget's turns."""
     swap: Swap | None = None
     budget: Budget = field(default_factory=Budget)
 
@@ -94,6 +96,9 @@ class Live:
         listed = post and _RETRIEVAL.search(call.path)
         if not guarded:
             listed = listed or (_SIDE_POSTS if post else _SIDE_GETS).search(call.path)
+        if listed and not self._terms.free_retrieval and (limit := self._terms.budget.admit(None)):
+            self._run.halt(Halt("limit", limit))
+            return None
         if listed and call.method in ("GET", "POST"):
             endpoint = self._routes.for_call(_family(call), call.origin, call.path)
             return as_it_is(call, endpoint, agent_auth=self._terms.agent_auth)

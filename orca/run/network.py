@@ -110,16 +110,23 @@ def _terms(plan: Plan) -> Terms:
         return Terms()
     from orca.config import load_config
     from orca.prices import cost_of
+    from orca.run.replay import STRANGER_COST
 
     options, prices = plan.options, load_config().prices
+    # A stranger's trace must not lift the cap on cost by naming a model that has no price.
+    unpriced = options.max_cost is None and not plan.trusted
     return Terms(
         guarded=True,
+        free_retrieval=plan.trusted,
         hosted_tools=options.allow_hosted_tools,
         unasked_tools=plan.adapter.unasked_tools,
         agent_auth=options.allow_agent_auth,
         swap=plan.fork.swap if plan.fork else None,
         budget=Budget(
-            options.max_turns, options.max_cost, lambda model, usage: cost_of(model, usage, prices)
+            options.max_turns,
+            STRANGER_COST if unpriced else options.max_cost,
+            lambda model, usage: cost_of(model, usage, prices),
+            lenient=unpriced,
         ),
     )
 
