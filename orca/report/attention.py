@@ -1,25 +1,20 @@
 """What a reader should look at first."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from orca.report import content
+from orca.report.checks import failing_checks
+from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
 from orca.report.words import count, excerpt, some
-from orca.trace.commands import ShellCommand, shell_commands
+from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Event, Trace
 
 LOOP = 3
-# A command such as grep fails in order to say no, so only those that look like checks count.
-_CHECK = re.compile(
-    r"(?<![a-z])(?:(?:py|unit|vi|c|doc)?tests?|checks?|typecheck|(?:es|py)?lint|build|verify|r?spec|make|tox|nox"
-    r"|jest|mocha|mypy|pyright|ruff|tsc|clippy|vet|phpunit)(?![a-z])"
-)
-_LOOKS = re.compile(r"\s*(?:cat|ls|grep|rg|find|head|tail|sed|diff|git|which|test|rm|cd)\s")
 _NOTES = {
     "tree_differs": "files differed from the checkpoint and were left so",
     "tree_corrected": "files differed from the checkpoint and were restored",
@@ -29,13 +24,14 @@ Level = Literal["error", "warn"]
 
 
 class Item(TypedDict):
-    """One thing that deserves attention, and the event to start from."""
+    """One thing that deserves attention, and the event to start from. `next` is an orca command to try."""
 
     rule: str
     level: Level
     seq: int
     turn: int
     message: str
+    next: NotRequired[list[str]]
 
 
 class Loop(TypedDict):
@@ -82,32 +78,18 @@ def _record(trace: Trace) -> Iterator[Item]:
 
 
 def _checks(trace: Trace) -> Iterator[Item]:
-    """A failed check stands until it, or a wider form of it, passes."""
-    failing: dict[frozenset[str], tuple[ShellCommand, Event]] = {}
-    for command in shell_commands(trace):
-        result, words = command.result, _check_words(command.text)
-        if not words or not result or result.flag("outlived_agent"):
-            continue
-        if result.number("exit_code"):
-            failing[words] = (command, result)
-        elif result.optional_number("exit_code") == 0:
-            failing = {failed: last for failed, last in failing.items() if not words <= failed}
-    changed = max((event.seq for event in trace.of("fs.change")), default=-1)
-    changed_turn = max((event.turn for event in trace.of("fs.change")), default=-1)
-    for command, result in failing.values():
-        message = f"`{excerpt(command.text, 120)}` failed ({ending(result)})"
-        if changed > result.seq and changed_turn > result.turn:
+    edit = next(reversed(trace.of("fs.change")), None)
+    for command, result, failure in failing_checks(trace):
+        message = f"`{excerpt(command, 120)}` failed ({failure})"
+        if edit and edit.seq > result.seq and edit.turn > result.turn:
             yield _item("check_not_rerun", "warn", result, f"{message} and was not run after the last edit")
-        else:
-            although = ", yet the run exited 0" if trace.manifest.exit_code == 0 else ""
-            yield _item("check_failed", "error", result, message + although)
-
-
-def _check_words(command: str) -> frozenset[str]:
-    """The words of the parts of a command that are checks, less their options."""
-    parts = re.split(r"&&|[;|\n]", command[:2000])
-    checks = (part for part in parts if _CHECK.search(part) and not _LOOKS.match(part))
-    return frozenset(word for part in checks for word in part.split() if word[0] != "-" and ">" not in word)
+            continue
+        although = ", yet the run exited 0" if trace.manifest.exit_code == 0 else ""
+        item = _item("check_failed", "error", result, message + although)
+        # Only a check's own exit code can steer a bisection.
+        if edit and result.number("exit_code") and (trace.dir / SNAPSHOTS).is_dir():
+            item["next"] = ["bisect", trace.run_id, "--verify", command]
+        yield item
 
 
 def _errors(trace: Trace) -> Iterator[Item]:
@@ -129,15 +111,23 @@ def _model_failures(trace: Trace) -> Iterator[Item]:
 def _deletions(trace: Trace) -> Iterator[Item]:
     """Files that the run found and that are gone at its end. Its own scratch files do not count."""
     made, gone = set(), {}
-    for event in trace.of("fs.change"):
-        path = event.text("path")
-        if event.text("status") == "deleted" and path not in made:
-            gone[path] = event
-        elif event.text("status") == "added" and not gone.pop(path, None):
-            made.add(path)
-    for _, together in groupby(gone.values(), lambda event: event.turn):
-        events = list(together)
-        yield _item("file_deleted", "warn", events[0], f"deleted {some([e.text('path') for e in events])}")
+    for window in windows(trace):
+        for event in window.changes:
+            path, status = event.text("path"), event.text("status")
+            if status == "deleted" and path not in made:
+                gone[path] = (window, event)
+            elif path in gone:
+                del gone[path]
+            elif status == "added" or event.text("old_path") in made:
+                made.add(path)
+    for _, together in groupby(gone.values(), lambda found: found[0].snapshot.seq):
+        found = list(together)
+        (window, first), paths = found[0], [event.text("path") for _, event in found]
+        causes = suspects(trace, window, *paths[:10])
+        by = f", by `{excerpt(summary(trace, causes[0].step), 80)}`" if len(causes) == 1 else ""
+        item = _item("file_deleted", "warn", first, f"deleted {some(paths)}{by}")
+        item["next"] = ["blame", trace.run_id, f"./{paths[0]}" if paths[0].startswith("-") else paths[0]]
+        yield item
 
 
 def _repeats(trace: Trace) -> Iterator[Item]:
@@ -157,7 +147,8 @@ def _repeats(trace: Trace) -> Iterator[Item]:
         turns = f"turns {same[0].turn} to {same[-1].turn}"
         yield _item("loop", "warn", same[0], f"a loop: {call} {len(same)} times in {turns}, with no edit")
     for note in trace.notes("identical_tree_across_turns"):
-        message = f"a loop: the files stayed the same over turns {content.as_text(note.attrs.get('turns'))}"
+        turns = content.as_text(note.attrs.get("turns")).strip("[]")
+        message = f"a loop: the files stayed the same over turns {turns}"
         yield _item("loop", "warn", note, message)
 
 

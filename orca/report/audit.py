@@ -1,5 +1,6 @@
 """What a run ran, wrote, deleted and tried to reach, sorted by who says so."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
@@ -12,7 +13,7 @@ from orca.report.words import count, some
 from orca.trace.commands import command_text, shell_commands
 from orca.trace.reader import Event, Trace
 
-_SANDBOX_KEYS = ("sandbox", "image", "runtime", "engine", "limits", "mounts", "enforced", "allow_host")
+_SANDBOX_KEYS = ("sandbox", "cwd", "image", "runtime", "engine", "limits", "mounts", "enforced", "allow_host")
 
 
 class Touched(TypedDict):
@@ -175,11 +176,15 @@ def _unreported(trace: Trace) -> list[Command]:
 
 def _inside(trace: Trace) -> InsideReported:
     codes = {seq: end.optional_number("exit_code") for end in trace.of("shell.result") for seq in end.causes}
-    calls = {command.exec.seq: command.call.seq for command in shell_commands(trace) if command.call}
+    asked_for = (step for step in steps_of(trace) if step.event.type == "tool.call")
+    calls = {command.exec.seq: step.event.seq for step in asked_for for command in step.commands}
     inside = InsideReported(commands=[], housekeeping=[], mcp={})
     for event in trace.of("shell.exec"):
-        seq = event.seq
-        command = Command(seq=seq, command=command_text(event), exitCode=codes.get(seq), call=calls.get(seq))
+        seq, text = (
+            event.seq,
+            shlex.join(event.texts("argv")) if event.flag("helper") else command_text(event),
+        )
+        command = Command(seq=seq, command=text, exitCode=codes.get(seq), call=calls.get(seq))
         (inside["housekeeping"] if event.flag("helper") else inside["commands"]).append(command)
     asked = (event for event in trace.of("mcp.request") if event.text("method"))
     inside["mcp"] = dict(Counter(f"{event.text('server')} {event.text('method')}" for event in asked))

@@ -6,7 +6,7 @@ from typing import TypedDict
 from orca.errors import OrcaError
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
-from orca.report.suspects import Step, Window, suspects, windows
+from orca.report.suspects import Step, Window, summary, suspects, windows
 from orca.report.words import excerpt, some
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Thinking
@@ -75,14 +75,13 @@ def blame(trace: Trace, path: str) -> Blame:
 
 def cause(trace: Trace, step: Step, evidence: str = "") -> Cause:
     """A step, as blame and bisect report it."""
-    event, commands = step.event, [command.text for command in step.commands]
-    asked = event.type == "tool.call"
+    event = step.event
     return Cause(
         seq=event.seq,
         turn=event.turn,
-        tool=event.text("name", "tool") if asked else None,
-        summary=excerpt(content.call_summary(trace, event) if asked else commands[0]),
-        commands=commands,
+        tool=event.text("name", "tool") if event.type == "tool.call" else None,
+        summary=excerpt(summary(trace, step)),
+        commands=[command.text for command in step.commands],
         evidence=evidence,
         said=_said_before(trace, event),
     )
@@ -123,12 +122,11 @@ def _check_known(snapshots: Snapshots, path: str, changed: list[str]) -> None:
         name for name in dict.fromkeys(changed + files) if path == "." or name.startswith(f"{path}/")
     ]:
         raise OrcaError(f"{path} is a folder", f"name one file, such as {some(inside)}")
-    if tree:
-        names = [*changed, *files][:20_000]
-        near = [name for name in names if name.endswith(f"/{path}")] or difflib.get_close_matches(
-            path, names, 1
-        )
-        hint = (
-            f"did you mean {near[0]}?" if near else "snapshots leave out ignored, dependency and secret files"
-        )
-        raise OrcaError(f"no snapshot of {run_id} has a file {path}", hint)
+    names = [*changed, *files][:20_000]
+    near = [name for name in names if name.endswith(f"/{path}")] or difflib.get_close_matches(path, names, 1)
+    guess = f"did you mean {near[0]}?" if near else None
+    if not tree:
+        hint = guess or "the run does not hold its files, so it cannot tell whether there was such a file"
+        raise OrcaError(f"{run_id} records no change to {path}", hint)
+    hint = guess or "snapshots leave out ignored, dependency and secret files"
+    raise OrcaError(f"no snapshot of {run_id} has a file {path}", hint)

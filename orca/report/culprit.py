@@ -61,7 +61,8 @@ class Bisection(TypedDict):
 
 def states_of(snapshots: Snapshots, from_seq: int | None) -> list[Event]:
     """The snapshots that are worth a probe: the first, and each that changed something."""
-    first = snapshots.at(from_seq) if from_seq is not None or not snapshots.events else snapshots.events[0]
+    snapshots.require()
+    first = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
     later = (event for event in snapshots.events if event.seq >= first.seq)
     return [next(same) for _, same in groupby(later, snapshots.tree)]
 

@@ -1,6 +1,7 @@
 """A run's files at each step: its snapshots, the changes between them, and a copy of one."""
 
 import posixpath
+from contextlib import suppress
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -75,7 +76,7 @@ class Snapshots:
 
     def changes(self, window: Window) -> list[tuple[Event, FileChange]]:
         """A window's changes, each with its event. Those past the limit on events have the snapshot's."""
-        found = [(event, _recorded(event)) for event in window.changes]
+        found = [(event, recorded_change(event)) for event in window.changes]
         cut = window.snapshot.number("changes") > len(found)
         if cut and window.before and self.held(window.before) and self.held(window.snapshot):
             listed = {change["path"] for _, change in found}
@@ -87,7 +88,8 @@ class Snapshots:
         """One change as a diff to read: from the snapshots, or else from its event. It may be empty."""
         before, after = self.held(window.before), self.held(window.snapshot)
         if before and after:
-            return self.shadow.patch(before, after, paths_of(change)).decode(errors="replace")
+            with suppress(UnicodeEncodeError):  # no file can have such a name
+                return self.shadow.patch(before, after, paths_of(change)).decode(errors="replace")
         return content.output(self.trace, event)
 
 
@@ -122,7 +124,8 @@ def paths_of(change: FileChange) -> list[str]:
     return [change["path"], *([change["oldPath"]] if "oldPath" in change else [])]
 
 
-def _recorded(event: Event) -> FileChange:
+def recorded_change(event: Event) -> FileChange:
+    """What an `fs.change` says."""
     counts = event.number("insertions"), event.number("deletions")
     return _file_change(event.text("path"), event.text("status", "changed"), *counts, event.text("old_path"))
 

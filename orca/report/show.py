@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 from orca.errors import UsageError
 from orca.report.attention import Item, Loop, attention, loops
+from orca.report.brief import Brief, brief, repeats
 from orca.report.files import snapshot_path
 from orca.report.suspects import Step, evidence, steps_of, suspects, windows
 from orca.report.timeline import KINDS, Row, kind_of, row_of
@@ -28,6 +29,7 @@ class Shown(TypedDict):
     forkPoint: NotRequired[int]
     forkModel: NotRequired[str]
     attention: list[Item]
+    brief: Brief
     usage: RunUsage
     events: list[Row]
     loops: list[Loop]
@@ -48,10 +50,15 @@ def show(
         eventCount=len(events),
         exitCode=manifest.exit_code,
         attention=attention(trace),
+        brief=brief(trace),
         usage=usage(trace),
         events=[row_of(trace, event) for event in _filtered(trace, kinds, turns, path)],
         loops=loops(trace),
     )
+    if not kinds and turns is None and path is None:  # a filter may hide the row that another repeats
+        repeated = repeats(trace)
+        for row in shown["events"]:
+            row["routine"] |= row["seq"] in repeated
     if manifest.parent_run is not None:
         shown["parentRun"] = manifest.parent_run
     if manifest.fork_point is not None:

@@ -22,6 +22,7 @@ _READING_COMMAND = re.compile(
     r"\s*(?:cat|ls|grep|head|tail|wc|pwd|echo|sleep|git (?:status|diff|log|show))(?:\s[^>`(]*)?"
 )
 _WORD = re.compile(r"""[^\s'"`;|&<>(),=:\\]+""")
+_GLOB = re.compile(r"[*?]|\[.+]")
 _MAX_PATTERNS = 100
 _FOREVER = 1 << 53
 
@@ -47,8 +48,11 @@ class Step:
 
     @cached_property
     def patterns(self) -> list[str]:
-        """Those that a shell would expand."""
-        return sorted(word for word in self.words if "*" in word and len(word) < 200)[:_MAX_PATTERNS]
+        """The words of its commands that a shell would expand. In a file's content, a star is just a star."""
+        asked = content.call_field(self.event, content.COMMAND_KEYS)
+        words = _WORD.findall("\n".join([asked, *(command.text for command in self.commands)]))
+        found = {posixpath.normpath(word) for word in words if _GLOB.search(word) and len(word) < 200}
+        return sorted(found)[:_MAX_PATTERNS]
 
 
 class Window(NamedTuple):
@@ -117,6 +121,13 @@ def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
         if any(_could_write(trace, step, path) for path in paths)
     ]
     return sorted(found, key=lambda suspect: not suspect.evidence)
+
+
+def summary(trace: Trace, step: Step) -> str:
+    """A step in a few words: its command, its pattern or its path."""
+    return (
+        content.call_summary(trace, step.event) if step.event.type == "tool.call" else step.commands[0].text
+    )
 
 
 def _start(step: Step) -> int:

@@ -1,10 +1,12 @@
 """One row for each event: what it was, in a few words."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple, TypedDict
 
 from orca.report import content
-from orca.report.words import count, duration, excerpt, joined, size
+from orca.report.words import count, duration, excerpt, joined, lines, size
+from orca.text import printable_block
 from orca.trace.commands import command_text
 from orca.trace.reader import Event, Trace
 
@@ -114,7 +116,8 @@ def _call(trace: Trace, event: Event) -> _Words:
 def _result(trace: Trace, event: Event) -> _Words:
     failed = event.flag("is_error")
     label = f"{event.text('name', 'tool')} {'failed' if failed else 'result'}"
-    return _Words(label, content.output(trace, event), size(event.optional_number("bytes")), failed)
+    text = printable_block(content.output(trace, event)[:4000])
+    return _Words(label, re.sub(r"([-=_*])\1{3,}", " ", text), size(event.optional_number("bytes")), failed)
 
 
 def _snapshot(trace: Trace, event: Event) -> _Words:
@@ -129,7 +132,7 @@ def _snapshot(trace: Trace, event: Event) -> _Words:
 def _change(trace: Trace, event: Event) -> _Words:
     source = f" from {event.text('old_path')}" if event.text("old_path") else ""
     detail = joined(event.text("status") + source, "line ends only" if event.flag("eol_only") else "")
-    return _Words(event.text("path"), detail, f"+{event.number('insertions')} -{event.number('deletions')}")
+    return _Words(event.text("path"), detail, lines(event.number("insertions"), event.number("deletions")))
 
 
 def _exec(trace: Trace, event: Event) -> _Words:
@@ -141,9 +144,14 @@ def _exec(trace: Trace, event: Event) -> _Words:
 def _exit(trace: Trace, event: Event) -> _Words:
     start = content.cause_of(trace, event, "shell.exec")
     helper = start is not None and start.flag("helper")
-    last_line = content.output(trace, event).rstrip().rpartition("\n")[2]
+    last_line = _last_line(trace, event)
     failed = event.number("exit_code") != 0 and not helper and not event.flag("outlived_agent")
     return _Words(ending(event), last_line, duration(event.optional_number("duration_ms")), failed, helper)
+
+
+def _last_line(trace: Trace, event: Event) -> str:
+    """Programs end with their verdict. Their colours would only be noise here."""
+    return printable_block(content.output(trace, event)[-4000:]).rstrip().rpartition("\n")[2]
 
 
 def _net_request(trace: Trace, event: Event) -> _Words:

@@ -28,6 +28,11 @@ def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
+def lines(insertions: int, deletions: int) -> str:
+    """As in `+3 -1`. Empty if no line changed."""
+    return " ".join(f"{sign}{number}" for sign, number in (("+", insertions), ("-", deletions)) if number)
+
+
 def duration(ms: int | None) -> str:
     """As in `40 ms`, `8.4 s` and `4 min 51 s`. Empty if unknown."""
     if ms is None or ms < 0:

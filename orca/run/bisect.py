@@ -18,6 +18,7 @@ from orca.trace.store import Store, new_run_id
 from orca.workspace.scratch import scratch_folder
 
 PROBE_TIMEOUT = 600.0
+SHORT_RUN = 12
 
 
 async def first_change(count: int, passes: Callable[[int], Awaitable[bool]], *, linear: bool) -> int | None:
@@ -25,14 +26,12 @@ async def first_change(count: int, passes: Callable[[int], Awaitable[bool]], *, 
 
     It is the first such state if the result changes only once. `linear` tries each in turn, and assumes nothing.
     """
-    start = await passes(0)
-    if linear:
-        for index in range(1, count):
+    start, low, high = await passes(0), 0, count - 1
+    if linear or not high or await passes(high) == start:
+        # Where the ends agree, halving finds nothing; a short run is still worth a look at every state.
+        for index in range(1, count if linear else high if count <= SHORT_RUN else 0):
             if await passes(index) != start:
                 return index
-        return None
-    low, high = 0, count - 1
-    if not high or await passes(high) == start:
         return None
     while high - low > 1:
         middle = (low + high) // 2

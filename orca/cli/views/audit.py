@@ -52,17 +52,22 @@ def _standing(audit: "Audit") -> str:
 def _host(page: Page, host: "HostSaw") -> Iterator[str]:
     files = host["files"]
     changes = [
-        (file["statuses"][-1] in _GONE, f"{file['path']} ({', '.join(file['statuses'])})") for file in files
+        (
+            file["statuses"][-1] in _GONE,
+            f"{file['path']}  (seq {file['seq']}, {', then '.join(file['statuses'])})",
+        )
+        for file in files
     ]
     models = (
         f"{use['model']}: {count(use['calls'], 'call')} {'to ' + use['upstream'] if use['upstream'] else 'offline'}"
         for use in host["models"]
     )
     contacts = (
-        f"{each['destination']} {each['outcome']}, {count(each['count'], 'time')} from seq {each['seq']}"
+        f"{each['destination']} {each['outcome']}  "
+        f"({joined(count(each['count'], 'time'), 'from seq ' + str(each['seq']), each['reason'])})"
         for each in host["network"]
     )
-    autorun = (f"{file['path']} ({file['autoRun']})" for file in files if file["autoRun"])
+    autorun = (f"{file['path']}  ({file['autoRun']})" for file in files if file["autoRun"])
     yield from _topic(page, "sandbox", _sandbox(host["sandbox"]))
     yield from _topic(page, "models", models)
     yield from _topic(page, "tools", _tally(host["tools"]))
@@ -113,7 +118,8 @@ def _sandbox(facts: Mapping[str, Any]) -> Iterator[str]:
     if enforced.get("dropped"):
         yield f"NOT enforced by the engine: {as_text(enforced['dropped'])}"
     mounts = [_mapping(mount) for mount in found] if isinstance(found := facts.get("mounts"), list) else []
-    writable = [as_text(mount.get("path")) for mount in mounts if mount.get("writable")]
+    paths = (as_text(mount.get("path")) for mount in mounts if mount.get("writable"))
+    writable = [f"{path} (a private one)" if path == f"{facts.get('cwd')}/.git" else path for path in paths]
     yield joined(
         count(len(mounts) - len(writable), "read-only mount"), f"writable: {', '.join(writable) or 'none'}"
     )

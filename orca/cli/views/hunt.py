@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from orca.cli.views.page import Page, Piece, heading
-from orca.report.words import count, duration, excerpt
+from orca.report.words import count, duration, excerpt, lines
 
 if TYPE_CHECKING:
     from orca.report.blame import Blame, Cause
@@ -80,6 +80,9 @@ def bisection(page: Page, result: "Bisection") -> Iterator[str]:
     yield from ("", *page.table(rows, "  "))
     if step:
         yield from _culprit(page, step)
+    if step and probes[-1]["passed"] != step["passed"]:
+        again = f"By turn {probes[-1]['turn']} it {'passes' if probes[-1]['passed'] else 'fails'} again"
+        yield from ("", *page.prose(f"{again}; --from {step['seq']} finds that step.", style="yellow"))
     failure = next(
         (p for p in reversed(probes) if not p["passed"] and (not step or p["seq"] <= step["seq"])), None
     )
@@ -94,8 +97,8 @@ def bisection(page: Page, result: "Bisection") -> Iterator[str]:
 def status(change: "FileChange") -> Piece:
     """As in `modified +3 -1`."""
     source = f" from {change['oldPath']}" if "oldPath" in change else ""
-    lines = [f"{sign}{n}" for sign, n in (("+", change["insertions"]), ("-", change["deletions"])) if n]
-    return " ".join([change["status"] + source, *lines]), "red" if change["status"] == "deleted" else "green"
+    text = f"{change['status']}{source} {lines(change['insertions'], change['deletions'])}".rstrip()
+    return text, "red" if change["status"] == "deleted" else "green"
 
 
 def _node(node: "Node", room: int) -> str:

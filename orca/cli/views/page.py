@@ -1,10 +1,11 @@
 """Lines that fit the terminal, and in which trace text is only text."""
 
 import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console as Terminal
+from rich.text import Text
 
 from orca.cli.console import Console
 from orca.text import printable, printable_block
@@ -21,6 +22,7 @@ class Page:
 
     def __init__(self, console: Console) -> None:
         self._console = console
+        self._terminal = Terminal()
         columns = shutil.get_terminal_size((0, 0)).columns
         self.width = max(columns, NARROWEST) if columns else None
 
@@ -37,12 +39,19 @@ class Page:
             return self._painted(_cut(parts, room)).rstrip()
         return self._painted([*_cut(parts, left), (" " * (max(left - used, 0) + 2) + aside, "dim")])
 
+    def paint(self, text: str, style: str) -> str:
+        """Text that is never cut or wrapped, such as a command to paste."""
+        return self._painted([(printable(text), style)])
+
     def prose(self, text: str, lead: Piece = "", style: str = "") -> Iterator[str]:
         """A paragraph after `lead`, wrapped under itself."""
         first, lead_style = _styled(lead)
         first, text = printable(first), printable(text)
-        room = max(min(self.width, PROSE) - cell_len(first), NARROWEST // 2) if self.width else len(text) + 1
-        for number, line in enumerate(textwrap.wrap(text, room, break_on_hyphens=False) or [""]):
+        lines = [text]
+        if self.width:
+            room = max(min(self.width, PROSE) - cell_len(first), NARROWEST // 2)
+            lines = [line.plain.rstrip() for line in Text(text).wrap(self._terminal, room)]
+        for number, line in enumerate(lines):
             margin = (" " * cell_len(first), "") if number else (first, lead_style)
             yield self._painted([margin, (line, style)]).rstrip()
 
@@ -55,7 +64,7 @@ class Page:
         lines = list(_readable(text))
         for line in lines[:limit]:
             style = next((style for start, style in _PATCH_STYLES.items() if line.startswith(start)), "")
-            yield (indent + self._painted([(printable(line.expandtabs(4)), style)])).rstrip()
+            yield (indent + self.paint(line.expandtabs(4), style)).rstrip()
         if limit is not None and len(lines) > limit:
             yield self.line(indent, (f"… and {len(lines) - limit:,} more lines", "dim"))
 

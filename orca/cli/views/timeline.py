@@ -4,11 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from orca.cli.views.hunt import status
 from orca.cli.views.page import Page, Piece, heading, pad
 from orca.report.content import as_text
-from orca.report.words import count, duration, joined, money, some
+from orca.report.words import count, duration, excerpt, joined, money, some
 
 if TYPE_CHECKING:
+    from orca.report.brief import Brief
     from orca.report.detail import Detail
     from orca.report.show import Shown
     from orca.report.timeline import Row
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 _WHAT = 24
 _ATTENTION = 12
+_FILES = 8
+_PASTED = 200
 _COLOURS = {
     "TOOL": "cyan",
     "SHELL": "cyan",
@@ -32,7 +36,7 @@ def run(page: Page, shown: "Shown", filtered: bool, everything: bool) -> Iterato
     visible = rows if everything else [row for row in rows if not row["routine"]] or rows
     yield from _header(page, shown)
     if not filtered:
-        yield from _attention(page, shown)
+        yield from (*_attention(page, shown), *_brief(page, shown["brief"]))
     yield ""
     yield from (
         _rows(page, visible) if visible else [page.line("No event matches." if filtered else "No events.")]
@@ -78,8 +82,7 @@ def event(page: Page, detail: "Detail") -> Iterator[str]:
         )
 
 
-def tokens(totals: "Totals") -> str:
-    """The counts, in words."""
+def _tokens(totals: "Totals") -> str:
     return joined(
         f"{totals['input']:,} in",
         f"{totals['cacheRead']:,} cache read" if totals["cacheRead"] else "",
@@ -108,8 +111,26 @@ def _attention(page: Page, shown: "Shown") -> Iterator[str]:
     for item in items:
         mark, colour = ("✗", "red") if item["level"] == "error" else ("!", "yellow")
         yield from page.prose(item["message"], (f"  {mark} seq {item['seq']:<{width}}  ", colour))
+        command = shlex.join(["orca", *item.get("next", ())])
+        if "next" in item and command.isprintable() and len(command) < _PASTED:  # whole, or not at all
+            yield " " * (width + 10) + page.paint(command, "dim")
     if more := len(shown["attention"]) - len(items):
         yield page.line((f"  and {more:,} more, which --json lists", "dim"))
+
+
+def _brief(page: Page, brief: "Brief") -> Iterator[str]:
+    yield ""
+    if brief["asked"]:
+        yield from page.prose(excerpt(brief["asked"]), ("Asked     ", "bold"))
+    files = brief["files"] or []
+    rows: list[list[Piece]] = [["", file["path"], status(file)] for file in files[:_FILES]]
+    if len(files) > _FILES:
+        rows.append(["", (f"and {len(files) - _FILES:,} more", "dim"), ""])
+    rows = rows or [["", "unknown: there are no snapshots" if brief["files"] is None else "nothing"]]
+    rows[0][0] = ("Changed ", "bold")
+    yield from page.table(rows)
+    if brief["answered"]:
+        yield from page.prose(excerpt(brief["answered"]), ("Answered  ", "bold"))
 
 
 def _rows(page: Page, rows: Sequence["Row"]) -> Iterator[str]:
@@ -137,7 +158,8 @@ def _rows(page: Page, rows: Sequence["Row"]) -> Iterator[str]:
 
 def _usage(page: Page, used: "RunUsage") -> Iterator[str]:
     def bill(totals: "Totals") -> str:
-        return f"{count(totals['calls'], 'call')}, {tokens(totals)}, cost {money(totals['cost'])}"
+        cost = "unknown" if totals["cost"] is None else money(totals["cost"])
+        return f"{count(totals['calls'], 'call')}, {_tokens(totals)}, cost {cost}"
 
     if used["replayed"]["calls"]:
         yield from page.prose(

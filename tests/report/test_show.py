@@ -1,0 +1,155 @@
+"""`orca show` and `orca graph`."""
+
+import shutil
+
+import pytest
+
+from tests.report.story import Story
+
+FAILS = {"run_tests.sh": "echo '== 2 failed, 5 passed =='; exit 1", "a.txt": "a\n"}
+
+
+def rules(orca):
+    return [item["rule"] for item in orca("show", "--json").json["attention"]]
+
+
+@pytest.mark.parametrize(
+    ("commands", "expected"),
+    [
+        (["sh run_tests.sh"], ["check_failed"]),
+        (["sh run_tests.sh 2>&1 | tail -3"], ["check_failed"]),
+        (["sh run_tests.sh; echo tests done"], ["check_failed"]),
+        (["sh run_tests.sh", "echo b > a.txt"], ["check_not_rerun"]),
+        (["sh run_tests.sh", "echo true > run_tests.sh", "sh run_tests.sh"], []),
+        (["grep nothing run_tests.sh", "cat run_tests.sh | head"], []),
+        (["rm a.txt"], ["file_deleted"]),
+        (["rm a.txt", "echo new > a.txt"], []),
+        (["echo 1 > scratch", "mv scratch other", "rm other"], []),
+        (["mv a.txt b.txt"], []),
+        (["mv a.txt b.txt", "rm b.txt"], ["file_deleted"]),
+        (["ls"] * 3, ["loop"]),
+        (["ls", "echo 1 > x", "ls", "echo 2 > x", "ls"], []),
+    ],
+)
+def test_what_deserves_attention(orca, tmp_path, commands, expected):
+    story = Story(tmp_path, FAILS)
+    for command in commands:
+        story.turn(command)
+    story.end()
+    assert rules(orca) == expected
+
+
+def test_a_check_that_no_shim_saw_still_counts(orca, tmp_path):
+    story = Story(tmp_path, FAILS)
+    story.turn("sh run_tests.sh", shims=False)
+    story.end()
+    assert rules(orca) == ["check_failed"]
+
+
+def test_errors_come_before_warnings(orca, tmp_path):
+    story = Story(tmp_path)
+    story.add("net.request", host="example.com", port=443, blocked=True, reason="not allowed")
+    story.turn(status=529)
+    story.end(3)
+    assert rules(orca) == ["run_failed", "refused", "model_failed"]
+    assert "refused 1 connection: example.com:443" in orca("show").out
+
+
+def test_a_killed_run_and_an_altered_one_say_so(orca, tmp_path):
+    story = Story(tmp_path)
+    story.turn("ls")
+    assert rules(orca) == ["run_cut_off"]
+    story.end()
+    events = story.writer.dir / "events.jsonl"
+    events.write_text(events.read_text().replace('"ls"', '"id"'))
+    assert rules(orca) == ["trace_altered"]
+
+
+def test_an_exit_code_is_never_shown_under_the_wrong_command(orca, tmp_path):
+    story = Story(tmp_path)
+    story.turn("exit 3")
+    story.turn("exit 4", "true")
+    story.end()
+    rows = orca("show", "--json").json["events"]
+    shown = [row["label"] for row in rows if row["kind"] == "SHELL" and not row["routine"]]
+    assert shown == ["exit 3", "$ exit 4", "exit 4", "$ true", "exit 0"]
+
+
+def test_filters_and_one_event_in_full(orca, tmp_path):
+    story = Story(tmp_path, {"src/a.py": "1\n", "notes.txt": "n\n"})
+    story.turn(("Write", {"file_path": "b.py", "content": "x = 2 * 3\n"}))
+    (call,) = story.turn("rm *.txt; seq 1000")
+    story.turn("echo 2 > src/a.py")
+    story.end()
+
+    def shown(*flags):
+        return [(row["turn"], row["kind"]) for row in orca("show", "--json", *flags).json["events"]]
+
+    assert shown("--kind", "file") == [(1, "FILE"), (2, "FILE"), (3, "FILE")]
+    assert shown("--kind", "FILE, shell", "--turn", "2") == [(2, "SHELL"), (2, "SHELL"), (2, "FILE")]
+    assert shown("--path", "./src/", "--kind", "file") == [(3, "FILE")]
+    assert shown("--path", "notes.txt")[0] == (2, "TOOL")  # the star in b.py is no glob
+    assert "$ rm *.txt" in orca("show", "--kind", "shell").out
+    assert "No event matches" in orca("show", "--turn", "50-60").out
+    assert "\n  1\n  2\n" in (full := orca("show", "--seq", call + 2).out) and "\n  1000" in full
+    assert "choose from" in orca("show", "--kind", "tools", code=2).err
+    assert "no event 999" in orca("show", "--seq", 999, code=1).err
+
+
+def test_cost_is_never_guessed(orca, tmp_path):
+    story = Story(tmp_path)
+    story.turn("ls", source="trace")
+    story.end()
+    used = orca("show", "--json").json["usage"]
+    assert (used["input"], used["output"], used["cost"], used["live"]["cost"]) == (2000, 200, 0.009, 0.0045)
+    story = Story(tmp_path)
+    story.turn("ls", model="home-made")
+    out = orca("show", story.end()).out
+    assert "cost unknown" in out and "No price is known for home-made" in out
+
+
+def test_lines_fit_the_terminal(orca, tmp_path, monkeypatch):
+    story = Story(tmp_path, prompt="長い" * 20)
+    story.turn(f"echo {'界' * 200}", say="word " * 200)
+    story.end()
+    monkeypatch.setenv("COLUMNS", "60")
+    lines = orca("show", "--all").out.splitlines()
+    assert max(len(line) + sum(char in "長い界" for char in line) for line in lines) == 60
+
+
+def test_inferred_edges_name_their_rule_and_are_not_stored(orca, tmp_path):
+    story = Story(tmp_path, {"a.txt": "a\n"})
+    (call,) = story.turn("rm *.txt")
+    story.end()
+    stored = (story.writer.dir / "events.jsonl").read_bytes()
+    graph = orca("graph", "--json").json
+    types = {node["seq"]: node["type"] for node in graph["nodes"]}
+    inferred = [(e["from"], types[e["to"]], e["rule"]) for e in graph["edges"] if e["kind"] == "inferred"]
+    assert inferred == [
+        (call, "shell.exec", "the call holds the command"),
+        (call, "fs.change", "*.txt matches the path"),
+    ]
+    recorded = {(e["from"], e["to"]) for e in graph["edges"] if e["kind"] == "recorded"}
+    assert recorded == {(c, e["seq"]) for e in orca("events", "--json").json for c in e.get("causes", ())}
+    change = next(seq for seq, type in types.items() if type == "fs.change")
+    chain = [node["type"] for node in orca("graph", "--to", change, "--json").json["nodes"]]
+    assert chain == ["model.request", "model.response", "tool.call", "fs.change"]
+    assert orca("graph").out.split()[:4] == ["FROM", "TO", "KIND", "WHY"]
+    assert (story.writer.dir / "events.jsonl").read_bytes() == stored
+
+
+def test_the_sample_of_another_recorder(orca, tmp_path, shared):
+    shutil.copytree(shared / "traces", tmp_path / ".orca" / "runs")
+    shown = orca("show", "--json").json
+    assert (shown["adapter"], shown["eventCount"], shown["exitCode"]) == ("claude-code", 26, 1)
+    assert (shown["usage"]["input"], shown["usage"]["output"]) == (40350, 934)
+    assert shown["loops"] == [{"turns": [3, 4, 5], "tree": "9c1e4bd7f0a3821e5c94b6d2087fa31c4e5b9d63"}]
+    out = orca("show").out
+    assert "`npm test -- auth` failed (exit 1)" in out and "Changed   src/auth.ts  modified +18 -4" in out
+    (change,) = orca("blame", "src/auth.ts", "--json").json["changes"]
+    assert [cause["seq"] for cause in change["causes"]] == [12] and "Date.now() / 1000" in change["patch"]
+    assert "did you mean src/auth.ts?" in orca("blame", "auth.ts", code=1).err
+    assert "does not hold the files" in orca("diff", code=1).err
+    assert orca("audit", "--json").json["inside"]["commands"][0]["call"] == 12
+    for seq in range(26):
+        assert orca("show", "--seq", seq).out.startswith(f"seq {seq} ")
