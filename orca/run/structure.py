@@ -81,4 +81,6 @@ class StructureReports:
 
 def _fits(value: Any, expected: type) -> bool:
     """A long text is dropped and not cut, since half of a secret would get past redaction."""
-    return type(value) is expected and (len(value) <= MAX_TEXT if expected is str else abs(value) < 1 << 31)
+    too_long = isinstance(value, str) and len(value) > MAX_TEXT
+    too_large = isinstance(value, int) and abs(value) >= 1 << 31
+    return type(value) is expected and not (too_long or too_large)

@@ -75,37 +75,37 @@ def _started(data: Any) -> None:
     if data.type == "agent":
         _running.set(Agent(data, _running.get()))
     if getattr(data, LAST_FIELD[data.type]):  # a span that the program made by hand
-        _report(data, settled=True)
+        _report(data)
 
 
 def _assign(data: Any, name: str, value: object) -> None:
     object.__setattr__(data, name, value)
     if id(data) in _unreported and name == LAST_FIELD.get(data.type):
-        _report(data, settled=True)
+        _report(data)
 
 
 def _finished(data: Any) -> None:
     if id(data) in _unreported:
-        _report(data, settled=False)
+        del _unreported[id(data)]
+        if data.type == "guardrail":
+            report("agent.guardrail", name=data.name, triggered=False, undecided=True)
     agent = _running.get()
     if agent and agent.data is data:
         _running.set(agent.outer)
 
 
-def _report(data: Any, *, settled: bool) -> None:
+def _report(data: Any) -> None:
     outer = _unreported.pop(id(data), None)
     if data.type == "agent":
-        offered = {"handoffs": ",".join(map(str, data.handoffs or ())), "tools": len(data.tools or ())}
         report(
             "agent.start",
             name=data.name,
             parent=outer and outer.data.name,
+            handoffs=",".join(map(str, data.handoffs or ())),
+            tools=len(data.tools or ()),
             output_type=data.output_type,
-            **(offered if settled else {}),
         )
     elif data.type == "guardrail":
-        report(
-            "agent.guardrail", name=data.name, triggered=bool(data.triggered), undecided=not settled or None
-        )
-    elif settled:
+        report("agent.guardrail", name=data.name, triggered=bool(data.triggered))
+    else:
         report("agent.handoff", **{"from": data.from_agent, "to": data.to_agent})
