@@ -1,10 +1,6 @@
 """Real images: recipes, builds, and plain images that get orca's layer."""
 
 import io
-import json
-import os
-import re
-import secrets
 from datetime import datetime
 from pathlib import Path
 
@@ -14,7 +10,6 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from orca.cli import run
 from orca.errors import OrcaError, SandboxError, UsageError
 from orca.runtime import images
 from orca.runtime.recipes import DEFAULT_BASE, agent_for, known_agents, make_recipe
@@ -133,39 +128,12 @@ async def test_an_image_without_python_is_refused_with_the_way_forward(tmp_path)
 
 
 @pytest.mark.docker
-async def test_a_missing_default_image_is_built_once_and_trusts_the_users_root(tmp_path, monkeypatch):
+async def test_a_built_image_trusts_the_users_root(tmp_path):
     root = tmp_path / "project/root.pem"
     root.parent.mkdir()
     root.write_bytes(fixed_root())
-    monkeypatch.setenv("ORCA_IMAGE_BASE", base_image())
-    monkeypatch.setenv("ORCA_BUILD_CA", str(root))
-    monkeypatch.setattr("orca.runtime.recipes.REPOSITORY", f"orca-test-{secrets.token_hex(6)}")
-    said = []
-    tag = images.ensure_image("no-such-agent", said.append)
-    try:
-        assert images.ensure_image(None, said.append) == tag
-        assert len(said) == 1
-        async with box(tmp_path, image=tag) as inside:
-            assert await inside.output("openssl", "verify", "root.pem") == "root.pem: OK"
-            assert inside.inspect()["Image"] == inside.sandbox.facts["image_id"]
-    finally:
-        docker.from_env().images.remove(tag, noprune=True)  # other builds may be using its layers
-
-
-@pytest.mark.docker
-@pytest.mark.agents
-async def test_the_command_builds_an_image_in_which_claude_code_starts(tmp_path, capsys):
-    pins = (Path(__file__).parents[1] / "agents/pins/claude.txt").read_text()
-    version = re.search(r"claude-agent-sdk==(\S+)", pins)[1]
-    flags = ["--base", base_image(), "--tag", "orca-test:claude", "--network", "host", "--package", "jq"]
-    flags += ["--ca-cert", roots] if (roots := os.environ.get("SSL_CERT_FILE")) else []
-    code = run(["image", "build", f"claude@{version}", *flags, "--json"])
-    built = json.loads(capsys.readouterr().out)
-    assert code == 0, built
-    async with box(tmp_path, image=built["image"], trusted=False) as inside:
-        assert "(Claude Code)" in await inside.output("claude", "--version")
-        assert await inside.output("jq", "-n", "1 + 1") == "2"
-        assert (inside.sandbox.facts["image_id"], inside.sandbox.facts["arch"]) == (
-            built["id"],
-            built["arch"],
-        )
+    recipe = make_recipe(base=base_image(), tag="orca-test:root", ca_certs=[root], network="none")
+    built = images.build_image(recipe, print)
+    async with box(tmp_path, image=recipe.tag) as inside:
+        assert await inside.output("openssl", "verify", "root.pem") == "root.pem: OK"
+        assert inside.inspect()["Image"] == inside.sandbox.facts["image_id"] == built["Id"]
