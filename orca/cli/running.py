@@ -69,7 +69,7 @@ def replay(
     console.quiet = quiet
     if port and not ui:
         raise UsageError("--port is the viewer's port", "add --ui, or drop --port")
-    if signer or (run != "last" and os.path.isfile(run)):
+    if signer or run.endswith(".zip") or (run != "last" and os.path.isfile(run)):
         from orca.cli.sharing import import_lines
 
         imported = console.orca.import_run(run, signer=signer)

@@ -10,6 +10,7 @@ from orca.errors import UsageError
 from orca.grants import Granted
 from orca.mount import Mount
 from orca.options import Options
+from orca.proxy.addresses import parse_patterns
 from orca.run.publishing import ports_of
 from orca.runtime.spec import Limits
 
@@ -29,6 +30,11 @@ def check_options(options: Options, cwd: Path) -> Options:
         raise UsageError(f"--{given[0]} has no meaning with --no-sandbox", "drop one of the two")
     if options.tls_hosts and not options.tls_intercept:
         raise UsageError("--tls-hosts needs --tls-intercept", "add --tls-intercept")
+    if options.tls_hosts:
+        from orca.proxy.tls import parse_hosts
+
+        parse_hosts(options.tls_hosts)
+    parse_patterns(options.allow_host, "--allow-host")
     limits_of(options)
     ports_of(options)
     variables_of(options)

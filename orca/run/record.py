@@ -68,7 +68,8 @@ def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
     if outcome.exit and outcome.exit.cause:
         yield Log("warn", "agent.ended", outcome.exit.cause)
     if not outcome.exchanges:
-        hint = "if the program ignores base-URL variables, record it with --tls-intercept"
+        flag = "--tls-hosts +HOST" if plan.options.tls_intercept else "--tls-intercept"
+        hint = f"if the program ignores base-URL variables, record it with {flag}"
         yield Log("warn", "capture.empty", "no model call was captured", hint)
     elif outcome.failed_exchanges == outcome.exchanges:
         hint = "set the API key or log in on the host, and check the upstream; `orca show` has the errors"
