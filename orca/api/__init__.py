@@ -3,6 +3,7 @@
 Methods import what they need when they are called, so that a light command stays light.
 """
 
+from orca.api.attaching import Attaching
 from orca.api.comparing import Comparing
 from orca.api.images import Images
 from orca.api.listing import Listing
@@ -18,6 +19,7 @@ class Orca(
     Comparing,
     Viewing,
     Running,
+    Attaching,
     Listing,
     Reports,
     Sharing,

@@ -14,6 +14,7 @@ from orca.log import Log
 _GROUPS = (
     "running",
     "comparing",
+    "attaching",
     "listing",
     "reports",
     "viewing",

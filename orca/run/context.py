@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from orca.adapters import Launch
 from orca.log import Log, OnLog
@@ -44,6 +44,18 @@ class Switchboard:
     def warned(self, message: str) -> None:
         """The runtime has something to say."""
         self._log(Log("warn", "sandbox.warning", printable(message)))
+
+
+class Proxied(Protocol):
+    """What the proxy needs of a run. One that is attached has no more than this."""
+
+    plan: Plan
+    io: Io
+    recorder: Recorder
+    launch: Launch
+    outcome: Outcome
+    captured: list[str]
+    proxy: "ModelProxy | None"
 
 
 @dataclass

@@ -15,7 +15,7 @@ from orca.proxy.models import ModelProxy
 from orca.proxy.policy import WEB_PORTS, Policy
 from orca.proxy.traffic import Traffic
 from orca.proxy.upstream import Upstream
-from orca.run.context import Run
+from orca.run.context import Proxied, Run
 from orca.run.plan import Plan
 from orca.runtime.spec import Dialed
 
@@ -28,7 +28,7 @@ _MAX_PORTS = 64
 
 
 @asynccontextmanager
-async def open_gateway(run: Run, token: str | None = None) -> AsyncIterator[Gateway]:
+async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[Gateway]:
     """The proxy, ready to accept sockets. On exit its last events are written and the outcome is filled in."""
     plan, recorder = run.plan, run.recorder
     policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
@@ -88,7 +88,7 @@ def _once_granted(plan: Plan) -> set[int]:
     return {int(port[1]) for port in found if port and 0 < int(port[1]) < 1 << 16}
 
 
-def _playback(run: Run) -> "Playback | None":
+def _playback(run: Proxied) -> "Playback | None":
     plan = run.plan
     if plan.parent is None:
         return None
@@ -131,7 +131,7 @@ def _terms(plan: Plan) -> Terms:
     )
 
 
-def _interception(run: Run) -> "Interception | None":
+def _interception(run: Proxied) -> "Interception | None":
     """A replay decrypts what its recording did. That grants nothing: the policy still decides what leaves."""
     options, parent = run.plan.options, run.plan.parent
     noted = [note.text("hosts") for note in parent.trace.notes("tls_intercept")] if parent else []
@@ -141,7 +141,7 @@ def _interception(run: Run) -> "Interception | None":
 
     specs = [*noted[:1], *([options.tls_hosts] if options.tls_intercept else [])]
     interception = Interception(list(dict.fromkeys(host for spec in specs for host in parse_hosts(spec))))
-    folder = os.path.join(run.sandbox.home, ".orca-tls")
+    folder = os.path.join(run.launch.home, ".orca-tls")
     run.launch.files |= interception.files(folder)
     run.launch.env |= interception.env(folder)
     run.recorder.note("tls_intercept", hosts=",".join(interception.hosts), ca_sha256=interception.ca_sha256)

@@ -58,7 +58,7 @@ def plan_rerun(
     )
 
 
-def check_replayable(trace: Trace, log: OnLog) -> None:
+def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> None:
     """Refuse a trace that cannot drive an agent, and warn of one that may mislead."""
     for exchange in trace.exchanges():
         if exchange.request.payload is None or (exchange.response and exchange.response.payload is None):
@@ -66,8 +66,9 @@ def check_replayable(trace: Trace, log: OnLog) -> None:
             raise OrcaError(message, "`orca show`, `graph` and `export` can still read it")
     for exchange in trace.exchanges()[:1]:
         recorded_request(trace, exchange)
-    if trace.start.get("mode") == "attach":
-        raise OrcaError(f"{trace.run_id} was attached, so it has no command", "use `orca attach --replay`")
+    if trace.start.get("mode") == "attach" and not attached:
+        hint = f"run `orca attach --replay {trace.run_id}`, and start the agent yourself"
+        raise OrcaError(f"{trace.run_id} was attached, so it has no command", hint)
     if trace.problems:
         log(
             Log(

@@ -1,0 +1,160 @@
+"""Hold the proxy open for an agent that orca does not start. Only its model traffic is seen."""
+
+import asyncio
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from orca.adapters import Launch, adapter_named
+from orca.errors import OrcaError, UsageError
+from orca.log import Log, OnLog
+from orca.options import Options
+from orca.proxy.addresses import AddressError, Endpoint, is_loopback, literal, parse_host
+from orca.proxy.gateway import Gateway
+from orca.run.choices import check_options, with_grants
+from orca.run.invitation import invitation, launch_for
+from orca.run.network import open_gateway
+from orca.run.opening import open_trace
+from orca.run.plan import Io, Outcome, Plan
+from orca.run.record import routes_for
+from orca.run.recorder import Recorder
+from orca.run.recording import Recording
+from orca.run.replay import check_replayable, going_live
+from orca.runtime.spec import Exit
+from orca.trace.store import Store
+
+if TYPE_CHECKING:
+    from orca.proxy.models import ModelProxy
+
+_FACTS = {"mode": "attach", "sandbox": "none"}
+_PAUSE = 0.1
+
+
+@dataclass(frozen=True)
+class Door:
+    """Where the proxy listens, and the name by which the agent's machine knows it."""
+
+    listener: socket.socket
+    endpoint: Endpoint
+    exposed: bool
+    """Other machines can connect."""
+
+
+@dataclass
+class _Run:
+    plan: Plan
+    io: Io
+    recorder: Recorder
+    launch: Launch
+    outcome: Outcome
+    captured: list[str]
+    proxy: "ModelProxy | None" = None
+
+
+def plan_attach(
+    store: Store, agent: str | None, replay: str | None, loose: bool, options: Options, log: OnLog
+) -> Plan:
+    """A recording, or with `replay` the answers of a stored run."""
+    if loose and not replay:
+        raise UsageError("--loose goes live on a replay's miss", "add --replay RUN, or drop --loose")
+    options = replace(options, sandbox=False, fs=False, shell=False)
+    parent = Recording.open(store.resolve(replay)) if replay else None
+    if parent:
+        check_replayable(parent.trace, log, attached=True)
+        options = with_grants(options, {k: v for k, v in (parent.granted or {}).items() if k != "env"})
+    adapter = parent.adapter if parent and not agent else adapter_named(agent or "exec")
+    plan = Plan(
+        store=store,
+        adapter=adapter,
+        argv=(agent or adapter.id,),
+        workdir=str(store.project),
+        options=check_options(options, store.project),
+        routes=None if parent else routes_for(options),
+        parent=parent,
+    )
+    return going_live(plan, log, loose=True, fork=False, from_seq=None, model=None) if loose else plan
+
+
+def open_door(bind: str, advertise: str | None, port: int) -> Door:
+    """Start listening. The caller closes the listener."""
+    host, name = _host("--bind", bind), _host("--advertise", advertise) if advertise else None
+    if name is None and (address := literal(host)) and address.is_unspecified:
+        hint = "add --advertise HOST, the name or address by which the agent's machine reaches this one"
+        raise UsageError(f"--bind {bind} is every address, and a URL needs one", hint)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0].lower()
+        hint = "--bind takes an address of this machine, and --port a free port"
+        raise OrcaError(f"cannot listen on {Endpoint(host, port)}: {reason}", hint) from None
+    listener.setblocking(False)
+    bound, port = listener.getsockname()[:2]
+    return Door(listener, Endpoint(name or host, port), not is_loopback(bound))
+
+
+async def hold_open(
+    plan: Plan, io: Io, door: Door, ca_path: str, on_ready: Callable[[str], None], until: threading.Event
+) -> Outcome:
+    """Serve until `until` is set, the time is up or the task is cancelled. Each is a regular end."""
+    token = secrets.token_hex(16)
+    launch = launch_for(plan, door.endpoint, token)
+    with open_trace(plan, io, _FACTS, launch, None) as (recorder, outcome):
+        run = _Run(plan, io, recorder, launch, outcome, launch.captured)
+        async with open_gateway(run, token) as gateway:
+            message = "this is no sandbox: the agent's tools really run, and orca sees only its model traffic"
+            io.log(Log("warn", "sandbox.none", message))
+            if door.exposed:
+                message = "other machines can reach this port, and the token and prompts travel unencrypted"
+                io.log(
+                    Log("warn", "attach.exposed", message, "on an open network, bind loopback and use ssh -R")
+                )
+            on_ready(invitation(launch, plan.adapter, door.endpoint, token, ca_path))
+            accepting = asyncio.create_task(_accept(door, gateway))
+            try:
+                with suppress(asyncio.CancelledError, TimeoutError):
+                    async with asyncio.timeout(plan.options.timeout):
+                        await _wait(run, until)
+            finally:
+                accepting.cancel()
+        outcome.exit = Exit(0)
+    return outcome
+
+
+def _host(flag: str, text: str) -> str:
+    try:
+        return parse_host(
+            f"[{text}]" if text.count(":") > 1 and "[" not in text and "/" not in text else text
+        )
+    except AddressError:
+        raise UsageError(
+            f"{flag} {text}: that is no host name or address", "leave out scheme and port"
+        ) from None
+
+
+async def _accept(door: Door, gateway: Gateway) -> None:
+    while True:
+        try:
+            sock, _ = await asyncio.get_running_loop().sock_accept(door.listener)
+        except OSError:  # no descriptor is free, or the client has gone already
+            await asyncio.sleep(_PAUSE)
+        else:
+            gateway.accept(sock, port=door.endpoint.port, host=None, proxy=True)
+
+
+async def _wait(run: _Run, until: threading.Event) -> None:
+    """orca cannot end this agent, so a miss is refused and reported, and the proxy stays open."""
+    stopped, told = run.recorder.stopped, False
+    while not until.is_set():
+        await asyncio.sleep(_PAUSE)
+        if stopped.done() and not told:
+            told, halt = True, stopped.result()
+            if isinstance(halt, OrcaError):
+                return
+            for line in (halt.reason, *(f"  {detail}" for detail in halt.details)):
+                run.io.log(Log("error" if line is halt.reason else "info", "attach.refused", line))
