@@ -37,7 +37,7 @@ _ETC_FOLDERS = (
 )
 _ETC_FILES = (
     *("ld.so.cache", "ld-musl-*.path", "os-release", "debian_version", "localtime", "timezone"),
-    *("protocols", "services", "mime.types", "fonts/fonts.conf", "maven/m2.conf"),
+    *("protocols", "services", "mime.types", "fonts/fonts.conf", "maven/m2.conf", "chromium.d/default-flags"),
     *("ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "pki/tls/openssl.cnf", "pki/tls/cert.pem"),
 )
 _SHELLS = ("bash", "sh", "zsh")
