@@ -14,6 +14,7 @@ from functools import partial
 
 from . import system
 from .channel import CHUNK, COUNT, CREDIT, DATA, STDERR, STDOUT, Channel
+from .launchers import runs_a_task
 from .loop import Loop
 from .shim import mark_nested
 
@@ -169,12 +170,12 @@ class Processes:
         self.running[stream] = process
 
     def is_launcher(self, pid: int) -> bool:
-        """True for the first `sh -c` that a program itself becomes: that one starts the agent."""
+        """True for an `sh -c` that starts the agent: the first that a program becomes, or a task runner's."""
         for process in self.running.values():
             if process.pid == pid and process.launching:
                 process.launching = False
                 return True
-        return False
+        return runs_a_task(pid, {process.pid for process in self.running.values()})
 
     def reap(self) -> bool:
         """Collect the children that have ended. True if any are left."""
