@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def cost_of(model: str, usage: Usage, overrides: Mapping[str, "Price"]) -> float | None:
-    """The cost of one call in US dollars. Price calls one by one, since long prompts can cost more a token."""
+    """The cost of one call in US dollars. Price calls one by one: a long prompt can cost more a token."""
     if price := overrides.get(model) or overrides.get(model.partition("/")[2]):
         read = price.input if price.cache_read is None else price.cache_read
         write = price.input if price.cache_write is None else price.cache_write

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
 from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
 from orca.config import load_config
 from orca.errors import OrcaError, UsageError
+from orca.globs import matcher
 from orca.log import Log, OnLog
 from orca.options import Options
 from orca.prices import require_price
@@ -113,7 +112,7 @@ def _globs(given: Sequence[str]) -> list[str]:
     """As in .gitignore, where `/x` is what a shell calls `./x`."""
     globs = [glob[1:] if glob.startswith("./") else glob for glob in given]
     try:
-        GitIgnoreSpec.from_lines(globs)
+        matcher(globs)
     except ValueError as error:
         raise UsageError(f"--protect: {error}", "write it as a line of .gitignore") from error
     return globs

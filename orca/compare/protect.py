@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
+from orca.globs import matcher
 from orca.run.verdict import CACHES
 from orca.workspace import nofollow
 
@@ -29,17 +28,18 @@ class Protection:
     """Keeps the files that match `globs` in the private folder `stash`. It follows no link."""
 
     def __init__(self, globs: Sequence[str], stash: Path) -> None:
-        self._globs = GitIgnoreSpec.from_lines(globs)
+        self._picks = matcher(globs)
         self._stash = stash
         self._kept: dict[bytes, _File] = {}
 
-    def keep(self, folder: Path) -> None:
-        """Take note of the protected files as they are now."""
+    def keep(self, folder: Path) -> int:
+        """Take note of the protected files as they are now, and return how many there are."""
         with nofollow.explained("read the protected files"):
             self._kept = dict(self._survey(folder))
             for path, file in self._kept.items():
                 if stat.S_ISREG(file.mode):
                     nofollow.copy_path(folder, self._stash, path)
+        return len(self._kept)
 
     def restore(self, folder: Path) -> list[str]:
         """Undo every change to them, additions included. Returns the paths that had changed, less caches."""
@@ -51,8 +51,8 @@ class Protection:
                     nofollow.remove(parent, os.path.basename(path))
             for path in (path for path in changed if path in self._kept):
                 self._put_back(folder, path, self._kept[path])
-        caches = GitIgnoreSpec.from_lines(CACHES)
-        return [name for name in map(os.fsdecode, changed) if not caches.match_file(name)]
+        is_cache = matcher(CACHES)
+        return [name for name in map(os.fsdecode, changed) if not is_cache(name)]
 
     def _survey(self, folder: Path) -> Iterator[tuple[bytes, _File]]:
         _open_up(None, os.fsencode(folder))
@@ -68,9 +68,9 @@ class Protection:
 
     def _matches(self, parent: int, name: bytes, path: str) -> bool:
         """A link counts as a folder too, since it may stand for one."""
-        if self._globs.match_file(path):
+        if self._picks(path):
             return True
-        return self._globs.match_file(f"{path}/") and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode)
+        return self._picks(f"{path}/") and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode)
 
     def _put_back(self, folder: Path, path: bytes, file: _File) -> None:
         parent_path, name = os.path.split(path)

@@ -24,8 +24,8 @@ class Verifier:
 
     async def at_fork(self, run: Run) -> None:
         """Put the protected files aside, before the new model has had a say."""
-        if self._protection:
-            await asyncio.to_thread(self._protection.keep, run.folder)
+        if self._protection and not await asyncio.to_thread(self._protection.keep, run.folder):
+            run.recorder.warn("--protect matches no file at the checkpoint")
 
     async def afterwards(self, run: Run) -> None:
         """Bring the protected files back, run the check, and write it down."""

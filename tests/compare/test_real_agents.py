@@ -1,0 +1,67 @@
+"""The real Claude Code and Codex, forked onto other APIs. The origin rejects what the real ones reject."""
+
+import pytest
+
+from tests.compare.conftest import Failure
+from tests.compare.models import CHECK, checkpoint_after, final_files
+from tests.support import agents
+from tests.support.origin import ScriptedOrigin, call, say
+from tests.support.project import Project
+from tests.support.runs import CALC, claude_fix, record_claude
+
+pytestmark = pytest.mark.docker
+
+NOTE = call("Bash", {"command": "echo once >> log.txt"}, "A note first.", thinking="Leave a note.")
+
+
+@pytest.fixture(scope="module")
+def claude(tmp_path_factory):
+    project = Project.under(tmp_path_factory.mktemp("claude"))
+    project.write(CALC)
+    project.commit()
+    run = record_claude(project, [NOTE, *claude_fix(project)[:1], say("I cannot see it.")]).json["runId"]
+    return Failure(project, run, checkpoint_after(project.trace(run), 1))
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "translated"),
+    [
+        ("openai-chat/gpt-5-mini", "/v1/chat/completions", True),
+        ("openai-responses/gpt-5-mini", "/v1/responses", True),
+        ("claude-haiku-4-5", "/v1/messages", False),
+    ],
+)
+def test_claude_code_finishes_the_task_on_another_model(claude, model, path, translated):
+    project = claude.project
+    done, origin = claude.fork([NOTE, *claude_fix(project)], "--model", model)
+    assert [(seen.path, seen.status) for seen in origin.requests] == [(path, 200)] * 4
+    assert {seen.json["model"] for seen in origin.requests} == {model.rpartition("/")[2]}
+    fork = done.json["forkRunId"]
+    files = final_files(project, fork)
+    assert (files["log.txt"], "a + b" in files["calc.py"]) == ("once\n", True)
+    assert "differ from the checkpoint" not in done.err
+    dropped = " ".join(project.trace(fork).of("route.decision")[0].attrs["dropped"])
+    assert ("thinking" in dropped or "reasoning" in dropped) == translated
+    assert project.replayed(fork)["reused"] == 5
+
+
+def test_codex_forks_without_its_web_search(project):
+    project.write(CALC)
+    project.commit()
+    project.on_path(agents.codex_bin())
+    note, mend = (call("exec_command", {"cmd": c}) for c in ("echo once >> log.txt", "sed -i s/-/+/ calc.py"))
+    with ScriptedOrigin([note, say("I cannot see it.")]) as origin:
+        project.use(origin)
+        run = project.orca("record", "codex", "--json", "--", "exec", "-m", "gpt-5.5", "Fix add()").json[
+            "runId"
+        ]
+    assert "web_search" in [tool["type"] for tool in origin.requests[0].json["tools"]]
+
+    script = dict.fromkeys(("gpt-5-mini", "claude-haiku-4-5"), (note, mend, say("Fixed.")))
+    done, origin = Failure(project, run, checkpoint_after(project.trace(run), 1)).compare(
+        script, *CHECK, "--json"
+    )
+    assert [row["verdict"] for row in done.json] == ["pass", "pass"], done
+    assert [seen.path for seen in origin.requests] == ["/v1/responses"] * 2 + ["/v1/messages"] * 2
+    assert not any("web_search" in str(tool.get("type")) for s in origin.requests for tool in s.json["tools"])
+    assert "not offered web_search" in done.err
