@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 from orca.api.base import Base
 from orca.errors import OrcaError, UsageError
 from orca.log import Log
+from orca.report.words import count
 
 if TYPE_CHECKING:
     from orca.share.scrub import Outcome
@@ -208,7 +209,9 @@ class Sharing(Base):
             listed = ", ".join(wheres[:5]) + (f" and {len(wheres) - 5} more" if len(wheres) > 5 else "")
             self._log(Log("warn", "scrub_reverted", f"scrub_reverted: {listed} may hold it still: {reason}"))
         if outcome.objects_left:
-            message = f"{outcome.objects_left} objects in the snapshots of {run_id} still hold the text"
+            message = (
+                f"the snapshots of {run_id} still hold the text, in {count(outcome.objects_left, 'object')}"
+            )
             hint = "--rewrite-fs rebuilds the snapshots without it, and --drop-fs deletes them"
             self._log(Log("warn", "scrub.snapshots", message, hint))
         if outcome.relatives:

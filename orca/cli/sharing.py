@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from orca.cli.app import Run, command
 from orca.cli.console import Console
+from orca.report.words import count
 from orca.text import printable
 
 if TYPE_CHECKING:
@@ -77,9 +78,12 @@ def import_lines(run: "ImportedRun") -> Iterator[str]:
 def _scrub_lines(result: "Scrubbed") -> Iterator[str]:
     rules = ", ".join(f"{rule} {count}" for rule, count in result["byRule"].items())
     verb = "would remove" if result["dryRun"] else "removed"
-    yield f"{result['runId']}: {verb} {result['removed']} occurrences" + (f" ({rules})" if rules else "")
+    yield f"{result['runId']}: {verb} {count(result['removed'], 'occurrence')}" + (
+        f" ({rules})" if rules else ""
+    )
     done = {"keep": "kept", "drop": "deleted", "rewrite": "rewritten"}[result["fs"]]
-    yield f"snapshots: {result['fsMatches']} objects matched; {'would be ' * result['dryRun']}{done}"
+    matched = count(result["fsMatches"], "object")
+    yield f"snapshots: {matched} matched; {'would be ' * result['dryRun']}{done}"
     if not result["clean"]:
         yield "the text is NOT gone everywhere; see the warnings"
     if result["dryRun"]:
@@ -95,5 +99,5 @@ def _gc_lines(result: "Collected") -> Iterator[str]:
     yield from (
         f"kept {name}: it is running, or a run that stays descends from it" for name in result["spared"]
     )
-    runs, blobs = len(result["removed"]), result["orphanBlobs"]
-    yield f"{verb} {runs} runs and {blobs} unused blobs: {result['bytes'] / 1e6:.1f} MB"
+    runs, blobs = count(len(result["removed"]), "run"), count(result["orphanBlobs"], "unused blob")
+    yield f"{verb} {runs} and {blobs}: {result['bytes'] / 1e6:.1f} MB"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+from orca.report.words import count, some
 from orca.share.contents import MCP_FRAMES, has_snapshots, noted_secrets, run_files
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
@@ -12,12 +13,12 @@ from orca.workspace.shadow import Shadow
 
 _LISTED = 5
 _COUNTED = {
-    "model.request": "model calls in full: system prompts, messages, tool definitions and replies",
-    "tool.call": "tool calls, with their input and results",
-    "shell.exec": "shell commands, with their output",
-    "mcp.request": "MCP messages",
-    "session.snapshot": "agent transcripts",
-    "fs.change": "changed files, by name",
+    "model.request": ("model call", " in full: system prompts, messages, tool definitions and replies"),
+    "tool.call": ("tool call", ", with input and results"),
+    "shell.exec": ("shell command", ", with output"),
+    "mcp.request": ("MCP message", ""),
+    "session.snapshot": ("agent transcript", ""),
+    "fs.change": ("changed file", ", by name"),
 }
 
 
@@ -29,7 +30,7 @@ def disclosure(trace: Trace, *, snapshots: bool) -> list[str]:
     if snapshots and MCP_FRAMES in run_files(trace):
         lines.append("the recorded answers of MCP servers")
     kinds = Counter(str(record.get("rule")) for record in trace.redactions())
-    taken = _some([f"{count} {kind}" for kind, count in kinds.most_common()]) or "nothing"
+    taken = some([f"{number} {kind}" for kind, number in kinds.most_common()], _LISTED) or "nothing"
     return [*lines, f"whatever redaction missed; it took out {taken}"]
 
 
@@ -45,10 +46,10 @@ def _setting(trace: Trace) -> Iterator[str]:
 
 def _events(trace: Trace) -> Iterator[str]:
     counts = Counter[str](event.type for event in trace.events)
-    yield from (f"{counts[type]} {what}" for type, what in _COUNTED.items() if counts[type])
+    yield from (count(counts[type], noun) + more for type, (noun, more) in _COUNTED.items() if counts[type])
     if requests := trace.of("net.request"):
-        hosts = _some(sorted({request.text("host") for request in requests}))
-        yield f"{len(requests)} other requests, with their bodies where those were read: {hosts}"
+        hosts = some(sorted({request.text("host") or "the model API" for request in requests}), _LISTED)
+        yield f"{count(len(requests), 'other request')}, with bodies where those were read: {hosts}"
 
 
 def _snapshots(trace: Trace) -> Iterator[str]:
@@ -59,11 +60,6 @@ def _snapshots(trace: Trace) -> Iterator[str]:
     paths = {path for path, _, _ in shadow.files(trees[0])}
     for before, after in pairwise(trees):
         paths.update(shadow.differing(after, shadow, before))
-    yield f"{len(paths)} files in {len(trees)} snapshots, with their contents NOT redacted"
+    yield f"{count(len(paths), 'file')} in {count(len(trees), 'snapshot')}, with their contents NOT redacted"
     if held := len(noted_secrets(trace)):
-        yield f"{held} secrets that those files hold; `orca scrub {trace.run_id} --rewrite-fs` removes them"
-
-
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more
+        yield f"{count(held, 'secret')} in those files, which `orca scrub {trace.run_id} --rewrite-fs` removes"

@@ -140,3 +140,9 @@ def test_git_clones(project, tls, tmp_path):
     with WebOrigin(smart_http, tls) as origin:
         record(project, origin, "git", "clone", f"{origin.url}/remote.git")
     assert replayed_file(project, "remote/data.bin") == NOISE
+
+
+@pytest.mark.parametrize("flags", [["--tls-intercept", "--tls-hosts", "*"], ["--allow-host", "*"]])
+def test_a_bare_star_is_refused_before_anything_starts(project, flags):
+    assert "bare *" in project.orca("record", "exec", *flags, "--", "true", code=2).err
+    assert not (project.dir / ".orca").exists()

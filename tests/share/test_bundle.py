@@ -127,7 +127,7 @@ def test_a_run_that_is_being_recorded_is_not_exported(project, orca, tmp_path):
 
 def test_the_disclosure_names_what_each_format_holds(run, orca):
     lines = "\n".join(orca.disclosure("last", "bundle"))
-    for expected in ("exec agent 'Bill Acme", "/srv/project", "1 model calls", "2 files in 2 snapshots"):
+    for expected in ("exec agent 'Bill Acme", "/srv/project", "1 model call in", "2 files in 2 snapshots"):
         assert expected in lines
     assert "snapshots" not in "\n".join(orca.disclosure("last", "html"))
 

@@ -61,7 +61,7 @@ def test_snapshots_that_hold_the_text_are_no_all_clear_but_can_restore_a_reply(p
     code, out, err = command(project, capsys, "scrub", "--match", NAME)
     assert code == 0
     assert "NOT gone" in out
-    assert "1 objects in the snapshots" in err
+    assert "still hold the text, in 1 object" in err
     trace = check_trace(run)
     values = {placeholder: value.decode() for placeholder, value in noted(run).items()}
     assert said(restore(trace.body(trace.of("model.response")[0]), values).text) == f"For {NAME}"
@@ -92,7 +92,7 @@ def test_a_secret_that_only_the_files_kept_is_found_and_its_note_stays_true(proj
     blob = next(oid for path, _, oid in Shadow(writer.dir / "fs").files(trace.trees()[0]) if path == "config")
     writer.note("secret_in_snapshot", turn=1, placeholder=placeholder, blob=blob, offset=5, length=len(token))
     run = finish(writer)
-    assert "1 secrets that those files hold" in "\n".join(orca.disclosure())
+    assert "1 secret in those files" in "\n".join(orca.disclosure())
     assert (orca.scrub()["fsRemaining"], noted(run)) == (2, {placeholder: token.encode()})
 
     assert orca.scrub(match=["Acme"], rewrite_fs=True)["fsRemaining"] == 0
