@@ -49,6 +49,8 @@ class Comparing(Sharing):
 
         if jobs < 1:
             raise UsageError("--jobs must be 1 or more")
+        if budget is not None and not budget > 0:
+            raise UsageError("--budget must be above 0")
         options = options or Options()
         flags = settings_from(
             {"from": from_seq, "setup": options.setup, "verify": verify, "verify_timeout": verify_timeout},

@@ -69,7 +69,8 @@ class Planner:
             check_replayable(trace, self._log)
             point = fork_point(trace, given.get("from_seq"), self._log)
         except OrcaError as error:
-            error.message = f"{entry.name}: {error.message}" if entry.name else error.message
+            if entry.name:
+                raise type(error)(f"{entry.name}: {error.message}", error.hint) from error
             raise
         name = entry.name or trace.run_id
         if protect and not given.get("verify"):
@@ -90,7 +91,11 @@ class Planner:
     def _resolve(self, name: str, folder: Path) -> Path:
         if name != "last":
             bundle = folder / name
-            return self._store.resolve(self._import_bundle(bundle) if bundle.is_file() else name)
+            if bundle.is_file():
+                name = self._import_bundle(bundle)
+            elif bundle.suffix.lower() == ".zip":
+                raise OrcaError(f"there is no bundle {bundle}", "a suite's paths start from its own folder")
+            return self._store.resolve(name)
         # Were it the newest run, a second comparison, or --resume, would start from a fork of the first.
         runs = self._store.runs()
         here = {run.run_id for run in runs}
