@@ -56,6 +56,8 @@ class PlainMatch:
     """Why the match is less than exact."""
     order: list[int] | None
     """For a permuted batch, where each recorded item now stands."""
+    sources: list[tuple[int, int]] | None = None
+    """For texts that were embedded in other batches: the call that holds each, and its index there."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class _Print:
     masked: bytes
     secrets: list[str]
     batch: list[bytes]
+    embedded: list[bytes]
+    """Each text to embed, together with the model and all else that shapes its vector."""
 
 
 class PlainMatcher:
@@ -80,6 +84,7 @@ class PlainMatcher:
         for candidate in candidates:
             self._unread[candidate.method, candidate.origin].append(candidate)
         self._alike: dict[bytes, list[tuple[Candidate, _Print]]] = defaultdict(list)
+        self._vectors: dict[bytes, tuple[int, int]] = {}
         self._used: set[int] = set()
         self._bound: dict[str, str] = {}
 
@@ -88,6 +93,8 @@ class PlainMatcher:
         for candidate in self._unread.pop((live.method, live.origin), ()):
             recorded = _print_of(self._load(candidate.key), self._rules)
             self._alike[recorded.masked].append((candidate, recorded))
+            if candidate.status == 200:
+                self._vectors |= {text: (candidate.key, at) for at, text in enumerate(recorded.embedded)}
         asked = _print_of(live, self._rules)
         conditional = any(name in live.headers for name in ("if-none-match", "if-modified-since"))
         alike = {c.key: p for c, p in self._alike.get(asked.masked, ()) if conditional or c.status != 304}
@@ -100,7 +107,15 @@ class PlainMatcher:
             if choices:
                 doubt = None if tier is same_secrets else self._doubt([alike[key] for key in choices], asked)
                 return self._use(choices[0], alike[choices[0]], asked, doubt)
-        return None
+        return self._gather(asked)
+
+    def _gather(self, asked: _Print) -> PlainMatch | None:
+        """Workers that race cut the same texts into other batches. A vector depends on its text alone."""
+        if not asked.embedded or not all(text in self._vectors for text in asked.embedded):
+            return None
+        sources = [self._vectors[text] for text in asked.embedded]
+        doubt = "its vectors were gathered from the recorded batches, and its token count is one of theirs"
+        return PlainMatch(sources[0][0], {}, doubt, None, sources)
 
     def _holds_same_secrets(self, recorded: _Print, asked: _Print) -> bool:
         """A client that was served a placeholder sends that very placeholder back."""
@@ -142,6 +157,17 @@ def reindexed(reply: bytes, order: list[int]) -> bytes | None:
     return json.dumps(document, separators=(",", ":")).encode() if lists else None
 
 
+def gathered(sources: list[tuple[int, int]], reply_of: Callable[[int], bytes]) -> bytes | None:
+    """One reply with the vectors of several, or None if they do not number them."""
+    try:
+        replies = {key: json.loads(reply_of(key)) for key in dict(sources)}
+        vectors = {(key, item["index"]): item for key, reply in replies.items() for item in reply["data"]}
+        data = [vectors[source] | {"index": index} for index, source in enumerate(sources)]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return json.dumps(replies[sources[0][0]] | {"data": data}, separators=(",", ":")).encode()
+
+
 def _pairs(recorded: _Print, asked: _Print) -> Iterable[tuple[str, str]]:
     return zip(recorded.secrets, asked.secrets, strict=False)
 
@@ -161,18 +187,29 @@ def _print_of(request: PlainRequest, rules: Rules) -> _Print:
     body = request.body.decode(errors="surrogateescape")
     if boundary := _BOUNDARY.search(request.headers.get("content-type", "")):
         body = body.replace(f"--{boundary[1]}", "--")  # clients draw it at random
+    route = f"{request.method} {request.origin} "
     batch: list[bytes] = []
+    embedded: list[bytes] = []
     try:
         document = json.loads(body)
         for path in rules.ignored if counting else ():
             _drop(document, path)
+        embedded = _embedded(route, request.target, document)
         batch = _sort_batch(request.target, document, mask)
         parts = [head, {"json": document}]
         exact, masked = _canonical(parts), _canonical(_masked(parts, mask))
     except (ValueError, RecursionError):
         exact, masked = _canonical([head, body]), _canonical(_masked([head, body], mask))
-    route = f"{request.method} {request.origin} "
-    return _Print(_digest(route + exact), _digest(route + masked), placeholders(exact), batch)
+    return _Print(_digest(route + exact), _digest(route + masked), placeholders(exact), batch, embedded)
+
+
+def _embedded(route: str, target: str, document: Any) -> list[bytes]:
+    if not (target.partition("?")[0].endswith("/embeddings") and isinstance(document, dict)):
+        return []
+    texts, settings = document.get("input"), _canonical(document | {"input": None})
+    if not (isinstance(texts, list) and all(isinstance(text, str | list) for text in texts)):
+        texts = [texts]  # one text, or its tokens
+    return [_digest(_canonical([route, target, settings, text])) for text in texts]
 
 
 def _drop(document: Any, dotted: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from orca.match import Rules
-from orca.match.plain import PlainMatch, PlainMatcher, reindexed
+from orca.match.plain import PlainMatch, PlainMatcher, gathered, reindexed
 from orca.proxy.addresses import endpoint_of
 from orca.proxy.calls import Call, Responder
 from orca.proxy.journal import Journal, Refusals
@@ -70,12 +70,15 @@ class Traffic:
         """Answer from the recording. False, with nothing sent, if it has no such call."""
         if not self._recording or not (match := self._matcher.take(redacted(call, self._redactor))):
             return False
-        outcome = self._recording.outcome(match.key)
-        body = bytes(outcome.body)
-        if match.order and outcome.status == 200:
-            if (permuted := reindexed(body, match.order)) is None:
-                return False
-            body = permuted
+        recorded = self._recording.outcome
+        outcome = recorded(match.key)
+        body: bytes | None = bytes(outcome.body)
+        if match.sources:
+            body = gathered(match.sources, lambda key: bytes(recorded(key).body))
+        elif match.order and outcome.status == 200:
+            body = reindexed(bytes(outcome.body), match.order)
+        if body is None:
+            return False
         self.served += 1
         entry = Entry(self._journal, self._redactor, call)
         dropped = self._restore(call, entry, match, outcome, body)

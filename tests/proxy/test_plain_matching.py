@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.match import Rules
-from orca.match.plain import Candidate, PlainMatcher, PlainRequest, reindexed
+from orca.match.plain import Candidate, PlainMatcher, PlainRequest, gathered, reindexed
 
 A, B, C = (f"<secret:token:{digit * 8}>" for digit in "abc")
 
@@ -71,6 +71,24 @@ def test_a_permuted_batch_gives_each_text_its_own_embedding(texts, data):
     reply = json.dumps({"data": [{"index": n, "embedding": text} for n, text in enumerate(texts)]}).encode()
     served = json.loads(reindexed(reply, match.order) if match.order else reply)["data"]
     assert served == [{"index": n, "embedding": text} for n, text in enumerate(asked)]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "b", "c", [1, 2], [2, 1]]), min_size=1), min_size=1), st.data()
+)
+def test_texts_in_other_batches_get_their_own_embeddings(batches, data):
+    def reply(texts):
+        return json.dumps({"data": [{"index": n, "embedding": text} for n, text in enumerate(texts)]})
+
+    plain = matcher(*(ask("/v1/embeddings", {"model": "m", "input": texts}) for texts in batches))
+    known = st.sampled_from([text for texts in batches for text in texts])
+    asked = data.draw(st.lists(known, min_size=max(map(len, batches)) + 1))
+    match = plain.take(ask("/v1/embeddings", {"model": "m", "input": asked}))
+    assert json.loads(gathered(match.sources, lambda key: reply(batches[key]))) == json.loads(reply(asked))
+    assert match.doubt
+    assert gathered(match.sources, lambda key: reply([])) is None
+    assert plain.take(ask("/v1/embeddings", {"model": "other", "input": asked})) is None
+    assert plain.take(ask("/v1/embeddings", {"model": "m", "input": [*asked, "new"]})) is None
 
 
 def test_a_ranking_keeps_its_order_and_tokens_are_no_batch():
