@@ -5,10 +5,22 @@ import shutil
 from collections.abc import Iterator
 from importlib import import_module
 
-from orca.adapters.base import Adapter, Launch
+from orca.adapters.base import Adapter, Launch, asks_to
+from orca.adapters.settings import Config
 from orca.errors import OrcaError, UsageError
+from orca.match import Drift, Rules
 
-__all__ = ["Adapter", "Launch", "adapter_named", "all_adapters", "detect_adapter"]
+__all__ = [
+    "Adapter",
+    "Config",
+    "Drift",
+    "Launch",
+    "Rules",
+    "adapter_named",
+    "all_adapters",
+    "asks_to",
+    "detect_adapter",
+]
 
 _BUILT_IN = ("generic", "claude", "codex", "aider", "gemini", "goose", "grok", "mini", "openclaw", "opencode")
 _MEND = "mend or remove its package"

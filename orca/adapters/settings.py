@@ -62,7 +62,7 @@ class Config:
 
 
 def read_table(path: Path | None, syntax: Syntax | None = None) -> Table:
-    """A settings file, TOML or JSON by its name unless `syntax` says. A missing or empty one has no settings."""
+    """A settings file, by default TOML or JSON as its name says. A missing or empty one has no settings."""
     if path is None or not path.is_file():
         return {}
     try:

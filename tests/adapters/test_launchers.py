@@ -13,7 +13,7 @@ pytestmark = pytest.mark.docker
 
 FILES = {
     "agent.py": AGENT.read_text(),
-    "Makefile": "agent:\n\tpython3 agent.py Go; true\nouter:\n\tcd . && npm start; true\ntest:\n\techo ok; true\n",
+    "Makefile": "agent:\n\tpython3 agent.py Go; :\nouter:\n\tnpm start; :\ntest:\n\techo ok; :\n",
     "package.json": json.dumps({"scripts": {"start": "python3 agent.py Go"}}),
 }
 

@@ -1,0 +1,30 @@
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from orca.options import Options
+from orca.run.launch import prepare_launch
+from orca.run.record import plan_recording
+from orca.trace.store import Store
+
+
+@pytest.fixture
+def launcher(project, monkeypatch):
+    """Applies an adapter as a run would, in the project's environment, and starts nothing."""
+    sandbox = SimpleNamespace(env={}, home="/fresh")
+
+    def launch(agent, *arguments, replaying=None, trusted=True):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", project.env)
+            plan = plan_recording(Store(project.dir), agent, arguments, Options())
+            if replaying is not None:
+                recorded = {"adapter_facts": dict(replaying)}
+                parent = SimpleNamespace(
+                    start_map=lambda name: recorded.get(name, {}), granted=trusted or None
+                )
+                plan = replace(plan, parent=parent, routes=None)
+            return prepare_launch(plan, sandbox, 9)
+
+    return launch
