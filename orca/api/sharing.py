@@ -89,9 +89,11 @@ class Sharing(Base):
 
     def disclosure(self, run: str = "last", format: str = "bundle") -> list[str]:
         """What an export would tell its reader, in lines. Only `bundle` and `v0` hold snapshots."""
+        from orca.report.otlp import DISCLOSED
         from orca.share.disclosure import disclosure
 
-        return disclosure(self._store.open(run), snapshots=format in ("bundle", "v0"))
+        trace = self._store.open(run)
+        return [DISCLOSED] if format == "otlp" else disclosure(trace, snapshots=format in ("bundle", "v0"))
 
     def export_bundle(self, run: str, out: File, sign: File | None = None) -> ExportedBundle:
         """Write a zip file that `import_run` takes, signed with the Ed25519 key in the file `sign`."""

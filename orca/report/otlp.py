@@ -1,4 +1,4 @@
-"""A run as OTLP/JSON spans, after OpenTelemetry's GenAI conventions. Prompts, arguments and output stay out."""
+"""A run as OTLP/JSON spans, after the GenAI conventions. Prompts, arguments and output stay out."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -12,6 +12,7 @@ from orca.trace.reader import Event, Trace
 from orca.version import __version__
 
 SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
+DISCLOSED = "the names of the agent, its models and its tools; times, token counts and failures; no content"
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
 _PROVIDERS = {"anthropic": "anthropic", "gemini": "gcp.gemini"}
