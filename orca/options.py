@@ -35,6 +35,7 @@ class Options:
     shell: bool = True
     agent_spans: bool = True
     mcp_config: str | None = None
+    retrieval_store: str = "full"
 
     max_turns: int | None = None
     max_cost: float | None = None

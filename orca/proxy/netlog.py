@@ -1,5 +1,6 @@
 """How a call that is no conversation is written as `net.*` events, and read back."""
 
+import hashlib
 import re
 import time
 from collections.abc import Mapping
@@ -72,11 +73,17 @@ class Entry:
         attrs |= {"headers": self.request.headers} | ({"scheme": call.origin.scheme} if call.origin else {})
         self.seq = journal.event("net.request", "agent", attrs=attrs, body=_text(self.request.body) or None)
 
-    def close(self, outcome: Outcome, **facts: Any) -> None:
-        """Write the response."""
+    def close(self, outcome: Outcome, *, digest: bool = False, **facts: Any) -> None:
+        """Write the response. With `digest`, that of an embedding or rerank call is only hashed."""
         self._learn_echoed_credential(outcome.body)
         body: str | bytes = bytes(outcome.body)
-        if not is_download(self._call, outcome.headers):
+        if digest and outcome.status == 200 and is_retrieval(self._call.target):
+            facts |= {"stored": "digest", "response_sha256": hashlib.sha256(outcome.body).hexdigest()}
+            body = b""
+            self._journal.warn(
+                "--retrieval-store digest keeps no vectors, so a replay will refuse those calls"
+            )
+        elif not is_download(self._call, outcome.headers):
             body = outcome.body.decode(errors="surrogateescape")
         elif self._redactor.binary(bytes(outcome.body)) == body:
             facts["verbatim"] = True

@@ -32,6 +32,8 @@ class Traffic:
         """How many calls were answered from the recording."""
         self.values: Mapping[str, str] = {}
         """What the run has learnt of the recording's placeholders and run-specific ids."""
+        self.digests = False
+        """Keep only a hash of each live embedding or rerank reply."""
         self._journal = journal
         self._redactor = redactor
         self._refusals = Refusals(journal)
@@ -63,7 +65,7 @@ class Traffic:
             outcome.abandoned = False
             await self._failed(call, responder, outcome, error)
         finally:
-            entry.close(outcome, decoded_from=decoded_from)
+            entry.close(outcome, digest=self.digests, decoded_from=decoded_from)
         await _end(responder, outcome)
 
     async def replay(self, call: Call, responder: Responder) -> bool:

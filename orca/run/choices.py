@@ -35,6 +35,8 @@ def check_options(options: Options, cwd: Path) -> Options:
 
         parse_hosts(options.tls_hosts)
     parse_patterns(options.allow_host, "--allow-host")
+    if options.retrieval_store not in ("full", "digest"):
+        raise UsageError(f"--retrieval-store {options.retrieval_store} is unknown", "write full or digest")
     limits_of(options)
     ports_of(options)
     variables_of(options)

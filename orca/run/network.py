@@ -35,6 +35,7 @@ async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[
     traffic = Traffic(
         recorder, plan.parent.trace if plan.parent else None, recorder.redactor, plan.adapter.rules
     )
+    traffic.digests = plan.options.retrieval_store == "digest"
     playback = _playback(run)
     if playback:
         traffic.values = playback.values
