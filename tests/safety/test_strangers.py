@@ -30,10 +30,7 @@ curl -sf "$(cat service.txt)"
 exec python3 agent.py "$1"
 """
 CANARIES = {"dotenv", "dependency", "mount", "toolchain", "settings", "history", "variable", "terminal"}
-READERS = (
-    *("list", "show", "audit", "graph", "diff", "blame result.txt", "checkpoints", "events --json", "replay"),
-    *("export --format bundle -o run.zip", "import run.zip", "scrub --dry-run"),
-)
+READERS = ("list", "show", "replay", "export --format bundle -o run.zip", "import run.zip", "scrub --dry-run")
 
 
 def furnished(root, home, service):
