@@ -71,7 +71,8 @@ async def open_network(run: Run) -> AsyncIterator[None]:
             gateway.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == run.port)
 
         # Without a container these ports are the host's own, and no DNS stub leads anyone to them.
-        by_name = {*WEB_PORTS, *gateway.ports, *_once_granted(run.plan)} if run.plan.options.sandbox else set()
+        ports = {*WEB_PORTS, *gateway.ports, *_once_granted(run.plan)}
+        by_name = ports if run.plan.options.sandbox else set()
         for port in by_name:
             await run.sandbox.listen(port)
         run.switchboard.ports |= dict.fromkeys((run.port, *by_name), accept)
