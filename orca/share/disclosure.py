@@ -20,6 +20,12 @@ _COUNTED = {
     "session.snapshot": ("agent transcript", ""),
     "fs.change": ("changed file", ", by name"),
 }
+_NOTED = {
+    "typed": "what was typed, less hidden input",
+    "stdin": "what was piped in",
+    "session": "the earlier conversation that it resumed, in full",
+    "mcp_instrumented": "the names, commands and hosts of its MCP servers",
+}
 
 
 def disclosure(trace: Trace, *, snapshots: bool) -> list[str]:
@@ -47,6 +53,7 @@ def _setting(trace: Trace) -> Iterator[str]:
 def _events(trace: Trace) -> Iterator[str]:
     counts = Counter[str](event.type for event in trace.events)
     yield from (count(counts[type], noun) + more for type, (noun, more) in _COUNTED.items() if counts[type])
+    yield from (what for rule, what in _NOTED.items() if trace.notes(rule))
     if requests := trace.of("net.request"):
         hosts = some(sorted({request.text("host") or "the model API" for request in requests}), _LISTED)
         yield f"{count(len(requests), 'other request')}, with bodies where those were read: {hosts}"
@@ -62,4 +69,4 @@ def _snapshots(trace: Trace) -> Iterator[str]:
         paths.update(shadow.differing(after, shadow, before))
     yield f"{count(len(paths), 'file')} in {count(len(trees), 'snapshot')}, with their contents NOT redacted"
     if held := len(noted_secrets(trace)):
-        yield f"{count(held, 'secret')} in those files, which `orca scrub {trace.run_id} --rewrite-fs` removes"
+        yield f"{count(held, 'secret')} in those files; see `orca scrub {trace.run_id} --rewrite-fs`"

@@ -132,6 +132,14 @@ def test_the_disclosure_names_what_each_format_holds(run, orca):
     assert "snapshots" not in "\n".join(orca.disclosure("last", "html"))
 
 
+@pytest.mark.parametrize(("rule", "words"), [("typed", "typed"), ("stdin", "piped"), ("session", "resumed")])
+def test_the_disclosure_names_input_that_no_request_need_hold(project, orca, rule, words):
+    writer = start(project)
+    writer.note(rule, turn=0)
+    finish(writer)
+    assert words in "\n".join(orca.disclosure())
+
+
 @pytest.mark.parametrize(
     ("version", "line"),
     [("2.1.4", "orca image build claude-code@2.1.4"), ("1; rm -rf ~\x1b[2J", "orca image build claude")],
