@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 from orca.adapters import Adapter
-from orca.errors import OrcaError, UsageError
+from orca.errors import UsageError
 from orca.proxy.addresses import parse_patterns
 from orca.run.context import Run
 
@@ -47,8 +47,9 @@ def _recorded(run: Run, given: list[str]) -> list[str]:
     notes = plan.parent.trace.notes("fetch_hook") if plan.parent else []
     try:
         hosts = _parse([note.text("hosts") for note in notes[:1]], "the recording's fetch_hook note")
-    except UsageError as error:
-        raise OrcaError(error.message, "the trace is damaged") from None
+    except UsageError as error:  # a name may have been scrubbed
+        run.recorder.warn(f"{error.message}; name the hosts to hook in {HOSTS_VARIABLE}")
+        return []
     if plan.trusted or plan.mode == "replay":
         return hosts
     if dropped := ",".join(host for host in hosts if host not in given):
