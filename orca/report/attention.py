@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Literal, NotRequired, TypedDict
 
 from orca.report import content
+from orca.report.autorun import EVERYDAY, autorun_kind
 from orca.report.checks import failing_checks
 from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
@@ -18,6 +19,7 @@ LOOP = 3
 _NOTES = {
     "tree_differs": "files differed from the checkpoint and were left so",
     "tree_corrected": "files differed from the checkpoint and were restored",
+    "nested_git": "made or changed a nested .git, whose hooks git would run",
     "fs_skipped": "snapshots leave out",
 }
 Level = Literal["error", "warn"]
@@ -45,8 +47,9 @@ def attention(trace: Trace) -> list[Item]:
     """Errors first, then warnings, each in the order of the run."""
     if not trace.events:
         return []
-    finders = (_record, _checks, _errors, _model_failures, _deletions, _repeats, _refusals, _drift, _notes)
-    items = [item for find in finders for item in find(trace)]
+    failures = (_record, _checks, _errors, _model_failures)
+    surprises = (_deletions, _planted, _repeats, _refusals, _drift, _notes)
+    items = [item for find in (*failures, *surprises) for item in find(trace)]
     return sorted(items, key=lambda item: (item["level"] != "error", item["seq"]))
 
 
@@ -93,7 +96,8 @@ def _checks(trace: Trace) -> Iterator[Item]:
 
 
 def _errors(trace: Trace) -> Iterator[Item]:
-    for event in trace.of("error", "agent.guardrail"):
+    notes = (*trace.notes("verify"), *trace.notes("mcp_exited"))
+    for event in (*trace.of("error", "agent.guardrail", "graph.node.end"), *notes):
         if (row := row_of(trace, event))["failed"]:
             yield _item("error", "error", event, f"{row['label']}: {row['detail']}")
 
@@ -127,6 +131,16 @@ def _deletions(trace: Trace) -> Iterator[Item]:
         by = f", by `{excerpt(summary(trace, causes[0].step), 80)}`" if len(causes) == 1 else ""
         item = _item("file_deleted", "warn", first, f"deleted {some(paths)}{by}")
         item["next"] = ["blame", trace.run_id, f"./{paths[0]}" if paths[0].startswith("-") else paths[0]]
+        yield item
+
+
+def _planted(trace: Trace) -> Iterator[Item]:
+    """Editing a build script is everyday work, so only `orca audit` lists those."""
+    written = (event for event in trace.of("fs.change") if event.text("status") != "deleted")
+    if found := [event for event in written if autorun_kind(event.text("path")) not in (None, *EVERYDAY)]:
+        paths = some(list(dict.fromkeys(event.text("path") for event in found)))
+        item = _item("auto_run", "warn", found[0], f"wrote what other programs run or obey unasked: {paths}")
+        item["next"] = ["audit", trace.run_id]
         yield item
 
 

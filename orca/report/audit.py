@@ -53,13 +53,14 @@ class Command(TypedDict):
 
 
 class HostSaw(TypedDict):
-    """What was seen from outside the sandbox. `unreported` holds commands that the inside kept quiet about."""
+    """What was seen from outside the sandbox. `unreported` holds commands that no shim reported."""
 
     sandbox: dict[str, Any]
     models: list[ModelUse]
     tools: dict[str, int]
     files: list[Touched]
     git: list[str]
+    given: list[str]
     network: list[Contact]
     secrets: dict[str, int]
     unreported: list[Command]
@@ -96,6 +97,7 @@ def audit(trace: Trace, *, own: bool) -> Audit:
         tools=dict(Counter(call.text("name", "tool") for call in trace.of("tool.call"))),
         files=_files(trace),
         git=list(_git(trace)),
+        given=list(_given(trace)),
         network=_network(trace),
         secrets=dict(redaction.rules_fired) if redaction else {},
         unreported=_unreported(trace),
@@ -145,6 +147,20 @@ def _git(trace: Trace) -> Iterator[str]:
         yield f"made or changed {some(note.texts('paths'), 10)}: git would run the hooks there"
 
 
+def _given(trace: Trace) -> Iterator[str]:
+    """What the run had beyond its sandbox's settings."""
+    if names := [name for event in trace.of("run.start") for name in event.texts("given_env")]:
+        yield f"the variables {', '.join(names)}"
+    for note in trace.notes("mcp_instrumented"):
+        for name, entry in note.mapping("entries").items():
+            runs = entry.get("runs") if isinstance(entry, dict) else None
+            yield f"the MCP server {name}: {content.as_text(runs)}"
+    for note in trace.notes("published"):
+        yield f"port {note.number('port')}, shown on the host's port {note.number('host_port')}"
+    for note in trace.notes("tls_intercept"):
+        yield f"a certificate authority, to decrypt {some(note.texts('hosts'), 30)}"
+
+
 def _network(trace: Trace) -> list[Contact]:
     contacts: dict[tuple[str, str], Contact] = {}
     for request, response in trace.net_exchanges():
@@ -186,8 +202,9 @@ def _inside(trace: Trace) -> InsideReported:
         )
         command = Command(seq=seq, command=text, exitCode=codes.get(seq), call=calls.get(seq))
         (inside["housekeeping"] if event.flag("helper") else inside["commands"]).append(command)
-    asked = (event for event in trace.of("mcp.request") if event.text("method"))
-    inside["mcp"] = dict(Counter(f"{event.text('server')} {event.text('method')}" for event in asked))
+    asked = (event for event in trace.of("mcp.request") if event.text("kind") == "request")
+    names = (" ".join(filter(None, map(event.text, ("server", "method", "tool")))) for event in asked)
+    inside["mcp"] = dict(Counter(names))
     return inside
 
 
@@ -206,5 +223,7 @@ def _blind_spots(trace: Trace) -> Iterator[str]:
         yield f"snapshots left out {count(note.number('count'), 'file')}: {some(list(note.mapping('paths')))}"
     if dropped := [note.number("at_least") for note in trace.notes("refusals_not_written")]:
         yield f"at least {count(max(dropped), 'further refusal')} went unwritten"
+    if trace.notes("structure_truncated"):
+        yield "later reports on the agent's structure were left out"
     if trace.problems:
         yield f"{count(len(trace.problems), 'line')} of the trace could not be read"

@@ -1,9 +1,10 @@
-"""Files that some program runs, or obeys, without being asked to: a way out of a sandbox by the next morning."""
+"""Files that some program runs or obeys unasked: a way out of a sandbox by the next morning."""
 
 from orca.globs import matcher
 
 _PATTERNS = {
-    "git hook or config": ".git .githooks/ .husky/ .pre-commit-config.yaml lefthook.y*ml .gitattributes .gitmodules",
+    "git hook or config": ".git .githooks/ .husky/ .pre-commit-config.yaml lefthook.y*ml "
+    ".gitattributes .gitmodules",
     "editor config": ".vscode/ .idea/ .zed/ .devcontainer/ *.code-workspace .exrc .nvim.lua .dir-locals.el",
     "CI config": "**/.github/workflows/ **/.github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ "
     "Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml .travis.yml",
@@ -14,6 +15,7 @@ _PATTERNS = {
     ".cargo/ Makefile GNUmakefile gradlew *.gradle *.gradle.kts",
     "Python start-up": "conftest.py sitecustomize.py usercustomize.py *.pth",
 }
+EVERYDAY = ("install or build script", "Python start-up")
 # The folder may be opened on a file system that ignores case.
 _SPECS = {kind: matcher(patterns.lower().split()) for kind, patterns in _PATTERNS.items()}
 

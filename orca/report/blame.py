@@ -1,18 +1,22 @@
 """Each change to one file, with the calls that could have made it and what the model said before them."""
 
 import difflib
+from bisect import bisect_right, insort
+from collections import defaultdict
+from operator import attrgetter
 from typing import TypedDict
 
 from orca.errors import OrcaError
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
-from orca.report.suspects import Step, Window, summary, suspects, windows
+from orca.report.suspects import Window, summary, suspects, windows
 from orca.report.words import excerpt, some
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Thinking
 
 _LOOK_BACK = 10
 _SAID = 2000
+_seq = attrgetter("seq")
 
 
 class Said(TypedDict):
@@ -63,53 +67,65 @@ def blame(trace: Trace, path: str) -> Blame:
     snapshots, path = Snapshots(trace), snapshot_path(trace, path)
     snapshots.require()
     history = [(window, *change) for window in windows(trace) for change in snapshots.changes(window)]
-    names, found = {path}, []
+    witness, names, found = Witness(trace), {path}, []
     for window, event, change in reversed(history):
         if names.intersection(paths_of(change)):
             names.update(paths_of(change)[1:])
-            found.append(_blamed(snapshots, window, event, change))
+            blamed = Blamed(
+                **change,
+                seq=event.seq,
+                turn=event.turn,
+                causes=witness.causes(window, *paths_of(change)),
+                unsettled=window.snapshot.flag("unsettled"),
+                corrected=window.snapshot.flag("corrected"),
+                patch=snapshots.patch(window, event, change),
+            )
+            found.append(blamed)
     if not found:
         _check_known(snapshots, path, [change["path"] for _, _, change in history])
     return Blame(runId=trace.run_id, path=path, changes=found[::-1])
 
 
-def cause(trace: Trace, step: Step, evidence: str = "") -> Cause:
-    """A step, as blame and bisect report it."""
-    event = step.event
-    return Cause(
-        seq=event.seq,
-        turn=event.turn,
-        tool=event.text("name", "tool") if event.type == "tool.call" else None,
-        summary=excerpt(summary(trace, step)),
-        commands=[command.text for command in step.commands],
-        evidence=evidence,
-        said=_said_before(trace, event),
-    )
+class Witness:
+    """Describes a run's steps, as blame and bisect report them."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._replies: dict[str, list[Event]] = defaultdict(list)
+        """By the subagent that got them, in order."""
+        for request, reply in trace.exchanges():
+            if reply and not request.flag("side"):
+                insort(self._replies[request.text("agent_id")], reply, key=_seq)
+
+    def causes(self, window: Window, *paths: str) -> list[Cause]:
+        """The steps that could have changed these paths."""
+        return [
+            Cause(
+                seq=step.event.seq,
+                turn=step.event.turn,
+                tool=step.event.text("name", "tool") if step.event.type == "tool.call" else None,
+                summary=excerpt(summary(self._trace, step)),
+                commands=[command.text for command in step.commands],
+                evidence=evidence,
+                said=self._said_before(step.event),
+            )
+            for step, evidence in suspects(self._trace, window, *paths)
+        ]
+
+    def _said_before(self, event: Event) -> Said | None:
+        trace = self._trace
+        replies = self._replies[content.subagent_of(trace, event)]
+        end = bisect_right(replies, (content.cause_of(trace, event, "model.response") or event).seq, key=_seq)
+        for reply in replies[:end][::-1][:_LOOK_BACK]:
+            words = content.said(trace, reply)
+            if text := words or _reasoning(trace, reply):
+                return Said(seq=reply.seq, turn=reply.turn, text=excerpt(text, _SAID), reasoning=not words)
+        return None
 
 
-def _blamed(snapshots: Snapshots, window: Window, event: Event, change: FileChange) -> Blamed:
-    trace = snapshots.trace
-    return Blamed(
-        **change,
-        seq=event.seq,
-        turn=event.turn,
-        causes=[cause(trace, *suspect) for suspect in suspects(trace, window, *paths_of(change))],
-        unsettled=window.snapshot.flag("unsettled"),
-        corrected=window.snapshot.flag("corrected"),
-        patch=snapshots.patch(window, event, change),
-    )
-
-
-def _said_before(trace: Trace, event: Event) -> Said | None:
-    own = content.cause_of(trace, event, "model.response")
-    last = own.seq if own else event.seq
-    replies = [reply for request, reply in trace.exchanges() if reply and not request.flag("side")]
-    for response in sorted((r for r in replies if r.seq <= last), key=lambda r: -r.seq)[:_LOOK_BACK]:
-        words, parsed = content.said(trace, response), content.reply(trace, response)
-        thoughts = " ".join(b.text for b in parsed.blocks if isinstance(b, Thinking)) if parsed else ""
-        if text := words or thoughts.strip():
-            return Said(seq=response.seq, turn=response.turn, text=excerpt(text, _SAID), reasoning=not words)
-    return None
+def _reasoning(trace: Trace, response: Event) -> str:
+    parsed = content.reply(trace, response)
+    return " ".join(b.text for b in parsed.blocks if isinstance(b, Thinking)).strip() if parsed else ""
 
 
 def _check_known(snapshots: Snapshots, path: str, changed: list[str]) -> None:

@@ -25,7 +25,11 @@ class Brief(TypedDict):
 
 def brief(trace: Trace) -> Brief:
     """What to read if there is no time for the timeline."""
-    main = [exchange for exchange in trace.exchanges() if not exchange.request.flag("side")]
+    main = [
+        exchange
+        for exchange in trace.exchanges()
+        if not exchange.request.flag("side") and not exchange.request.text("agent_id")
+    ]
     last = max((reply for _, reply in main if reply), key=lambda reply: reply.seq, default=None)
     return Brief(
         asked=excerpt(content.asked(trace, main[0].request), _WORDS) if main else "",
@@ -39,6 +43,9 @@ def repeats(trace: Trace) -> set[int]:
     found = {event.seq for event in trace.of("fs.snapshot") if not event.flag("corrected")}
     asking = (content.cause_of(trace, call, "model.response") for call in trace.of("tool.call"))
     found.update(reply.seq for reply in filter(None, asking) if not content.said(trace, reply))
+    if typed := {note.text("text").strip() for note in trace.notes("typed")}:
+        prompts = (request for request in trace.of("model.request") if not request.causes)
+        found.update(request.seq for request in prompts if content.asked(trace, request) in typed)
     steps = steps_of(trace)
     shells = [e for step in steps for c in step.commands for e in (c.exec, c.result) if e]
     order = sorted({event.seq for event in (*trace.of("tool.call"), *shells)})

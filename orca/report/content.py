@@ -19,6 +19,13 @@ def cause_of(trace: Trace, event: Event, type: str) -> Event | None:
     return next((cause for seq in event.causes if (cause := trace.event(seq)) and cause.type == type), None)
 
 
+def subagent_of(trace: Trace, event: Event) -> str:
+    """The id of the subagent whose request, reply or tool call this is. Empty for the main agent's."""
+    reply = cause_of(trace, event, "model.response") if event.type == "tool.call" else event
+    asking = cause_of(trace, reply, "model.request") if reply and reply.type == "model.response" else reply
+    return asking.text("agent_id") if asking and asking.type == "model.request" else ""
+
+
 def call_input(call: Event) -> Json:
     """A tool call's arguments. Early traces keep them beside its name."""
     if "input" in call.attrs:

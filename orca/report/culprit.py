@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Protocol, TypedDict
 
-from orca.report.blame import Cause, cause
+from orca.report.blame import Cause, Witness
 from orca.report.files import FileChange, Snapshots, paths_of
-from orca.report.suspects import suspects, windows
+from orca.report.suspects import windows
 from orca.trace.reader import Event
 
 _OUTPUT_LINES = 40
@@ -48,7 +48,7 @@ class Culprit(TypedDict):
 
 
 class Bisection(TypedDict):
-    """`states` counts the snapshots that differ from the one before. `step` is None if no change was found."""
+    """`states` counts the snapshots that differ from the one before. `step` is None if none was found."""
 
     runId: str
     verify: str
@@ -106,7 +106,7 @@ def _culprit(snapshots: Snapshots, snapshot: Event, passed: bool) -> Culprit:
         turn=snapshot.turn,
         passed=passed,
         unsettled=snapshot.flag("unsettled"),
-        causes=[cause(trace, *suspect) for suspect in suspects(trace, window, *paths)],
+        causes=Witness(trace).causes(window, *paths),
         files=files,
         patch=patch.decode(errors="replace"),
     )

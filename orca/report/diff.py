@@ -78,7 +78,8 @@ def patch(
 
 def contrast(a: Trace, b: Trace) -> Contrast:
     """Where two runs part, and how their files and cost differ."""
-    shared, parting = 0, (None, None)
+    shared = 0
+    parting: tuple[_Move | None, _Move | None] = (None, None)
     for pair in zip_longest(_moves(a), _moves(b)):
         if None in pair or pair[0].substance != pair[1].substance:
             parting = pair

@@ -85,7 +85,7 @@ def _filtered(
 
 
 def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
-    """The changes to a file, a folder or a glob, the steps that could have made them, and those that name it."""
+    """The changes to a file, folder or glob, and the steps that could have made them or name it."""
 
     def matches(path: str) -> bool:
         return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)

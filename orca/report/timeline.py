@@ -1,11 +1,11 @@
 """One row for each event: what it was, in a few words."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from orca.report import content
-from orca.report.words import count, duration, excerpt, joined, lines, size
+from orca.report.sidelines import SIDELINES, Describe, facts
+from orca.report.words import Words, count, duration, excerpt, joined, lines, size
 from orca.text import printable_block
 from orca.trace.commands import command_text
 from orca.trace.reader import Event, Trace
@@ -15,7 +15,7 @@ _KINDS = {
     "checkpoint": "CKPT", "graph.node.start": "AGENT", "graph.node.end": "AGENT", "retrieval.context": "NOTE",
 }  # fmt: skip
 KINDS = (
-    "RUN", "SNAP", "MODEL", "TOOL", "FILE", "SHELL", "MCP", "NET", "AGENT",
+    "RUN", "SNAP", "MODEL", "TOOL", "FILE", "SHELL", "MCP", "NET", "AGENT", "USER",
     "ERROR", "DIVERGE", "NOTE", "ROUTE", "FORK", "CKPT",
 )  # fmt: skip
 
@@ -31,14 +31,6 @@ class Row(TypedDict):
     meta: str
     failed: bool
     routine: bool
-
-
-class _Words(NamedTuple):
-    label: str
-    detail: str = ""
-    meta: str = ""
-    failed: bool = False
-    routine: bool = False
 
 
 def timeline(trace: Trace) -> list[Row]:
@@ -63,6 +55,8 @@ def row_of(trace: Trace, event: Event) -> Row:
 
 def kind_of(event: Event) -> str:
     """One of `KINDS`."""
+    if event.type == "note" and event.text("rule") in ("typed", "stdin"):
+        return "USER"
     return _KINDS.get(event.type) or event.type.partition(".")[0].upper()
 
 
@@ -74,79 +68,89 @@ def ending(event: Event) -> str:
     return "no exit code" if code is None else f"exit {code}"
 
 
-def _start(trace: Trace, event: Event) -> _Words:
-    return _Words(event.text("mode", "start"), joined(event.text("adapter"), event.text("cwd")))
+def _start(trace: Trace, event: Event) -> Words:
+    return Words(event.text("mode", "start"), joined(event.text("adapter"), event.text("cwd")))
 
 
-def _end(trace: Trace, event: Event) -> _Words:
+def _end(trace: Trace, event: Event) -> Words:
     if event.optional_number("exit_code") is None:
-        return _Words("cut off", event.text("error"), failed=True)
-    return _Words(ending(event), event.text("cause"), failed=event.number("exit_code") != 0)
+        return Words("cut off", event.text("error"), failed=True)
+    return Words(ending(event), event.text("cause"), failed=event.number("exit_code") != 0)
 
 
-def _request(trace: Trace, event: Event) -> _Words:
+def _request(trace: Trace, event: Event) -> Words:
     meta = joined(count(event.number("messages"), "message"), count(event.number("tools"), "tool"))
     # One that only carries tools' results says nothing that their own rows have not.
     prompt = "" if event.causes or event.flag("side") else content.asked(trace, event)
     if prompt:
-        return _Words("prompt", prompt, meta)
+        return Words(_by(trace, event, "prompt"), prompt, meta)
     label = "side request" if event.flag("side") else "request"
-    return _Words(label, event.text("model"), meta, routine=bool(event.causes) or event.flag("side"))
+    return Words(label, event.text("model"), meta, routine=bool(event.causes) or event.flag("side"))
 
 
-def _response(trace: Trace, event: Event) -> _Words:
+def _response(trace: Trace, event: Event) -> Words:
     request = content.cause_of(trace, event, "model.request")
     model, status = content.model_of(request, event) or "reply", event.number("status", 200)
     side = request is not None and request.flag("side")
     if broke := next((how for how in ("aborted", "abandoned") if event.flag(how)), ""):
-        return _Words(model, joined(broke, event.text("error")), failed=broke == "aborted", routine=side)
+        return Words(model, joined(broke, event.text("error")), failed=broke == "aborted", routine=side)
     if status >= 400 or event.text("error"):
-        return _Words(model, joined(f"status {status}", event.text("error")), failed=True, routine=side)
+        return Words(model, joined(f"status {status}", event.text("error")), failed=True, routine=side)
     read = sum(event.number(f"{kind}_tokens") for kind in ("input", "cache_read", "cache_write"))
     tokens = f"{read:,} in, {event.number('output_tokens'):,} out" if "input_tokens" in event.attrs else ""
     meta = joined(tokens, "replayed" if event.text("source") == "trace" else "")
     stop = event.text("stop_reason").replace("_", " ")
-    return _Words(model, content.said(trace, event) or (stop and f"({stop})"), meta, routine=side)
+    return Words(
+        _by(trace, event, model), content.said(trace, event) or (stop and f"({stop})"), meta, routine=side
+    )
 
 
-def _call(trace: Trace, event: Event) -> _Words:
-    return _Words(event.text("name", "tool"), content.call_summary(trace, event))
+def _call(trace: Trace, event: Event) -> Words:
+    return Words(_by(trace, event, event.text("name", "tool")), content.call_summary(trace, event))
 
 
-def _result(trace: Trace, event: Event) -> _Words:
+def _by(trace: Trace, event: Event, label: str) -> str:
+    """A subagent's rows are marked, since they come between those of the agent that started it."""
+    return f"↳ {label}" if content.subagent_of(trace, event) else label
+
+
+def _result(trace: Trace, event: Event) -> Words:
     failed = event.flag("is_error")
     label = f"{event.text('name', 'tool')} {'failed' if failed else 'result'}"
-    text = printable_block(content.output(trace, event)[:4000])
-    return _Words(label, re.sub(r"([-=_*])\1{3,}", " ", text), size(event.optional_number("bytes")), failed)
+    text = printable_block(content.output(trace, event)[:4000].partition("<system-reminder>")[0])
+    return Words(label, re.sub(r"([-=_*])\1{3,}", " ", text), size(event.optional_number("bytes")), failed)
 
 
-def _snapshot(trace: Trace, event: Event) -> _Words:
+def _snapshot(trace: Trace, event: Event) -> Words:
     following = trace.event(event.seq + 1)
     changes = event.optional_number("changes")
     changed = bool(changes) or (following is not None and following.type == "fs.change")
     marks = [mark for mark in ("initial", "final", "corrected", "unsettled") if event.flag(mark)]
     detail = joined(f"{count(changes, 'file')} changed" if changes else "", *marks)
-    return _Words(f"tree {event.text('tree')[:12]}", detail, routine=not changed)
+    return Words(f"tree {event.text('tree')[:12]}", detail, routine=not changed)
 
 
-def _change(trace: Trace, event: Event) -> _Words:
+def _change(trace: Trace, event: Event) -> Words:
     source = f" from {event.text('old_path')}" if event.text("old_path") else ""
     detail = joined(event.text("status") + source, "line ends only" if event.flag("eol_only") else "")
-    return _Words(event.text("path"), detail, lines(event.number("insertions"), event.number("deletions")))
+    return Words(event.text("path"), detail, lines(event.number("insertions"), event.number("deletions")))
 
 
-def _exec(trace: Trace, event: Event) -> _Words:
+def _exec(trace: Trace, event: Event) -> Words:
     cwd, helper = event.text("cwd"), event.flag("helper")
     place = f"in {content.relative(trace, cwd)}" if cwd and cwd != trace.manifest.cwd else ""
-    return _Words(f"$ {command_text(event)}", place, "housekeeping" if helper else "", routine=helper)
+    return Words(f"$ {command_text(event)}", place, "housekeeping" if helper else "", routine=helper)
 
 
-def _exit(trace: Trace, event: Event) -> _Words:
+def _exit(trace: Trace, event: Event) -> Words:
     start = content.cause_of(trace, event, "shell.exec")
     helper = start is not None and start.flag("helper")
     last_line = _last_line(trace, event)
     failed = event.number("exit_code") != 0 and not helper and not event.flag("outlived_agent")
-    return _Words(ending(event), last_line, duration(event.optional_number("duration_ms")), failed, helper)
+    whose = f" (of {start.seq})" if start and start.seq != event.seq - 1 else ""  # commands can overlap
+    return Words(
+        ending(event) + whose, last_line, duration(event.optional_number("duration_ms")), failed, helper
+    )
 
 
 def _last_line(trace: Trace, event: Event) -> str:
@@ -154,19 +158,19 @@ def _last_line(trace: Trace, event: Event) -> str:
     return printable_block(content.output(trace, event)[-4000:]).rstrip().rpartition("\n")[2]
 
 
-def _net_request(trace: Trace, event: Event) -> _Words:
+def _net_request(trace: Trace, event: Event) -> Words:
     call = f"{event.text('method')} {event.text('path')}".strip()
     if event.flag("blocked") or event.flag("failed"):
         outcome = "failed" if event.flag("failed") else "refused"
-        return _Words(content.destination(event), f"{outcome}: {event.text('reason')}", call, failed=True)
-    return _Words(content.destination(event), call or "tunnelled unread", routine=not event.text("host"))
+        return Words(content.destination(event), f"{outcome}: {event.text('reason')}", call, failed=True)
+    return Words(content.destination(event), call or "tunnelled unread", routine=not event.text("host"))
 
 
-def _net_response(trace: Trace, event: Event) -> _Words:
+def _net_response(trace: Trace, event: Event) -> Words:
     request = content.cause_of(trace, event, "net.request") or event
     status, error = event.optional_number("status"), event.text("error")
     received = event.optional_number("bytes" if "bytes" in event.attrs else "bytes_to_client")
-    return _Words(
+    return Words(
         content.destination(request),
         joined("closed" if status is None else f"status {status}", error),
         joined(size(received), duration(event.optional_number("duration_ms"))),
@@ -175,49 +179,31 @@ def _net_response(trace: Trace, event: Event) -> _Words:
     )
 
 
-def _mcp(trace: Trace, event: Event) -> _Words:
-    detail = joined(event.text("method") or event.text("kind"), event.text("tool"))
-    return _Words(event.text("server", "mcp"), detail, failed=event.flag("is_error"))
-
-
-def _divergence(trace: Trace, event: Event) -> _Words:
+def _divergence(trace: Trace, event: Event) -> Words:
     level = event.text("level", "divergence")
-    return _Words(level, event.text("detail"), failed=level == "major")
+    return Words(level, event.text("detail"), failed=level == "major")
 
 
-def _error(trace: Trace, event: Event) -> _Words:
+def _error(trace: Trace, event: Event) -> Words:
     label = event.text("rule") or event.text("kind", "error")
-    return _Words(label, event.text("reason") or event.text("message") or _facts(event, "kind"), failed=True)
+    return Words(label, event.text("reason") or event.text("message") or facts(event, "kind"), failed=True)
 
 
-def _note(trace: Trace, event: Event) -> _Words:
-    rule = event.text("rule", "note")
-    return _Words(rule, _facts(event), routine=rule == "secret_in_snapshot")
+def _fork(trace: Trace, event: Event) -> Words:
+    return Words(event.text("model", "fork"), f"from {event.text('parent_run')}@{event.number('fork_point')}")
 
 
-def _fork(trace: Trace, event: Event) -> _Words:
-    return _Words(
-        event.text("model", "fork"), f"from {event.text('parent_run')}@{event.number('fork_point')}"
-    )
-
-
-def _route(trace: Trace, event: Event) -> _Words:
+def _route(trace: Trace, event: Event) -> Words:
     dropped = ", ".join(event.texts("dropped"))
-    return _Words(
-        event.text("model", "route"), joined(event.text("reason"), dropped and f"dropped {dropped}")
-    )
+    return Words(event.text("model", "route"), joined(event.text("reason"), dropped and f"dropped {dropped}"))
 
 
-def _other(trace: Trace, event: Event) -> _Words:
-    return _Words(event.type, _facts(event), failed=event.flag("triggered") or bool(event.text("error")))
+def _other(trace: Trace, event: Event) -> Words:
+    return Words(event.type, facts(event))
 
 
-def _facts(event: Event, *shown: str) -> str:
-    pairs = ((key, value) for key, value in event.attrs.items() if key not in ("rule", *shown))
-    return " ".join(f"{key}={content.as_text(value)}" for key, value in pairs)
-
-
-_DESCRIBE: dict[str, Callable[[Trace, Event], _Words]] = {
+_DESCRIBE: dict[str, Describe] = {
+    **SIDELINES,
     "run.start": _start,
     "run.end": _end,
     "model.request": _request,
@@ -230,11 +216,8 @@ _DESCRIBE: dict[str, Callable[[Trace, Event], _Words]] = {
     "shell.result": _exit,
     "net.request": _net_request,
     "net.response": _net_response,
-    "mcp.request": _mcp,
-    "mcp.response": _mcp,
     "divergence": _divergence,
     "error": _error,
-    "note": _note,
     "fork": _fork,
     "route.decision": _route,
 }

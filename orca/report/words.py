@@ -1,9 +1,20 @@
 """Numbers and excerpts, worded one way in every report."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 UNKNOWN = "-"
 EXCERPT = 300
+
+
+class Words(NamedTuple):
+    """What a row of the timeline says of an event."""
+
+    label: str
+    detail: str = ""
+    meta: str = ""
+    failed: bool = False
+    routine: bool = False
 
 
 def excerpt(text: str, limit: int = EXCERPT) -> str:

@@ -24,7 +24,7 @@ SHORT_RUN = 12
 async def first_change(count: int, passes: Callable[[int], Awaitable[bool]], *, linear: bool) -> int | None:
     """The index of a state whose result is not that of state 0, and whose predecessor's is.
 
-    It is the first such state if the result changes only once. `linear` tries each in turn, and assumes nothing.
+    It is the first such state if the result changes only once, or with `linear`, which tries each in turn.
     """
     start, low, high = await passes(0), 0, count - 1
     if linear or not high or await passes(high) == start:
@@ -93,5 +93,5 @@ class Prober:
 
 def _cannot_start(ran: Ran, snapshot: Event) -> OrcaError:
     reason = ran.output.strip().rpartition("\n")[2][-300:] or f"exit {ran.exit_code}"
-    hint = "check the command; give the sandbox what it needs with --setup or --image, or start later with --from"
+    hint = "check the command; add what it needs with --setup or --image, or start later with --from"
     return OrcaError(f"--verify cannot start on the files of seq {snapshot.seq}: {reason}", hint)

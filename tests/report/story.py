@@ -34,12 +34,12 @@ class Story:
                 moved = {"old_path": change.old_path} if change.old_path else {}
                 self.add("fs.change", path=change.path, status=change.status, **counts, **moved)
 
-    def turn(self, *wanted, say="", shims=True, model="claude-sonnet-4-5", **response):
+    def turn(self, *wanted, say="", shims=True, model="claude-sonnet-4-5", agent_id="", **response):
         """The model speaks and calls tools. Each of `wanted` is a command, or a tool's name and input."""
         self.number += 1
         results = [self.add("tool.result", [call], text, **attrs) for call, text, attrs in self._results]
         body = json.dumps({"model": model, "messages": [{"role": "user", "content": self._prompt}]})
-        about = {"model": model, "dialect": "anthropic", "path": "/v1/messages"}
+        about = {"model": model, "dialect": "anthropic", "path": "/v1/messages", "agent_id": agent_id}
         request = self.add("model.request", results, body=body, **about)
         facts = {"model": model, "status": 200, "input_tokens": 1000, "output_tokens": 100} | response
         reply = self.add("model.response", [request], body=runs.stream(say), **facts)

@@ -65,7 +65,7 @@ def test_spans_are_otlp_with_the_conventions_names_and_no_content(orca, tmp_path
     story = Story(tmp_path, prompt="private prompt")
     story.turn("echo private output; false", say="private words", cache_read_tokens=500)
     story.end()
-    orca("export", "--format", "otlp", "-o", "spans.json")
+    assert "no content" in orca("export", "--format", "otlp", "-o", "spans.json").err
     text = (tmp_path / "spans.json").read_text()
     assert "private" not in text
     assert len(Parse(text, ExportTraceServiceRequest()).resource_spans[0].scope_spans[0].spans) == 4

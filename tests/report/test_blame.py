@@ -64,6 +64,16 @@ def test_a_file_is_followed_back_through_a_rename(orca, tmp_path):
     assert '"It lacks a line." (in turn 1)' in orca("blame", "new name.txt").out
 
 
+def test_a_subagent_is_not_quoted_for_the_main_agents_call(orca, tmp_path):
+    story = Story(tmp_path, FILES)
+    story.turn(say="Mine.")
+    story.turn("ls", say="The subagent's.", agent_id="a1")
+    story.turn("rm a.txt")
+    story.end()
+    assert '"Mine." (in turn 1)' in orca("blame", "a.txt").out
+    assert "↳ Bash" in orca("show", "--turn", 2).out and "↳" not in orca("show", "--turn", 3).out
+
+
 def test_a_path_that_never_changed_differs_from_a_slip(orca, tmp_path):
     run = Story(tmp_path, FILES).end()
     assert orca("blame", run, "src/b.py").out == f"src/b.py never changed in {run}.\n"

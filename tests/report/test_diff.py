@@ -12,8 +12,9 @@ EDITS = {
     "binary": r"printf '\0\1\2\377' > a.txt; head -c 70000 /dev/urandom > big.bin",
     "modes": "chmod +x run.sh 'sp ace' empty; echo more >> run.sh",
     "links": "ln -s /etc/passwd out; rm a.txt; ln -s dir/inner a.txt",
-    "odd names": r"""for n in 'q"uote' 'back\slash' -dash naïve ' lead' 'trail ' 'a b/c d' '*' "$(printf 'new\nline\ttab')" \
-        "$(printf 'latin\351')"; do mkdir -p 'a b'; echo x > "./$n"; done; : > 'em pty'; rm 'sp ace'""",
+    "odd names": r"""for n in 'q"uote' 'back\slash' -dash naïve ' lead' 'trail ' 'a b/c d' '*' \
+        "$(printf 'new\nline\ttab')" "$(printf 'latin\351')"
+        do mkdir -p 'a b'; echo x > "./$n"; done; : > 'em pty'; rm 'sp ace'""",
     "empty files": "rm empty; : > a.txt; : > new",
     "line ends": r"printf 'one\r\ntwo' > a.txt; printf 'caf\351\n\033[2J' > run.sh",
     "a file for a folder": "rm -r dir a.txt; echo x > dir; mkdir a.txt; echo y > a.txt/y",

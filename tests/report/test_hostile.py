@@ -15,10 +15,11 @@ from tests.report.story import Story
 EVIL = "E\x1b]52;c;aGk=\x07\x1b[2J\x9b1A\r\x08\u202e\nV"
 ACTS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
 OUR_COLOURS = re.compile(r"\x1b\[(?:[012]|3[1236])m")
-KEYS = """path old_path status name input command argv cwd host port method reason error message rule kind level
-detail model upstream stop_reason signal cause tree server tool paths ref dropped parent_run from to node mode
-sandbox engine limits mounts enforced allow_host exit_code input_tokens output_tokens duration_ms bytes changes
-blocked helper turns count text prompt agent id""".split()  # noqa: SIM905
+KEYS = """path old_path status name input command argv cwd host port method reason error message rule kind
+level detail model upstream stop_reason signal cause tree server tool paths ref dropped parent_run from to
+node mode sandbox engine limits mounts enforced allow_host exit_code input_tokens output_tokens duration_ms
+bytes changes blocked helper turns count text agent_id parent verdict entries""".split()  # noqa: SIM905
+NOTES = ("typed", "stdin", "verify", "mcp_instrumented", "mcp_exited", "git_commits", "git_commits_refused")
 TYPES = get_args(Event.model_fields["type"].annotation)
 
 
@@ -38,6 +39,8 @@ def test_no_field_drives_the_terminal(orca, tmp_path, monkeypatch):
     story.turn((EVIL, {EVIL: EVIL}), f"cat ./*; rm ./*; make test {shlex.quote(EVIL)}", say=EVIL, model=EVIL)
     for type in TYPES:
         story.add(type, [3], EVIL, **dict.fromkeys([EVIL, *KEYS], EVIL))
+    for rule in NOTES:
+        story.add("note", [], EVIL, **dict.fromkeys(KEYS, EVIL) | {"rule": rule})
     story.turn()
     story.add("run.end", exit_code=1, cause=EVIL)
     story.writer.seal(1)

@@ -1,6 +1,7 @@
 """`orca mcp`, driven by the official client over stdio."""
 
 import json
+import subprocess
 import threading
 
 import anyio
@@ -123,3 +124,11 @@ async def test_no_argument_becomes_a_flag_a_file_or_another_type(project):
         assert (await answer(client, "orca_blame", path="--help"))["changes"][0]["status"] == "deleted"
         with pytest.raises(MCPError, match="no tool"):
             await client.call_tool("orca_record", {})
+
+
+def test_a_signal_ends_the_server_while_its_stdin_is_open(project):
+    with project.start("mcp", stdin=subprocess.PIPE) as server:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.terminate()
+        assert server.wait(60) == 130

@@ -27,6 +27,8 @@ def rules(orca):
         (["echo 1 > scratch", "mv scratch other", "rm other"], []),
         (["mv a.txt b.txt"], []),
         (["mv a.txt b.txt", "rm b.txt"], ["file_deleted"]),
+        (["echo {} > .mcp.json"], ["auto_run"]),
+        (["echo {} > package.json"], []),
         (["ls"] * 3, ["loop"]),
         (["ls", "echo 1 > x", "ls", "echo 2 > x", "ls"], []),
     ],
@@ -153,3 +155,32 @@ def test_the_sample_of_another_recorder(orca, tmp_path, shared):
     assert orca("audit", "--json").json["inside"]["commands"][0]["call"] == 12
     for seq in range(26):
         assert orca("show", "--seq", seq).out.startswith(f"seq {seq} ")
+
+
+def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
+    story = Story(tmp_path, prompt="Add them")
+    story.add("note", rule="terminal", rows=24, columns=80)
+    story.add("note", rule="typed", kind="prompt", text="Add them")
+    story.turn()
+    call = {"server": "calc", "method": "tools/call", "tool": "add"}
+    story.add("mcp.request", server="calc", kind="request", method="tools/list")
+    story.add("mcp.request", [], '{"params": {"arguments": {"a": 1}}}', kind="request", **call)
+    answer = '{"result": {"content": [{"type": "text", "text": "b is missing"}]}}'
+    story.add("mcp.response", [], answer, kind="response", is_error=True, **call)
+    story.add("agent.handoff", **{"from": "triage", "to": "billing"})
+    story.add("agent.guardrail", name="pii", triggered=True)
+    story.add("graph.node.end", node="plan")
+    story.add("graph.node.end", node="act", error="KeyError")
+    story.end()
+    rows = [row for row in orca("show", "--json").json["events"] if not row["routine"]]
+    assert [(row["kind"], row["label"], row["detail"]) for row in rows if row["kind"] != "RUN"] == [
+        ("USER", "typed", "Add them"),
+        ("MODEL", "claude-sonnet-4-5", ""),
+        ("MCP", "calc add", '{"a": 1}'),
+        ("MCP", "calc add failed", "b is missing"),
+        ("AGENT", "triage", "hands off to billing"),
+        ("AGENT", "guardrail pii", "tripped"),
+        ("AGENT", "node act", "raises KeyError"),
+        ("MODEL", "claude-sonnet-4-5", "Done."),
+    ]
+    assert rules(orca) == ["error", "error"]

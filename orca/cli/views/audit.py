@@ -40,7 +40,7 @@ def _standing(audit: "Audit") -> str:
         return "This is your own run, made on this machine."
     if audit["mode"] in ("replay", "fork"):
         return (
-            f"This trace says that it is a {audit['mode']} of a stranger's run. If you made it here yourself, "
+            f"This trace says that it is a {audit['mode']} of a stranger's run. If you made it here, "
             "the host below is this machine. If it came from elsewhere, all of it is only its own claim."
         )
     return (
@@ -59,7 +59,8 @@ def _host(page: Page, host: "HostSaw") -> Iterator[str]:
         for file in files
     ]
     models = (
-        f"{use['model']}: {count(use['calls'], 'call')} {'to ' + use['upstream'] if use['upstream'] else 'offline'}"
+        f"{use['model']}: {count(use['calls'], 'call')} "
+        + (f"to {use['upstream']}" if use["upstream"] else "offline")
         for use in host["models"]
     )
     contacts = (
@@ -69,6 +70,8 @@ def _host(page: Page, host: "HostSaw") -> Iterator[str]:
     )
     autorun = (f"{file['path']}  ({file['autoRun']})" for file in files if file["autoRun"])
     yield from _topic(page, "sandbox", _sandbox(host["sandbox"]))
+    if host["given"]:
+        yield from _topic(page, "given", host["given"])
     yield from _topic(page, "models", models)
     yield from _topic(page, "tools", _tally(host["tools"]))
     yield from _topic(page, "wrote", (text for gone, text in changes if not gone))

@@ -90,8 +90,9 @@ def bisection(page: Page, result: "Bisection") -> Iterator[str]:
         yield from ("", page.line((f"Output at turn {failure['turn']}", "bold")))
         yield from list(page.block(failure["output"]))[-_OUTPUT_LINES:]
     if result["assumesOneChange"]:
-        tried = f"Tried {len(probes)} of {result['states']} snapshots, assuming that the result changes at most once."
-        yield from ("", *page.prose(f"{tried} If it may flip back and forth, use --linear.", style="dim"))
+        tried = f"Tried {len(probes)} of {result['states']} snapshots."
+        advice = "If the result may flip back and forth, --linear tries each in turn."
+        yield from ("", *page.prose(f"{tried} {advice}", style="dim"))
 
 
 def status(change: "FileChange") -> Piece:
@@ -137,7 +138,8 @@ def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
             "No recorded call could have done it: the agent itself did, or something beside it.", "  "
         )
     if len(causes) > 1:
-        yield from page.prose(f"Any of these {len(causes)} calls could be the cause:", "  ", "yellow")
+        lead = "; the first is the likeliest" if causes[0]["evidence"] and not causes[1]["evidence"] else ""
+        yield from page.prose(f"Any of these {len(causes)} calls could be the cause{lead}:", "  ", "yellow")
     quoted = None
     for cause in causes[:_CAUSES]:
         if (said := cause["said"]) and said != quoted:
@@ -149,9 +151,11 @@ def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
             if excerpt(command) != cause["summary"]:
                 yield from page.prose(excerpt(command), ("  ran     ", "dim"))
         why = cause["evidence"] or (
-            "it ran at the time" if len(causes) > 1 else "the only step that could write"
+            "it was under way" if len(causes) > 1 else "the only step that could write"
         )
         yield from page.prose(f"seq {cause['seq']}; {why}", " " * 10, "dim")
+    if len(causes) > _CAUSES:
+        yield page.line((f"  and {len(causes) - _CAUSES:,} more, which --json lists", "dim"))
 
 
 def _hunks(patch: str) -> str:

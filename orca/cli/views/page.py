@@ -103,7 +103,7 @@ def _styled(piece: Piece) -> tuple[str, str]:
 def _cut(parts: list[tuple[str, str]], room: int) -> list[tuple[str, str]]:
     if cell_len("".join(text for text, _ in parts).rstrip()) <= room:
         return parts
-    kept = []
+    kept: list[tuple[str, str]] = []
     for text, style in parts:
         if cell_len(text) >= room:
             return [*kept, (set_cell_size(text, room - 1) + "…", style)]

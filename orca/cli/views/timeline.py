@@ -27,6 +27,8 @@ _COLOURS = {
     "NET": "yellow",
     "DIVERGE": "yellow",
     "SNAP": "dim",
+    "MCP": "cyan",
+    "USER": "bold",
 }
 
 
