@@ -3,6 +3,7 @@
 import re
 
 from orca.adapters.base import Adapter, Launch
+from orca.adapters.drift.frameworks import RULES
 from orca.errors import UsageError
 
 VENDOR_HOSTS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
@@ -42,6 +43,7 @@ def _for_sdks(name: str, *aliases: str, fetch_hook: tuple[str, ...] = ()) -> Ada
         env_by_api=SDK_BY_API,
         fetch_hook=fetch_hook,
         prepare=_redirect_own_variables,
+        rules=RULES,
     )
 
 
