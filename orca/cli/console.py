@@ -79,4 +79,5 @@ class Console:
 
     def _say(self, line: str) -> None:
         # A terminal may be in raw mode, where a line feed alone does not return the cursor.
-        print(line, end="\r\n" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
+        direct = sys.stderr is sys.__stderr__  # a progress bar's stand-in takes a return for an erasure
+        print(line, end="\r\n" if direct and sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)

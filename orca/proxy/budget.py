@@ -19,6 +19,12 @@ class Budget:
     spent: float = 0.0
     _unknown: str | None = None
 
+    @property
+    def used_up(self) -> bool:
+        """Whether a cap was reached, as opposed to being impossible to keep."""
+        turns, cost = self.max_turns, self.max_cost
+        return (turns is not None and self.turns >= turns) or (cost is not None and self.spent >= cost)
+
     def admit(self, model: str | None) -> str | None:
         """Count one live call, or say why it may not be made. One with no `model` is never priced."""
         if self.max_turns is not None and self.turns >= self.max_turns:

@@ -20,6 +20,7 @@ from orca.wire.translate import Translation
 
 BUSY = (429, 529)
 INVALID = (400, 422)
+HOPELESS = (401, 402, 403, 404)
 RETRIES = 6
 LONGEST_WAIT = 60.0
 MAX_REPLY = 256 << 20
@@ -79,7 +80,7 @@ class Live:
             endpoint = self._routes.for_call(exchange.dialect.family, call.origin, call.path)
             outgoing = as_it_is(call, endpoint, agent_auth=terms.agent_auth)
         if limit := terms.budget.admit(_model(exchange, outgoing)):
-            return Halt("limit", limit)
+            return Halt("limit" if terms.budget.used_up else "failed", limit)
         return outgoing
 
     def _withhold_tools(self, exchange: OpenExchange) -> None:
@@ -113,7 +114,7 @@ class Live:
         return self._upstream.request(method, outgoing.url, outgoing.headers, outgoing.body, granted=granted)
 
     async def answer(self, exchange: OpenExchange, outgoing: Outgoing, written: Awaitable[int]) -> None:
-        """Relay the reply as it arrives. Its first byte waits for `written`: the snapshot, and the request."""
+        """Relay the reply as it arrives. Its first byte waits for `written`: the snapshot and the request."""
         self.calls += 1
         exchange.attrs |= {"source": "live", "upstream": str(outgoing.endpoint.origin)}
         try:
@@ -135,6 +136,8 @@ class Live:
                 exchange.ending = "aborted"
         finally:
             self._account(exchange, outgoing)
+            if self._terms.guarded and exchange.status in HOPELESS and not exchange.side:
+                self._run.halt(_turned_away(exchange, outgoing))  # an agent may retry for minutes
 
     async def _ask(
         self, exchange: OpenExchange, outgoing: Outgoing, written: Awaitable[int]
@@ -158,9 +161,7 @@ class Live:
         route = outgoing.route
         if route and outgoing.translation and route.dialect == exchange.dialect.name and status == 200:
             self._plain = True
-            self._run.warn(
-                f"{route.name} refused the agent's request, so it gets the portable form"
-            )
+            self._run.warn(f"{route.name} refused the agent's request, so it gets the portable form")
 
     async def _relay(self, exchange: OpenExchange, outgoing: Outgoing, reply: UpstreamReply) -> None:
         headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
@@ -234,6 +235,12 @@ def _plainer(exchange: OpenExchange, outgoing: Outgoing) -> Outgoing | None:
         return translated(exchange.request, outgoing.route)
     except WireError:
         return None
+
+
+def _turned_away(exchange: OpenExchange, outgoing: Outgoing) -> Halt:
+    reason = f"{outgoing.endpoint.origin} answered {exchange.status} for {_model(exchange, outgoing)}"
+    said = exchange.dialect.parse_reply(exchange.status or 0, exchange.reply_text).error
+    return Halt("failed", reason, (said[:300],) if said else ())
 
 
 def _model(exchange: OpenExchange, outgoing: Outgoing) -> str:

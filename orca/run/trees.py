@@ -44,9 +44,7 @@ async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
     if not (files and plan.parent and plan.parent.shadow.has(tree)):
         return
     ignored = matcher([*CACHES, *plan.adapter.state_files])
-    paths = [
-        path for path in await files.differences(plan.parent.shadow, tree) if not ignored(path)
-    ]
+    paths = [path for path in await files.differences(plan.parent.shadow, tree) if not ignored(path)]
     if not paths:
         return
     why_not = "the run is in place" if plan.in_place else why_not

@@ -12,6 +12,7 @@ from tests.compare.models import CHEAT, CHECK, NOTE, RIGHT, WRONG
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.runs import sh
 from tests.support.watch import containers_of, finished, running
+from tests.typed.screen import Terminal
 
 pytestmark = pytest.mark.docker
 
@@ -101,8 +102,9 @@ def test_caps_stop_a_fork_and_a_busy_provider_is_not_the_models_failure(failure)
 
 
 def test_a_check_that_already_passes_is_warned_of_and_runs_offline_under_a_limit(failure):
-    ask_the_proxy = "import socket, sys; s = socket.create_connection(('127.0.0.1', 80)); s.send(b'GET / HTTP/1.0\\r\\n\\r\\n')"
-    offline = f'test -e hang && sleep 600; ! python3 -c "{ask_the_proxy}; assert s.recv(1)"'
+    # During the fork the proxy answers this port, if only to refuse. During the check nothing may.
+    ask = r"s = socket.create_connection(('127.0.0.1', 80)); s.send(b'GET / HTTP/1.0\r\n\r\n')"
+    offline = f'test -e hang && sleep 600; ! python3 -c "import socket; {ask}; assert s.recv(1)"'
     script = {"idle": WRONG, "hanging": [NOTE, sh("touch hang"), say("Done.")]}
     done, _ = failure.compare(script, "--verify", offline, "--verify-timeout", 8, "--json", "--jobs", 2)
     assert "already passes on the checkpoint" in done.err
@@ -145,3 +147,17 @@ verify = "grep -q never log.txt"
     junit = ElementTree.parse(project.dir / "r.xml").getroot()
     assert (junit.get("tests"), junit.get("failures"), junit.get("errors")) == ("4", "2", "0")
     assert "15% to 85%" in (project.dir / "r.html").read_text()
+
+
+def test_a_terminal_shows_the_forks_under_way_and_keeps_the_messages(failure):
+    release = threading.Event()
+    with ScriptedOrigin({"slow": lambda ask: release.wait() and WRONG, "*": fail(401, "bad key")}) as origin:
+        failure.project.use(origin)
+        with Terminal(failure.project, "compare", failure.run, "--models", "locked,slow") as terminal:
+            try:
+                terminal.until(lambda: re.search(r"1/2 [\d:]+ slow", terminal.text), "the bar")
+            finally:
+                release.set()
+            terminal.wait()
+            assert f"[1/2] locked on {failure.run}: error" in terminal.text
+            assert "answered 401 for locked; bad key" in terminal.text

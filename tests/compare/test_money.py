@@ -43,7 +43,7 @@ def test_the_cost_cap_stops_the_call_after_it_is_reached():
     budget.charge("m", Usage(input=99))
     assert budget.admit("m") is None
     budget.charge("m", Usage(input=1))
-    assert "it reached --max-cost 1 " in budget.admit("m")
+    assert "it reached --max-cost 1 " in budget.admit("m") and budget.used_up
 
 
 def test_a_cost_cap_that_cannot_hold_admits_nothing():
@@ -51,3 +51,4 @@ def test_a_cost_cap_that_cannot_hold_admits_nothing():
     assert "no known price" in budget.admit("other")
     budget.charge("m", None)
     assert "reported no usage" in budget.admit("m")
+    assert not budget.used_up

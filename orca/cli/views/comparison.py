@@ -37,7 +37,7 @@ def tables(console: Console, rows: Sequence[Row]) -> Iterator[str]:
 
 @contextmanager
 def progress_display(console: Console) -> Iterator[Callable[[Progress], None]]:
-    """A line for each fork that ends. A terminal also has a bar below them, which names the forks under way."""
+    """A line for each fork that ends. A terminal also has a bar, which names the forks under way."""
     from rich import console as rich_console
     from rich import progress as bars
 
