@@ -78,7 +78,7 @@ class RunSide(Journal, Protocol):
     async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
         """Snapshot the files and write the request. `source_seq` is the recorded one, or None if live."""
 
-    def closed(self, exchange: OpenExchange) -> None:
+    def ended(self, exchange: OpenExchange) -> None:
         """Write the reply and the tool calls in it."""
 
     def halt(self, halt: Halt) -> None:

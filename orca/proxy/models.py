@@ -74,9 +74,9 @@ class ModelProxy:
             await self.live.answer(exchange, outgoing, asyncio.shield(opening))
         finally:
             if opening.done():
-                self._run.closed(exchange)
+                self._run.ended(exchange)
             else:
-                opening.add_done_callback(lambda _: self._run.closed(exchange))
+                opening.add_done_callback(lambda _: self._run.ended(exchange))
 
     def _miss(self, playback: Playback, exchange: OpenExchange, miss: Miss, seq: int) -> Halt | None:
         if exchange.side:

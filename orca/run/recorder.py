@@ -18,6 +18,8 @@ from orca.wire.model import Reply, ToolCall, ToolResult
 from orca.wire.sse import is_stream
 
 CLIENT_LEFT = 499
+DELIVERY = 0.001
+"""Seconds for a reply's last bytes to reach the agent, before the loop is busy with writing it down."""
 
 
 class Recorder:
@@ -45,6 +47,7 @@ class Recorder:
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
         self._open: dict[OpenExchange, tuple[int, int]] = {}
+        self._ended: list[OpenExchange] = []
         self._calls: dict[str, tuple[int, str]] = {}
         self._answered: set[str] = set()
 
@@ -70,6 +73,7 @@ class Recorder:
         turn: int | None = None,
     ) -> int:
         """Redact and append an event, in the current turn unless told otherwise. Returns its seq."""
+        self._close_ended()
         turn = self.turn if turn is None else turn
         try:
             return self.writer.append(
@@ -96,6 +100,7 @@ class Recorder:
 
     async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
         """Write the snapshot with the turn whose tools caused it, then the tools' results, then the request."""
+        self._close_ended()
         results = self._new_results(exchange)
         if any(result.id not in self._calls for result in results):
             self.close_complete()
@@ -113,6 +118,11 @@ class Recorder:
                 self.halt(error)
             self.turn += 1
             return self._write_request(exchange, self._new_results(exchange))
+
+    def ended(self, exchange: OpenExchange) -> None:
+        """Write the reply in a moment, or before the next event, whichever comes first."""
+        self._ended.append(exchange)
+        asyncio.get_running_loop().call_later(DELIVERY, self._close_ended)
 
     def closed(self, exchange: OpenExchange, reply: Reply | None = None) -> None:
         """Write the reply and its tool calls. A second call does nothing."""
@@ -159,6 +169,7 @@ class Recorder:
 
     def close_complete(self) -> None:
         """Write the replies that are whole. An agent can act on one before the origin has closed it."""
+        self._close_ended()
         for exchange, reply in self.open_replies():
             if reply.complete:
                 self.closed(exchange, reply)
@@ -166,8 +177,14 @@ class Recorder:
     async def settle(self) -> None:
         """Wait for the requests that are still being written, and close what is left open."""
         async with self._order:
+            self._close_ended()
             for exchange in list(self._open):
                 self.closed(exchange)
+
+    def _close_ended(self) -> None:
+        ended, self._ended = self._ended, []
+        for exchange in ended:
+            self.closed(exchange)
 
     def _write_request(self, exchange: OpenExchange, results: list[ToolResult]) -> int:
         causes = [self._write_result(result) for result in results]
