@@ -43,6 +43,8 @@ def repeats(trace: Trace) -> set[int]:
     found = {event.seq for event in trace.of("fs.snapshot") if not event.flag("corrected")}
     asking = (content.cause_of(trace, call, "model.response") for call in trace.of("tool.call"))
     found.update(reply.seq for reply in filter(None, asking) if not content.said(trace, reply))
+    routes = pairwise(trace.of("route.decision"))
+    found.update(later.seq for earlier, later in routes if later.attrs == earlier.attrs)
     if typed := {note.text("text").strip() for note in trace.notes("typed")}:
         prompts = (request for request in trace.of("model.request") if not request.causes)
         found.update(request.seq for request in prompts if content.asked(trace, request) in typed)
@@ -63,10 +65,7 @@ def _repeats_in(step: Step, following: dict[int, int]) -> Iterator[int]:
     if len(step.commands) == len(ends) == 1:
         (command,) = step.commands
         # An exit code can stand alone only directly under its call.
-        under = (
-            following.get(step.event.seq) == command.exec.seq
-            and following.get(command.exec.seq) == ends[0].seq
-        )
+        under = following.get(step.event.seq) == command.exec.seq == ends[0].seq - 1
         if under and command.text.strip() == content.call_field(step.event, content.COMMAND_KEYS).strip():
             yield command.exec.seq
 

@@ -167,6 +167,8 @@ def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
     story.add("mcp.request", [], '{"params": {"arguments": {"a": 1}}}', kind="request", **call)
     answer = '{"result": {"content": [{"type": "text", "text": "b is missing"}]}}'
     story.add("mcp.response", [], answer, kind="response", is_error=True, **call)
+    for _ in range(2):
+        story.add("route.decision", model="gpt-5", reason="forked")
     story.add("agent.handoff", **{"from": "triage", "to": "billing"})
     story.add("agent.guardrail", name="pii", triggered=True)
     story.add("graph.node.end", node="plan")
@@ -178,6 +180,7 @@ def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
         ("MODEL", "claude-sonnet-4-5", ""),
         ("MCP", "calc add", '{"a": 1}'),
         ("MCP", "calc add failed", "b is missing"),
+        ("ROUTE", "gpt-5", "forked"),
         ("AGENT", "triage", "hands off to billing"),
         ("AGENT", "guardrail pii", "tripped"),
         ("AGENT", "node act", "raises KeyError"),
