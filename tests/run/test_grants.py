@@ -1,0 +1,45 @@
+"""What a recording's owner granted comes back for that run alone, and never grows."""
+
+import shutil
+
+import pytest
+
+from orca import grants
+from orca.options import Options
+from orca.run.choices import check_options, grants_of, with_grants
+
+GRANTED = {"image": "host"}
+
+
+@pytest.fixture
+def run(tmp_path):
+    folder = tmp_path / "project/.orca/runs/run_0123456789ab"
+    folder.mkdir(parents=True)
+    (folder / "manifest.json").write_text("{}")
+    (folder / "events.jsonl").write_text("one\n")
+    grants.remember(folder, GRANTED)
+    assert grants.lookup(folder) == GRANTED
+    return folder
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "events.jsonl", "planted/file"])
+def test_a_changed_or_added_file_makes_it_a_strangers(run, name):
+    (run / name).parent.mkdir(exist_ok=True)
+    (run / name).write_text("other")
+    assert grants.lookup(run) is None
+
+
+def test_a_copy_under_the_same_id_is_a_strangers(run, tmp_path):
+    assert grants.lookup(shutil.copytree(run, tmp_path / "elsewhere" / run.name)) is None
+
+
+@pytest.mark.parametrize("entry", ["", "[]", "{}", "null"])
+def test_a_damaged_entry_grants_nothing(run, entry):
+    grants.entry_path(run.name).write_text(entry)
+    assert grants.lookup(run) is None
+
+
+def test_a_replay_inherits_no_way_to_write_or_to_reach_out(tmp_path):
+    given = Options(mount=[".:rw"], env=["A=1"], memory="1g", allow_host=["example.com"], publish=["3000"])
+    later = with_grants(Options(env=["A=2"]), grants_of(check_options(given, tmp_path)))
+    assert later == Options(mount=[f"{tmp_path}:ro"], env=["A=1", "A=2"], memory="1g")
