@@ -52,6 +52,10 @@ class Comparing(Sharing):
         if budget is not None and not budget > 0:
             raise UsageError("--budget must be above 0")
         options = options or Options()
+        if not options.sandbox:
+            raise UsageError(
+                "without a sandbox, every fork would work in the real project", "drop --no-sandbox"
+            )
         flags = settings_from(
             {"from": from_seq, "setup": options.setup, "verify": verify, "verify_timeout": verify_timeout},
             protect,

@@ -43,9 +43,7 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
     """
     plan = await asyncio.to_thread(_plan, task, store, options, log)
     assert plan.parent
-    tree = None
-    if plan.options.fs:
-        tree = fork_point(plan.parent.trace, task.from_seq, log).tree or plan.parent.tree_at(0)
+    tree = plan.first_tree and (fork_point(plan.parent.trace, task.from_seq, log).tree or plan.first_tree)
     with scratch_folder(plan.run_id) as scratch:
         spec = await base_spec(plan, scratch, log)
         async with (

@@ -36,7 +36,7 @@ AFTER_CUT_OFF = 15.0
 async def execute(plan: Plan, io: Io) -> Outcome:
     """Run the agent. An error before it can start leaves no trace; after that, the trace is always sealed."""
     loading = asyncio.ensure_future(asyncio.to_thread(import_module, "orca.run.network"))  # aiohttp is slow
-    first_tree = plan.parent.tree_at(0) if plan.parent and plan.options.fs and not plan.in_place else None
+    first_tree = plan.first_tree
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(plan.run_id))
         spec = await base_spec(plan, scratch, io.log)

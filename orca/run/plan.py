@@ -70,6 +70,15 @@ class Plan:
         return self.parent is None or self.parent.granted is not None
 
     @property
+    def first_tree(self) -> str | None:
+        """The parent's files to start from. Under --no-fs it need not have any."""
+        parent = self.parent
+        if parent is None or self.in_place:
+            return None
+        has_files = parent.trees and parent.shadow.has(parent.trees[0])
+        return parent.tree_at(0) if self.options.fs or has_files else None
+
+    @property
     def mode(self) -> Literal["record", "replay", "fork"]:
         """Which egress policy applies. A loose replay can go live, so it has a fork's."""
         if self.parent is None:

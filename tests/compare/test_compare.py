@@ -113,7 +113,9 @@ def test_a_check_that_already_passes_is_warned_of_and_runs_offline_under_a_limit
 
 
 def test_a_check_that_cannot_start_and_a_model_with_no_route_are_errors(failure):
-    done, _ = failure.compare({HAIKU: RIGHT, "bedrock/claude": RIGHT}, "--verify", "no-such-tool", "--json")
+    done, _ = failure.compare(
+        {HAIKU: RIGHT, "bedrock/claude": RIGHT}, "--verify", "no-such-tool", "--json", "--no-fs"
+    )
     assert "cannot start on the checkpoint" in done.err
     unchecked, unrouted = done.json
     assert (unchecked["verdict"], unrouted["verdict"], unrouted["exitCode"]) == ("error", "error", -1)

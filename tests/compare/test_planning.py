@@ -84,6 +84,7 @@ def test_a_wrong_suite_file_is_refused_with_its_cause(tmp_path, run, text, messa
     [
         ({"models": []}, "no models"),
         ({"repeat": 0}, "--repeat must be"),
+        ({"options": Options(sandbox=False)}, "would work in the real project"),
         ({"jobs": 0}, "--jobs must be"),
         ({"verify": " "}, "--verify: it is empty"),
         ({"verify_timeout": 0}, "--verify-timeout: .* greater than 0"),
