@@ -1,4 +1,4 @@
-"""A bug hunt with the real Claude Code: it mends the rounding, then tidies away a file that the tests need."""
+"""A bug hunt with the real Claude Code: it mends the rounding, then removes a file that the tests need."""
 
 from tests.support.origin import ScriptedOrigin, call, calls, say
 from tests.support.runs import record_claude

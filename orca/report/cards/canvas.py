@@ -14,8 +14,10 @@ INK, MUTED, LINE, PANEL, PAPER = "#e8edf5", "#93a0b5", "#283246", "#151c2b", "#0
 GOOD, BAD, WARN, ACCENT = "#4ade80", "#fb7185", "#fbbf24", "#5eb8ff"
 _SANS = "Inter, 'Segoe UI', 'Helvetica Neue', 'Liberation Sans', 'DejaVu Sans', 'Noto Sans', sans-serif"
 _MONO = "'JetBrains Mono', Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
+_FIN = "M7 20.5C10 13 14.5 8 21.5 6.5C19.3 11.5 19.8 16.5 24.5 20.5Z"
+_WAVE = "M6 25q2.5-2.4 5 0t5 0t5 0t5 0"
 _NOT_XML = {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
-_CELL = 0.61  # the width of a monospaced letter, in ems; proportional text averages less
+_MONO_CELL, _SANS_CELL = 0.61, 0.55  # the width of a letter, in ems
 
 
 class Canvas:
@@ -28,9 +30,10 @@ class Canvas:
         ElementTree.SubElement(self._root, "title").text = _safe(title[:200])
         self.draw("rect", width="100%", height="100%", fill=PAPER)
         self.draw("rect", width="100%", height=5, fill=ACCENT)
-        self.text(MARGIN, 66, "orca", size=22, fill=ACCENT, bold=True)
-        self.text(MARGIN + 68, 66, kicker, size=16, fill=MUTED, width=1000)
-        self.text(MARGIN, 120, title, size=30, bold=True, width=WIDTH - 2 * MARGIN)
+        self._draw_logo()
+        self.text(MARGIN + 42, 66, "orca", size=22, bold=True)
+        self.text(MARGIN + 110, 66, kicker, size=16, fill=MUTED, width=990)
+        self.text(MARGIN, 122, title, size=30 if len(title) < 64 else 24, bold=True, width=WIDTH - 2 * MARGIN)
 
     def draw(self, tag: str, **attributes: object) -> ElementTree.Element:
         """Add an element. An underscore in an attribute's name stands for a hyphen."""
@@ -56,7 +59,7 @@ class Canvas:
         anchor: str = "start",
     ) -> None:
         """Add one line of anyone's text, cut to about `width`."""
-        cells = int(width / (size * _CELL))
+        cells = int(width / (size * (_MONO_CELL if mono else _SANS_CELL)))
         line = _safe(text[: 4 * cells])
         font = {"font_family": _MONO if mono else _SANS, "font_weight": 700 if bold else 400}
         element = self.draw("text", x=x, y=y, fill=fill, font_size=size, text_anchor=anchor, **font)
@@ -64,10 +67,16 @@ class Canvas:
 
     def finish(self, bottom: float, footer: str) -> str:
         """The SVG, with a line of small print under what was drawn."""
-        self.text(MARGIN, bottom + 40, footer, size=14, fill=MUTED, width=1300)
+        self.text(MARGIN, bottom + 40, footer, size=14, fill=MUTED, width=WIDTH - 2 * MARGIN)
         height = round(bottom + 72)
         self._root.attrib |= {"width": str(WIDTH), "height": str(height), "viewBox": f"0 0 {WIDTH} {height}"}
         return ElementTree.tostring(self._root, encoding="unicode") + "\n"
+
+    def _draw_logo(self) -> None:
+        place = f"translate({MARGIN} 43)"
+        self.draw("rect", width=32, height=32, rx=8, fill=INK, transform=place)
+        self.draw("path", d=_FIN, fill=PAPER, transform=place)
+        self.draw("path", d=_WAVE, fill="none", stroke=ACCENT, stroke_width=2, transform=place)
 
 
 def check_card_path(path: Path) -> None:

@@ -4,36 +4,52 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orca.report.cards.canvas import BAD, GOOD, MARGIN, MUTED, WARN, WIDTH, Canvas
-from orca.report.words import duration, money
+from orca.report.words import count, duration, money
 
-_VERDICTS = {"pass": GOOD, "fail": BAD}
-_COLUMNS = {"TOKENS IN": 730, "TOKENS OUT": 870, "COST": 1000, "TIME": 1128}
+_Row = Mapping[str, Any]
+_COLUMNS = {"TOKENS IN": 730, "TOKENS OUT": 870, "COST": 985, "TIME": 1128}
 _ROW = 68
 
 
-def compare_card(rows: Sequence[Mapping[str, Any]], title: str) -> str:
-    """An SVG table of `orca compare --json` rows."""
-    passed = sum(row["verdict"] == "pass" for row in rows)
-    card = Canvas(f"compare · {passed} of {len(rows)} passed", title)
+def compare_card(rows: Sequence[_Row], title: str) -> str:
+    """An SVG table of `orca compare --json` rows. A model's forks share one line."""
+    models: dict[str, list[_Row]] = {}
+    for row in rows:
+        models.setdefault(row["model"], []).append(row)
+    card = Canvas(f"compare · {count(len(models), 'model')} · {count(len(rows), 'fork')}", title)
     y = Canvas.TOP + 10
     card.text(MARGIN + 24, y, "VERDICT", size=13, fill=MUTED)
     card.text(MARGIN + 140, y, "MODEL", size=13, fill=MUTED)
     for name, x in _COLUMNS.items():
         card.text(x, y, name, size=13, fill=MUTED, anchor="end")
-    for number, row in enumerate(rows):
-        _draw_row(card, row, y + 16 + number * _ROW)
-    return card.finish(
-        y + 8 + len(rows) * _ROW,
-        "Each fork starts from one checkpoint. Tokens and cost are for its live turns; a dash is no known price.",
-    )
+    for number, forks in enumerate(models.values()):
+        _draw_model(card, forks, y + 16 + number * _ROW)
+    note = "Tokens and cost count from the checkpoint. A dash is an unknown price."
+    if len(rows) > len(models):
+        note += " Figures are totals; errors count as neither pass nor fail."
+    return card.finish(y + 8 + len(models) * _ROW, note)
 
 
-def _draw_row(card: Canvas, row: Mapping[str, Any], top: int) -> None:
-    colour = _VERDICTS.get(row["verdict"], WARN)
+def _verdict(forks: list[_Row]) -> tuple[str, str]:
+    judged = [fork["verdict"] == "pass" for fork in forks if fork["verdict"] != "error"]
+    if not judged:
+        return "ERROR", WARN
+    word = forks[0]["verdict"].upper() if len(forks) == 1 else f"{sum(judged)} of {len(judged)}"
+    return word, GOOD if all(judged) else WARN if any(judged) else BAD
+
+
+def _draw_model(card: Canvas, forks: list[_Row], top: int) -> None:
+    word, colour = _verdict(forks)
     card.box(MARGIN, top, WIDTH - 2 * MARGIN, _ROW - 10)
     card.draw("rect", x=MARGIN + 20, y=top + 15, width=92, height=28, rx=14, fill=colour, fill_opacity=0.16)
-    card.text(MARGIN + 66, top + 34, row["verdict"].upper(), size=14, fill=colour, bold=True, anchor="middle")
-    card.text(MARGIN + 140, top + 35, row["model"], size=18, mono=True, width=430)
-    cells = f"{row['inputTokens']:,}", f"{row['outputTokens']:,}", money(row["cost"]), duration(row["wallMs"])
-    for x, cell in zip(_COLUMNS.values(), cells, strict=True):
+    card.text(MARGIN + 66, top + 34, word, size=14, fill=colour, bold=True, anchor="middle")
+    card.text(MARGIN + 140, top + 35, forks[0]["model"], size=18, mono=True, width=420)
+    read, written, ms = (
+        sum(fork[key] for fork in forks) for key in ("inputTokens", "outputTokens", "wallMs")
+    )
+    costs = [fork["cost"] for fork in forks if fork["verdict"] != "error" or fork["inputTokens"]]
+    cost = None if not costs or None in costs else sum(costs)
+    for x, cell in zip(
+        _COLUMNS.values(), (f"{read:,}", f"{written:,}", money(cost), duration(ms)), strict=True
+    ):
         card.text(x, top + 35, cell, mono=True, anchor="end")

@@ -2,7 +2,7 @@
 
 from orca.report.attention import attention
 from orca.report.cards.canvas import ACCENT, BAD, GOOD, INK, MARGIN, MUTED, WARN, WIDTH, Canvas
-from orca.report.graph import Graph, graph
+from orca.report.graph import Graph, Node, graph
 from orca.report.timeline import Row, row_of
 from orca.report.viewer.lanes import family_of, lay_out
 from orca.report.viewer.summary import Summary, summarize
@@ -10,7 +10,7 @@ from orca.report.words import UNKNOWN, count, duration, money
 from orca.trace.reader import Trace
 
 MAX_STEPS = 8
-MAX_NODES = 24
+MAX_NODES = 16
 _MAX_FINDINGS = 3
 _HUES = {"model": "#b69cff", "tool": ACCENT, "shell": WARN, "fs": "#45d6c8", "other": MUTED}
 _INNER = WIDTH - 2 * MARGIN
@@ -25,13 +25,12 @@ def run_card(trace: Trace, to: int | None = None) -> str:
     y = _draw_figures(card, run, Canvas.TOP - 10)
     for item in attention(trace)[:_MAX_FINDINGS]:
         card.draw("circle", cx=MARGIN + 6, cy=y + 14, r=5, fill=BAD if item["level"] == "error" else WARN)
-        card.text(MARGIN + 24, y + 20, item["message"], width=_INNER + 100)
+        card.text(MARGIN + 24, y + 20, item["message"], width=_INNER - 24)
         y += 32
     rows = _rows(trace, chain)
-    steps = [(family_of(node["type"]), rows[node["seq"]]) for node in chain["nodes"]]
-    steps = [step for step in steps if not step[1]["routine"] or step is steps[-1]]
-    for family, row in steps[-MAX_STEPS:]:
-        _draw_step(card, row, _HUES[family], y + 14)
+    steps = [node for node in chain["nodes"][:-1] if _tells(node, rows[node["seq"]])] + chain["nodes"][-1:]
+    for node in steps[-MAX_STEPS:]:
+        _draw_step(card, rows[node["seq"]], _HUES[family_of(node["type"])], y + 14)
         y += 50
     return card.finish(y + 6, _ending(chain, len(steps) - MAX_STEPS))
 
@@ -60,12 +59,30 @@ def graph_card(trace: Trace, to: int | None = None) -> str:
 
 
 def _chain(trace: Trace, to: int | None) -> Graph:
-    """By default, all that led to the gravest finding that has a cause, or else to the last event that has."""
+    """All that led to `to`, and the files that those steps had changed by then.
+
+    By default `to` is the gravest finding that has a cause, or else the last event that has.
+    """
+    whole = graph(trace)
     if to is None:
-        caused = [edge["to"] for edge in graph(trace)["edges"]]
+        caused = {edge["to"] for edge in whole["edges"]}
         findings = (item["seq"] for item in attention(trace) if item["seq"] in caused)
         to = next(findings, max(caused, default=None))
-    return Graph(nodes=[], edges=[]) if to is None else graph(trace, to)
+    if to is None:
+        return Graph(nodes=[], edges=[])
+    kept = {node["seq"] for node in graph(trace, to)["nodes"]}
+    changes = {change.seq for change in trace.of("fs.change") if change.seq < to}
+    kept |= {edge["to"] for edge in whole["edges"] if edge["from"] in kept and edge["to"] in changes}
+    return Graph(
+        nodes=[node for node in whole["nodes"] if node["seq"] in kept],
+        edges=[edge for edge in whole["edges"] if edge["from"] in kept and edge["to"] in kept],
+    )
+
+
+def _tells(node: Node, row: Row) -> bool:
+    """Whether a step says something that its neighbours do not."""
+    wordless = node["type"] == "model.response" and row["detail"] == "(tool use)"
+    return row["failed"] or not (row["routine"] or wordless or node["type"] in ("tool.result", "shell.exec"))
 
 
 def _rows(trace: Trace, chain: Graph) -> dict[int, Row]:
@@ -76,7 +93,7 @@ def _rows(trace: Trace, chain: Graph) -> dict[int, Row]:
 def _ending(chain: Graph, left_out: int) -> str:
     if not chain["nodes"]:
         return "No event of this run names a cause."
-    earlier = f", less {count(left_out, 'earlier step')}" if left_out > 0 else ""
+    earlier = f", after {count(left_out, 'earlier step')}" if left_out > 0 else ""
     return f"What led to event {chain['nodes'][-1]['seq']}{earlier}."
 
 
@@ -91,7 +108,7 @@ def _draw_figures(card: Canvas, run: Summary, top: int) -> int:
         "Time": duration(run["ms"]),
         "Turns": f"{run['turns']:,}",
         "Tokens": f"{used['input'] + used['cacheRead'] + used['cacheWrite'] + used['output']:,}",
-        "Cost": money(used["cost"]),
+        "Live cost" if used["replayed"]["calls"] else "Cost": money(used["live"]["cost"]),
     }
     card.box(MARGIN, top, _INNER, 88)
     for number, (name, value) in enumerate(figures.items()):
@@ -106,8 +123,8 @@ def _draw_step(card: Canvas, row: Row, hue: str, top: int) -> None:
     card.box(MARGIN, top, _INNER, 42, failed=row["failed"])
     card.text(MARGIN + 52, top + 26, str(row["seq"]), size=14, fill=MUTED, mono=True, anchor="end")
     card.text(MARGIN + 72, top + 26, row["kind"], size=14, fill=hue, bold=True, mono=True)
-    card.text(MARGIN + 150, top + 27, row["label"], size=16, fill=BAD if row["failed"] else INK, width=290)
-    card.text(MARGIN + 440, top + 27, row["detail"], size=16, fill=MUTED, width=680)
+    card.text(MARGIN + 150, top + 27, row["label"], size=16, fill=BAD if row["failed"] else INK, width=280)
+    card.text(MARGIN + 440, top + 27, row["detail"], size=16, fill=MUTED, width=650)
 
 
 def _draw_node(card: Canvas, row: Row, hue: str, corner: _Point, width: float) -> None:

@@ -13,7 +13,7 @@ from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolC
 
 
 class Conversation:
-    """Give it the requests and responses in order. Tool calls and results that have events are left to those."""
+    """Give it requests and responses in order. Tool calls and results that have events are left to those."""
 
     def __init__(self, trace: Trace, budget: Budget) -> None:
         self._trace = trace

@@ -1,4 +1,4 @@
-"""File diffs for the page. Snapshots are not redacted, so each side is redacted before the two are compared."""
+"""File diffs for the page. Snapshots are not redacted, so both sides are, before they are compared."""
 
 from bisect import bisect_right
 from functools import cached_property

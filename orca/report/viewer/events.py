@@ -1,6 +1,5 @@
 """Each event as the page shows it: its row in the timeline, and its content."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +10,8 @@ from orca.report.timeline import row_of
 from orca.report.viewer.conversation import Conversation
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.lanes import family_of
-from orca.report.viewer.parts import Budget, Part
+from orca.report.viewer.mcp import mcp_parts
+from orca.report.viewer.parts import Budget, Part, pretty
 from orca.report.words import size
 from orca.text import printable
 from orca.trace.commands import command_text
@@ -19,6 +19,7 @@ from orca.trace.payloads import BINARY
 from orca.trace.reader import Event, Trace
 
 _SHORT = 200
+_INSIDE = ("shell.", "mcp.", "agent.", "graph.")
 _DIFFERENCE = re.compile(
     r'(.{1,300}?): recorded (?:"(.{1,800}?)"|nothing), live (?:"(.{1,800}?)"|nothing)(?:; |$)'
 )
@@ -29,6 +30,7 @@ class Events:
 
     def __init__(self, trace: Trace, budget: Budget, diffs: Diffs) -> None:
         self._trace = trace
+        self._budget = budget
         self._part = budget.part
         self._diffs = diffs
         self._conversation = Conversation(trace, budget)
@@ -43,7 +45,10 @@ class Events:
         flags = {
             "routine": row["routine"],
             "side": event.flag("side"),
-            "inside": event.type.startswith(("shell.", "mcp.")) and "format" in self._trace.start,
+            "inside": event.type.startswith(_INSIDE) and "format" in self._trace.start,
+            "subagent": bool(content.subagent_of(self._trace, event)),
+            "repeated": event.type == "note"
+            and (event.text("rule"), event.text("kind")) == ("typed", "prompt"),
             "diverged": event.type == "divergence" or event.text("rule") == "replay_unmatched",
             "against": event.type in ("divergence", "error") and _against(event),
             "path": event.type == "fs.change" and printable(event.text("path")),
@@ -61,7 +66,7 @@ class Events:
             "meta": printable(row["meta"]),
             "tone": "bad" if row["failed"] else "warn" if doubtful else "",
             "parts": parts,
-            "attrs": self._part("raw", _pretty(event.attrs), "Attributes"),
+            "attrs": self._part("raw", pretty(event.attrs), "Attributes"),
             **{name: value for name, value in flags.items() if value},
         }
 
@@ -83,11 +88,15 @@ class Events:
                 yield from self._differences(event.text("detail"))
             case "error" if event.texts("differences"):
                 yield from self._differences("; ".join(event.texts("differences")))
+            case "mcp.request" | "mcp.response" if event.payload is not None:
+                yield from mcp_parts(self._trace.payload(event), self._budget)
+            case "note" if event.text("rule") == "typed":  # its payload is the keys, for a replay to press
+                yield self._part("user", event.text("text"))
             case _ if event.payload is not None:
                 yield from self._payload(event)
 
     def _differences(self, text: str) -> Iterator[Part]:
-        """What the matcher wrote, as a recorded and a live line for each field. Other words stay as they are."""
+        """What the matcher wrote, as a recorded and a live line for each field. Other words stay whole."""
         end = 0
         while found := _DIFFERENCE.match(text, end):
             field, recorded, live = found.groups("")
@@ -97,7 +106,7 @@ class Events:
             yield self._part("code", text[end:])
 
     def _arguments(self, given: Any) -> Iterator[Part]:
-        """The short arguments as a list, then each long one, such as a file's text, as it would be written."""
+        """The short arguments as a list, then each long one, such as a file's text, by itself."""
         if not isinstance(given, dict):
             yield self._part("code", content.as_text(given))
             return
@@ -106,28 +115,24 @@ class Events:
         if short := [f"{name}: {text}" for name, text in texts.items() if name not in long]:
             yield self._part("code", "\n".join(short))
         for name, value in long.items():
-            yield self._part("code", _pretty(value), name)
+            yield self._part("code", pretty(value), name)
 
     def _payload(self, event: Event) -> Iterator[Part]:
         payload = self._trace.payload(event)
         if event.type == "shell.result" and isinstance(payload, dict):
             if stdout := payload.get("stdout"):
-                yield self._part("stdout", _pretty(stdout), "Output" if event.flag("merged") else "stdout")
+                yield self._part("stdout", pretty(stdout), "Output" if event.flag("merged") else "stdout")
             if stderr := payload.get("stderr"):
-                yield self._part("stderr", _pretty(stderr), "stderr")
+                yield self._part("stderr", pretty(stderr), "stderr")
             if event.flag("truncated"):
                 yield self._part("notice", "The command printed more than was recorded.")
         elif event.type.startswith("net.") and isinstance(payload, str) and payload.startswith(BINARY):
             length = size((len(payload) - len(BINARY)) * 3 // 4)
             yield self._part("notice", f"A binary body of {length} is not part of this page.")
         elif payload != "":
-            yield self._part("stdout", _pretty(payload))
+            yield self._part("stdout", pretty(payload))
 
 
 def _against(event: Event) -> str:
     source = event.number("source_seq", -1)
     return f"Compared with event {source} of the recording." if source >= 0 else ""
-
-
-def _pretty(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Reads each request without the messages that an earlier one began with, or a long run would take minutes."""
+"""Reads each request without the messages that an earlier one began with, which keeps a long run quick."""
 
 import json
 import re

@@ -31,7 +31,7 @@ def family_of(type: str) -> str:
 def lay_out(graph: Graph, *, keep: int | None = None) -> Layout:
     """Place the nodes that have an edge, and `keep`.
 
-    A node shares a row only with its cause in the lane to its left, so an edge can enter any node along its row.
+    A node shares a row only with its cause in the lane to its left, so edges can run along the rows.
     """
     linked = {keep, *(seq for edge in graph["edges"] for seq in (edge["from"], edge["to"]))}
     families = {node["seq"]: family_of(node["type"]) for node in graph["nodes"] if node["seq"] in linked}

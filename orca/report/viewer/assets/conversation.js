@@ -1,10 +1,16 @@
 // The run as a dialogue. Each tool's result stands under its call.
 
 const SPOKEN = new Set(["model.request", "model.response"]);
-const ACTED = /^(tool\.|agent\.|fs\.change|error|fork)/;
+const ACTED = /^(tool\.|agent\.|graph\.node\.start|fs\.change|error|fork)/;
+
+/** A typed prompt is left to the request that repeats it. */
+function isInDialogue(event) {
+  if (SPOKEN.has(event.type)) return event.parts.length > 0;
+  return ACTED.test(event.type) || (event.kind === "USER" && !event.repeated);
+}
 
 function conversationView() {
-  const events = state.shown.filter((event) => ACTED.test(event.type) || (SPOKEN.has(event.type) && event.parts.length));
+  const events = state.shown.filter(isInDialogue);
   if (!events.length) {
     return { node: state.pattern ? nothingFound() : empty("No conversation", "The run made no model call.") };
   }
@@ -16,15 +22,19 @@ function conversationView() {
     el(
       "div.stack",
       event.turn !== own[index - 1]?.turn && turnRow(event.turn),
-      SPOKEN.has(event.type) ? drawMessage(event) : drawAction(event, results.get(event.seq) ?? []),
+      el(
+        event.subagent ? "div.subagent" : "div",
+        SPOKEN.has(event.type) ? drawMessage(event) : drawAction(event, results.get(event.seq) ?? []),
+      ),
     );
   return { node: el("div.page.narrow", gradually([...own.entries()], draw)) };
 }
 
 function drawMessage(event) {
-  const fromUser = event.parts.some((part) => part.kind === "user");
-  const speaker = event.type === "model.response" ? "Model" : event.side ? "Side call" : fromUser ? "Prompt" : "Agent";
-  const who = el(`button.speaker.${speaker === "Model" ? "model" : ""}`, { onclick: () => go("timeline", event.seq) }, speaker);
+  const isReply = event.type === "model.response";
+  const asker = event.parts.some((part) => part.kind === "user") ? "Prompt" : "Agent";
+  const speaker = event.side ? "Side call" : !isReply ? asker : event.subagent ? "Subagent" : "Model";
+  const who = el(`button.speaker.${isReply ? "model" : ""}`, { onclick: () => go("timeline", event.seq) }, speaker);
   return el("section.message", who, el("div.stack.tight", event.parts.map((part) => drawPart(part, true))));
 }
 
@@ -38,7 +48,7 @@ function drawAction(event, results) {
   };
   return el(
     "section.card.action",
-    eventLink(event),
+    eventLink(event, event.kind === "USER" && parts.length ? "" : event.detail),
     foldable ? el("div.part", folded("Arguments", () => el("div.arguments", parts))) : parts,
     results.map(answer),
   );

@@ -20,7 +20,7 @@ function drawDetail(event) {
     linkSection("Led to", edgesOutOf.get(event.seq) ?? [], (edge) => edge.to),
     drawFork(event),
     drawPart(event.attrs),
-    event.inside && el("p.muted", "This event was reported from inside the sandbox, where the agent could forge it."),
+    event.inside && el("p.muted", "Events of this kind can come from inside the sandbox, where the agent could forge them."),
   );
 }
 

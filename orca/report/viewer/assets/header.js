@@ -29,7 +29,7 @@ function drawHeader() {
       stat("Time", duration(run.ms)),
       stat("Turns", count(run.turns)),
       stat("Tokens", compact(allTokens(run.usage))),
-      stat("Cost", dollars(run.usage.cost)),
+      stat(run.usage.replayed.calls ? "Live cost" : "Cost", dollars(run.usage.live.cost)),
       lines && stat(plural(changes.length, "file"), lineCounts(lines)),
     ),
   );

@@ -39,10 +39,12 @@ function cutNotice({ cut }) {
   return cut > 0 && el("div.cut", withCode(text));
 }
 
-/** Prose in which `spans` and fenced blocks are set as code. No other Markdown is acted on. */
+/** Prose with its fenced blocks, `spans` and **bold words** set apart. No other Markdown is acted on. */
 function withCode(text) {
-  return text.split(/(^```[^]*?^```$|`[^`\n]+`)/m).map((piece, index) => {
+  const pieces = text.split(/(^```.*\n(?:(?!```).*\n)*```$|`[^`\n]+`|(?<!\S)\*\*\w[^*`\n]*\*\*)/m);
+  return pieces.map((piece, index) => {
     if (index % 2 === 0) return marked(piece);
+    if (piece.startsWith("**")) return el("strong", marked(piece.slice(2, -2)));
     return piece.startsWith("```") ? el("code.block", marked(piece)) : el("code.span", marked(piece.slice(1, -1)));
   });
 }
