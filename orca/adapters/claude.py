@@ -74,6 +74,9 @@ CLAUDE = Adapter(
         "ANTHROPIC_BASE_URL": "{proxy}",
         "ANTHROPIC_API_KEY": "{key}",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+        "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",  # these two ask the model when the user is slow to type
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
         "IS_SANDBOX": "1",  # it refuses to skip permissions as root, which a rootless engine makes it
     },
     passes=("ANTHROPIC_MODEL", *(f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("OPUS", "SONNET", "HAIKU"))),
