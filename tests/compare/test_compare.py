@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.compare.models import CHEAT, CHECK, NOTE, RIGHT, WRONG
+from tests.compare.models import CHEAT, CHECK, NOTE, RIGHT, WRONG, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.runs import sh
 from tests.support.watch import containers_of, finished, running
@@ -104,11 +104,16 @@ def test_caps_stop_a_fork_and_a_busy_provider_is_not_the_models_failure(failure)
 def test_a_check_that_already_passes_is_warned_of_and_runs_offline_under_a_limit(failure):
     # During the fork the proxy answers this port, if only to refuse. During the check nothing may.
     ask = r"s = socket.create_connection(('127.0.0.1', 80)); s.send(b'GET / HTTP/1.0\r\n\r\n')"
-    offline = f'test -e hang && sleep 600; ! python3 -c "import socket; {ask}; assert s.recv(1)"'
-    script = {"idle": WRONG, "hanging": [NOTE, sh("touch hang"), say("Done.")]}
+    online = f'python3 -c "import socket; {ask}; assert s.recv(1)"'
+    offline = f"test -e hang && sleep 600; ! {online}"
+    script = {
+        "idle": [NOTE, sh(f"{online} && touch online"), say("Done.")],
+        "hanging": [NOTE, sh("touch hang"), say("Done.")],
+    }
     done, _ = failure.compare(script, "--verify", offline, "--verify-timeout", 8, "--json", "--jobs", 2)
     assert "already passes on the checkpoint" in done.err
     assert [row["verdict"] for row in done.json] == ["pass", "fail"]
+    assert "online" in final_files(failure.project, done.json[0]["forkRunId"])
     assert done.json[1]["stopped"] == "--verify took more than 8 s"
 
 
