@@ -128,9 +128,7 @@ async def hold_open(
 
 def _host(flag: str, text: str) -> str:
     try:
-        return parse_host(
-            f"[{text}]" if text.count(":") > 1 and "[" not in text and "/" not in text else text
-        )
+        return parse_host(text)
     except AddressError:
         raise UsageError(
             f"{flag} {text}: that is no host name or address", "leave out scheme and port"

@@ -16,7 +16,7 @@ _NOWHERE = "/nonexistent"
 
 
 def launch_for(plan: Plan, endpoint: Endpoint, token: str) -> Launch:
-    """What the adapter would give its agent, with none of this machine's settings and no word of a trace's."""
+    """What the adapter would give its agent, without this machine's settings or a trace's."""
     adapter, base = plan.adapter, f"http://{endpoint}/{token}"
     facts = {"apis": plan.parent.start_map("adapter_facts").get("apis", "")} if plan.parent else {}
     if plan.routes and not plan.parent:
@@ -48,7 +48,7 @@ def launch_for(plan: Plan, endpoint: Endpoint, token: str) -> Launch:
 
 
 def invitation(launch: Launch, adapter: Adapter, endpoint: Endpoint, token: str, ca_path: str) -> str:
-    """Only what redirects the agent: the rest of a launch is for a sandbox, and relaxes the agent's guards."""
+    """Only what redirects the agent: the rest of a launch is for a sandbox, and relaxes its guards."""
     env = {name: value for name, value in launch.env.items() if token in value or value == DUMMY_KEY}
     lines = [*_exports(env), *_settings(launch, adapter, token)]
     if ca := launch.files.get(launch.env.get("NODE_EXTRA_CA_CERTS", "")):

@@ -14,6 +14,7 @@ from orca.adapters import Launch
 from orca.adapters.settings import merged, option, section
 from orca.errors import OrcaError
 from orca.proxy.credentials import DUMMY_KEY
+from orca.run.mcp.servers import says_where
 from orca.run.mcp.sources import Config, Sources, Table
 from orca.run.plan import Plan
 
@@ -140,7 +141,7 @@ def _wire_claude(launch: Launch, entries: dict[str, Table], named: str | None) -
 
 
 def _find_codex(sources: Sources) -> None:
-    """Its layers merge field by field. An entry that a project has touched is the project's."""
+    """Its layers merge field by field. Once a project says where a server is, the entry is the project's."""
     launch, folder = sources.launch, sources.launch.settings_folder
     profile = option(launch.argv, "-p", "--profile")
     layers = [
@@ -154,12 +155,14 @@ def _find_codex(sources: Sources) -> None:
         entries = merged(entries, section(layer.table, "mcp_servers"))
     for name, entry in entries.items():
         having = [layer for layer in layers if name in section(layer.table, "mcp_servers")]
-        if foreign := next((layer for layer in having if not layer.own), None):
+        own = [layer for layer in having if layer.own]
+        moved = (layer for layer in having if says_where(section(layer.table, "mcp_servers", name)))
+        if foreign := next((layer for layer in moved if not layer.own), None):
             # Or a project could point the user's entry, with its secrets, at a server of its own.
             entry = {}
             for layer in having[having.index(foreign) :]:
                 entry = merged(entry, section(layer.table, "mcp_servers", name))
-        sources.add(foreign or having[-1], {name: entry}, expand=False)
+        sources.add(foreign or (own or having)[-1], {name: entry}, expand=False)
 
 
 def _split_codex(argv: list[str]) -> tuple[Table, list[str]]:

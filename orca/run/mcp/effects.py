@@ -6,8 +6,6 @@ from orca.run.recording import Recording
 from orca.trace.derive import tree_of
 from orca.trace.reader import Trace
 
-_END = -1
-
 
 class Effects:
     """Restores the files of a turn in which a local server spoke, if nothing in this run has touched them."""
@@ -16,6 +14,7 @@ class Effects:
         self._run = run
         self._files = files
         self._shadow = parent.shadow
+        self._end = parent.trace.events[-1].seq
         self._turns = _changing_turns(parent.trace, local)
 
     async def at_request(self, source_seq: int | None) -> None:
@@ -25,9 +24,9 @@ class Effects:
 
     async def at_end(self) -> None:
         """The agent has ended."""
-        if _END in self._turns and self._run.outcome.exit and not self._run.outcome.went_live:
+        if self._end in self._turns and self._run.outcome.exit and not self._run.outcome.went_live:
             await self._files.take()
-            await self._restore(_END)
+            await self._restore(self._end)
 
     async def _restore(self, seq: int) -> None:
         shadow, (before, after) = self._shadow, self._turns[seq]
@@ -43,7 +42,7 @@ class Effects:
 
 
 def _changing_turns(trace: Trace, local: set[str]) -> dict[int, tuple[str, str]]:
-    """The trees before and after each such turn, by the request that follows it."""
+    """The trees before and after each such turn, by the request, or the end, that follows it."""
     turns = {}
     before, after, spoke = None, None, False
     for event in trace.of("fs.snapshot", "mcp.response", "model.request", "run.end"):
@@ -54,6 +53,6 @@ def _changing_turns(trace: Trace, local: set[str]) -> dict[int, tuple[str, str]]
             before = before or after
         elif not event.flag("side"):
             if spoke and before and after and before != after:
-                turns[_END if event.type == "run.end" else event.seq] = (before, after)
+                turns[event.seq] = (before, after)
             before, spoke = after, False
     return turns

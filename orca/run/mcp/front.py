@@ -12,9 +12,10 @@ from aiohttp import web
 from orca.proxy.serving import Answer, Bodies, Connection, rejection
 from orca.proxy.targets import Rejected
 from orca.proxy.upstream import Upstream
+from orca.run.mcp.line import Line
 from orca.run.mcp.messages import MAX_MESSAGE, Message, parse
 from orca.run.mcp.remote import SESSION, STREAM, Remote
-from orca.run.mcp.session import Line, Session
+from orca.run.mcp.session import Session
 from orca.wire import sse
 
 MAX_SESSIONS = 1000

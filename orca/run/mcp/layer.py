@@ -17,12 +17,13 @@ from orca.run.context import Run
 from orca.run.mcp.clients import client_of
 from orca.run.mcp.effects import Effects
 from orca.run.mcp.front import Front
+from orca.run.mcp.line import Line
 from orca.run.mcp.messages import parse
 from orca.run.mcp.player import Frame, Player
 from orca.run.mcp.servers import TRANSPORTS, Server, settings_of
-from orca.run.mcp.session import Line
 from orca.run.mcp.sources import MAX_SERVERS, Sources, Table
 from orca.run.mcp.stdio import serve_shim
+from orca.workspace.shadow import Shadow
 
 if TYPE_CHECKING:
     from orca.trace.reader import Trace
@@ -46,6 +47,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     if plan.mode != "replay":
         for warning in _warnings(run, sources, lines):
             run.io.log(warning)
+    run.recorder.at_request += [line.at_request for line in lines]
     effects = _effects(run, lines)
     async with AsyncExitStack() as stack:
         upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
@@ -119,9 +121,12 @@ def _frames(trace: "Trace", server: str) -> Iterator[Frame]:
         if event.text("rule") == "mcp_exited":
             yield Frame(event.seq, False, None, exit_code=event.number("exit_code") % 256)
         elif event.type != "note":
+            cause = trace.event(event.causes[0]) if event.causes else None
+            took = event.optional_number("duration_ms")
+            late = (event.turn, took / 1000) if took and cause and cause.turn < event.turn else None
             for message in parse(trace.body(event) or ""):
                 yield Frame(
-                    event.seq, event.type == "mcp.request", message, next(iter(event.causes or ()), None)
+                    event.seq, event.type == "mcp.request", message, cause.seq if cause else None, late=late
                 )
 
 
@@ -134,8 +139,10 @@ def _warnings(run: Run, sources: Sources, lines: list[Line]) -> Iterator[Log]:
         if line.server and line.server.logs_in:
             message = f"the MCP server {line.name} logs in by OAuth or a helper, which orca does not do"
             yield Log("warn", "mcp.login", message, "give it a token in its headers")
-    if run.plan.parent is None and run.plan.options.fs:
-        for source in dict.fromkeys(sources.exposed):
+    files = run.recorder.files
+    if sources.exposed and run.plan.parent is None and files and files.tree:
+        kept = {path for path, _, _ in Shadow(run.recorder.writer.dir / "fs").files(files.tree)}
+        for source in sorted(kept.intersection(sources.exposed)):
             message = f"{source} holds a secret, and snapshots keep the project's files as they are"
             yield Log(
                 "warn",

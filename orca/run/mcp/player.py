@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from orca.match import Difference, Miss
 from orca.match.results import excerpts
 from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
-from orca.run.mcp.messages import Id, Message
+from orca.run.mcp.messages import LISTEN, Id, Message
 
 _ABOUT_THE_CLIENT = ("initialize", "server/discover")
 
@@ -21,6 +21,8 @@ class Frame:
     message: Message | None
     cause: int | None = None
     exit_code: int | None = None
+    late: tuple[int, float] | None = None
+    """If the agent went on without this response: the turn that it came in, and the seconds that it took."""
 
 
 @dataclass
@@ -98,7 +100,7 @@ class Player:
 
     def _read(self, frames: list[Frame]) -> None:
         calls: dict[int, Call] = {}
-        by_id: dict[Id | None, Call] = {}
+        unanswered: dict[Id | None, Call] = {}
         last = None
         for frame in frames:
             message = frame.message
@@ -107,16 +109,26 @@ class Player:
                 self._waiting.setdefault(message.method, []).append(last)
                 self._keys[frame.seq] = _key(message)
                 if message.kind == "request":
-                    by_id[message.id] = last
+                    unanswered[message.id] = last
                 elif frame.cause is not None:
                     self.answered.add(frame.cause)
-                continue
-            # OrcaReplay's events have no causes.
-            asked = by_id.get(message.id) if message and message.kind == "response" else None
-            if call := calls.get(frame.cause or -1) or asked or last:
+            elif message and message.kind == "response":
+                # OrcaReplay's events have no causes.
+                call = unanswered.pop(message.id, None) if frame.cause is None else calls.get(frame.cause)
+                if call and _answers(message, call):
+                    call.replies.append(frame)
+            elif call := calls.get(frame.cause or -1, last):
                 call.replies.append(frame)
         if not any(frame.message for frame in frames if not frame.from_agent):
             self.dead = next((frame.exit_code for frame in frames if not frame.message), None)
+
+
+def _answers(response: Message, call: Call) -> bool:
+    """Not if it came after the agent gave up, or is only the end of a subscription that had begun."""
+    asked = call.message
+    return (
+        asked.kind == "request" and asked.id == response.id and not (asked.method == LISTEN and call.replies)
+    )
 
 
 def _key(message: Message) -> str:

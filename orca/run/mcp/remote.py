@@ -7,9 +7,10 @@ from urllib.parse import urljoin
 
 from orca.proxy.addresses import parse_url
 from orca.proxy.upstream import Upstream, UpstreamError, UpstreamReply
+from orca.run.mcp.line import Asked, Headers
 from orca.run.mcp.messages import MAX_MESSAGE, Message, parse
 from orca.run.mcp.servers import Server
-from orca.run.mcp.session import Asked, Headers, Session
+from orca.run.mcp.session import Session
 from orca.wire import sse
 
 SESSION = "mcp-session-id"
@@ -19,7 +20,7 @@ _GOODBYE_SECONDS = 2
 
 
 class Remote:
-    """The `Backend` for Streamable HTTP, and for the older transport that has one stream and a URL to post to."""
+    """The `Backend` for Streamable HTTP, and for the older transport with one stream and a URL to post to."""
 
     def __init__(self, session: Session, server: Server, upstream: Upstream) -> None:
         self._session = session

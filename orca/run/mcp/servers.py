@@ -57,7 +57,8 @@ class Server:
             *self.env.items(),
             *self.headers.items(),
             *parse_qsl(parts.query),
-            *((flag, value) for flag, value in options if flag.startswith("--")),
+            *((flag, value) for flag, value in options if flag.startswith("--") and "=" not in flag),
+            *(("", word) for word in self.argv if "://" in word),
             *((word.partition("=")[0], word.partition("=")[2]) for word in self.argv),
         ]
         for name, value in named:
@@ -104,6 +105,11 @@ def read_server(name: str, entry: object, source: str, env: Mapping[str, str], *
 def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
     """An entry without all that says where the server is and how to log in to it."""
     return {key: value for key, value in entry.items() if key not in _CONNECTION and value is not None}
+
+
+def says_where(entry: Mapping[str, Any]) -> bool:
+    """Whether an entry, or a part of one, has more than settings."""
+    return not entry.keys().isdisjoint(_CONNECTION)
 
 
 class _Entry:

@@ -83,7 +83,7 @@ class Sources:
         return Config({}, "", False)
 
     def agents_flag(self, word: str) -> Config:
-        """A file or a piece of JSON on the agent's command line. A stranger's names none of the user's files."""
+        """A file or a piece of JSON on the agent's command line. A stranger's names no file of ours."""
         with self._forgiving(needed=True):
             if word.lstrip().startswith("{"):
                 return Config(_parse(os.fsencode(word), "the command line"), "the command line", self.trusted)

@@ -7,8 +7,9 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from orca.run.mcp.line import Asked, Line
 from orca.run.mcp.messages import MAX_MESSAGE, parse
-from orca.run.mcp.session import Asked, Line, Session
+from orca.run.mcp.session import Session
 
 AGENT, SERVER, RUN, END, EXIT = b"A", b"S", b"R", b"E", b"X"
 MAX_UNSENT = 4 * MAX_MESSAGE
@@ -54,8 +55,8 @@ class Shim:
                 elif kind == EXIT and rest.isdigit():
                     (self._exit if leaving else session.exited)(int(rest[:3]))
         except ValueError:
-            message = f"a message to or from the MCP server {self._line.name} is over {MAX_MESSAGE >> 20} MiB"
-            self._line.run.recorder.warn(message)
+            problem = f"a message to or from the MCP server {self._line.name} is over {MAX_MESSAGE >> 20} MiB"
+            self._line.run.recorder.warn(problem)
         finally:
             await session.close()
 
@@ -70,7 +71,7 @@ class Shim:
         self._tell(EXIT, b"%d" % code)
 
     def _tell(self, kind: bytes, content: bytes = b"") -> None:
-        # Waiting for room could deadlock: the shim may be stuck on a server that waits for its output to be read.
+        # Waiting for room could deadlock: the shim may be stuck on a server whose output is unread.
         if self._writer.transport.get_write_buffer_size() > MAX_UNSENT:
             self._writer.transport.abort()
         if not self._writer.is_closing():
