@@ -112,7 +112,7 @@ def _side(trace: Trace, move: _Move | None) -> Side:
     used = usage(trace)
     return Side(
         runId=trace.run_id,
-        model=used["turns"][-1]["model"] if used["turns"] else "",
+        model=trace.manifest.fork_model or (used["turns"][-1]["model"] if used["turns"] else ""),
         turns=max((event.turn for event in trace.events), default=0),
         exitCode=trace.manifest.exit_code,
         usage=used,

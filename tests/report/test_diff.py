@@ -96,3 +96,10 @@ def test_two_runs_part_at_their_first_different_move(orca, tmp_path):
     out = orca("diff", a, b).out
     assert "They part at turn 2" in out and "$0.0135" in out and "$0.0285" in out
     assert "never part" in (out := orca("diff", a, a).out) and "the same files" in out
+
+
+def test_a_fork_goes_by_its_own_model_although_that_never_answered(orca, tmp_path):
+    parent = Story(tmp_path).end()
+    fork = Story(tmp_path, parent_run=parent, fork_point=1, fork_model="gpt-5").end()
+    both = orca("diff", parent, fork, "--json").json
+    assert (both["a"]["model"], both["b"]["model"]) == ("claude-sonnet-4-5", "gpt-5")
