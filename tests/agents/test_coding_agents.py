@@ -95,6 +95,7 @@ def test_aider(calc, record):
     trace = record("aider", model, "aider", "--", "--yes-always", "--message", TASK, "calc.py")
     assert checks(trace) == [1, 0]
     assert "a + b" in (calc.dir / "calc.py").read_text()
+    (calc.home / ".aider.conf.yml").unlink()
     assert calc.replayed()["reused"] == 4
 
 
@@ -106,6 +107,11 @@ def test_aider(calc, record):
 def test_mini_swe_agent(calc, record, launch):
     commands = [CHECK, "sed -i 's/a - b/a + b/' calc.py", "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
     script = [call("bash", {"command": command}) for command in commands]
+    launch = [
+        "--env",
+        "MSWEA_COST_TRACKING=ignore_errors",
+        *launch,
+    ]  # with this LiteLLM, it crashes otherwise
     trace = record("mini-swe-agent", script, *launch, "-m", "gpt-4o", "-y", "--exit-immediately", "-t", TASK)
     assert (checks(trace), changed(trace)) == ([1], {"calc.py"})
     assert calc.replayed()["reused"] == 3
