@@ -18,7 +18,7 @@ class Sessions:
 
 
 def _claude(arguments: Sequence[str]) -> str | None:
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    words = [part for word in arguments for part in _flags_in(word)]
     if {"-r", "--resume"} & set(words):
         return _named(words)
     return LATEST if {"-c", "--continue"} & set(words) else None
@@ -28,6 +28,13 @@ def _codex(arguments: Sequence[str]) -> str | None:
     if {"resume", "fork"} & set(arguments):
         return LATEST if "--last" in arguments else _named(arguments)
     return None
+
+
+def _flags_in(word: str) -> list[str]:
+    """`-pc` is two flags, and `--resume=ID` a flag and its value."""
+    if re.fullmatch(r"-[a-z]+", word):
+        return [f"-{letter}" for letter in word[1:]]
+    return word.split("=", 1) if word.startswith("--") else [word]
 
 
 def _named(words: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ class ApiKey:
 
 
 def bearing(headers: Mapping[str, str], token: str, extras: Mapping[str, str]) -> dict[str, str]:
-    """`headers` with a login's token, and what goes with it. Beta flags add up; other headers are replaced."""
+    """`headers` with a login's token, and what goes with it. Beta flags add up, and the rest is replaced."""
     signed = {**headers, **extras, "authorization": f"Bearer {token}"}
     flags = ",".join(source.get(_BETA, "") for source in (headers, extras)).replace(" ", "").split(",")
     return signed | {_BETA: ",".join(dict.fromkeys(filter(None, flags)))} if _BETA in signed else signed

@@ -6,7 +6,10 @@ resumes one keeps a redacted copy in its trace, and its replays get that copy an
 
 import hashlib
 import json
+import os
 import posixpath
+import re
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -23,6 +26,8 @@ from orca.run.recording import Recording
 RULE = "session"
 MAX_SIZE = 64 << 20
 """Of what one run is given, and of what it may add."""
+_PROJECT = "/{project}/"
+_TIME = re.compile(rb'"timestamp":"([\dT:.-]{19,30})')
 
 Files = Mapping[str, bytes]
 
@@ -72,16 +77,18 @@ def _from_shelf(shelf: Path, wanted: str) -> Files:
 
 
 async def _shelve(run: Run, sessions: Sessions, shelf: Path, given: Files) -> set[str]:
-    """Keep what the agent wrote. Returns the ids of those conversations."""
+    """Keep what the agent wrote, the latest last. Returns the ids of those conversations."""
     touched = set()
     try:
         folder = posixpath.join(run.sandbox.home, sessions.folder)
-        for name, data in (await run.sandbox.read_files(folder, 2 * MAX_SIZE)).items():
+        files = await run.sandbox.read_files(folder, 2 * MAX_SIZE)
+        for name in sorted(files, key=lambda name: max(_TIME.findall(files[name]), default=b"")):
             path = posixpath.join(sessions.folder, name)
-            if _id_of(path) and data != given.get(path):
+            if _id_of(path) and files[name] != given.get(path):
                 touched.add(_id_of(path))
                 shelf.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-                write_private(shelf / path, data)
+                write_private(shelf / path, files[name])
+                os.utime(shelf / path, ns=(time.time_ns(),) * 2)  # the kernel's own stamps are too coarse
     except (OrcaError, OSError, ValueError) as error:
         run.recorder.warn(f"this conversation cannot be resumed: {error}")
     return touched
@@ -90,8 +97,9 @@ async def _shelve(run: Run, sessions: Sessions, shelf: Path, given: Files) -> se
 def _write_down(run: Run, files: Files) -> None:
     for path, data in files.items():
         lines = [_record_in(line) for line in data.decode(errors="replace").split("\n")]
+        named = path.replace(_folder_for(run.plan.workdir), _PROJECT)  # or it may be redacted as random text
         records = lines if path.endswith(".jsonl") else [data.decode(errors="replace")]
-        run.recorder.event("note", "orca", attrs={"rule": RULE, "path": path}, payload=records)
+        run.recorder.event("note", "orca", attrs={"rule": RULE, "path": named}, payload=records)
 
 
 def _record_in(line: str) -> Any:
@@ -107,7 +115,8 @@ def _from_trace(parent: Recording, sessions: Sessions) -> Files:
     """A trace may name any path, and gets only those of a conversation."""
     files, room = {}, 2 * MAX_SIZE  # placeholders can be longer than their secrets
     for note in parent.trace.notes(RULE):
-        path, records = note.text("path"), parent.trace.payload(note)
+        path = note.text("path").replace(_PROJECT, _folder_for(parent.workdir), 1)
+        records = parent.trace.payload(note)
         inside = path == posixpath.normpath(path) and path.startswith(f"{sessions.folder}/")
         if not (inside and path.isprintable() and _id_of(path) and isinstance(records, list)):
             message = f"the conversation at seq {note.seq} of {parent.trace.run_id} is damaged"
@@ -122,6 +131,11 @@ def _from_trace(parent: Recording, sessions: Sessions) -> Files:
         if (room := room - len(files[path])) < 0:
             raise OrcaError(f"the conversations in {parent.trace.run_id} are over {2 * MAX_SIZE >> 20} MiB")
     return files
+
+
+def _folder_for(workdir: str) -> str:
+    """How Claude Code names a project's folder of conversations."""
+    return f"/{re.sub('[^A-Za-z0-9]', '-', workdir)}/"
 
 
 def _id_of(path: str) -> str:

@@ -99,7 +99,7 @@ class Draft:
             redactor.know(text, "hidden")  # in case the agent passes it on
             stand_in = redactor.text(text)
             first = replace(steps[0], kind="text", keys=stand_in if PLACEHOLDER.fullmatch(stand_in) else "")
-            return Entry("hidden", [first, *(step for step in steps[-1:] if step.keys == ENTER)])
+            return Entry("hidden", [first, *(step for step in steps[-1:] if step.kind == "key")])
         whole, pieces = redactor.text(text), [step for step in steps if step.kind != "key"]
         secrets = [redactor.values.get(name, name) for name in placeholders(whole)]
         if any(all(secret not in piece.keys for piece in pieces) for secret in secrets):

@@ -37,12 +37,10 @@ _CODED = re.compile(
 _OTHER = re.compile(r"\x1b\[27;(\d+);(\d+)~")
 _ARROW = re.compile(r"\x1b\[1;(?:1|65|129|193)(?::\d)?([A-D])")
 _SHIFT, _CTRL, _LOCKS = 1, 4, 64 | 128
-_NAMES = {
-    **{ENTER: "Enter", ESCAPE: "Esc", BACKSPACE: "Backspace", "\t": "Tab", "\x1b[Z": "Shift-Tab"},
-    **{f"\x1b{mode}{letter}": name for mode in "[O" for letter, name in zip("ABCDHF", (
-        "Up", "Down", "Right", "Left", "Home", "End"), strict=True)},
-    **{"\x1b[3~": "Delete", "\x1b[13;2u": "Shift-Enter", "\x1b\r": "Alt-Enter"},
-}  # fmt: skip
+_MOVES = {"A": "Up", "B": "Down", "C": "Right", "D": "Left", "H": "Home", "F": "End"}
+_NAMES = {ENTER: "Enter", ESCAPE: "Esc", BACKSPACE: "Backspace", "\t": "Tab", "\x1b[Z": "Shift-Tab"}
+_NAMES |= {"\x1b[3~": "Delete", "\x1b[13;2u": "Shift-Enter", "\x1b\r": "Alt-Enter"}
+_NAMES |= {f"\x1b{mode}{letter}": name for mode in "[O" for letter, name in _MOVES.items()}
 
 
 class Key(NamedTuple):

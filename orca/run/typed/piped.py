@@ -38,13 +38,13 @@ async def record_pipe(run: Run, process: Process) -> None:
     async def at_request(_: int | None) -> None:
         flush(held.rfind(b"\n") + 1)
 
+    def explain() -> None:
+        if not (total or run.recorder.turn):
+            message = "the agent's input is a pipe with nothing in it yet; `< /dev/null` closes it"
+            run.io.log(Log("info", "stdin.open", message))
+
     run.recorder.at_request.append(at_request)
-    hint = Log(
-        "info", "stdin.open", "the agent's input is a pipe with nothing in it yet; `< /dev/null` closes it"
-    )
-    slow = asyncio.get_running_loop().call_later(
-        _SLOW, lambda: total or run.recorder.turn or run.io.log(hint)
-    )
+    slow = asyncio.get_running_loop().call_later(_SLOW, explain)
     try:
         while data := await _read():
             if (total := total + len(data)) > MAX_INPUT:

@@ -1,4 +1,4 @@
-"""What an agent's terminal shows. Agents redraw only the cells that change, so their bytes alone do not say."""
+"""What an agent's terminal shows. Agents redraw only the cells that change, so the bytes do not say."""
 
 import codecs
 import re
@@ -10,7 +10,7 @@ from typing import ClassVar
 import pyte
 
 MAX_ROWS, MAX_COLUMNS = 300, 1000
-_BACKLOG = 128 << 10
+_BACKLOG = 32 << 10
 _STRING = r"\x1b[\]PX^_][^\x07\x1b]*"
 # Titles, images, colours and keyboard modes change no cell, and pyte misreads some of them.
 _IGNORED = re.compile(
@@ -62,9 +62,10 @@ class Screen:
         self._cells.resize(min(max(size[0], 1), MAX_ROWS), min(max(size[1], 1), MAX_COLUMNS))
 
     def feed(self, data: bytes) -> None:
-        """Take the agent's output. Of a flood only the end is drawn, in a quarter of the time at most."""
+        """Take the agent's output. Of a flood only the end is drawn, to leave time for the run."""
         self._backlog = (self._backlog + self._decoder.decode(data))[-_BACKLOG:]
-        self._draw()
+        if time.monotonic() >= self._rested:
+            self._draw()
 
     def lines(self) -> list[str]:
         """Each row, less the spaces at its end."""
@@ -84,9 +85,7 @@ class Screen:
         return "".join(cells[column].data for column in range(end))
 
     def _draw(self) -> None:
-        if not self._backlog or (began := time.monotonic()) < self._rested:
-            return
-        spent = time.thread_time()
+        began, spent = time.monotonic(), time.thread_time()
         unfinished = _UNFINISHED.search(self._backlog)
         end = unfinished.start() if unfinished else len(self._backlog)
         text, self._backlog = self._backlog[:end], self._backlog[end:]

@@ -13,8 +13,8 @@ from orca.runtime.spec import Process
 
 _ECHO = 0.3
 """Seconds in which a typed character comes on the screen, if it is going to."""
-_ASKS_FOR_SECRET = re.compile(r"\b(pass(word|phrase|code)|pin|secret|token|key)\b[^:]{0,80}[:>?]\W*$", re.I)
-_MASK = re.compile(r"[*•●]{3}\s*$")
+_ASKS_FOR_SECRET = re.compile(r"\b(pass(word|phrase|code)|pin|secret|token|key)\b", re.IGNORECASE)
+_MASKS = "*•●"
 
 
 class Scribe:
@@ -27,6 +27,7 @@ class Scribe:
         self._reader = KeyReader()
         self._draft = Draft()
         self._pressed = 0.0
+        self._label = ""  # what stood before the cursor when the draft's text began
         recorder.at_request.append(self._at_request)
 
     async def forward(self) -> None:
@@ -54,19 +55,21 @@ class Scribe:
 
     def flush(self) -> None:
         """Write what has been held back."""
+        self._draft.hidden |= self._is_masked()
         draft, self._draft = self._draft, Draft()
         if (entry := draft.finish(self._recorder.redactor)).steps:
             write_entry(self._recorder, entry)
 
     def _take(self, key: Key, hidden: bool) -> None:
         draft = self._draft
-        draft.hidden |= (hidden and key.kind != "key") or self._is_masked()
-        draft.add(
-            key, self._watch.cue, apart=self._acted_alone() and time.monotonic() > self._pressed + _ECHO
-        )
+        if not draft.text:
+            self._label = self._watch.screen.before_cursor()
+        draft.hidden |= self._is_masked() if key.kind == "key" else hidden
+        apart = time.monotonic() > self._pressed + _ECHO and self._acted_alone()
+        draft.add(key, self._watch.cue, apart=apart)
         self._pressed = time.monotonic()
         self._watch.restart()
-        if key.data in (ENTER, "\n") or (key.data in (ESCAPE, CTRL_C, CTRL_D) and not draft.text):
+        if key.data in (ENTER, "\n", CTRL_C) or (key.data in (ESCAPE, CTRL_D) and not draft.text):
             self.flush()
 
     def _acted_alone(self) -> bool:
@@ -76,9 +79,11 @@ class Scribe:
 
     def _is_masked(self) -> bool:
         """A program that draws its own prompt hides a password itself, and the terminal cannot tell."""
-        line, text = self._watch.screen.before_cursor(), self._draft.text
-        masked = _MASK.search(line) and not set("*•●") & set(text)
-        return len(text) > 3 and text[:2] not in line and bool(masked or _ASKS_FOR_SECRET.search(line))
+        text, label = self._draft.text, self._label.rstrip()
+        line = self._watch.screen.before_cursor().rstrip()
+        if len(text) < 2 or not text.strip(_MASKS) or line.rstrip(_MASKS + " ") != label.rstrip(_MASKS + " "):
+            return False
+        return line != label or bool(_ASKS_FOR_SECRET.search(label))
 
     async def _at_request(self, _: int | None) -> None:
         if not self._draft.text or (len(self._draft.text) == 1 and self._acted_alone()):

@@ -15,6 +15,7 @@ from orca.runtime.spec import Output, Process
 
 # What an agent that is killed cannot undo: mouse, focus and paste reports, key codes, the hidden cursor.
 _RESET = b"\x1b[?1000;1002;1003;1004;1006;2004;2026;2031l\x1b[<9u\x1b[>4;0m\x1b[0m\x1b[?25h"
+_MAX_ANSWERS = 100  # for an agent that asks its terminal questions, and never reads
 _OTHER_SCREEN, _OWN_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
 
 
@@ -49,7 +50,12 @@ async def on_replayed_terminal(run: Run, size: tuple[int, int]) -> AsyncIterator
     from orca.run.typed.typist import Typist
 
     answers: asyncio.Queue[str] = asyncio.Queue()
-    screen = Screen(size, lambda text: answers.qsize() < 100 and answers.put_nowait(text))  # type: ignore[func-returns-value]
+
+    def asked(reply: str) -> None:
+        if answers.qsize() < _MAX_ANSWERS:
+            answers.put_nowait(reply)
+
+    screen = Screen(size, asked)
     transcript = Transcript(screen, run.io.output)
     process = await _spawn(run, lambda _, data: transcript.feed(data), screen.size)
     typist = Typist(run, process, Watch(screen, run.recorder), transcript.show)

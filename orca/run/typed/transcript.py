@@ -10,7 +10,7 @@ _MOVES_CURSOR = re.compile(rb"\x1b\[(?:\?1049h|[\d;]*[HA])")
 
 
 class Transcript:
-    """Output that is lines is passed on as it comes. Of a drawn screen, `show` prints the rows that are new."""
+    """Output that is lines is passed on as it comes. Of a drawn screen, `show` prints the new rows."""
 
     def __init__(self, screen: Screen, output: OnOutput) -> None:
         self._screen, self._output = screen, output

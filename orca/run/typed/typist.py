@@ -28,7 +28,7 @@ UNSURE = 1.0
 TURN_OVER = 1.5
 UNKNOWN_QUESTION = 10.0
 PATIENCE = 20.0
-"""On top of twice the slowest recorded tool. After that the agent is waiting for something that won't come."""
+"""On top of twice the slowest recorded tool. After that, what the agent waits for is not coming."""
 LONGEST = 600.0
 BUSY_WEIGHT = 0.05
 """What busy time counts for. Were it nothing, one spinning background job would stop the replay."""
@@ -37,7 +37,7 @@ BURST = 40
 
 
 class Typist:
-    """Plays the user. Once a fork is live, it gives each prompt that is left when the agent's turn is over."""
+    """Plays the user. Once a fork is live, each prompt that is left comes when the agent's turn is over."""
 
     def __init__(self, run: Run, process: Process, watch: Watch, show: Callable[[], None]) -> None:
         assert run.plan.parent
@@ -190,7 +190,7 @@ class Typist:
     def _shows_question(self) -> bool:
         """The tool in a question varies, but its choices do not."""
         shown = (set(answer.steps[0].cue.shown) for answer in self._answers)
-        return any(len(marks & self._watch.marks) > len(marks) / 2 for marks in shown)
+        return any(len(marks & self._watch.marks) > min(len(marks) / 2, 3) for marks in shown)
 
     async def _answer(self) -> None:
         if self._run.plan.in_place:

@@ -1,0 +1,111 @@
+"""The real Claude Code and Codex, typed to through a real pseudo-terminal."""
+
+import json
+
+import pytest
+
+from tests.support import agents
+from tests.support.origin import ScriptedOrigin, call, say
+from tests.support.project import Project
+from tests.support.schemas import check_trace
+from tests.typed.screen import Terminal
+
+pytestmark = pytest.mark.docker
+
+PASTED = "a\nlog\nof\nfive\nlines "
+TITLE = say('{"title": "A title"}')
+
+
+def with_titles(script):
+    return lambda ask: (
+        TITLE if '"required": ["title"]' in json.dumps(ask.json) and len(ask.tools) < 10 else script
+    )
+
+
+def only(origin):
+    """No host but the test's own is looked up, whatever the agent tries."""
+    return "--allow-host", f"127.0.0.1:{origin.port}"
+
+
+def typed(trace):
+    return [(note.text("kind"), note.text("text")) for note in trace.notes("typed")]
+
+
+def python(code):
+    return call("Bash", {"command": f'python3 -c "{code}"', "description": "Run it"})
+
+
+def ask_first(project):
+    (project.home / ".claude").mkdir()
+    (project.home / ".claude/settings.json").write_text('{"permissions": {"defaultMode": "default"}}')
+
+
+@pytest.fixture(scope="module")
+def claude(tmp_path_factory):
+    """`orca record claude` with two prompts and a permission answer, left by Ctrl-C."""
+    project = Project.under(tmp_path_factory.mktemp("claude"))
+    project.on_path(agents.claude_bin())
+    ask_first(project)
+    script = [python("open('made.txt', 'w')"), say("First done."), say("Second done.")]
+    with ScriptedOrigin(with_titles(script)) as origin:
+        project.use(origin)
+        with Terminal(project, "record", "claude", *only(origin)) as terminal:
+            terminal.expect("Claude Code v")
+            terminal.enter("make a file")
+            terminal.expect("Do you want to proceed?")
+            terminal.answer("1")
+            terminal.expect("First done.")
+            terminal.resize(30, 100)
+            terminal.send(f"\x1b[200~{PASTED}\x1b[201~".replace("\n", "\r"))
+            terminal.expect("[Pasted text")
+            terminal.type("and nox\x7f")
+            terminal.enter("w rest")
+            terminal.expect("Second done.")
+            assert terminal.interrupt("Resume this session") == 0
+            assert terminal.restored
+    return project
+
+
+def test_claude_code_replays_two_prompts_and_a_permission(claude):
+    trace = claude.trace()
+    check_trace(trace.dir)
+    assert typed(trace)[:3] == [
+        ("prompt", "make a file"),
+        ("answer", "1"),
+        ("prompt", f"{PASTED}and now rest"),
+    ]
+    done = claude.orca("replay", trace.run_id)
+    assert "reproduced reused=3/3" in done.out and "not reproduced" not in done.out
+    assert "refused" not in done.err
+    assert "Second done." in done.out and "\x1b" not in done.out
+
+
+def test_claude_code_forks_onto_a_model_that_needs_more_permissions(claude):
+    script = [python("open('one', 'w')"), python("open('two', 'w')"), say("Made two."), say("Resting.")]
+    with ScriptedOrigin(with_titles(script)) as origin:
+        claude.use(origin)
+        done = claude.orca("replay", "--json", "--model", "claude-other")
+    fork = claude.trace(done.json["forkRunId"])
+    assert [event.text("path") for event in fork.of("fs.change")] == ["one", "two"]
+    assert [kind for kind, _ in typed(fork)][:4] == ["prompt", "answer", "answer", "prompt"]
+    assert done.err.count("it gets the recorded answer 1") == 2 and "Resting." in done.err
+    assert claude.replayed(fork.run_id)["reused"] == 4
+
+
+def test_codex_replays_two_prompts_on_a_terminal(project):
+    project.on_path(agents.codex_bin())
+    touch = call("exec", 'text(await tools.exec_command({cmd: "touch made.txt"}))')
+    with ScriptedOrigin(with_titles([touch, say("First done."), say("Second done.")])) as origin:
+        project.use(origin)
+        with Terminal(project, "record", "codex", *only(origin)) as terminal:
+            terminal.expect("default ·")
+            terminal.enter("make a file")
+            terminal.expect("Worked for")
+            terminal.enter("and now rest")
+            terminal.expect("Second done.")
+            assert terminal.leave() == 0
+    assert (project.dir / "made.txt").exists()
+    assert [text for _, text in typed(project.trace())] == ["make a file", "and now rest", "/exit"]
+    with Terminal(project, "replay") as terminal:
+        assert terminal.wait() == 0, terminal.text
+        assert "reused=3/3" in terminal.text
