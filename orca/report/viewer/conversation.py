@@ -27,7 +27,7 @@ class Conversation:
         dialect = dialect_named(event.text("dialect", "anthropic"))
         try:
             document, skipped = self._history.read(body)
-            request = dialect and dialect.parse_request(event.text("path"), document)
+            request = dialect.parse_request(event.text("path"), document) if dialect else None
         except ValueError:
             request = None
         if request is None:
@@ -88,7 +88,7 @@ class Conversation:
                 where = size(len(data) * 3 // 4) if data else url
                 yield part("notice", f"{media_type or 'A file'} ({where}) is not part of this page.")
             case Opaque(name, raw):
-                yield part("raw", content.as_text(raw), name)
+                yield part("raw", content.as_text(raw), f"Other content: {name}")
 
     def _is_new(self, key: Hashable) -> bool:
         known = len(self._seen)

@@ -97,7 +97,8 @@ class Diffs:
         if old.replace("\r\n", "\n") == new.replace("\r\n", "\n"):
             what = "Only its line ends changed." if old != new else "No line changed."
             return self._budget.part("notice", what)
-        patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT).data
+        sides = old.encode(), new.encode()  # the patch reads from these, so they must outlive it
+        patch = pygit2.Patch.create_from(*sides, flag=pygit2.enums.DiffOption.FORCE_TEXT).data
         return self._budget.part("diff", "".join(patch.decode(errors="replace").partition("\n@@ ")[1:])[1:])
 
     def _text(self, tree: str, path: str) -> str:

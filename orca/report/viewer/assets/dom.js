@@ -71,7 +71,7 @@ function commandLine(text, purpose) {
   return el("div.command", purpose && el("span.muted", purpose), code, copy);
 }
 
-const count = (n) => n.toLocaleString("en-US");
+const count = new Intl.NumberFormat("en-US").format;
 const plural = (n, word) => `${count(n)} ${word}${n === 1 ? "" : "s"}`;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 }).format;
 const dollars = (cost) => (cost === null ? "–" : `$${cost.toFixed(cost >= 1 ? 2 : 4)}`);

@@ -88,7 +88,7 @@ const allTokens = (usage) => promptTokens(usage) + usage.output;
 function turnSummary(turn) {
   const usage = usageByTurn.get(turn);
   if (!usage) return "";
-  const cost = usage.cost === null ? "" : ` · ${dollars(usage.cost)}`;
+  const cost = !usage.live ? " · replayed" : usage.cost === null ? "" : ` · ${dollars(usage.cost)}`;
   return `${compact(promptTokens(usage))} in · ${compact(usage.output)} out${cost}`;
 }
 
