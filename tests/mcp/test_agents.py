@@ -82,6 +82,7 @@ def test_a_stranger_replays_it_with_no_project_no_config_and_no_sdk(claude, tmp_
     stranger.on_path(agents.claude_bin())
     result = stranger.replayed(bundle)
     assert result["reused"] == len(SCRIPT)
+    assert "127.0.0.1" not in str([e.attrs for e in stranger.trace(result["traceRunId"]).of("divergence")])
     assert calls(stranger.trace(result["traceRunId"]), "trace") == calls(claude.trace, "live")
 
 

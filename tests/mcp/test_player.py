@@ -71,6 +71,22 @@ def test_a_redacted_argument_matches_only_a_secret_and_only_its_own_once_known()
     assert SECRET not in str(miss.differences[0])
 
 
+@pytest.mark.parametrize("fell_back", [True, False])
+def test_a_slow_probe_leads_to_the_handshake_that_worked(fell_back):
+    probe, greeting = Message.of(id=1, method="server/discover"), Message.of(id=2, method="initialize")
+    offered = Message.of(id=1, result={"supportedVersions": ["2026-07-28"]})
+    greeted = Message.of(id=2, **{"result" if fell_back else "error": {"some": "thing"}})
+    frames = [
+        Frame(1, True, probe),
+        Frame(2, True, greeting),
+        Frame(3, False, offered, 1),
+        Frame(4, False, greeted, 2),
+    ]
+    recorded = Player(frames, Redactor())
+    assert isinstance(recorded.take(probe, {}), Miss) == fell_back
+    assert recorded.versions == (None if fell_back else ["2026-07-28"])
+
+
 def test_a_response_that_came_after_the_agent_gave_up_is_not_served():
     cancel = Message.of(method="notifications/cancelled", params={"requestId": 1})
     frames = [Frame(1, True, ask(1)), Frame(2, True, cancel), Frame(3, False, Message.of(id=1, result={}), 2)]

@@ -29,13 +29,17 @@ if TYPE_CHECKING:
     from orca.trace.reader import Trace
 
 NOTE = "mcp_instrumented"
+PORT = 61080
+"""The same in every container, and above the ports that Linux hands out."""
 MAX_CONNECTIONS = 256
 
 
 @asynccontextmanager
 async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     """A recording has the servers that the configs name. A replay or a fork has those of its recording."""
-    plan, token = run.plan, secrets.token_hex(16)
+    plan = run.plan
+    # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
+    token, port = ("mcp", PORT) if plan.options.sandbox else (secrets.token_hex(16), 0)
     policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
     if plan.parent:
         entries, named = _recorded_entries(plan.parent.trace)
@@ -53,7 +57,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
         upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
         front = Front(lines, token, upstream)
         stack.push_async_callback(front.close)
-        http = await stack.enter_async_context(_listening(run, front.serve))
+        http = await stack.enter_async_context(_listening(run, front.serve, port))
         stdio = await stack.enter_async_context(_listening(run, lambda sock: serve_shim(sock, lines, token)))
         stand_ins = {
             line.name: entries[line.name]["settings"] | _address(run, line, f"{token}/{number}", stdio, http)
@@ -171,7 +175,7 @@ def _address(run: Run, line: Line, path: str, stdio_port: int, http_port: int) -
 
 @asynccontextmanager
 async def _listening(
-    run: Run, serve: Callable[[socket.socket], Coroutine[Any, Any, None]]
+    run: Run, serve: Callable[[socket.socket], Coroutine[Any, Any, None]], port: int = 0
 ) -> AsyncIterator[int]:
     """A port inside, each of whose connections is served by a task that ends with the block."""
     tasks: set[asyncio.Task[None]] = set()
@@ -183,7 +187,7 @@ async def _listening(
         tasks.add(task := asyncio.create_task(serve(sock)))
         task.add_done_callback(tasks.discard)
 
-    port = await run.sandbox.listen()
+    port = await run.sandbox.listen(port)
     run.switchboard.ports[port] = accept
     try:
         yield port

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 MAX_MESSAGE = 32 << 20
-METHOD_NOT_FOUND, INTERNAL_ERROR = -32601, -32603
+METHOD_NOT_FOUND, INTERNAL_ERROR, UNSUPPORTED_VERSION = -32601, -32603, -32022
 
 HANDSHAKE = ("initialize", "notifications/initialized", "logging/setLevel")
 """What a server must have heard before it takes a call."""
@@ -57,9 +57,14 @@ class Message:
         return _table(self.data.get("params"))
 
     @property
+    def result(self) -> dict[str, Any]:
+        """Empty unless it is a response that succeeded."""
+        return _table(self.data.get("result"))
+
+    @property
     def meta(self) -> dict[str, Any]:
         """What the protocol says about it, as opposed to what it says."""
-        return _table((self.params or _table(self.data.get("result"))).get("_meta"))
+        return _table(self.params.get("_meta"))
 
     @property
     def subject(self) -> str | None:
@@ -70,7 +75,7 @@ class Message:
     @property
     def failed(self) -> bool:
         """Whether it is an error, the protocol's or a tool's."""
-        return "error" in self.data or _table(self.data.get("result")).get("isError") is True
+        return "error" in self.data or self.result.get("isError") is True
 
     @property
     def is_upkeep(self) -> bool:

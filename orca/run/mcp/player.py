@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from orca.match import Difference, Miss
 from orca.match.results import excerpts
@@ -50,11 +51,14 @@ class Player:
         """The server's own requests that the agent answered."""
         self.dead: int | None = None
         """Its exit code, if it ended without ever saying anything."""
+        self.versions: object = None
+        """The protocol versions that it offered to `server/discover`."""
         self._redactor = redactor
         self._waiting: dict[str, list[Call]] = {}
         self._served: dict[str, Call] = {}
         self._keys: dict[int, str] = {}
         self._read(list(frames))
+        self._keep_era()
 
     def take(self, live: Message, values: Mapping[str, str]) -> Hit | Miss:
         """`values` holds what the run knows of the recording's placeholders and ids."""
@@ -70,6 +74,16 @@ class Player:
         if served:
             return Miss("it was made more often than in the recording", served.seq, [], already_served=True)
         return self._miss(live, key)
+
+    def _keep_era(self) -> None:
+        """A client whose `server/discover` is slow turns to `initialize`. Its replay must end up alike."""
+        greeted = [call for call in self._waiting.get("initialize", ()) if _result(call)]
+        probes = self._waiting.get("server/discover", [])
+        for probe in [probe for probe in probes if _result(probe)]:
+            if any(probe.seq < call.seq < probe.replies[-1].seq for call in greeted):
+                probes.remove(probe)
+            else:
+                self.versions = _result(probe).get("supportedVersions")
 
     def _take_restored(self, key: str, waiting: list[Call], values: Mapping[str, str]) -> Hit | None:
         restored = [(call, restore(self._keys[call.seq], values)) for call in waiting]
@@ -121,6 +135,12 @@ class Player:
                 call.replies.append(frame)
         if not any(frame.message for frame in frames if not frame.from_agent):
             self.dead = next((frame.exit_code for frame in frames if not frame.message), None)
+
+
+def _result(call: Call) -> dict[str, Any]:
+    return next(
+        (frame.message.result for frame in call.replies if frame.message and frame.message.result), {}
+    )
 
 
 def _answers(response: Message, call: Call) -> bool:

@@ -17,6 +17,7 @@ from orca.run.mcp.messages import (
     LISTEN,
     METHOD_NOT_FOUND,
     SUBSCRIPTION,
+    UNSUPPORTED_VERSION,
     Id,
     Message,
     parse,
@@ -121,6 +122,10 @@ class Understudy:
             return False
         if message.method == "ping":
             self._session.deliver(Message.of(id=message.id, result={}), asked, source="orca")
+        elif message.method == "initialize" and line.player and line.player.versions:
+            data = {"supported": line.player.versions, "requested": message.params.get("protocolVersion")}
+            error = {"code": UNSUPPORTED_VERSION, "message": "orca: use server/discover", "data": data}
+            self._session.deliver(Message.of(id=message.id, error=error), asked, source="orca")
         elif line.past_cursor:
             self._unreachable(asked)
         elif message.is_upkeep:
