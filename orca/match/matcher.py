@@ -108,9 +108,7 @@ class Matcher:
         explained = ((key, list(self._comparer.obstacles(self._outline(key), live))) for key in likely)
         key, obstacles = min(explained, key=lambda entry: _gravity(entry[1]))
         differences = [obstacle.difference for obstacle in obstacles[:MAX_DIFFERENCES]]
-        return Miss(
-            "this request was never seen in the recording", key, differences, unprompted=live.unprompted
-        )
+        return Miss("it differs from every recorded request", key, differences, unprompted=live.unprompted)
 
     def _outline(self, key: int) -> Outline:
         return Outline(self._load(key), self._rules)

@@ -68,7 +68,7 @@ class Playback:
         else:
             attrs = {"rule": "replay_unmatched", "rung": 4, "reason": miss.reason, "source_seq": nearest}
             self._run.event("error", "orca", attrs={**attrs, "differences": details}, causes=[seq])
-        where = f"; the nearest recording is seq {nearest}" if nearest >= 0 else ""
+        where = f"; the nearest is seq {nearest}" if nearest >= 0 else ""
         return Halt(
             "unmatched",
             f"request {len(self.cursor.hits) + 1} has no recording: {miss.reason}{where}",

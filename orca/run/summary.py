@@ -1,6 +1,6 @@
 """What a replay or a fork came to, for the caller."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from orca.log import Log, OnLog
 from orca.proxy.cursor import is_side
@@ -8,7 +8,7 @@ from orca.results import Replayed
 from orca.run.plan import Outcome, Plan
 from orca.run.recording import Recording
 from orca.run.verdict import Verdict, judge
-from orca.trace.reader import Trace
+from orca.trace.reader import Event, Trace
 
 SHOWN = 10
 
@@ -18,9 +18,8 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
     assert plan.parent
     replayed = Recording(Trace(outcome.dir), None)
     divergences = replayed.trace.of("divergence")
-    for event in divergences[:SHOWN]:
-        where = f"{event.text('level')} divergence from seq {event.number('source_seq')}"
-        log(Log("warn", "replay.divergence", f"{where}: {event.text('detail')}"))
+    for message in told_once(divergences):
+        log(Log("warn", "replay.divergence", message))
     verdict = (
         _fork_verdict(replayed.trace, outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
     )
@@ -57,6 +56,22 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
     if outcome.folder:
         result["worktree"] = str(outcome.folder)
     return result
+
+
+def told_once(divergences: Sequence[Event]) -> Iterator[str]:
+    """A difference stays in the conversation, so every later request has it too, in any order."""
+    groups: dict[frozenset[str], list[Event]] = {}
+    for event in divergences:
+        groups.setdefault(frozenset([event.text("level"), *event.text("detail").split("; ")]), []).append(
+            event
+        )
+    for first, *later in list(groups.values())[:SHOWN]:
+        where = f"from seq {first.number('source_seq')}" + (
+            f", in {len(later) + 1} requests" if later else ""
+        )
+        yield f"{first.text('level')} divergence {where}: {first.text('detail')}"
+    if len(groups) > SHOWN:
+        yield f"and {len(groups) - SHOWN} more divergences, which `orca show` lists for the new trace"
 
 
 def never_asked(fork: Trace, outcome: Outcome) -> str | None:

@@ -54,7 +54,7 @@ def test_a_miss_names_the_nearest_recording_and_uses_nothing_up():
     cursor = matcher(request("Write a title", model="small"), request("Fix add() in calc.py"), after("ok"))
     miss = cursor.take(request("Fix sub() in calc.py"))
     assert (miss.nearest, miss.already_served, miss.unprompted) == (1, False, False)
-    assert "never seen" in miss.reason
+    assert "differs from every" in miss.reason
     assert str(miss.differences[0]) == (
         'messages[0].content[0].text: recorded "Fix add() in calc.py", live "Fix sub() in calc.py"'
     )

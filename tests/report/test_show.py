@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from orca.run.summary import SHOWN, told_once
+from orca.trace.store import Store
 from tests.report.story import Story
 
 FAILS = {"run_tests.sh": "echo '== 2 failed, 5 passed =='; exit 1", "a.txt": "a\n"}
@@ -187,3 +189,13 @@ def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
         ("MODEL", "claude-sonnet-4-5", "Done."),
     ]
     assert rules(orca) == ["error", "error"]
+
+
+def test_a_replay_tells_of_each_divergence_once(tmp_path):
+    story = Story(tmp_path)
+    for seq, detail in enumerate(["date; log", "log; date", "date; log", *map(str, range(SHOWN))]):
+        story.add("divergence", level="minor", detail=detail, source_seq=seq)
+    story.end()
+    first, second, *_, last = told_once(Store(tmp_path).open("last").of("divergence"))
+    assert first == "minor divergence from seq 0, in 3 requests: date; log"
+    assert second == "minor divergence from seq 3: 0" and last.startswith("and 1 more")
