@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from orca.api.runners import WAIT, Runners
 from orca.api.sharing import ExportedRun, File, Sharing
 from orca.errors import UsageError
 from orca.log import Log
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from orca.compare.jobs import Progress, Row
 
 
-class Comparing(Sharing):
+class Comparing(Sharing, Runners):
     """`compare`."""
 
     def compare(
@@ -33,6 +34,9 @@ class Comparing(Sharing):
         jobs: int = 1,
         budget: float | None = None,
         resume: bool = False,
+        scheduler: str | None = None,
+        cert: File | None = None,
+        wait: float = WAIT,
         on_progress: Callable[["Progress"], None] | None = None,
     ) -> list["Row"]:
         """Fork a run, several, or a suite file's onto each model. This costs tokens. One row for each fork.
@@ -56,6 +60,7 @@ class Comparing(Sharing):
             raise UsageError(
                 "without a sandbox, every fork would work in the real project", "drop --no-sandbox"
             )
+        place = self._backend(options, jobs, scheduler, cert, wait)
         flags = settings_from(
             {"from": from_seq, "setup": options.setup, "verify": verify, "verify_timeout": verify_timeout},
             protect,
@@ -68,7 +73,7 @@ class Comparing(Sharing):
                 self._log(Log("info", "compare.resumed", f"{len(results)} of {len(grid)} forks are done"))
 
             async def run_all() -> None:
-                async with self._backend(options, jobs) as backend:
+                async with place as backend:
                     await drive(results, backend, self._log, on_progress or (lambda progress: None), budget)
 
             try:
@@ -86,12 +91,22 @@ class Comparing(Sharing):
         path = self.cwd / out
         return ExportedRun(path=str(path), bytes=write_report(rows, path))
 
-    def _backend(self, options: Options, jobs: int) -> "AbstractAsyncContextManager[Backend]":
+    def _backend(
+        self, options: Options, jobs: int, scheduler: str | None, cert: File | None, wait: float
+    ) -> "AbstractAsyncContextManager[Backend]":
         from contextlib import nullcontext
 
         from orca.compare.backends import Local
 
-        return nullcontext(Local(self._store, options, self._log, jobs))
+        if scheduler is None:
+            if cert is not None:
+                raise UsageError("--cert is for a scheduler, and none is named", "add --scheduler ADDRESS")
+            return nullcontext(Local(self._store, options, self._log, jobs))
+        link = self._link(scheduler, "client", cert, wait)
+        from orca.runner.backend import open_remote, refuse_workers_choices
+
+        refuse_workers_choices(options, jobs)
+        return open_remote(link, wait, self._store, self._log)
 
     def _imported(self, bundle: File) -> str:
         return self.import_run(bundle)["runId"]

@@ -22,6 +22,7 @@ _GROUPS = (
     "providers",
     "starting",
     "images",
+    "runners",
     "mcp",
 )
 INTERRUPTED = 130

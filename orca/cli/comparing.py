@@ -46,6 +46,13 @@ def compare(
         float | None, Option(metavar="USD", help="Start no more forks once this much is spent.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Run only what is missing, or was an error.")] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Fork on the workers of tls://HOST:8786.")
+    ] = None,
+    cert: Annotated[str | None, Option(metavar="FILE", help="client.pem, from `orca certs`.")] = None,
+    wait: Annotated[
+        float, Option(metavar="SECONDS", help="How long to wait for the scheduler, or for a worker.")
+    ] = 30,
     require_pass: Annotated[bool, Option("--require-pass", help="Exit 1 unless every fork passes.")] = False,
     report: Annotated[
         list[str] | None, Option(metavar="FILE", help="Write .html, JUnit .xml or .json. Repeatable.")
@@ -81,6 +88,9 @@ def compare(
                 jobs=jobs,
                 budget=budget,
                 resume=resume,
+                scheduler=scheduler,
+                cert=cert,
+                wait=wait,
                 on_progress=on_progress,
             )
     except Interrupted as interrupted:

@@ -84,6 +84,7 @@ class Row(TypedDict):
     protectedEdits: NotRequired[list[str]]
     liveCalls: int
     image: NotRequired[str]
+    worker: NotRequired[str]
     task: str
     runId: str
     forkPoint: int

@@ -42,6 +42,8 @@ class Engine:
     @property
     def local(self) -> bool:
         """Whether it runs on this very system, so that its /usr is ours: no VM or container lies between."""
+        if os.environ.get("ORCA_IN_CONTAINER"):  # on the host's network, a container has the host's name
+            return False
         system = os.uname()
         ours = (system.nodename, system.release)
         return sys.platform == "linux" and (self.info.get("Name"), self.info.get("KernelVersion")) == ours

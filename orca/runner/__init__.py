@@ -1,0 +1,1 @@
+"""Comparisons on other machines. Dask queues the forks and survives lost workers; the rest is orca's."""

@@ -1,0 +1,55 @@
+"""What a worker sends back. It travels as JSON, and the caller checks it as it would any outside input."""
+
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from orca.compare.jobs import Job, Row, Verdict, key_of
+from orca.errors import OrcaError, SandboxError, UsageError
+from orca.log import Log
+
+MAX_BUNDLE = 1 << 30
+MAX_LOGS = 100
+
+Sent = tuple[str, bytes]
+"""An `Answer` as JSON, and the fork's bundle if there is one."""
+
+_ERRORS = {kind.exit_code: kind for kind in (UsageError, SandboxError)}
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_FIELDS: dict[str, Any] = {
+    name: (kind, ... if name in Row.__required_keys__ else None)
+    for name, kind in (get_type_hints(Row) | {"cost": _Dollars | None}).items()
+}
+# pydantic cannot check a `typing.TypedDict` before Python 3.12.
+_Row = create_model("Row", __config__=ConfigDict(strict=True), **_FIELDS)
+
+
+class Refusal(BaseModel):
+    """Why a worker could not begin. Nothing was spent, so another worker may try."""
+
+    message: str
+    hint: str | None = None
+    exit_code: int = 1
+
+    def error(self, worker: str) -> OrcaError:
+        """The error as the worker had it."""
+        return _ERRORS.get(self.exit_code, OrcaError)(f"worker {worker}: {self.message}", self.hint)
+
+
+class Answer(BaseModel):
+    """A baseline's `verdict`, a fork's `row`, or a refusal."""
+
+    worker: str
+    address: str
+    logs: list[Log] = Field([], max_length=MAX_LOGS)
+    refusal: Refusal | None = None
+    verdict: Verdict | None = None
+    row: dict[str, Any] | None = None
+
+    def row_for(self, job: Job) -> Row:
+        """The row, if it is well formed and answers this job. Raises ValueError."""
+        row = Row(**_Row.model_validate(self.row).model_dump(exclude_unset=True))  # type: ignore[typeddict-item]
+        if (key_of(row), row["runId"], row["forkPoint"]) != (job.key, job.task.run, job.task.from_seq):
+            raise ValueError("it is the row of another fork")
+        row["worker"] = self.worker
+        return row

@@ -1,0 +1,29 @@
+"""Runs as bytes, for the way to a worker and the way back."""
+
+import tempfile
+from pathlib import Path
+
+from orca.errors import OrcaError
+from orca.runner.answers import MAX_BUNDLE
+from orca.share.exporting import export_bundle
+from orca.share.importing import Imported, import_bundle
+from orca.trace.store import Store
+
+
+def pack(store: Store, run: str) -> bytes:
+    """A run's bundle."""
+    with tempfile.TemporaryDirectory(prefix="orca-") as folder:
+        path = Path(folder, f"{run}.orca.zip")
+        export_bundle(store.open(run), path, None)
+        if path.stat().st_size > MAX_BUNDLE:
+            message = f"the bundle of {run} is over {MAX_BUNDLE >> 30} GiB, the most that runners carry"
+            raise OrcaError(message, "compare it without --scheduler")
+        return path.read_bytes()
+
+
+def unpack(store: Store, bundle: bytes) -> Imported:
+    """Import a bundle, as a stranger's."""
+    with tempfile.NamedTemporaryFile(prefix="orca-", suffix=".zip") as file:
+        file.write(bundle)
+        file.flush()
+        return import_bundle(store, Path(file.name), None)

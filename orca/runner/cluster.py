@@ -1,0 +1,130 @@
+"""The caller's view of a scheduler: who works there, and a way to wait that cannot hang."""
+
+import asyncio
+import concurrent.futures
+import time
+from collections.abc import AsyncIterator, Awaitable, Collection
+from contextlib import asynccontextmanager
+from typing import TypeVar
+from uuid import uuid4
+
+from distributed import Client
+
+from orca.compare.jobs import Job, Task
+from orca.errors import OrcaError
+from orca.log import Log, OnLog
+from orca.runner.answers import Sent
+from orca.runner.link import Link, dask_settings
+from orca.runner.workshop import perform
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.5
+_SILENCE_SECONDS = 60
+
+
+class Lost(OrcaError):
+    """The scheduler has gone, or its workers have. No fork can run."""
+
+
+class Cluster:
+    """Each call raises `Lost` if the scheduler goes, or has no worker for `wait` seconds."""
+
+    def __init__(self, client: Client, link: Link, wait: float, log: OnLog) -> None:
+        self.workers: dict[str, int] = {}
+        """Each worker's slots, by its address."""
+        self._client = client
+        self._address = link.address
+        self._wait = wait
+        self._log = log
+        self._manned = asyncio.Event()
+        self._watch = asyncio.create_task(self._until_lost())
+
+    async def ready(self) -> None:
+        """Wait for a first worker."""
+        await self._guarded(self._manned.wait())
+
+    async def shelve(self, run: str, bundle: bytes) -> None:
+        """Leave a run at the scheduler, where each worker fetches it when it first needs it."""
+        await self._guarded(self._client.scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle))
+
+    async def submit(self, work: Task | Job, prefer: Collection[str]) -> Sent:
+        """Have `work` done: by one of `prefer`, if any of those is left. Dask reruns what a lost worker had."""
+        key, client = f"orca-{uuid4().hex}", self._client
+        if client.status != "running":
+            raise self._gone()
+        where = {"workers": list(prefer), "allow_other_workers": True} if prefer else {}
+        future = client.submit(perform, key, client.id, work, key=key, **where)
+        try:
+            sent: Sent = await self._guarded(future)
+            return sent
+        finally:
+            future.release()
+
+    async def refresh(self) -> None:
+        """Bring `workers` up to date."""
+        if self._client.status != "running":
+            raise self._gone()
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                workers = (await self._client.scheduler.identity())["workers"]
+        except OSError as error:
+            raise self._gone() from error
+        self.workers = {at: worker["nthreads"] for at, worker in workers.items()}
+
+    def close(self) -> None:
+        """Stop watching."""
+        self._watch.cancel()
+
+    async def _guarded(self, awaited: Awaitable[Result]) -> Result:
+        async def result() -> Result:
+            try:
+                return await awaited
+            except (OSError, concurrent.futures.CancelledError) as error:
+                raise self._gone() from error
+
+        task = asyncio.create_task(result())
+        try:
+            await asyncio.wait((task, self._watch), return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                return task.result()
+            raise self._watch.result()
+        finally:
+            task.cancel()
+
+    async def _until_lost(self) -> Lost:
+        empty_since = None
+        while True:
+            try:
+                await self.refresh()
+            except Lost as error:
+                return error
+            if self.workers:
+                empty_since = None
+                self._manned.set()
+            elif empty_since is None:
+                empty_since = time.monotonic()
+                self._log(Log("info", "runner.waiting", f"waiting up to {self._wait:g} s for a worker"))
+            elif time.monotonic() - empty_since > self._wait:
+                hint = f"start `orca worker {self._address}`{', and add --resume' * self._manned.is_set()}"
+                return Lost(f"the scheduler at {self._address} has no workers", hint)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _gone(self) -> Lost:
+        return Lost(f"the scheduler at {self._address} was lost", "add --resume once it is back")
+
+
+@asynccontextmanager
+async def open_cluster(link: Link, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
+    """Connect, and wait for a worker. On exit, the workers stop whatever they still do for us."""
+    with dask_settings(log):
+        await link.greet(wait)
+        async with Client(
+            str(link.address), security=link.security, timeout=wait, asynchronous=True, set_as_default=False
+        ) as client:
+            cluster = Cluster(client, link, wait, log)
+            try:
+                await cluster.ready()
+                yield cluster
+            finally:
+                cluster.close()

@@ -1,0 +1,82 @@
+"""Dask's scheduler with one port and no other, and a shelf for the runs that workers fetch."""
+
+import asyncio
+import os
+import tempfile
+import threading
+from typing import IO, Any
+
+from distributed import Scheduler
+from distributed.scheduler import TaskState
+
+from orca.errors import OrcaError
+from orca.log import Log, OnLog
+from orca.runner.addresses import Address, parse_address
+from orca.runner.link import Link, dask_settings
+from orca.version import __version__
+
+
+class _Scheduler(Scheduler):
+    """A caller's bundles stay on the shelf, in files that have no name, for as long as it is connected."""
+
+    def __init__(self, link: Link, log: OnLog) -> None:
+        self._log = log
+        self._shelf: dict[str, dict[str, IO[bytes]]] = {}
+        super().__init__(host=str(link.address), security=link.security, dashboard=False)
+        self.handlers |= {"shelve_run": self._shelve, "fetch_run": self._fetch, "callers": self._callers}
+
+    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
+        """Dask has no setting that closes this port, which would ask for no certificate."""
+
+    def is_rootish(self, ts: TaskState) -> bool:
+        """Queue each fork here until any slot is free, rather than behind one worker's slow fork."""
+        return not ts.worker_restrictions
+
+    def identity(self, n_workers: int = -1) -> dict[str, Any]:
+        return super().identity(n_workers) | {"orca": __version__}
+
+    def remove_client(self, client: str, stimulus_id: str | None = None) -> None:
+        super().remove_client(client, stimulus_id)
+        for file in self._shelf.pop(client, {}).values():
+            file.close()
+
+    def _shelve(self, caller: str, run: str, bundle: bytes) -> None:
+        if caller in self.clients:
+            file = self._shelf.setdefault(caller, {})[run] = tempfile.TemporaryFile()  # noqa: SIM115
+            file.write(bundle)
+
+    def _fetch(self, caller: str, run: str, worker: str) -> bytes:
+        self._log(Log("info", "scheduler.sent", f"sending {run} to {worker}"))
+        file = self._shelf[caller][run]
+        file.seek(0)
+        return file.read()
+
+    def _callers(self) -> list[str]:
+        return list(self._shelf)
+
+
+async def schedule(link: Link, log: OnLog, until: threading.Event) -> Address:
+    """Serve until `until` is set or the task is cancelled, and return the address that was served."""
+    with dask_settings(log):
+        scheduler = _Scheduler(link, log)
+        try:
+            await scheduler
+        except RuntimeError as error:  # Dask's wrapper for whatever kept it from starting
+            cause = error.__cause__
+            reason = (
+                os.strerror(cause.errno) if isinstance(cause, OSError) and (cause.errno or 0) > 0 else cause
+            )
+            raise OrcaError(f"cannot listen on {link.address}: {reason}", "choose another address") from error
+        address = parse_address(scheduler.listen_address)
+        if not address.tls:
+            message = "without TLS, every user of this machine can run code as you"
+            log(Log("warn", "scheduler.plain", message, "`orca certs` makes what tls:// needs"))
+        log(Log("info", "scheduler.ready", f"listening on {address}"))
+        try:
+            while not until.is_set() and scheduler.status.name == "running":
+                await asyncio.sleep(0.2)
+        except asyncio.CancelledError:
+            pass
+        finally:
+            await scheduler.close()
+        return address

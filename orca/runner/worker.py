@@ -1,0 +1,117 @@
+"""A worker's life: size it to its engine, join a scheduler, and serve."""
+
+import asyncio
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from distributed import Worker
+
+from orca.errors import OrcaError
+from orca.log import Log, OnLog
+from orca.options import Options
+from orca.run.choices import limits_of
+from orca.run.record import routes_for
+from orca.runner.addresses import Address
+from orca.runner.link import Link, dask_settings
+from orca.runner.workshop import Workshop
+from orca.runtime.engine import open_engine
+from orca.runtime.spec import Limits
+from orca.workspace.scratch import scratch_folder, sweep
+
+_TIDY_SECONDS = 5
+
+
+class _Worker(Worker):
+    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
+        """Dask has no setting that closes this port, which would ask for no certificate."""
+
+
+def capacity(cores: int, memory: int, limits: Limits) -> int:
+    """How many sandboxes fit when each takes all that it may. One without a CPU limit counts as one core."""
+    return max(1, min(int(cores / (limits.cpus or 1)), memory // limits.memory))
+
+
+def check_machine(options: Options, log: OnLog) -> int:
+    """Refuse an engine that cannot work, warn of what would make forks fail, and return the capacity."""
+    with open_engine() as engine:
+        if refusal := engine.refusal():
+            raise refusal
+        slots = capacity(engine.info["NCPU"], engine.info["MemTotal"], limits_of(options))
+    if not routes_for(options).reachable():
+        hint = "set a key such as ANTHROPIC_API_KEY, pass --upstream-* or run `orca setup`"
+        log(Log("warn", "worker.keyless", "this worker has no key and no upstream", hint))
+    return slots
+
+
+async def work(
+    link: Link,
+    options: Options,
+    log: OnLog,
+    until: threading.Event,
+    *,
+    slots: int,
+    allow_setup: bool,
+    advertised: Address | None,
+    wait: float,
+) -> tuple[str, int]:
+    """Serve until `until` is set or the task is cancelled. Returns the worker's name, and its forks."""
+    await asyncio.to_thread(sweep)  # what a killed worker left
+    name = f"{socket.gethostname()}-{os.urandom(2).hex()}"
+    with dask_settings(log), scratch_folder("worker") as folder:
+        await link.greet(wait)
+        workshop = Workshop(folder, options, allow_setup, log)
+        worker = _Worker(
+            str(link.address),
+            security=link.security,
+            host=str(advertised.everywhere) if advertised else None if link.address.tls else "127.0.0.1",
+            contact_address=str(advertised) if advertised else None,
+            name=name,
+            nthreads=slots,
+            memory_limit=0,  # the sandboxes hold the memory, and the engine limits them
+            local_directory=str(folder),
+            death_timeout=wait,
+            plugins=(workshop,),
+        )
+        try:
+            await _join(worker, wait)
+            forks = f"{slots} fork{'s' * (slots > 1)}"
+            log(Log("info", "worker.ready", f"worker {name} joined {link.address}, for {forks} at a time"))
+            with suppress(asyncio.CancelledError):
+                await _serve(worker, workshop, until)
+        finally:
+            await worker.close()
+    return name, workshop.forks
+
+
+async def _join(worker: Worker, wait: float) -> None:
+    """The scheduler dials a worker for its results, so one that it cannot reach would stall every fork."""
+    try:
+        await worker
+    except (RuntimeError, TimeoutError) as error:  # Dask's wrappers for whatever kept it from starting
+        raise OrcaError(f"the worker could not start: {error.__cause__ or error}") from error
+    address = worker.contact_address
+    with suppress(OSError):
+        async with asyncio.timeout(wait):
+            heard = await worker.scheduler.broadcast(
+                msg={"op": "identity"}, workers=[address], on_error="ignore"
+            )
+        if heard.get(address, {}).get("id") == worker.id:
+            return
+    hint = "pass --advertise HOST:PORT, an address of this machine that the scheduler can reach"
+    raise OrcaError(f"the scheduler cannot reach this worker at {address}", hint)
+
+
+async def _serve(worker: Worker, workshop: Workshop, until: threading.Event) -> None:
+    tidied = time.monotonic()
+    while not until.is_set():
+        if worker.status.name != "running":
+            raise OrcaError("the scheduler was lost", "start the worker again once it is back")
+        if time.monotonic() - tidied > _TIDY_SECONDS:
+            with suppress(OSError):
+                await workshop.tidy()
+            tidied = time.monotonic()
+        await asyncio.sleep(0.2)
