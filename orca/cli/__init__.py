@@ -1,5 +1,6 @@
 """The command line: thin typer commands over `orca.api`."""
 
+import gc
 import os
 import signal
 import sys
@@ -34,7 +35,10 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end as tidily as on Ctrl-C
         signal.signal(ending, lambda number, frame: signal.raise_signal(signal.SIGINT))
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(20_000)  # imports and parsed requests make many objects and few cycles
+    code = run(sys.argv[1:])
+    gc.freeze()  # or Python looks through them all on its way out
+    sys.exit(code)
 
 
 def run(argv: list[str]) -> int:

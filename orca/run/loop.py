@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 from contextlib import AsyncExitStack, suppress
-from importlib import import_module
 from typing import Any
 
 from orca.adapters import Launch
@@ -35,7 +34,6 @@ AFTER_CUT_OFF = 15.0
 
 async def execute(plan: Plan, io: Io) -> Outcome:
     """Run the agent. An error before it can start leaves no trace; after that, the trace is always sealed."""
-    loading = asyncio.ensure_future(asyncio.to_thread(import_module, "orca.run.network"))  # aiohttp is slow
     first_tree = plan.first_tree
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(plan.run_id))
@@ -64,7 +62,6 @@ async def execute(plan: Plan, io: Io) -> Outcome:
                 )
                 run.mcp = servers
                 await _snapshot_first(run, stage, first_tree)
-                await loading
                 try:
                     await _run_agent(run)
                 finally:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from orca.log import Log, OnLog
@@ -72,7 +73,7 @@ def open_sandbox(plan: Plan, spec: Spec, host: Host, log: OnLog) -> AbstractAsyn
     if plan.options.sandbox:
         from orca.runtime.container import open_container
 
-        return open_container(spec, host)
+        return open_container(spec, host, meanwhile=lambda: import_module("orca.run.network"))  # aiohttp
     from orca.runtime.bare import open_bare
 
     log(Log("warn", "sandbox.none", "this is no sandbox: the agent can reach your files and the network"))

@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
@@ -28,10 +28,12 @@ _READ_BUFFER = 1 << 20
 
 
 @asynccontextmanager
-async def open_container(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
+async def open_container(
+    spec: Spec, host: Host, meanwhile: Callable[[], object] = lambda: None
+) -> AsyncIterator[Sandbox]:
     """Start a locked-down container. It is gone on exit, and also if this process is killed.
 
-    The whole start is one call in a thread, so the event loop may be kept busy meanwhile.
+    `meanwhile` is called while the engine starts it, which is the long wait and needs nothing from us.
     """
     check_workdir(spec.workdir)
     check_mounts(spec.mounts, spec.workdir)
@@ -39,7 +41,10 @@ async def open_container(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
     # With one worker, the removal queues behind a start that was cancelled half-way.
     worker = ThreadPoolExecutor(1, "orca-engine")
     try:
-        channel = await asyncio.wrap_future(worker.submit(container.start))
+        channel = await asyncio.wrap_future(worker.submit(container.create))
+        starting = worker.submit(container.start)
+        meanwhile()
+        await asyncio.wrap_future(starting)
         for guard in container.dropped:
             host.warned(f"this engine does not enforce {guard}")
         reader, writer = await asyncio.open_unix_connection(sock=channel.dup(), limit=_READ_BUFFER)
@@ -78,8 +83,8 @@ class _Container:
         self.env: dict[str, str] = {}
         self.dropped: list[str] = []
 
-    def start(self) -> socket.socket:
-        """Create, attach and start, in that order, so that it never runs without its lifeline."""
+    def create(self) -> socket.socket:
+        """Create it and attach to it, so that it never runs without its lifeline."""
         spec = self._spec
         engine = self._engine = self._undo.enter_context(open_engine())
         lockdown.check_engine(engine, spec)
@@ -96,17 +101,21 @@ class _Container:
                 raise lockdown.unguarded(self.dropped)
             channel = self._attach()
             self._watch_disk()
-            engine.api.start(self._name)
         self.facts = lockdown.facts(engine, spec, rootfs, self.dropped)
         self.env = lockdown.base_env(rootfs)
         return channel
+
+    def start(self) -> None:
+        """Start what was created."""
+        with engine_errors("start the sandbox"):
+            self._engine.api.start(self._name)
 
     def explain(self, stderr: bytes) -> SandboxError:
         """Why it ended by itself."""
         return self._stopped_for or postmortem.explain(self._engine, self._name, self._spec.limits, stderr)
 
     def remove(self) -> SandboxError | None:
-        """Undo as much of `start` as was done. A failure here must not hide how the run ended."""
+        """Undo as much of `create` as was done. A failure here must not hide how the run ended."""
         try:
             with engine_errors(f"remove the container {self._name}"):
                 self._undo.close()
