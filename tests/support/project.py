@@ -13,6 +13,7 @@ KEY = "sk-ant-made-up-0123456789abcdefXYZ"
 ORCA = (sys.executable, "-m", "orca")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 ENGINE_SOCKET = "/var/run/docker.sock"
+REAL_AGENTS = (("record", "claude"), ("record", "codex"))
 IDENTITY = ["-c", "user.name=Test User", "-c", "user.email=test@example.com"]
 
 
@@ -94,6 +95,8 @@ class Project:
     def start(self, *args, **options):
         """Start orca, and return the process."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if args[:2] in REAL_AGENTS and "--allow-host" not in args:
+            args = (*args[:2], "--allow-host", "nowhere.test", *args[2:])  # so that it reaches only its model
         command, options = [*self.program, *map(str, args)], options | self._as_user()
         return subprocess.Popen(
             command, **{"cwd": self.dir, "env": self.env, "text": True, **streams, **options}
