@@ -240,7 +240,7 @@ def _plainer(exchange: OpenExchange, outgoing: Outgoing) -> Outgoing | None:
 def _turned_away(exchange: OpenExchange, outgoing: Outgoing) -> Halt:
     reason = f"{outgoing.endpoint.origin} answered {exchange.status} for {_model(exchange, outgoing)}"
     said = exchange.dialect.parse_reply(exchange.status or 0, exchange.reply_text).error
-    return Halt("failed", reason, (said[:300],) if said else ())
+    return Halt("failed", reason, (said,) if said else ())
 
 
 def _model(exchange: OpenExchange, outgoing: Outgoing) -> str:

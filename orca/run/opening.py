@@ -131,3 +131,4 @@ def _end(recorder: Recorder, outcome: Outcome, abandoned: str) -> None:
         return
     outcome.events = recorder.writer.count
     outcome.exchanges, outcome.failed_exchanges = recorder.exchanges, recorder.failed_exchanges
+    outcome.last_failure = recorder.last_failure

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from orca.adapters import Adapter
 from orca.errors import OrcaError
@@ -86,6 +86,13 @@ class Plan:
         return "fork" if self.fork or self.loose else "replay"
 
 
+class Failure(NamedTuple):
+    """A model call that failed: its status, and the redacted error."""
+
+    status: int
+    said: str
+
+
 @dataclass
 class Outcome:
     """How a run that started has ended. Its trace is sealed whatever happened."""
@@ -95,6 +102,7 @@ class Outcome:
     events: int = 0
     exchanges: int = 0
     failed_exchanges: int = 0
+    last_failure: Failure | None = None
     exit: Exit | None = None
     """None unless the agent ended by itself."""
     halt: "Halt | None" = None

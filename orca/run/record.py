@@ -19,6 +19,7 @@ from orca.trace.store import Store
 from orca.workspace.stage import check_workdir
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+_GRANT = "name the server with --upstream-* or `orca setup`"
 
 
 def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], options: Options) -> Plan:
@@ -70,10 +71,15 @@ def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
     if not outcome.exchanges:
         flag = "--tls-hosts +HOST" if plan.options.tls_intercept else "--tls-intercept"
         hint = f"if the program ignores base-URL variables, record it with {flag}"
+        if outcome.blocked:
+            hint = f"if its model is on a host that was refused, {_GRANT}"
         yield Log("warn", "capture.empty", "no model call was captured", hint)
-    elif outcome.failed_exchanges == outcome.exchanges:
-        hint = "set the API key or log in on the host, and check the upstream; `orca show` has the errors"
-        yield Log("warn", "capture.errors", f"all {outcome.exchanges} model calls failed", hint)
+    elif outcome.failed_exchanges == outcome.exchanges and (last := outcome.last_failure):
+        said = f": {' '.join(last.said.split())[:300]}" if last.said else ""
+        message = f"all {outcome.exchanges} model calls failed, the last with {last.status}{said}"
+        refused = outcome.halt and outcome.halt.kind == "refused"
+        hint = f"orca refused them; {_GRANT}" if refused else _remedy(last.status)
+        yield Log("warn", "capture.errors", message, hint)
     if outcome.blocked:
         hint = "--allow-host HOST:PORT grants one"
         yield Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:10])}", hint)
@@ -81,13 +87,24 @@ def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
         hosts = ",".join(
             f"+{host.removesuffix(':443').removesuffix(':80')}" for host in outcome.tunnelled[:10]
         )
-        message = f"a replay will refuse these hosts, which were tunnelled unread: {', '.join(outcome.tunnelled[:10])}"
+        listed = ", ".join(outcome.tunnelled[:10])
+        message = f"a replay will refuse these hosts, which were tunnelled unread: {listed}"
         yield Log(
             "warn",
             "net.tunnelled",
             message,
             f"to capture HTTP(S), record with --tls-intercept --tls-hosts {hosts}",
         )
+
+
+def _remedy(status: int) -> str:
+    if status in (401, 403):
+        return "set the API key or log in on the host"
+    if status in (402, 429):
+        return "check the account's credit and rate limits"
+    if status == 404:
+        return "check the model's name and the upstream's URL"
+    return "check that the upstream is up, and its URL" if status >= 500 else "`orca show` has the errors"
 
 
 def _scripts_outside(arguments: Sequence[str], project: Path) -> list[str]:

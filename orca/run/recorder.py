@@ -11,6 +11,8 @@ from orca.log import Log, OnLog
 from orca.proxy.exchange import Halt, OpenExchange
 from orca.redact import Redactor
 from orca.run.files import FileHistory
+from orca.run.pairing import Pairing
+from orca.run.plan import Failure
 from orca.run.shells import Shells
 from orca.run.subagents import Subagents
 from orca.trace.writer import TraceWriter
@@ -32,6 +34,7 @@ class Recorder:
         """How many requests the conversation has made."""
         self.exchanges = 0
         self.failed_exchanges = 0
+        self.last_failure: Failure | None = None
         self.calling = 0
         """How many tools the conversation's last reply asked for."""
         self.agent_ended = False
@@ -41,15 +44,14 @@ class Recorder:
         self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
         """The first reason to end the run early."""
         self.at_request: list[Callable[[int | None], Awaitable[None]]] = []
-        """Awaited between a request's snapshot and its event, with the recorded request's seq if it has one."""
+        """Awaited between a request's snapshot and its event, with the recorded request's seq, if any."""
         self._log = log
         self._version_in = adapter.version_in
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
         self._open: dict[OpenExchange, tuple[int, int]] = {}
         self._ended: list[OpenExchange] = []
-        self._calls: dict[str, tuple[int, str]] = {}
-        self._answered: set[str] = set()
+        self._pairing = Pairing()
 
     @property
     def replies(self) -> int:
@@ -94,18 +96,20 @@ class Recorder:
             self._log(Log("warn", "run.warning", self.redactor.text(message)))
 
     def halt(self, halt: Halt | OrcaError) -> None:
-        """End the run."""
+        """End the run. The reason can quote the agent or a provider, and is shown and saved."""
+        if isinstance(halt, Halt):
+            redact = self.redactor.text
+            halt = Halt(halt.kind, redact(halt.reason), tuple(map(redact, halt.details)))
         if not self.stopped.done():
             self.stopped.set_result(halt)
 
     async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
-        """Write the snapshot with the turn whose tools caused it, then the tools' results, then the request."""
+        """Write the snapshot with the turn whose tools caused it, then their results, then the request."""
         self._close_ended()
-        results = self._new_results(exchange)
-        if any(result.id not in self._calls for result in results):
+        if not self._pairing.awaits(exchange.request):
             self.close_complete()
         if exchange.side:
-            return self._write_request(exchange, [])
+            return self._write_request(exchange, [])  # its results are the conversation's
         begun = self.files.begun if self.files else 0
         async with self._order:
             try:
@@ -117,7 +121,9 @@ class Recorder:
             except OrcaError as error:
                 self.halt(error)
             self.turn += 1
-            return self._write_request(exchange, self._new_results(exchange))
+            self._close_ended()
+            causes = [self._write_result(*found) for found in self._pairing.take(exchange.request)]
+            return self._write_request(exchange, causes)
 
     def ended(self, exchange: OpenExchange) -> None:
         """Write the reply in a moment, or before the next event, whichever comes first."""
@@ -150,12 +156,14 @@ class Recorder:
         seq = self.event("model.response", "model", attrs=attrs, causes=[request_seq], body=text, turn=turn)
         if not exchange.side:
             self.exchanges += 1
-            self.failed_exchanges += status >= 400
+            if status >= 400:
+                self.failed_exchanges += 1
+                self.last_failure = Failure(status, self.redactor.text(reply.error or ""))
             self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
             attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
             call_seq = self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn)
-            self._calls[call.id] = (call_seq, call.name)
+            self._pairing.called(call, call_seq)
             if self.subagents:
                 self.subagents.tool_called(exchange, call, call_seq)
 
@@ -186,8 +194,7 @@ class Recorder:
         for exchange in ended:
             self.closed(exchange)
 
-    def _write_request(self, exchange: OpenExchange, results: list[ToolResult]) -> int:
-        causes = [self._write_result(result) for result in results]
+    def _write_request(self, exchange: OpenExchange, causes: list[int]) -> int:
         request, call = exchange.request, exchange.call
         if version := self._version_in(call.headers.get("user-agent", "")):
             self.writer.saw_version(version)
@@ -205,29 +212,15 @@ class Recorder:
         self._open[exchange] = (seq, self.turn)
         return seq
 
-    def _write_result(self, result: ToolResult) -> int:
-        self._answered.add(result.id)
-        call, text = self._calls.get(result.id), result.text
+    def _write_result(self, result: ToolResult, call_seq: int | None, name: str) -> int:
         attrs = {
             "tool_use_id": result.id,
-            "name": call[1] if call else "unknown",
+            "name": name,
             "is_error": result.is_error,
-            "bytes": len(text.encode(errors="replace")),
+            "bytes": len(result.text.encode(errors="replace")),
         }
-        return self.event(
-            "tool.result", "harness", attrs=attrs, causes=call[:1] if call else (), payload=text
-        )
-
-    def _new_results(self, exchange: OpenExchange) -> list[ToolResult]:
-        """The results that follow the model's last message, and have not been written."""
-        results: list[ToolResult] = []
-        for message in reversed(exchange.request.messages):
-            if message.role == "assistant":
-                break
-            results[:0] = [
-                b for b in message.blocks if isinstance(b, ToolResult) and b.id not in self._answered
-            ]
-        return results
+        causes = [] if call_seq is None else [call_seq]
+        return self.event("tool.result", "harness", attrs=attrs, causes=causes, payload=result.text)
 
     def _is_busy(self) -> bool:
         return self.shells.busy or any(not exchange.side for exchange in self._open)
