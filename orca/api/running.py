@@ -64,7 +64,16 @@ class Running(Base):
             raise UsageError("--in-place and --worktree exclude each other", "drop one of the two")
         if not trace and (fork or loose):
             raise UsageError("--no-trace would throw away live calls", "drop --no-trace")
+        if model is not None and not (model := model.strip()):
+            raise UsageError("--model is empty", "name a model, or drop --model")
+        if ignore_changes:
+            from orca.globs import typed_globs
+
+            ignore_changes = typed_globs(ignore_changes, "--ignore-changes")
         parent = Recording.open(self._store.resolve(run))
+        if run == "last" and parent.trace.manifest.fork_point is not None:
+            message = f"`last` is {parent.trace.run_id}, a fork of {parent.trace.manifest.parent_run}"
+            self._log(Log("info", "replay.last", message))
         check_replayable(parent.trace, self._log)
         plan = plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)
         if fork or loose:

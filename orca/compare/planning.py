@@ -8,7 +8,7 @@ from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
 from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
 from orca.config import load_config
 from orca.errors import OrcaError, UsageError
-from orca.globs import matcher
+from orca.globs import typed_globs
 from orca.log import Log, OnLog
 from orca.options import Options
 from orca.prices import require_price
@@ -63,7 +63,7 @@ class Planner:
     def _task(self, entry: Entry, suite: Suite, folder: Path) -> Task:
         layers = (suite, entry, self._flags)
         given = {name: value for layer in layers for name, value in layer if value is not None}
-        protect = tuple(glob for layer in layers for glob in _globs(layer.protect))
+        protect = tuple(glob for layer in layers for glob in typed_globs(layer.protect, "--protect"))
         try:
             trace = Recording.open(self._resolve(entry.run, folder)).trace
             check_replayable(trace, self._log)
@@ -75,6 +75,9 @@ class Planner:
         name = entry.name or trace.run_id
         if protect and not given.get("verify"):
             raise UsageError(f"{name}: --protect guards a check, and there is none", "add --verify CMD")
+        if not given.get("verify"):
+            message = f"{name}: there is no check, so `pass` means only that the agent exited with 0"
+            self._log(Log("warn", "verify.none", message, "add --verify CMD"))
         return Task(
             name=name,
             run=trace.run_id,
@@ -111,13 +114,3 @@ def check_prices(models: Sequence[str], max_cost: float | None, budget: float | 
         prices = load_config().prices
         for model in models:
             require_price(model, prices, "--budget" if max_cost is None else "--max-cost")
-
-
-def _globs(given: Sequence[str]) -> list[str]:
-    """As in .gitignore, where `/x` is what a shell calls `./x`."""
-    globs = [glob[1:] if glob.startswith("./") else glob for glob in given]
-    try:
-        matcher(globs)
-    except ValueError as error:
-        raise UsageError(f"--protect: {error}", "write it as a line of .gitignore") from error
-    return globs

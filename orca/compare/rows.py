@@ -43,22 +43,26 @@ def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
     if outcome.error and not isinstance(outcome.error, TimedOut):
         return outcome.error.message
     if (halt := outcome.halt) and halt.kind != "limit":
-        return "; ".join((halt.reason, *halt.details[:1]))
-    if fault := _provider_fault(trace) or (None if halt else never_asked(trace, outcome)):
+        return "; ".join((halt.reason, *(excerpt(detail, 400) for detail in halt.details[:1])))
+    if fault := _provider_fault(trace):
         return fault
+    if unasked := never_asked(trace, outcome):
+        return f"{halt.reason} before the model was asked anything" if halt else unasked
     if check and check.text("verdict") == "error":
         return f"--verify could not start: {excerpt(str(trace.payload(check) or '')[-300:])}"
     return None
 
 
 def _provider_fault(trace: Trace) -> str | None:
-    """A failed call that the agent got over is no fault, so only the last one that went out counts."""
+    """A failure that the agent got over is no fault: only the last call counts, and the model's last."""
     sent = [
         e.response for e in trace.exchanges() if e.response and e.response.text("upstream") and not is_side(e)
     ]
-    if not sent:
-        return None
-    last = sent[-1]
+    own = [response for response in sent if response.text("model") == trace.manifest.fork_model]
+    return next(filter(None, map(_failure, (*own[-1:], *sent[-1:]))), None)
+
+
+def _failure(last: Event) -> str | None:
     if last.flag("abandoned"):
         waiting = last.number("retries") and last.number("status") >= 400
         return f"{last.text('upstream')} was still busy when the fork ended" if waiting else None

@@ -11,6 +11,7 @@ from orca.run.verdict import Verdict, judge
 from orca.trace.reader import Event, Trace
 
 SHOWN = 10
+LONGEST_DETAIL = 1000
 
 
 def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore: Sequence[str]) -> Replayed:
@@ -26,10 +27,12 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
     reasons = verdict.reasons + (
         [f"--strict allows none of its {len(divergences)} divergences"] * bool(strict and divergences)
     )
+    for gap in verdict.unchecked:
+        log(Log("warn", "replay.unchecked", gap))
     for reason in reasons:
         log(Log("warn" if verdict.truncated else "error", "replay.reason", reason))
     for detail in outcome.halt.details if outcome.halt else ():
-        log(Log("info", "replay.difference", f"  {detail}"))
+        log(Log("info", "replay.difference", f"  {detail[:LONGEST_DETAIL]}"))
     if outcome.blocked:
         log(Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:SHOWN])}"))
     main = {e.request.seq for e in plan.parent.trace.exchanges() if e.response and not is_side(e)}

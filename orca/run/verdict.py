@@ -25,6 +25,8 @@ class Verdict:
     reasons: list[str]
     files_differ: list[str]
     truncated: bool
+    unchecked: Sequence[str] = ()
+    """What could not be compared, and so is no part of the verdict."""
 
 
 def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Sequence[str]) -> Verdict:
@@ -50,19 +52,26 @@ def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Se
         reasons.append(
             f"the agent exited with {outcome.exit.code}{cause}, and with {expected} in the recording"
         )
-    if not outcome.due:
+    files, unchecked = [], []
+    if not all(run.trace.start.get("shell", True) for run in (recorded, replayed)):
+        unchecked.append("the commands' exit codes were not compared, because of --no-shell")
+    elif not outcome.due:
         reasons += _commands_differ(recorded.trace, replayed.trace, recorded.adapter.rules.mask)
-    files = _files_differ(recorded, replayed, [*CACHES, *recorded.adapter.state_files, *ignore])
+    if not (recorded.trees and replayed.trees):
+        cause = "of --no-fs" if recorded.trees else "the recording has no snapshots"
+        unchecked.append(f"the final files were not compared, because {cause}")
+    elif recorded.trees[-1] != replayed.trees[-1] and not recorded.shadow.has(recorded.trees[-1]):
+        reasons.append("the final files differ, and without the recording's snapshots orca cannot say which")
+    else:
+        files = _files_differ(recorded, replayed, [*CACHES, *recorded.adapter.state_files, *ignore])
     if files:
         more = f" and {len(files) - 5} more" if len(files) > 5 else ""
         reasons.append(f"the final files differ: {', '.join(files[:5])}{more}")
-    return Verdict(reasons, files, False)
+    return Verdict(reasons, files, False, unchecked)
 
 
 def _commands_differ(recorded: Trace, replayed: Trace, mask: Callable[[str], str]) -> Iterator[str]:
     then, now = _exit_codes(recorded, mask), _exit_codes(replayed, mask)
-    if not replayed.start.get("shell", True):
-        return
     for command, results in then.items():
         again = now.get(command, [])
         for index, (code, asked) in enumerate(results):
@@ -73,7 +82,7 @@ def _commands_differ(recorded: Trace, replayed: Trace, mask: Callable[[str], str
 
 
 def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tuple[int | None, bool]]]:
-    """Each run of each command: its code (None if it was ended with the agent), and whether the model asked."""
+    """Each run of each command: its code (None if it ended with the agent), and whether the model asked."""
     codes = defaultdict(list)
     for command in shell_commands(trace):
         result = command.result
@@ -83,7 +92,7 @@ def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tupl
 
 
 def _files_differ(recorded: Recording, replayed: Recording, ignore: Sequence[str]) -> list[str]:
-    if not (recorded.trees and replayed.trees) or recorded.trees[-1] == replayed.trees[-1]:
+    if recorded.trees[-1] == replayed.trees[-1]:
         return []
     paths = differing_paths(recorded.shadow, recorded.tree_at(-1), replayed.shadow, replayed.trees[-1])
     ignored = matcher(ignore)

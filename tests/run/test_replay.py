@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.origin import ScriptedOrigin, fail, say
-from tests.support.runs import AGENT, CALC, record_agent, sh
+from tests.support.runs import AGENT, CALC, record_agent, record_program, sh
 from tests.support.schemas import check_trace
 
 pytestmark = pytest.mark.docker
@@ -45,7 +45,14 @@ def test_a_command_with_another_exit_code_is_not_reproduced(project):
 def test_other_final_files_are_not_reproduced_unless_ignored(project):
     record_agent(project, [sh("date +%N > stamp.log"), say("Done.")])
     assert project.orca("replay", "--json", code=1).json["filesDiffer"] == ["stamp.log"]
-    project.replayed("last", "--ignore-changes", "*.log")
+    project.replayed("last", "--ignore-changes", "./*.log")
+    assert "--ignore-changes" in project.orca("replay", "--ignore-changes", "a\\", code=2).err
+    assert "--model is empty" in project.orca("replay", "--model", " ", code=2).err
+
+    unchecked = project.orca("replay", "--no-fs", "--no-shell").err
+    assert "final files were not compared" in unchecked and "exit codes were not compared" in unchecked
+    project.orca("scrub", "--drop-fs")
+    assert "final files differ" in project.orca("replay", "--in-place", "--json", code=1).json["reasons"][0]
 
 
 def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):
@@ -77,8 +84,23 @@ def test_a_placeholder_that_cannot_be_restored_is_a_major_divergence(project):
 def test_an_error_status_replays(project):
     done = record_agent(project, [fail(400, "no such model")], code=1)
     assert done.json["warnings"] == ["capture.errors"]
+    assert "the last with 400: no such model" in done.err and "API key" not in done.err
     result = project.orca("replay", "--json", code=1).json
     assert (result["reproduced"], result["reused"]) == (True, 1)
+
+
+def test_gemini_results_are_written_with_their_calls_in_every_turn(project):
+    code = """
+        contents = [{"role": "user", "parts": [{"text": "Go"}]}]
+        for invented in ({}, {}, {"id": "shell-1"}, {}):
+            reply = fetch("/v1beta/models/gemini-2.5-pro:generateContent", {"contents": contents})
+            result = {"functionResponse": {"name": "shell", "response": {"output": "ok"}, **invented}}
+            contents += [json.loads(reply)["candidates"][0]["content"], {"role": "user", "parts": [result]}]
+    """
+    record_program(project, [sh("true")] * 3 + [say("Done.")], code)
+    trace = project.trace()
+    calls = [[call.seq] for call in trace.of("tool.call")]
+    assert [list(result.causes) for result in trace.of("tool.result")] == calls and len(calls) == 3
 
 
 def test_an_aborted_stream_replays_as_one(project):
