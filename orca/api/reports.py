@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orca.api.base import Base
+from orca.log import Log
 from orca.options import Options
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from orca.report.files import CheckedOut
     from orca.report.graph import Graph
     from orca.report.show import Shown
+    from orca.trace.reader import Trace
 
 
 class Reports(Base):
@@ -54,7 +56,7 @@ class Reports(Base):
         """Each change to a file, and the calls that could have made it."""
         from orca.report.blame import blame
 
-        return blame(self._store.open(run), self._in_project(path))
+        return blame(self._for_files(run), self._in_project(path))
 
     def bisect(
         self,
@@ -74,6 +76,7 @@ class Reports(Base):
         from orca.run.recording import Recording
 
         parent = Recording.open(self._store.resolve(run))
+        self._warn_if_cut_off(parent.trace)
         snapshots = Snapshots(parent.trace)
         states = states_of(snapshots, from_seq)
         prober = Prober(self._store, parent, verify, options or Options(), self._log)
@@ -91,19 +94,19 @@ class Reports(Base):
         """What a run changed, as a patch that `git apply` takes."""
         from orca.report.diff import patch
 
-        return patch(self._store.open(run), from_seq, to, [self._in_project(path) for path in paths])
+        return patch(self._for_files(run), from_seq, to, [self._in_project(path) for path in paths])
 
     def diff_runs(self, a: str, b: str) -> "Contrast":
         """Where two runs part, and how their files and cost differ."""
         from orca.report.diff import contrast
 
-        return contrast(self._store.open(a), self._store.open(b))
+        return contrast(self._for_files(a), self._for_files(b))
 
     def checkout(self, run: str, dir: str | os.PathLike[str], *, at: int | None = None) -> "CheckedOut":
         """Write the files as they were at the event `at`, or at the end, into a new or empty folder."""
         from orca.report.files import checkout
 
-        return checkout(self._store.open(run), at, (self.cwd / dir).resolve())
+        return checkout(self._for_files(run), at, (self.cwd / dir).resolve())
 
     def audit(self, run: str = "last") -> "Audit":
         """What a run ran, wrote, deleted and tried to reach, and who says so."""
@@ -112,6 +115,20 @@ class Reports(Base):
 
         trace = self._store.open(run)
         return audit(trace, own=grants.lookup(trace.dir) is not None)
+
+    def _for_files(self, run: str) -> "Trace":
+        trace = self._store.open(run)
+        self._warn_if_cut_off(trace)
+        return trace
+
+    def _warn_if_cut_off(self, trace: "Trace") -> None:
+        from orca.report.files import Snapshots
+
+        if (snapshots := Snapshots(trace)).cut_off:
+            message = f"{trace.run_id} was killed or is still going, so {snapshots.blind_spot()}"
+            self._log(
+                Log("warn", "snapshots.cut_off", message, "`orca show` lists the calls that came later")
+            )
 
     def _in_project(self, path: str) -> str:
         """The project may have moved since the run, or the run may have come from elsewhere."""

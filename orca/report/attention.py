@@ -1,6 +1,7 @@
 """What a reader should look at first."""
 
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
@@ -9,6 +10,7 @@ from typing import Literal, NotRequired, TypedDict
 from orca.report import content
 from orca.report.autorun import EVERYDAY, autorun_kind
 from orca.report.checks import failing_checks
+from orca.report.files import Snapshots
 from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
 from orca.report.words import count, excerpt, some
@@ -71,10 +73,14 @@ def _record(trace: Trace) -> Iterator[Item]:
     if trace.problems:
         message = f"{count(len(trace.problems), 'line')} of the trace could not be read: {trace.problems[0]}"
         yield _item("trace_damaged", "warn", first, message)
+    unseen = f"; {files.blind_spot()}" if (files := Snapshots(trace)).cut_off else ""
     if last.type != "run.end":
-        yield _item("run_cut_off", "warn", last, "the run has no end: it is still going, or was killed")
+        yield _item(
+            "run_cut_off", "warn", last, f"the run has no end: it is still going, or was killed{unseen}"
+        )
     elif last.optional_number("exit_code") is None:
-        yield _item("run_cut_off", "error", last, f"the run was cut off: {last.text('error', 'no reason')}")
+        reason = last.text("error", "no reason")
+        yield _item("run_cut_off", "error", last, f"the run was cut off: {reason}{unseen}")
     elif last.number("exit_code"):
         cause = f" ({last.text('cause')})" if last.text("cause") else ""
         yield _item("run_failed", "error", last, f"the agent failed: {ending(last)}{cause}")
@@ -91,8 +97,16 @@ def _checks(trace: Trace) -> Iterator[Item]:
         item = _item("check_failed", "error", result, message + although)
         # Only a check's own exit code can steer a bisection.
         if edit and result.number("exit_code") and (trace.dir / SNAPSHOTS).is_dir():
-            item["next"] = ["bisect", trace.run_id, "--verify", command]
+            item["next"] = ["bisect", trace.run_id, "--verify", _from_the_root(trace, command, result)]
         yield item
+
+
+def _from_the_root(trace: Trace, command: str, result: Event) -> str:
+    """The command as bisect must run it, which starts in the workdir."""
+    began = content.cause_of(trace, result, "shell.exec")
+    cwd = (began and began.text("cwd")) or trace.manifest.cwd
+    folder = shlex.quote(cwd.replace(f"{trace.manifest.cwd}/", "./", 1))
+    return command if cwd == trace.manifest.cwd else f"cd {folder} && {command}"
 
 
 def _errors(trace: Trace) -> Iterator[Item]:

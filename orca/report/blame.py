@@ -55,11 +55,12 @@ class Blamed(FileChange):
 
 
 class Blame(TypedDict):
-    """The changes, oldest first. There are none if the file never changed."""
+    """The changes, oldest first. In a run that was `cutOff`, there may have been later ones."""
 
     runId: str
     path: str
     changes: list[Blamed]
+    cutOff: bool
 
 
 def blame(trace: Trace, path: str) -> Blame:
@@ -83,7 +84,7 @@ def blame(trace: Trace, path: str) -> Blame:
             found.append(blamed)
     if not found:
         _check_known(snapshots, path, [change["path"] for _, _, change in history])
-    return Blame(runId=trace.run_id, path=path, changes=found[::-1])
+    return Blame(runId=trace.run_id, path=path, changes=found[::-1], cutOff=snapshots.cut_off)
 
 
 class Witness:

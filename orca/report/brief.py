@@ -25,11 +25,7 @@ class Brief(TypedDict):
 
 def brief(trace: Trace) -> Brief:
     """What to read if there is no time for the timeline."""
-    main = [
-        exchange
-        for exchange in trace.exchanges()
-        if not exchange.request.flag("side") and not exchange.request.text("agent_id")
-    ]
+    main = content.main_exchanges(trace)
     last = max((reply for _, reply in main if reply), key=lambda reply: reply.seq, default=None)
     return Brief(
         asked=excerpt(content.asked(trace, main[0].request), _WORDS) if main else "",

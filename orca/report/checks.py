@@ -16,7 +16,8 @@ _CHECK = re.compile(
     r"|jest|mocha|mypy|pyright|ruff|tsc|clippy|vet|phpunit)(?![a-z])"
 )
 _NO_CHECK = re.compile(
-    r"\s*(?:cat|ls|grep|rg|find|head|tail|sed|diff|git|which|test|\[|rm|cd|cp|mv|mkdir|touch|echo|tee|wc)\s"
+    r"^\s*(?:cat|ls|grep|rg|find|head|tail|sed|diff|git|which|test|\[|rm|cd|cp|mv|mkdir|touch|echo|tee|wc)\s"
+    r"|\s(?:--version|--help|--collect-only)(?:\s|$)"
 )
 _FAILURE = re.compile(r"\b[1-9][0-9]* (?:failed|failing|errors?)\b|^(?:FAILED|FAIL)\b|^test result: FAILED")
 _SUMMARY_LINES = 8
@@ -39,8 +40,13 @@ def failing_checks(trace: Trace) -> list[Check]:
         if check.failure:
             failing[words] = check
         else:
-            failing = {failed: last for failed, last in failing.items() if not words <= failed}
+            failing = {failed: last for failed, last in failing.items() if not _covers(words, failed)}
     return list(failing.values())
+
+
+def _covers(passed: frozenset[str], failed: frozenset[str]) -> bool:
+    """Fewer words run more tests, but a bare `make` runs none of `make test`."""
+    return passed == failed or (passed < failed and passed != {"make"})
 
 
 def _runs(trace: Trace) -> Iterator[Check]:
@@ -73,5 +79,5 @@ def _failure_in(trace: Trace, result: Event) -> str:
 def _words(command: str) -> frozenset[str]:
     """The words of the parts of a command that are checks, less their options. A here-document is data."""
     parts = re.split(r"&&|[;|\n]", command[:2000].partition("<<")[0])
-    checks = (part for part in parts if _CHECK.search(part) and not _NO_CHECK.match(part))
+    checks = (part for part in parts if _CHECK.search(part) and not _NO_CHECK.search(part))
     return frozenset(word for part in checks for word in part.split() if word[0] != "-" and ">" not in word)

@@ -1,10 +1,10 @@
 """What an event holds, as text. A payload that is missing or damaged reads as empty."""
 
 import json
-from collections.abc import Iterator
 
 from orca.errors import OrcaError
-from orca.trace.reader import Event, Trace
+from orca.trace.jsonio import strings
+from orca.trace.reader import Event, Exchange, Trace
 from orca.wire import dialect_named
 from orca.wire.dialect import Dialect
 from orca.wire.model import Json, Reply, Request, Text
@@ -54,15 +54,6 @@ def call_summary(trace: Trace, call: Event) -> str:
 def relative(trace: Trace, path: str) -> str:
     """A path as snapshots name it, if it lies in the workdir."""
     return path.removeprefix(f"{trace.manifest.cwd.rstrip('/')}/").removeprefix("./")
-
-
-def strings(value: Json) -> Iterator[str]:
-    """Every string in a JSON value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
 
 
 def as_text(value: Json) -> str:
@@ -123,6 +114,19 @@ def destination(event: Event) -> str:
 def model_of(request: Event | None, response: Event | None) -> str:
     """The model that answered, or else the one that was asked."""
     return (response and response.text("model")) or (request and request.text("model")) or ""
+
+
+def model_of_run(trace: Trace) -> str:
+    """A fork's own model, or else the one that the main agent asked last."""
+    main = main_exchanges(trace)
+    return trace.manifest.fork_model or (model_of(*main[-1]) if main else "")
+
+
+def main_exchanges(trace: Trace) -> list[Exchange]:
+    """The model calls, less side calls and those of subagents."""
+    return [
+        each for each in trace.exchanges() if not (each.request.flag("side") or each.request.text("agent_id"))
+    ]
 
 
 def _dialect(request: Event | None) -> Dialect | None:

@@ -9,6 +9,7 @@ from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
 from orca.report.timeline import Row, row_of
 from orca.report.usage import RunUsage, usage
+from orca.report.words import excerpt
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Json
 
@@ -109,13 +110,12 @@ def _moves(trace: Trace) -> Iterator[_Move]:
 
 
 def _side(trace: Trace, move: _Move | None) -> Side:
-    used = usage(trace)
     return Side(
         runId=trace.run_id,
-        model=trace.manifest.fork_model or (used["turns"][-1]["model"] if used["turns"] else ""),
+        model=excerpt(content.model_of_run(trace)),
         turns=max((event.turn for event in trace.events), default=0),
         exitCode=trace.manifest.exit_code,
-        usage=used,
+        usage=usage(trace),
         partsAt=row_of(trace, move.event) if move else None,
     )
 

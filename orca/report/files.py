@@ -48,6 +48,17 @@ class Snapshots:
             hint = "a run that is attached, or recorded with --no-fs, has none; `orca show` lists its calls"
             raise OrcaError(f"{self.trace.run_id} has no snapshots of its files", hint)
 
+    @property
+    def cut_off(self) -> bool:
+        """Whether the run went on past its last snapshot: it was killed, or is still going."""
+        return (
+            bool(self.events) and not self.events[-1].flag("final") and self.trace.manifest.exit_code is None
+        )
+
+    def blind_spot(self) -> str:
+        """What a run that is `cut_off` cannot show."""
+        return f"what happened to its files after seq {self.events[-1].seq} is unknown"
+
     def at(self, seq: int | None) -> Event:
         """The last snapshot at or before an event, or the first if that is later. None means the end."""
         self.require()

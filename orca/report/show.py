@@ -8,7 +8,7 @@ from orca.errors import UsageError
 from orca.report.attention import Item, Loop, attention, loops
 from orca.report.brief import Brief, brief, repeats
 from orca.report.files import snapshot_path
-from orca.report.suspects import Step, evidence, steps_of, suspects, windows
+from orca.report.suspects import Step, steps_of, suspects, windows
 from orca.report.timeline import KINDS, Row, kind_of, row_of
 from orca.report.usage import RunUsage, usage
 from orca.trace.reader import Event, Trace
@@ -100,7 +100,7 @@ def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
                 for suspect in suspects(trace, window, *paths):
                     yield from _events_of(suspect.step)
     for step in steps_of(trace):
-        if evidence(trace, step, pattern):
+        if step.mentions.evidence(trace.manifest.cwd, pattern):
             yield from _events_of(step)
 
 

@@ -4,12 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
 from orca.report import content
+from orca.report.scripts import Mentions, detaches, less_reading, only_reads
 from orca.trace.commands import ShellCommand, shell_commands
+from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Trace
 
 # Tools that write no file. A subagent's own calls are in the trace, so the call that starts one is here too.
@@ -18,12 +19,8 @@ _READING_TOOLS = (
     *("grep", "grepsearch", "searchfilecontent", "webfetch", "websearch", "todowrite", "updateplan"),
     *("agent", "task"),
 )
-_READING_COMMAND = re.compile(
-    r"\s*(?:cat|ls|grep|head|tail|wc|pwd|echo|sleep|git (?:status|diff|log|show))(?:\s[^>`(]*)?"
-)
-_WORD = re.compile(r"""[^\s'"`;|&<>(),=:\\]+""")
-_GLOB = re.compile(r"[*?]|\[.+]")
-_MAX_PATTERNS = 100
+# Tools that touch only the path that they are given. One that moves or runs it reaches further.
+_FILE_TOOL = re.compile(r"write|edit|replace|create|read|view|list|search")
 _FOREVER = 1 << 53
 
 
@@ -36,23 +33,38 @@ class Step:
     commands: list[ShellCommand] = field(default_factory=list)
 
     @cached_property
-    def text(self) -> str:
-        """All that it was given."""
-        given = content.strings(content.call_input(self.event)) if self.event.type == "tool.call" else ()
-        return "\n".join([*given, *(command.text for command in self.commands)])
+    def given(self) -> list[str]:
+        """The texts among a call's arguments."""
+        return list(strings(content.call_input(self.event))) if self.event.type == "tool.call" else []
 
     @cached_property
-    def words(self) -> set[str]:
-        """Those of its words that could be paths, less any leading `./`."""
-        return {posixpath.normpath(word) for word in _WORD.findall(self.text)}
+    def script(self) -> str:
+        """What it gave to a shell: as the shims saw it, or else as the call says."""
+        seen = "\n".join(command.text for command in self.commands)
+        return seen or content.call_field(self.event, content.COMMAND_KEYS)
 
     @cached_property
-    def patterns(self) -> list[str]:
-        """The words of its commands that a shell would expand. In a file's content, a star is just a star."""
-        asked = content.call_field(self.event, content.COMMAND_KEYS)
-        words = _WORD.findall("\n".join([asked, *(command.text for command in self.commands)]))
-        found = {posixpath.normpath(word) for word in words if _GLOB.search(word) and len(word) < 200}
-        return sorted(found)[:_MAX_PATTERNS]
+    def is_shell(self) -> bool:
+        """Whether its commands are all that it did. A call that is a program can run some, and edit too."""
+        if self.event.type != "tool.call":
+            return True
+        if content.call_field(self.event, content.COMMAND_KEYS):
+            return bool(self.commands) or not content.call_field(self.event, content.PATH_KEYS)
+        return bool(self.commands) and self.script.strip() in map(str.strip, self.given)
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        """The paths in all that it was given."""
+        return Mentions("\n".join([*self.given, self.script]), self.script)
+
+    @cached_property
+    def targets(self) -> Mentions:
+        """The same, less those that it is known only to have read."""
+        script, rest = less_reading(self.script), "" if self.is_shell else "\n".join(self.given)
+        for command in self.commands:
+            if only_reads(command.text):
+                rest = rest.replace(command.text, " ", 1)
+        return Mentions(f"{rest}\n{script}", script)
 
 
 class Window(NamedTuple):
@@ -62,6 +74,8 @@ class Window(NamedTuple):
     snapshot: Event
     changes: list[Event]
     steps: list[Step]
+    detached: list[Step]
+    """Earlier steps that left something running."""
 
 
 class Suspect(NamedTuple):
@@ -90,7 +104,7 @@ def windows(trace: Trace) -> Iterator[Window]:
     """One for each snapshot."""
     waiting = sorted(steps_of(trace), key=_start, reverse=True)
     ours, active = "format" in trace.start, list[Step]()
-    window = None
+    window, detached = None, list[Step]()
     for event in trace.of("fs.snapshot", "fs.change"):
         if event.type == "fs.snapshot":
             if window:
@@ -99,12 +113,13 @@ def windows(trace: Trace) -> Iterator[Window]:
             while waiting and _start(waiting[-1]) < event.seq:
                 active.append(waiting.pop())
             # OrcaReplay takes its snapshot before a turn's tools have run, so they show a turn late.
-            active = [
-                step
-                for step in active
-                if _overlaps(step, before, event) or (not ours and step.event.turn >= event.turn - 1)
-            ]
-            window = Window(before, event, [], list(active))
+            begun, active = active, []
+            for step in begun:
+                if _overlaps(step, before, event) or (not ours and step.event.turn >= event.turn - 1):
+                    active.append(step)
+                elif detaches(step.script):
+                    detached = [*detached, step]
+            window = Window(before, event, [], list(active), detached)
         elif window:
             window.changes.append(event)
     if window:
@@ -115,11 +130,16 @@ def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
     """The steps that could have changed a file, which a rename gives two paths. The likeliest come first."""
     if window.snapshot.flag("corrected"):
         return []
-    found = [
-        Suspect(step, next(filter(None, (evidence(trace, step, path) for path in paths)), ""))
-        for step in window.steps
-        if any(_could_write(trace, step, path) for path in paths)
-    ]
+
+    def among(steps: list[Step]) -> Iterator[Suspect]:
+        for step in steps:
+            if any(_could_write(trace, step, path) for path in paths):
+                evidence = (step.targets.evidence(trace.manifest.cwd, path) for path in paths)
+                yield Suspect(step, next(filter(None, evidence), ""))
+
+    found = list(among(window.steps))
+    if not any(suspect.evidence for suspect in found):  # or a server would be a suspect in every later edit
+        found += among(window.detached)
     return sorted(found, key=lambda suspect: not suspect.evidence)
 
 
@@ -143,31 +163,15 @@ def _overlaps(step: Step, before: Event | None, snapshot: Event) -> bool:
 
 
 def _could_write(trace: Trace, step: Step, path: str) -> bool:
-    if step.commands:
-        parts = (part for command in step.commands for part in re.split(r"&&|\|\||[;|&\n]", command.text))
-        return not all(_READING_COMMAND.fullmatch(part) for part in parts)
-    if re.sub(r"[_-]", "", step.event.text("name").lower()) in _READING_TOOLS:
+    if step.is_shell:
+        return not only_reads(step.script)
+    name = re.sub(r"[_-]", "", step.event.text("name").lower())
+    if not only_reads(step.script):
+        return True
+    if name in _READING_TOOLS:
         return False
-    target = content.call_field(step.event, content.PATH_KEYS)
-    if target and not content.call_field(step.event, content.COMMAND_KEYS):
+    if _FILE_TOOL.search(name) and (target := content.call_field(step.event, content.PATH_KEYS)):
         refused = step.result is not None and step.result.flag("is_error")
         target = posixpath.normpath(content.relative(trace, target))
         return not refused and (target == "." or f"{path}/".startswith(f"{target}/"))
     return True
-
-
-def evidence(trace: Trace, step: Step, path: str) -> str:
-    """How a step refers to a path, or nothing if it does not."""
-    absolute, name = posixpath.join(trace.manifest.cwd, path), posixpath.basename(path)
-    spelled = path in step.text and (not _WORD.fullmatch(path) or absolute in step.text)
-    if spelled or path in step.words or absolute in step.words:
-        return "names the path"
-    for pattern in step.patterns:
-        if any(fnmatchcase(form, pattern) for form in (path, name, absolute)):
-            return f"{pattern} matches the path"
-    folder = posixpath.dirname(path)
-    while folder.strip("/"):
-        if folder in step.words or posixpath.join(trace.manifest.cwd, folder) in step.words:
-            return f"names its folder {folder}"
-        folder = posixpath.dirname(folder)
-    return ""

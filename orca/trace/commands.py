@@ -1,9 +1,9 @@
 """A run's shell commands, each with its result and the tool call that asked for it."""
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
+from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Trace
 
 
@@ -23,12 +23,13 @@ def shell_commands(trace: Trace) -> list[ShellCommand]:
     calls: dict[int, list[Event]] = {}
     for call in trace.of("tool.call"):
         calls.setdefault(call.turn, []).append(call)
-    commands = []
+    commands, runs = [], Counter[tuple[int, str]]()
     for event in trace.of("shell.exec"):
         if not event.attrs.get("helper") and (text := command_text(event)):
             # Side by side with a subagent or in the background, a command starts a few turns late.
-            recent = (call for back in range(4) for call in calls.get(event.turn - back, ()))
-            asking = next((call for call in recent if _asks_for(call, text)), None)
+            recent = (calls.get(event.turn - back, []) for back in range(4))
+            if asking := next(filter(None, (_asker(turn, text, runs) for turn in recent)), None):
+                runs[asking.seq, text] += 1
             commands.append(ShellCommand(text, event, results.get(event.seq), asking))
     return commands
 
@@ -40,16 +41,19 @@ def command_text(event: Event) -> str:
     return event.text("command") or (words[2] if len(words) > 2 and words[1] == "-c" else " ".join(words))
 
 
+def _asker(calls: list[Event], command: str, runs: Counter[tuple[int, str]]) -> Event | None:
+    """Of one turn's calls, one that is the command beats one that quotes it, and twins take turns."""
+
+    def remoteness(call: Event) -> tuple[bool, int]:
+        return command.strip() not in map(str.strip, strings(call.attrs.get("input"))), runs[
+            call.seq, command
+        ]
+
+    return min((call for call in calls if _asks_for(call, command)), key=remoteness, default=None)
+
+
 def _asks_for(call: Event, command: str) -> bool:
     # A free-form tool holds its commands inside source code, with quotes and line ends escaped.
     wanted = command.strip()
     escaped = wanted.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return any(wanted in text or escaped in text for text in _strings(call.attrs.get("input")))
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+    return any(wanted in text or escaped in text for text in strings(call.attrs.get("input")))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from orca.trace.layout import MAX_DEPTH, MAX_VALUES
@@ -71,3 +72,12 @@ def _finite(literal: str) -> float:
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
+def strings(value: Json) -> Iterator[str]:
+    """Every string in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)

@@ -46,12 +46,91 @@ def test_it_says_when_several_calls_could_be_the_cause(orca, tmp_path):
     assert not [edge for edge in graph["edges"] if graph["nodes"][edge["to"]]["type"] == "fs.change"]
 
 
+@pytest.mark.parametrize(
+    "bystander",
+    [
+        ("Write", {"file_path": "notes.md", "content": "Then run rm a.txt"}),
+        "echo rm a.txt",
+        "cd src && ls ../a.txt 2>/dev/null | wc -l 2>&1",
+    ],
+)
+@pytest.mark.parametrize("shims", [True, False])
+def test_a_call_that_only_quotes_the_command_is_not_blamed(orca, tmp_path, bystander, shims):
+    story = Story(tmp_path, FILES)
+    _, call = story.turn(bystander, "rm a.txt", shims=shims)
+    story.end()
+    (change,) = orca("blame", "a.txt", "--json").json["changes"]
+    assert [cause["seq"] for cause in change["causes"]] == [call]
+
+
+def test_twin_calls_get_a_command_each(orca, tmp_path):
+    story = Story(tmp_path, FILES)
+    story.turn("sh gen.sh", "sh gen.sh")
+    story.end()
+    (change,) = orca("blame", "a.txt", "--json").json["changes"]
+    assert [cause["commands"] for cause in change["causes"]] == [["sh gen.sh"]] * 2
+
+
+@pytest.mark.parametrize("other", ["cat a.txt && sh idle.sh", "sh idle.sh 'SELECT * FROM t'"])
+def test_a_read_or_a_quoted_star_is_no_evidence(orca, tmp_path, other):
+    story = Story(tmp_path, FILES | {"idle.sh": ""})
+    story.turn(other, "sh gen.sh")
+    story.end()
+    assert causes(orca, "a.txt") == [[(other, ""), ("sh gen.sh", "")]]
+
+
+def test_a_call_that_is_a_program_can_read_in_a_shell_and_edit_beside_it(orca, tmp_path):
+    """As Codex writes them."""
+    code = (
+        'await tools.exec_command({cmd: "cat a.txt"}); await tools.apply_patch("*** Delete File: a.txt\\n")'
+    )
+    story = Story(tmp_path, FILES)
+    story.turn(("exec", code))
+    story.add("shell.result", [story.add("shell.exec", command="cat a.txt")], exit_code=0)
+    (story.work / "a.txt").unlink()
+    story.snapshot()
+    story.end()
+    assert causes(orca, "a.txt") == [[(code, "names the path")]]
+
+
+def test_an_unknown_tool_can_reach_past_its_path(orca, tmp_path):
+    story = Story(tmp_path, FILES)
+    (story.work / "a.txt").write_text("made\n")
+    story.turn(("run_script", {"path": "gen.sh"}))
+    story.end()
+    assert causes(orca, "a.txt") == [[("gen.sh", "")]]
+
+
+def test_what_was_left_running_stays_a_suspect_where_no_call_names_the_file(orca, tmp_path):
+    story = Story(tmp_path, FILES | {"idle.sh": ""})
+    story.turn("sh idle.sh &", "sh idle.sh 'a & b' 2>&1 && true")
+    story.turn("sh gen.sh")
+    story.turn("rm a.txt")
+    story.end()
+    assert causes(orca, "a.txt") == [
+        [("sh gen.sh", ""), ("sh idle.sh &", "")],
+        [("rm a.txt", "names the path")],
+    ]
+
+
+def test_a_killed_run_never_passes_its_last_snapshot_for_its_end(orca, tmp_path):
+    story = Story(tmp_path, FILES)
+    story.add("tool.call", name="Bash", input={"command": "rm a.txt"})
+    unknown = "after seq 1 is unknown"
+    for command in ("blame a.txt", "diff", "diff last last", "checkout out"):
+        assert unknown in orca(*command.split()).err
+    assert unknown in orca("show").out and "never" not in orca("blame", "a.txt").out
+    assert orca("blame", "a.txt", "--json").json["cutOff"]
+    story.end()
+    assert not orca("blame", "a.txt").err
+
+
 def test_it_says_when_no_call_could_be(orca, tmp_path):
     story = Story(tmp_path, FILES)
     (story.work / "a.txt").write_text("by hand\n")
     story.turn("ls")
     story.end()
-    assert "No recorded call could have done it" in orca("blame", "a.txt").out
+    assert "No recorded call is known to write it" in orca("blame", "a.txt").out
 
 
 def test_a_file_is_followed_back_through_a_rename(orca, tmp_path):

@@ -43,6 +43,32 @@ def test_what_deserves_attention(orca, tmp_path, commands, expected):
     assert rules(orca) == expected
 
 
+def ran(story, command, code, folder="."):
+    began = story.add("shell.exec", command=command, cwd=str(story.work / folder))
+    story.add("shell.result", [began], exit_code=code)
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed", "stands"),
+    [("pytest a.py", "pytest", False), ("pytest", "pytest --version", True), ("make test", "make", True)],
+)
+def test_only_the_same_check_or_a_wider_one_clears_a_failure(orca, tmp_path, failed, passed, stands):
+    story = Story(tmp_path)
+    story.turn()
+    ran(story, failed, 1)
+    ran(story, passed, 0)
+    story.end()
+    assert rules(orca) == ["check_failed"] * stands
+
+
+def test_the_suggested_bisection_runs_the_check_where_it_ran(orca, tmp_path):
+    story = Story(tmp_path)
+    story.turn("echo 1 > x")
+    ran(story, "pytest", 1, "my api")
+    story.end()
+    assert orca("show", "--json").json["attention"][0]["next"][-1] == "cd './my api' && pytest"
+
+
 def test_a_check_that_no_shim_saw_still_counts(orca, tmp_path):
     story = Story(tmp_path, FAILS)
     story.turn("sh run_tests.sh", shims=False)

@@ -16,6 +16,7 @@ _PATCH_LINES = 60
 _OUTPUT_LINES = 12
 _CAUSES = 10
 _FILES = 20
+_NO_CAUSE = "No recorded call is known to write it. The agent may have, or a hook, or a write to a link."
 _UNSETTLED = "Something was still running at this snapshot, so the change may be half done."
 
 
@@ -46,7 +47,8 @@ def blame(page: Page, result: "Blame") -> Iterator[str]:
     """Each change, then its cause, then its diff."""
     path, changes = result["path"], result["changes"]
     if not changes:
-        yield from page.prose(f"{path} never changed in {result['runId']}.")
+        verb = "had not changed by the last snapshot of" if result["cutOff"] else "never changed in"
+        yield from page.prose(f"{path} {verb} {result['runId']}.")
         return
     yield page.line((path, "bold"), f"  {count(len(changes), 'change')} in {result['runId']}")
     for change in changes:
@@ -135,7 +137,8 @@ def _culprit(page: Page, step: "Culprit") -> Iterator[str]:
 def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
     if not causes:
         yield from page.prose(
-            "No recorded call could have done it: the agent itself did, or something beside it.", "  "
+            _NO_CAUSE,
+            "  ",
         )
     if len(causes) > 1:
         lead = "; the first is the likeliest" if causes[0]["evidence"] and not causes[1]["evidence"] else ""

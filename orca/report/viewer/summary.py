@@ -34,7 +34,7 @@ class Summary(TypedDict):
 def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summary:
     """The facts of one run."""
     manifest, command = trace.manifest, shlex.join(trace.manifest.argv)
-    exchanges = [exchange for exchange in trace.exchanges() if not exchange.request.flag("side")]
+    exchanges = content.main_exchanges(trace)
     used = usage(trace, prices)
     for turn in used["turns"]:
         turn["model"] = line(turn["model"])
@@ -43,7 +43,7 @@ def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summar
         title=line((exchanges and content.asked(trace, exchanges[0].request)) or command),
         command=line(command),
         agent=line(f"{manifest.adapter.id} {manifest.adapter.harness_version or ''}"),
-        model=line(manifest.fork_model or (content.model_of(*exchanges[0]) if exchanges else "")),
+        model=line(content.model_of_run(trace)),
         cwd=line(manifest.cwd),
         branch=line((manifest.git and manifest.git.branch) or ""),
         started=manifest.created_at,
