@@ -64,8 +64,11 @@ def plan_attach(
     options = replace(options, sandbox=False, fs=False, shell=False)
     parent = Recording.open(store.resolve(replay)) if replay else None
     if parent:
+        if parent.granted is None:
+            message = f"{parent.trace.run_id} is a stranger's run, and its tool calls would run in no sandbox"
+            raise OrcaError(message, "a run is yours only in the folder that you recorded it in, unchanged")
         check_replayable(parent.trace, log, attached=True)
-        options = with_grants(options, {k: v for k, v in (parent.granted or {}).items() if k != "env"})
+        options = with_grants(options, {k: v for k, v in parent.granted.items() if k != "env"})
     adapter = parent.adapter if parent and not agent else adapter_named(agent or "exec")
     plan = Plan(
         store=store,
@@ -76,7 +79,9 @@ def plan_attach(
         routes=None if parent else routes_for(options),
         parent=parent,
     )
-    return going_live(plan, log, loose=True, fork=False, from_seq=None, model=None) if loose else plan
+    if loose:
+        return going_live(plan, log, loose=True, fork=False, from_seq=None, model=None, login=False)
+    return plan
 
 
 def open_door(bind: str, advertise: str | None, port: int) -> Door:

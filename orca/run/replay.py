@@ -67,7 +67,7 @@ def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> Non
     for exchange in trace.exchanges()[:1]:
         recorded_request(trace, exchange)
     if trace.start.get("mode") == "attach" and not attached:
-        hint = f"run `orca attach --replay {trace.run_id}`, and start the agent yourself"
+        hint = f"if it is yours, run `orca attach --replay {trace.run_id}`, and start the agent yourself"
         raise OrcaError(f"{trace.run_id} was attached, so it has no command", hint)
     if trace.problems:
         log(
@@ -90,11 +90,18 @@ def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> Non
 
 
 def going_live(
-    plan: Plan, log: OnLog, *, loose: bool, fork: bool, from_seq: int | None, model: str | None
+    plan: Plan,
+    log: OnLog,
+    *,
+    loose: bool,
+    fork: bool,
+    from_seq: int | None,
+    model: str | None,
+    login: bool = True,
 ) -> Plan:
     """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
     assert plan.parent
-    trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter)
+    trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
     point = fork_point(trace, from_seq, log) if fork else None
     if point and (model := model or (trace.manifest.fork_model if plan.trusted else None)):
         point = replace(point, model=model, swap=_swap(trace, routes, model))

@@ -105,6 +105,23 @@ def test_a_loose_replay_goes_live(recorded):
     assert session.code == 0
 
 
+def test_a_loose_replay_does_not_lend_the_login(recorded, monkeypatch):
+    monkeypatch.delitem(recorded.project.env, "ANTHROPIC_API_KEY")
+    monkeypatch.setitem(recorded.project.env, "CLAUDE_CODE_OAUTH_TOKEN", "made-up-login")
+    with ScriptedOrigin([say("Something new.")]) as origin:
+        flags = ["--replay", recorded.run, "--for", "claude", "--loose", "--upstream-anthropic", origin.url]
+        with attached(recorded.project, *flags) as session:
+            paste(recorded.project, session, ASK + "Another task")
+    assert "made-up-login" not in str(origin.requests[0].headers)
+
+
+def test_a_strangers_run_answers_no_attached_agent(recorded, tmp_path):
+    receiver = Orca(tmp_path)
+    receiver.import_run(Orca(recorded.project.dir).export_bundle(recorded.run, tmp_path / "run.zip")["path"])
+    with pytest.raises(OrcaError, match="stranger's run"):
+        receiver.attach(print, replay="last", options=Options(timeout=0.01))
+
+
 def test_replay_points_to_attach(recorded):
     assert f"`orca attach --replay {recorded.run}`" in recorded.project.orca("replay", code=1).err
 
