@@ -46,6 +46,8 @@ class Detector:
     known: dict[str, str] = field(default_factory=dict)
     """The kind of each value, longest value first."""
     guess: bool = True
+    public: re.Pattern[str] | None = None
+    """What is no secret, however random it looks."""
 
     def find(self, text: str, form: Form = "text", *, cut_off: bool = False, depth: int = 0) -> list[Span]:
         """The secrets of a text, in order. One that may be `cut_off` can end inside a known value."""
@@ -62,7 +64,7 @@ class Detector:
             if depth < _MAX_ESCAPES and (decoded := unescape(view)) != view:
                 claims.add(lift(view, self.find(decoded, form, depth=depth + 1)))
             elif self.guess and len(view) >= _MIN_SHAPE:
-                _guess(view, claims, form)
+                _guess(view, claims, form, self.public)
         return sorted(span for span in claims.spans if span[2])
 
     def _known_in(self, text: str) -> Iterator[Span]:
@@ -80,19 +82,23 @@ class Detector:
                 yield start, len(text), kind
 
 
-def _guess(text: str, claims: _Claims, form: Form) -> None:
+def _guess(text: str, claims: _Claims, form: Form, public: re.Pattern[str] | None) -> None:
     claims.add(_keys(text, form))
     if claims.spans:  # taking one secret out can leave another at the start of a word
         claims.add(_keys(claims.rest(), form))
     claims.add(shapes.url_credentials(claims.rest()))
     if form == "text":
-        claims.add(entropy.random_tokens(claims.rest()))
+        claims.add(entropy.random_tokens(_without(public, claims.rest())))
+
+
+def _without(pattern: re.Pattern[str] | None, text: str) -> str:
+    return pattern.sub(lambda found: "\0" * len(found[0]), text) if pattern else text
 
 
 def _keys(text: str, form: Form) -> Iterator[Span]:
     """Keys by their form, but for those that megabytes of base64 spell by chance."""
     if ";base64," in text:
-        text = _DATA_URL.sub(lambda data: "\0" * len(data[0]), text)
+        text = _without(_DATA_URL, text)
     if form == "opaque" and _BASE64.fullmatch(text):
         return (span for span in shapes.keys(text) if span[0] == 0)
     return shapes.keys(text)

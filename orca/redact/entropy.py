@@ -16,6 +16,7 @@ from orca.redact.shapes import Span
 MIN_LENGTH = 20
 MIN_SURPRISE = 14.0
 _MIN_DISTINCT = 10
+_MAX_PATH = 4096
 
 _BITS = {
     (before, after): int(digit, 36) / 2
@@ -48,6 +49,12 @@ def _runs(text: str) -> Iterator[tuple[int, int]]:
     while (start := marks.find(_LONG_ENOUGH, end)) >= 0:
         end = marks.find(0, start)
         yield start, end
+
+
+def spellings(path: str) -> re.Pattern[str] | None:
+    """A path with any separators, since agents name folders after it. A short one may be part of a key."""
+    parts = _PART.findall(path[:_MAX_PATH])
+    return re.compile("[^A-Za-z0-9]*+".join(parts)) if len("/".join(parts)) >= MIN_LENGTH - 4 else None
 
 
 def random_tokens(text: str) -> Iterator[Span]:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from orca.redact import shapes
+from orca.redact import entropy, shapes
 from orca.redact.bodies import edit_strings, rewrite
 from orca.redact.detect import Detector, Form
 from orca.redact.edits import Edit, apply, escape, is_json, through_json
@@ -40,11 +40,12 @@ class Redactor:
     """Replaces secrets with placeholders, under a salt that lives and dies with it.
 
     `literals` are replaced whatever their length, as the kind "scrub". With `detectors` off,
-    only they and known values are. Not for use from several threads.
+    only they and known values are. The `workdir` is in the manifest as it is, so it is never taken for
+    a random token. Not for use from several threads.
     """
 
-    def __init__(self, literals: Iterable[str] = (), detectors: bool = True) -> None:
-        self._finder = _Finder(detectors)
+    def __init__(self, literals: Iterable[str] = (), detectors: bool = True, workdir: str = "") -> None:
+        self._finder = _Finder(Detector(guess=detectors, public=entropy.spellings(workdir)))
         for literal in filter(None, literals):
             self._finder.learn(literal, "scrub")
 
@@ -115,8 +116,8 @@ class Redactor:
 class _Finder:
     """Turns texts into edits. Each request repeats the conversation, so it remembers what it has read."""
 
-    def __init__(self, guess: bool) -> None:
-        self.detector = Detector(guess=guess)
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
         self.values: dict[str, str] = {}
         self.clean: set[str] = set()
         self._salt = os.urandom(32)

@@ -97,7 +97,7 @@ async def _shelve(run: Run, sessions: Sessions, shelf: Path, given: Files) -> se
 def _write_down(run: Run, files: Files) -> None:
     for path, data in files.items():
         lines = [_record_in(line) for line in data.decode(errors="replace").split("\n")]
-        named = path.replace(_folder_for(run.plan.workdir), _PROJECT)  # or it may be redacted as random text
+        named = path.replace(_folder_for(run.plan.workdir), _PROJECT)  # a scrub can change the workdir
         records = lines if path.endswith(".jsonl") else [data.decode(errors="replace")]
         run.recorder.event("note", "orca", attrs={"rule": RULE, "path": named}, payload=records)
 

@@ -14,9 +14,9 @@ from orca.trace.payloads import BINARY, decode_body, encode_body
 class Eraser:
     """One scrub's literals and detectors. The same text gets the same placeholder wherever it is."""
 
-    def __init__(self, literals: Iterable[str], *, detectors: bool = True) -> None:
+    def __init__(self, literals: Iterable[str], *, detectors: bool = True, workdir: str = "") -> None:
         self.literals = list(literals)
-        self.redactor = Redactor(self.literals, detectors)
+        self.redactor = Redactor(self.literals, detectors, workdir)
         self._wide = [literal.encode("utf-16-le", "surrogatepass") for literal in self.literals]
 
     @property

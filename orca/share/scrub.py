@@ -53,7 +53,8 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
         granted = grants.lookup(run_dir)
         folder = area / run_dir.name
         folder.mkdir(0o700)
-        rebuild = _Rebuild(Trace(run_dir), Eraser(literals), folder)
+        trace = Trace(run_dir)
+        rebuild = _Rebuild(trace, Eraser(literals, workdir=trace.manifest.cwd), folder)
         texts = rebuild.run(action)
         if not dry_run:
             Trace(folder)  # what cannot be opened must not replace the run

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import string
 import sysconfig
 from pathlib import Path
@@ -197,3 +198,19 @@ def test_real_code_has_few_hits():
     code = "".join(path.read_text("utf-8") for path in files)
     assert len(code) > 2e6
     assert len(placeholders(Redactor().text(code))) < len(code) / 1e6
+
+
+@pytest.mark.parametrize(
+    "workdir",
+    ["/tmp/tmpk3x9qz7w_vb2Xq8Lm/my project", "/var/folders/zz/zyxvpxvq6csfxvn_n000000/T/tmpq8x_z3kv"],
+)
+def test_the_workdir_is_no_secret_in_any_spelling_and_hides_none(workdir):
+    text = f"{workdir}/a.py and ~/.claude/projects/{re.sub('[^A-Za-z0-9]', '-', workdir)}/memory"
+    assert Redactor().text(text) != text
+    redactor = Redactor(workdir=workdir)
+    assert redactor.text(text) == text
+    assert kinds(redactor.text(f"{workdir}/{RANDOM}")) == f"{workdir}/<high_entropy>"
+
+
+def test_a_short_workdir_does_not_cut_a_secret_in_two():
+    assert kinds(Redactor(workdir=f"/{RANDOM[10:14]}").text(RANDOM)) == "<high_entropy>"
