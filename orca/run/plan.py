@@ -114,6 +114,8 @@ class Outcome:
     """The level at which each recorded request was matched, by its seq."""
     due: list[int] = field(default_factory=list)
     """The recorded requests that were never made."""
+    mcp_due: dict[int, str] = field(default_factory=dict)
+    """Likewise the MCP calls, each in words."""
     blocked: list[str] = field(default_factory=list)
     tunnelled: list[str] = field(default_factory=list)
     folder: Path | None = None

@@ -42,6 +42,10 @@ def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Se
             "asked for nothing" if not outcome.reused else f"never made {len(outcome.due)} of its requests"
         )
         reasons.append(f"the agent {asked}; the next in the recording is seq {outcome.due[0]}")
+    elif outcome.mcp_due and not is_cut_off(recorded.trace):
+        seq, later = min(outcome.mcp_due), len(outcome.mcp_due) - 1
+        more = f", nor {later} more of its MCP calls" if later else ""
+        reasons.append(f"the agent never made {outcome.mcp_due[seq][:200]} at seq {seq}{more}")
     expected = recorded.trace.manifest.exit_code
     if is_cut_off(recorded.trace):
         return Verdict(

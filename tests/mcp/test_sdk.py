@@ -101,3 +101,19 @@ def test_another_argument_or_answer_ends_the_run_and_says_why(recorded, change, 
     assert reason in done.json["reasons"][0] and done.json["unmatched"] == 1
     assert then in done.err.splitlines()[-1] and now in done.err.splitlines()[-1]
     assert "modern" not in done.err
+
+
+def test_a_call_that_is_left_out_fails_the_replay_and_loose_takes_a_miss_to_the_server(tmp_path):
+    project = sdk_project(tmp_path)
+    local = {"command": "python", "args": ["notes.py"], "mode": "legacy"}
+    project.write({"mcp.json": json.dumps({"mcpServers": {"notes": local}})})
+    project.orca("record", "exec", "--mcp-config", "mcp.json", "--", "python", "client.py", "mcp.json")
+    run = project.trace().run_id
+
+    (reason,) = project.orca("replay", run, "--json", "--env", "SKIP=picture", code=1).json["reasons"]
+    assert reason.startswith("the agent never made the MCP tools/call picture to notes at seq ")
+
+    done = project.orca("replay", run, "--json", "--loose", "--env", "NOTE=bread", code=None)
+    assert "notes note 1: bread" in done.err and done.json["reasons"] == ["it went live after a miss"], done
+    replay = project.trace(done.json["traceRunId"])
+    assert calls(replay, "live") == calls(project.trace(run), "live")

@@ -65,6 +65,9 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
         }
         client_of(plan).wire(run.launch, stand_ins, named)
         yield
+    run.outcome.mcp_due = {
+        call.seq: line.named(call.message) for line in lines if line.player for call in line.player.due()
+    }
     if effects:
         await effects.at_end()
     if not plan.parent and lines and all(line.last is None for line in lines):

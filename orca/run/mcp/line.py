@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orca.run.context import Run
-from orca.run.mcp.messages import (
-    Message,
-    Send,
-)
+from orca.run.mcp.messages import Message, Send
 from orca.run.mcp.player import Player
 from orca.run.mcp.servers import Server, Transport
 
@@ -54,6 +51,11 @@ class Line:
         self.turn += 1
         self.turned.set()
         self.turned.clear()
+
+    def named(self, message: Message) -> str:
+        """A message to this server, in words."""
+        what = " ".join(filter(None, (message.method or "answer", message.subject)))
+        return f"the MCP {what} to {self.name}"
 
     @property
     def past_cursor(self) -> bool:

@@ -82,6 +82,11 @@ class Message:
         """Whether a client sends it by itself, when and as often as it likes, and it changes nothing."""
         return self.kind == "notification" or self.method in _UPKEEP or self.method.endswith("/list")
 
+    @property
+    def is_call(self) -> bool:
+        """Whether it is a request that is part of the agent's work."""
+        return self.kind == "request" and not self.is_upkeep
+
     def replacing(self, path: tuple[str, ...], value: Any) -> "Message":
         """A copy with another value at a path that exists."""
 

@@ -75,6 +75,10 @@ class Player:
             return Miss("it was made more often than in the recording", served.seq, [], already_served=True)
         return self._miss(live, key)
 
+    def due(self) -> list[Call]:
+        """The calls that the agent has yet to make."""
+        return [call for calls in self._waiting.values() for call in calls if call.message.is_call]
+
     def _keep_era(self) -> None:
         """A client whose `server/discover` is slow turns to `initialize`. Its replay must end up alike."""
         greeted = [call for call in self._waiting.get("initialize", ()) if _result(call)]

@@ -6,13 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from orca.run.mcp.line import Asked, Headers, Line
-from orca.run.mcp.messages import (
-    LISTEN,
-    Id,
-    Message,
-    Send,
-    as_id,
-)
+from orca.run.mcp.messages import LISTEN, Id, Message, Send, as_id
 from orca.run.mcp.understudy import Understudy
 
 MAX_OPEN = 1000

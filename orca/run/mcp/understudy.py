@@ -43,16 +43,15 @@ class Understudy:
         """Returns False if the message is for the real server."""
         line, message = self._line, asked.message
         live = line.server is not None and line.past_cursor
-        is_call = message.kind == "request" and not message.is_upkeep
-        if line.player is None or (live and is_call):
+        if line.player is None or (live and message.is_call):
             if line.server is None:
                 self._unreachable(asked)
             return line.server is None
         found = line.player.take(message, line.values)
         if isinstance(found, Hit):
             self._serve(asked, found)
-            line.calls_served += is_call
-            if is_call and line.past_cursor:
+            line.calls_served += message.is_call
+            if message.is_call and line.past_cursor:
                 self._recorder.warn(f"{line.obstacle}; calls that the recording holds get its answers")
         elif message.kind == "response" and message.id in self._paused:
             self._halt(asked, found)
@@ -146,7 +145,7 @@ class Understudy:
     def _halt(self, asked: Asked, miss: Miss) -> None:
         nearest = "" if miss.nearest is None else f"; the nearest is seq {miss.nearest}"
         reason = self._recorder.redactor.text(
-            f"{self._named(asked)} has no recording: {miss.reason}{nearest}"
+            f"{self._line.named(asked.message)} has no recording: {miss.reason}{nearest}"
         )
         details = tuple(map(str, miss.differences))
         attrs = {"rule": "replay_unmatched", "rung": 4, "reason": reason, "differences": details}
@@ -161,9 +160,5 @@ class Understudy:
 
     def _diverged(self, level: str, detail: str, source_seq: int | None, asked: Asked) -> None:
         attrs = {"level": level, "rung": 2 if level == "minor" else 3, "source_seq": source_seq or -1}
-        attrs["detail"] = f"{self._named(asked)}: {detail}"
+        attrs["detail"] = f"{self._line.named(asked.message)}: {detail}"
         self._recorder.event("divergence", "orca", attrs=attrs, causes=[asked.seq])
-
-    def _named(self, asked: Asked) -> str:
-        what = " ".join(filter(None, (asked.message.method or "answer", asked.message.subject)))
-        return f"the MCP {what} to {self._line.name}"

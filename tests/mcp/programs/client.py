@@ -29,6 +29,8 @@ async def use(name, entry):
             print(name, "progress", message)
 
         async def call(tool, **arguments):
+            if tool == os.environ.get("SKIP"):
+                return
             (content,) = (await client.call_tool(tool, arguments, progress_callback=progress)).content
             print(name, getattr(content, "text", None) or hashlib.sha256(content.data.encode()).hexdigest())
 
