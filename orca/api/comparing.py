@@ -45,6 +45,7 @@ class Comparing(Sharing, Runners):
         """
         import asyncio
 
+        from orca.compare.conditions import Conditions
         from orca.compare.driver import drive
         from orca.compare.jobs import Interrupted
         from orca.compare.planning import Planner, check_prices
@@ -68,7 +69,13 @@ class Comparing(Sharing, Runners):
         planner = Planner(self._store, options, flags, loose, self._log, self._imported)
         grid = planner.grid([run] if isinstance(run, str) else run, models, repeat)
         check_prices(grid.models, options.max_cost, budget)
-        with open_results(self._store, grid, resume=resume) as results:
+        conditions = Conditions(self._store, grid, options, local=scheduler is None)
+        with open_results(self._store, grid, conditions, resume=resume) as results:
+            if results.outdated:
+                message = (
+                    f"{results.outdated} of the saved forks had other options or providers, so they run again"
+                )
+                self._log(Log("warn", "compare.outdated", message))
             if resume:
                 self._log(Log("info", "compare.resumed", f"{len(results)} of {len(grid)} forks are done"))
 

@@ -95,7 +95,7 @@ class Sharing(Base):
         trace = self._store.open(run)
         return [DISCLOSED] if format == "otlp" else disclosure(trace, snapshots=format in ("bundle", "v0"))
 
-    def export_bundle(self, run: str, out: File, sign: File | None = None) -> ExportedBundle:
+    def _export_bundle(self, run: str, out: File, sign: File | None = None) -> ExportedBundle:
         """Write a zip file that `import_run` takes, signed with the Ed25519 key in the file `sign`."""
         from orca.share.exporting import export_bundle
 
@@ -105,7 +105,7 @@ class Sharing(Base):
             path=str(path), bytes=path.stat().st_size, digest=seal.digest, signer=seal.signer
         )
 
-    def export_v0(self, run: str, out: File) -> ExportedRun:
+    def _export_v0(self, run: str, out: File) -> ExportedRun:
         """Write the run for other readers: as the new folder `out`, or as a zip file if it ends in .zip."""
         from orca.share.exporting import export_v0
 
@@ -147,6 +147,7 @@ class Sharing(Base):
         rewrite_fs: bool = False,
     ) -> Scrubbed:
         """Remove each text in `match`, and whatever the detectors find, from a run."""
+        from orca.compare.upkeep import scrub_results
         from orca.share.scrub import kind_of, scrub
 
         if drop_fs and rewrite_fs:
@@ -157,6 +158,8 @@ class Sharing(Base):
         run_id = self._store.resolve(run).name
         literals = [match] if isinstance(match, str) else match
         outcome = scrub(self._store, run_id, literals, action, dry_run=dry_run)
+        for path in scrub_results(self._store, run_id, literals, dry_run=dry_run):
+            outcome.reverted[str(path.relative_to(self._store.project))] = "its comparison is still running"
         self._warn_of_remains(run_id, outcome)
         by_rule = Counter(map(kind_of, outcome.removed.elements()))
         return Scrubbed(
@@ -176,6 +179,7 @@ class Sharing(Base):
         self, *, older_than: str | None = None, keep: int | None = None, dry_run: bool = False
     ) -> Collected:
         """Remove the runs that are past both limits, and whatever killed runs left behind."""
+        from orca.compare.upkeep import collect_results
         from orca.runtime.sweep import sweep_containers
         from orca.share.gc import collect, parse_duration
         from orca.workspace.scratch import sweep
@@ -184,6 +188,8 @@ class Sharing(Base):
             raise UsageError("--keep cannot be negative", "give the number of runs to keep")
         seconds = None if older_than is None else parse_duration(older_than)
         garbage = collect(self._store, older_than=seconds, keep=keep, dry_run=dry_run)
+        if not dry_run:
+            collect_results(self._store)
         try:
             containers = sweep_containers(dry_run)
         except OrcaError as error:

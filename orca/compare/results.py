@@ -1,26 +1,31 @@
 """A comparison's rows on disk, one line of JSON each, written as they arrive."""
 
-import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from orca.compare.jobs import Grid, Job, Key, Row, key_of
 from orca.errors import OrcaError
 from orca.trace import files
 from orca.trace.store import Store
 
+if TYPE_CHECKING:
+    from orca.compare.conditions import Conditions
+
+Saved = dict[str, Any]
+"""A row, and the digest of its `conditions`."""
+
 
 class Results:
     """The rows of `grid` in a file. Only their keys stay in memory; a later row replaces an earlier one."""
 
-    def __init__(self, grid: Grid, path: Path, file: BinaryIO) -> None:
+    def __init__(self, grid: Grid, path: Path, file: BinaryIO, conditions: "Conditions | None") -> None:
         self.grid = grid
         self.path = path
         self.spent = 0.0
@@ -30,8 +35,15 @@ class Results:
         self._file = file
         self._tasks = {task.name: number for number, task in enumerate(grid.tasks)}
         self._done: set[Key] = set()
-        for row in self._read():
-            self._count(row, done=row["verdict"] != "error")  # an error is no result, so it is tried again
+        self._conditions = conditions
+        others = set()
+        for row, current in self._read():
+            judged = row["verdict"] != "error"  # an error is no result, so it is tried again
+            self._count(row, done=judged and current)
+            if judged and self._in_grid(row):
+                others.add(key_of(row))
+        self.outdated = len(others - self._done)
+        """How many forks have a result only from other conditions."""
 
     def __len__(self) -> int:
         return len(self._done)
@@ -42,14 +54,15 @@ class Results:
 
     def add(self, row: Row) -> None:
         """Save a row. It is in the file when this returns."""
+        saved = {**row, "conditions": self._conditions.digest(row)} if self._conditions else row
         with files.failing_as(f"write {self.path}"):
-            self._file.write(json.dumps(row).encode() + b"\n")
+            self._file.write(json.dumps(saved).encode() + b"\n")
             self._file.flush()
         self._count(row, done=True)
 
     def rows(self) -> list[Row]:
         """The grid's rows: by task, then by model, then by repeat."""
-        latest = {key_of(row): row for row in self._read() if self._in_grid(row)}
+        latest = {key_of(row): row for row, current in self._read() if current}
         return sorted(
             latest.values(),
             key=lambda row: (self._tasks[row["task"]], self.grid.models.index(row["model"]), row["repeat"]),
@@ -67,20 +80,18 @@ class Results:
         grid = self.grid
         return row["task"] in self._tasks and row["model"] in grid.models and row["repeat"] <= grid.repeat
 
-    def _read(self) -> Iterator[Row]:
-        self._file.seek(0)
-        line = b"\n"
-        for line in self._file:
-            with suppress(ValueError):  # a line that a kill cut short: its fork is missing, and runs again
-                row = json.loads(line)
-                if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
-                    yield Row(**row)  # type: ignore[typeddict-item]
-        if not line.endswith(b"\n"):
-            self._file.write(b"\n")
+    def _read(self) -> Iterator[tuple[Row, bool]]:
+        """Each row, and whether it is of this grid and these conditions."""
+        for saved in _saved_rows(self._file):
+            digest = saved.pop("conditions", None)
+            row, conditions = Row(**saved), self._conditions  # type: ignore[typeddict-item]
+            yield row, self._in_grid(row) and (conditions is None or conditions.hold_for(row, digest))
 
 
 @contextmanager
-def open_results(store: Store, grid: Grid, *, resume: bool = False) -> Iterator[Results]:
+def open_results(
+    store: Store, grid: Grid, conditions: "Conditions | None" = None, *, resume: bool = False
+) -> Iterator[Results]:
     """A new file, or with `resume` the newest one of the same tasks. Models and repeats may differ."""
     tasks = json.dumps([asdict(task) for task in grid.tasks], sort_keys=True)
     digest, folder = hashlib.sha256(tasks.encode()).hexdigest()[:12], store.root / "compare"
@@ -93,8 +104,40 @@ def open_results(store: Store, grid: Grid, *, resume: bool = False) -> Iterator[
         path = earlier or folder / f"{digest}-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.jsonl"
         descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     with open(descriptor, "a+b") as file:
+        if not files.try_lock(file):
+            raise OrcaError("this comparison is still running", "wait for it, or stop it first")
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OrcaError("this comparison is still running", "wait for it, or stop it first") from None
-        yield Results(grid, path, file)
+            if (size := file.seek(0, os.SEEK_END)) and os.pread(descriptor, 1, size - 1) != b"\n":
+                file.write(b"\n")
+            yield Results(grid, path, file, conditions)
+        finally:
+            if not file.seek(0, os.SEEK_END):  # or it would be the newest, and hide the rows of another
+                path.unlink(missing_ok=True)
+
+
+def revise_results(store: Store, revise: Callable[[Saved], Saved | None], *, dry_run: bool) -> list[Path]:
+    """Replace each saved row, or drop it for None. Returns the files that are due a change, but in use."""
+    in_use = []
+    for path in list(files.walk(store.root / "compare")):
+        if path.suffix != ".jsonl" or path.is_symlink():
+            continue
+        with files.failing_as(f"revise {path}"), files.open_inside(path.parent, path.name) as file:
+            ours, old = files.try_lock(file), list(_saved_rows(file))
+            new = [revised for row in old if (revised := revise(row))]
+            if new != old and not ours:
+                in_use.append(path)
+            elif new != old and not dry_run:
+                if new:
+                    files.replace(path, "".join(f"{json.dumps(row)}\n" for row in new).encode())
+                else:
+                    path.unlink()
+    return in_use
+
+
+def _saved_rows(file: BinaryIO) -> Iterator[Saved]:
+    file.seek(0)
+    for line in file:
+        with suppress(ValueError):  # a line that a kill cut short: its fork is missing, and runs again
+            row = json.loads(line)
+            if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
+                yield row

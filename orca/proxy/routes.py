@@ -173,7 +173,7 @@ class Routes:
 
     def for_model(self, model: str, spoken: str) -> Route:
         """The route for a fork onto `model`, of an agent that speaks the dialect `spoken`."""
-        endpoint, own_name = self._home_of(model)
+        endpoint, own_name = self.home_of(model)
         if _is_vendor(endpoint) and endpoint.credential is None:
             variable = next(name for _, url, _, name in _VENDORS.values() if url == str(endpoint.origin))
             hint = f"set {variable}, or add a provider with `orca setup`"
@@ -181,7 +181,8 @@ class Routes:
         dialect = spoken if spoken in endpoint.dialects else endpoint.dialects[0]
         return Route(endpoint, own_name, dialect, model)
 
-    def _home_of(self, model: str) -> tuple[Endpoint, str]:
+    def home_of(self, model: str) -> tuple[Endpoint, str]:
+        """The server of a model, and its own name for it."""
         prefix, _, rest = model.partition("/")
         if rest and prefix in self.named:
             return self.named[prefix], rest

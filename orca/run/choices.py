@@ -22,6 +22,7 @@ _KEPT = (
 _CONTAINER_ONLY = ("publish", "image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
 
 def check_options(options: Options, cwd: Path) -> Options:
@@ -90,6 +91,11 @@ def variables_of(options: Options) -> dict[str, str]:
             raise UsageError(f"--env {name}: that variable is not set", f"export it, or write {name}=VALUE")
         variables[name] = value if given else os.environ[name]
     return variables
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable of this name is taken to hold a secret."""
+    return bool(_SECRET_NAME.search(name))
 
 
 def limits_of(options: Options) -> Limits:

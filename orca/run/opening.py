@@ -1,6 +1,5 @@
 """A trace's first and last events."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from orca import grants
 from orca.adapters import Launch
 from orca.errors import OrcaError
 from orca.redact import Redactor
-from orca.run.choices import grants_of, variables_of
+from orca.run.choices import grants_of, is_secret_name, variables_of
 from orca.run.launch import passed_variables
 from orca.run.plan import Io, Outcome, Plan
 from orca.run.recorder import Recorder
@@ -18,8 +17,6 @@ from orca.runtime.spec import HOST_IMAGE
 from orca.trace.writer import TraceWriter
 from orca.version import __version__
 from orca.workspace.stage import Stage
-
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
 
 @contextmanager
@@ -65,10 +62,11 @@ def open_trace(
 def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
     own = plan.parent.secrets.items() if plan.parent and plan.trusted else ()
     # What the user scrubbed may be shorter than `know` accepts.
-    redactor = Redactor(value for name, value in own if name.startswith("<secret:scrub:") and name != value)
+    scrubbed = (value for name, value in own if name.startswith("<secret:scrub:") and name != value)
+    redactor = Redactor(scrubbed, workdir=plan.workdir)
     for key in plan.routes.keys() if plan.routes else ():
         redactor.know(key, "api_key")
-    given = [value for name, value in variables_of(plan.options).items() if _SECRET_NAME.search(name)]
+    given = [value for name, value in variables_of(plan.options).items() if is_secret_name(name)]
     for value in (*given, *(stage.secrets if stage else ())):
         redactor.know(value, "env")
     for value in plan.parent.secrets.values() if plan.parent else ():

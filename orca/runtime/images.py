@@ -40,6 +40,12 @@ def has_image(name: str) -> bool:
         return _inspect(engine, name) is not None
 
 
+def id_of(name: str) -> str | None:
+    """The id that this name has now, if the engine has the image."""
+    with open_engine() as engine:
+        return (_inspect(engine, name) or {}).get("Id")
+
+
 def image_rootfs(engine: Engine, spec: Spec) -> Rootfs:
     """An image that the engine already has, with this version's layer on it. Nothing is pulled."""
     agent = agent_for(spec.programs[0].name) if spec.programs else None

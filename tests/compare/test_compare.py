@@ -127,6 +127,19 @@ def test_a_check_that_cannot_start_and_a_model_with_no_route_are_errors(failure)
     assert "no-such-tool" in unchecked["error"] and "Amazon Bedrock is not supported" in unrouted["error"]
 
 
+def test_a_model_that_was_never_asked_has_not_failed(failure):
+    done, origin = failure.compare({HAIKU: RIGHT}, "--max-cost", 0, "--json")
+    assert done.json[0]["verdict"] == "error" and "before the model was asked" in done.json[0]["error"]
+    assert not origin.requests and "there is no check" in done.err
+
+
+def test_a_secret_in_a_providers_error_is_neither_shown_nor_saved(failure):
+    token = "ghp_" + "Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1Ag7Ue"
+    done, _ = failure.compare({"locked": fail(401, f"{token} has expired")})
+    saved = "".join(path.read_text() for path in (failure.project.dir / ".orca/compare").iterdir())
+    assert "has expired" in saved and token not in saved + done.out + done.err
+
+
 def test_a_suite_with_a_budget_resumes_and_reports(failure):
     project = failure.project
     suite = f"""models = ["{HAIKU}"]
@@ -143,11 +156,13 @@ verify = "grep -q never log.txt"
 """
     project.write({"suites/nightly.toml": "\ufeff" + suite})
     project.orca("export", failure.run, "--format", "bundle", "-o", "suites/failure.orca.zip")
-    done, _ = failure.against(RIGHT, "compare", "suites/nightly.toml", "--budget", 0.001, "--json")
-    assert len(done.json) == 1 and "3 of 4 forks were not started" in done.err
+    with ScriptedOrigin(RIGHT) as origin:
+        project.use(origin)
+        done = project.orca("compare", "suites/nightly.toml", "--budget", 0.001, "--json")
+        assert len(done.json) == 1 and "3 of 4 forks were not started" in done.err
 
-    reports = ("--report", "r.xml", "--report", "r.html")
-    done, _ = failure.against(RIGHT, "compare", "suites/nightly.toml", "--resume", "--jobs", 2, *reports)
+        reports = ("--report", "r.xml", "--report", "r.html")
+        done = project.orca("compare", "suites/nightly.toml", "--resume", "--jobs", 2, *reports)
     assert "1 of 4 forks are done" in done.err
     assert re.search(rf"from the start +{HAIKU} +2/2 +100% +34% to 100%", done.out), done
     assert re.search(rf"\n{HAIKU} +2/4 +50% +15% to 85%", done.out), done

@@ -5,7 +5,7 @@ import pytest
 from tests.compare.models import GIVE_UP, NOTE, RIGHT, WRONG, checkpoint_after, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.project import KEY
-from tests.support.runs import CALC, record_agent, sh
+from tests.support.runs import CALC, program, record_agent, sh
 from tests.support.schemas import check_trace
 
 pytestmark = pytest.mark.docker
@@ -94,3 +94,31 @@ def test_loose_goes_live_on_a_miss_and_records_what_follows(project):
     assert (done.json["liveCalls"], done.json["reproduced"]) == (3, False)
     assert "a + b" in final_files(project, done.json["traceRunId"])["calc.py"]
     assert project.replayed(done.json["traceRunId"])["reused"] == 3
+
+
+SIDE_CALLS = """
+    tools = [{"name": "shell", "input_schema": {"type": "object"}}]
+    ask("Fix add()", tools=tools)
+    ask(os.environ["TOPIC"], system="You are naming a coding session.")
+    ask("Sum up", model="claude-haiku-4-5")
+    ask("Check add()", tools=tools)
+"""
+
+
+def test_side_calls_and_helper_models_keep_their_own_model(project):
+    """The program stands in for `claude`, whose adapter knows a title when it sees one."""
+    program(project, SIDE_CALLS)
+    launcher = project.home / "bin/claude"
+    launcher.parent.mkdir()
+    launcher.write_text("#!/bin/sh\nOPENAI_API_KEY=unused exec python3 -B main.py\n")
+    launcher.chmod(0o755)
+    project.on_path(launcher.parent)
+    with ScriptedOrigin(say("Yes.")) as origin:
+        project.use(origin)
+        project.orca("record", "claude", "--env", "TOPIC=one")
+        origin.requests.clear()
+        done = project.orca("replay", "--json", "--model", "openai-chat/gpt-5-mini", "--env", "TOPIC=another")
+    new = ("/v1/chat/completions", "gpt-5-mini")
+    kept = [("/v1/messages", "claude-sonnet-4-5"), ("/v1/messages", "claude-haiku-4-5")]
+    assert [(seen.path, seen.json["model"]) for seen in origin.requests] == [new, *kept, new]
+    assert f"`last` is {done.json['forkRunId']}, a fork of" in project.orca("replay").err

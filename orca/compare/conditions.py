@@ -1,0 +1,59 @@
+"""What a fork ran under, beyond its task. A saved row is taken up again only under the same."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict
+
+from orca import grants
+from orca.compare.jobs import Grid, Row
+from orca.errors import OrcaError
+from orca.options import Options
+from orca.proxy.routes import Routes
+from orca.run.choices import check_options, is_secret_name, variables_of, with_grants
+from orca.run.record import routes_for
+from orca.runtime.images import id_of
+from orca.runtime.spec import HOST_IMAGE
+from orca.trace.store import Store
+
+
+class Conditions:
+    """Each task's options, each model's server. Unless `local`, a runner has the images and servers."""
+
+    def __init__(self, store: Store, grid: Grid, options: Options, *, local: bool = True) -> None:
+        self._digests: dict[tuple[str, str], str] = {}
+        self._image: str | None = None
+        for task in grid.tasks:
+            granted = grants.lookup(store.resolve(task.run)) if local else None
+            given = check_options(with_grants(options, granted or {}), store.project)
+            settings, routes = _settings(given), routes_for(given) if local else None
+            for model in grid.models:
+                text = json.dumps([settings, routes and _server(routes, model)], sort_keys=True)
+                self._digests[task.name, model] = hashlib.sha256(text.encode()).hexdigest()[:12]
+        if local and options.image not in (None, HOST_IMAGE):
+            with suppress(OrcaError):  # the first fork will say what is wrong
+                self._image = id_of(str(options.image))
+
+    def digest(self, row: Row) -> str:
+        """What to save with a row."""
+        return self._digests[row["task"], row["model"]]
+
+    def hold_for(self, row: Row, digest: object) -> bool:
+        """Whether a saved row was made as it would be now. An image's tag can move."""
+        moved = self._image and row.get("image", self._image) != self._image
+        return digest == self.digest(row) and not moved
+
+
+def _settings(options: Options) -> dict[str, object]:
+    """A secret's value is left out: it may be renewed, and its digest must not be written."""
+    variables = {name: "" if is_secret_name(name) else value for name, value in variables_of(options).items()}
+    own = {name: value for name, value in asdict(options).items() if not name.startswith("upstream_")}
+    return own | {"env": variables}
+
+
+def _server(routes: Routes, model: str) -> object:
+    try:
+        endpoint, own_name = routes.home_of(model)
+    except OrcaError:
+        return None
+    return endpoint.url.partition("?")[0], endpoint.dialects, own_name
