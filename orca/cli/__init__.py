@@ -1,6 +1,7 @@
 """The command line: thin typer commands over `orca.api`."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end as tidily as on Ctrl-C
         signal.signal(ending, lambda number, frame: signal.raise_signal(signal.SIGINT))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack a character that a trace holds
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(20_000)  # imports and parsed requests make many objects and few cycles
     code = run(sys.argv[1:])
     gc.freeze()  # or Python looks through them all on its way out

@@ -225,3 +225,9 @@ def test_a_replay_tells_of_each_divergence_once(tmp_path):
     first, second, *_, last = told_once(Store(tmp_path).open("last").of("divergence"))
     assert first == "minor divergence from seq 0, in 3 requests: date; log"
     assert second == "minor divergence from seq 3: 0" and last.startswith("and 1 more")
+
+
+def test_a_terminal_without_unicode_gets_escapes(project):
+    Story(project.dir, prompt="Räum auf").end()
+    project.env["PYTHONIOENCODING"] = "ascii"
+    assert r"R\xe4um auf" in project.orca("show").out
