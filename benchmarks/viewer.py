@@ -1,22 +1,19 @@
-"""Measure the viewer on a short run and on one of 5,000 events: the figures in docs/viewer.md.
-
-python -m benchmarks.viewer      needs `chromium` on PATH; exits 1 if the long run takes 2 s to open
-"""
+"""The viewer on a run of 5,000 events, beside one of 200. It needs `chromium` on PATH."""
 
 import shutil
-import statistics
 import sys
-import tempfile
-import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
+from benchmarks.pairs import Line, milliseconds, paired
 from orca.api import Orca
 from tests.trace import runs
 
-TURNS = (25, 625)  # of eight events each
-REPEATS = 5
+TURNS = (625, 25)  # of eight events each
+ROUNDS = 5
 LIMIT_MS = 2000
 # The page's clock starts with the navigation. The second frame begins once the first has been drawn.
 DRAWN = """async () => {
@@ -25,16 +22,29 @@ DRAWN = """async () => {
 }"""
 
 
-def exported(folder: Path, turns: int) -> tuple[Path, dict[str, float]]:
-    """Write a run of one conversation that is never compacted, and time its export."""
+def lines(folder: Path) -> Iterator[Line]:
+    program = shutil.which("chromium") or sys.exit("needs `chromium` on PATH")
+    projects = [written(folder / str(turns), turns) for turns in TURNS]
+    beside = "the same for 200 events"
+    ours, theirs = (partial(milliseconds, project.export) for project in projects)
+    yield Line("Export a page of 5,000 events", beside, paired(ours, theirs, ROUNDS), None)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        pages = [project.cwd / "trace.html" for project in projects]
+        visits = [[browsed(browser, page) for page in pages] for _ in range(ROUNDS)]
+    opened = [(long["open"], LIMIT_MS) for long, _ in visits]
+    yield Line("Open it in Chromium", "the limit that we set", opened, 1)
+    for what, key in {"Its slowest view": "view", "Its first search": "search"}.items():
+        yield Line(what, beside, [(long[key], short[key]) for long, short in visits], None)
+
+
+def written(folder: Path, turns: int) -> Orca:
+    """A project with one conversation that is never compacted. It has no snapshots, so no diffs are made."""
+    folder.mkdir()
     writer = runs.start(folder)
     for turn, texts in enumerate(runs.conversation(turns), 1):
         runs.write_turn(writer, turn, *texts)
     runs.finish(writer)
-    began = time.perf_counter()
-    page = Orca(folder).export()
-    took = 1000 * (time.perf_counter() - began)
-    return Path(page["path"]), {"events": writer.count, "page, kB": page["bytes"] / 1000, "export, ms": took}
+    return Orca(folder)
 
 
 def browsed(browser: Browser, file: Path) -> dict[str, float]:
@@ -52,24 +62,4 @@ def browsed(browser: Browser, file: Path) -> dict[str, float]:
 
         slowest = max(pressed(key) for key in "2345671")
         pressed("/")
-        return {"open, ms": opened, "slowest view, ms": slowest, "first search, ms": pressed("q")}
-
-
-def main() -> int:
-    program = shutil.which("chromium") or sys.exit("needs `chromium` on PATH")
-    columns = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        for turns in TURNS:
-            with tempfile.TemporaryDirectory() as folder:
-                file, figures = exported(Path(folder), turns)
-                visits = [browsed(browser, file) for _ in range(REPEATS)]
-            columns.append(figures | {name: statistics.median(v[name] for v in visits) for name in visits[0]})
-    short, long = columns
-    print(f"{'':18}{'short':>8}{'long':>8}{'ratio':>8}")
-    for name in long:
-        print(f"{name:18}{short[name]:8,.0f}{long[name]:8,.0f}{long[name] / short[name]:8.1f}")
-    return int(long["open, ms"] >= LIMIT_MS)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        return {"open": opened, "view": slowest, "search": pressed("q")}
