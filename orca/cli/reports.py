@@ -102,7 +102,9 @@ def diff(
     ] = None,
     from_seq: _FromSeq = None,
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="End at this event's files.")] = None,
-    path: Annotated[list[str] | None, Option("--path", metavar="PATH", help="Only this. Repeatable.")] = None,
+    path: Annotated[
+        list[str] | None, Option("--path", metavar="PATH", help="Only this file, folder or glob. Repeatable.")
+    ] = None,
 ) -> None:
     """Print a run's changes as a patch, or set two runs side by side."""
     from orca.cli.views.contrast import contrast

@@ -1,12 +1,12 @@
 """What one run changed, and how two runs differ."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import product, starmap, zip_longest
 from typing import NamedTuple, TypedDict
 
 from orca.errors import UsageError
 from orca.report import content
-from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
+from orca.report.files import FileChange, Snapshots, paths_of, selects, snapshot_path
 from orca.report.timeline import Row, row_of
 from orca.report.usage import RunUsage, usage
 from orca.report.words import excerpt
@@ -68,9 +68,9 @@ def patch(
     if before.seq > after.seq:
         raise UsageError(f"--from {from_seq} is later than --to {to}", "swap them, and use `git apply -R`")
     files, wanted = snapshots.between(before, after), None
-    prefixes = tuple(f"{snapshot_path(trace, path)}/" for path in paths)
-    if prefixes and "./" not in prefixes:
-        files = [file for file in files if any(f"{path}/".startswith(prefixes) for path in paths_of(file))]
+    patterns = [snapshot_path(trace, path) for path in paths]
+    if patterns and "." not in patterns:
+        files = [file for file in files if any(starmap(selects, product(patterns, paths_of(file))))]
         wanted = [path for file in files for path in paths_of(file)]
     data = snapshots.shadow.patch(snapshots.tree(before), snapshots.tree(after), wanted)
     text = data.decode(errors="surrogateescape")

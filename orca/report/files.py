@@ -2,6 +2,7 @@
 
 import posixpath
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -128,6 +129,11 @@ def event_at(trace: Trace, seq: int) -> Event:
 def snapshot_path(trace: Trace, path: str) -> str:
     """A path as a user typed it, spelled as snapshots spell it."""
     return content.relative(trace, posixpath.normpath(path))
+
+
+def selects(pattern: str, path: str) -> bool:
+    """Whether a `snapshot_path` that is a file, a folder or a glob takes in this path."""
+    return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
 
 
 def paths_of(change: FileChange) -> list[str]:

@@ -1,13 +1,12 @@
 """A run at a glance, and the filters that narrow its timeline."""
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import NotRequired, TypedDict
 
 from orca.errors import UsageError
 from orca.report.attention import Item, Loop, attention, loops
 from orca.report.brief import Brief, brief, repeats
-from orca.report.files import snapshot_path
+from orca.report.files import paths_of, recorded_change, selects, snapshot_path
 from orca.report.suspects import Step, steps_of, suspects, windows
 from orca.report.timeline import KINDS, Row, kind_of, row_of
 from orca.report.usage import RunUsage, usage
@@ -86,16 +85,9 @@ def _filtered(
 
 def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
     """The changes to a file, folder or glob, and the steps that could have made them or name it."""
-
-    def matches(path: str) -> bool:
-        return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
-
     for window in windows(trace):
         for change in window.changes:
-            paths = [
-                path for path in (change.text("path"), change.text("old_path")) if path and matches(path)
-            ]
-            if paths:
+            if paths := [path for path in paths_of(recorded_change(change)) if selects(pattern, path)]:
                 yield change.seq
                 for suspect in suspects(trace, window, *paths):
                     yield from _events_of(suspect.step)

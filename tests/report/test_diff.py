@@ -69,6 +69,7 @@ def test_a_range_and_a_path_narrow_the_patch(orca, tmp_path):
     assert paths("--to", second) == ["a.txt"]
     assert paths("--from", second) == ["dir/inner", "run.sh"]
     assert paths("--path", "dir/") == ["dir/inner"]
+    assert paths("--path", "*.txt", "--path", "run.sh") == ["a.txt", "run.sh"]
     assert (done := orca("diff", "--path", "empty")).out == "" and "changed" in done.err
     assert "later than" in orca("diff", "--from", second, "--to", 0, code=2).err
 
