@@ -22,6 +22,7 @@ ARGUMENTS = {
     "orca_replay": {"run", "worktree"},
     "orca_compare": {"run", "models", "from", "verify"},
 }
+GOOD, IDLE = "claude-sonnet-4-5", "claude-haiku-4-5"
 FIX = [sh("sed -i 's/a - b/a + b/' calc.py", "THE AGENT PRINTS THIS"), say("Fixed.")]
 
 
@@ -33,9 +34,9 @@ def recorded(tmp_path_factory):
     return project
 
 
-def connect(project, **options):
+def connect(project, *flags, **options):
     """A client, with a copy of the server's stdout kept in HOME."""
-    args = ["-c", '"$@" mcp | tee "$HOME/wire"', "sh", *project.program]
+    args = ["-c", '"$@" | tee "$HOME/wire"', "sh", *project.program, "mcp", *flags]
     return Client(StdioServerParameters(command="sh", args=args, env=project.env, cwd=project.dir), **options)
 
 
@@ -49,7 +50,7 @@ async def answer(client, name, error=False, **arguments):
 @pytest.mark.docker
 async def test_every_tool_answers_and_stdout_holds_only_the_protocol(recorded):
     run = recorded.run
-    with ScriptedOrigin({"claude-good": FIX, "claude-idle": say("No.")}) as origin:
+    with ScriptedOrigin({GOOD: FIX, IDLE: say("No.")}) as origin:
         recorded.use(origin)
         async with connect(recorded) as client:
             tools = (await client.list_tools()).tools
@@ -64,14 +65,24 @@ async def test_every_tool_answers_and_stdout_holds_only_the_protocol(recorded):
             blame = await answer(client, "orca_blame", run=run, path="calc.py")
             assert blame["changes"][0]["causes"][0]["summary"].startswith("sed -i")
             assert (await answer(client, "orca_replay", run=run))["reproduced"] and not origin.requests
-            fork = {"models": ["claude-good", "claude-idle"], "from": first["seq"]}
+            fork = {"models": [GOOD, IDLE], "from": first["seq"]}
             rows = await answer(client, "orca_compare", run=run, verify="python3 check.py", **fork)
             assert {row["model"]: row["verdict"] for row in rows} == {
-                "claude-good": "pass",
-                "claude-idle": "fail",
+                GOOD: "pass",
+                IDLE: "fail",
             }
     lines = (recorded.home / "wire").read_text().splitlines()
     assert len(lines) > len(ARGUMENTS) and all(json.loads(line)["jsonrpc"] == "2.0" for line in lines)
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(("flags", "calls"), [([], 2), (["--max-turns", "1"], 1)], ids=["cost", "turns"])
+async def test_a_fork_of_the_users_own_run_is_capped(recorded, flags, calls):
+    with ScriptedOrigin(sh("true", usage=(10, 200_000))) as origin:  # $3 a call, without end
+        recorded.use(origin)
+        async with connect(recorded, *flags) as client:
+            await answer(client, "orca_compare", run=recorded.run, models=[GOOD])
+        assert len(origin.requests) == calls
 
 
 @pytest.mark.docker
@@ -87,17 +98,13 @@ async def test_cancelling_a_comparison_ends_its_run(recorded):
         recorded.use(origin)
         async with connect(recorded) as client:
             async with anyio.create_task_group() as group:
-                group.start_soon(
-                    client.call_tool, "orca_compare", {"run": recorded.run, "models": ["claude-a"]}
-                )
+                group.start_soon(client.call_tool, "orca_compare", {"run": recorded.run, "models": [IDLE]})
                 assert await anyio.to_thread.run_sync(asked.wait, 120)
                 group.cancel_scope.cancel()
             with anyio.fail_after(100):
                 while recorded.trace().integrity() == "unsealed":
                     await anyio.sleep(0.1)
-            assert recorded.trace().manifest.fork_model == "claude-a" and await answer(
-                client, "orca_list_runs"
-            )
+            assert recorded.trace().manifest.fork_model == IDLE and await answer(client, "orca_list_runs")
         hold.set()
 
 
@@ -112,6 +119,9 @@ async def test_no_argument_becomes_a_flag_a_file_or_another_type(project):
         ("orca_replay", {"worktree": "yes"}, "worktree"),
         ("orca_compare", {"run": "suite.toml", "models": ["a"]}, "run"),
         ("orca_compare", {"models": "a,b"}, "models"),
+        ("orca_compare", {"models": ["a,b"]}, "models"),
+        ("orca_compare", {"models": list("abcdefghi")}, "models"),
+        ("orca_compare", {"models": ["a"], "max-cost": 100}, "max-cost"),
         ("orca_compare", {}, "models"),
         ("orca_graph", {"to": "3"}, "to"),
         ("orca_blame", {"path": "a\0"}, "path"),

@@ -5,7 +5,9 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from subprocess import DEVNULL
 from typing import Any
 
@@ -28,15 +30,15 @@ _INSTRUCTIONS = (
 _running: set[Process] = set()
 
 
-async def serve() -> None:
-    """Answer on stdio until the client hangs up."""
+async def serve(caps: Sequence[str]) -> None:
+    """Answer on stdio until the client hangs up. `caps` are the flags that limit a call which goes live."""
     signal.signal(signal.SIGINT, _stop)  # SIGTERM and SIGHUP arrive as SIGINT too
     server = Server(
         "orcareplay",
         version=__version__,
         instructions=_INSTRUCTIONS,
         on_list_tools=_list_tools,
-        on_call_tool=_call_tool,
+        on_call_tool=partial(_call_tool, caps),
     )
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
@@ -65,7 +67,9 @@ async def _list_tools(context: object, params: object) -> types.ListToolsResult:
     return types.ListToolsResult(tools=tools)
 
 
-async def _call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+async def _call_tool(
+    caps: Sequence[str], context: object, params: types.CallToolRequestParams
+) -> types.CallToolResult:
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
     try:
@@ -73,7 +77,7 @@ async def _call_tool(context: object, params: types.CallToolRequestParams) -> ty
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         return _result(_failure("; ".join(faults)))
-    return _result(await _orca(call.argv()))
+    return _result(await _orca(call.argv(caps)))
 
 
 async def _orca(argv: list[str]) -> Any:

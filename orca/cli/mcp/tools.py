@@ -3,6 +3,7 @@
 A class's docstring is the description that the model reads.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,6 +12,7 @@ from orca.trace.layout import RUN_ID
 
 Seq = Annotated[int, Field(ge=0)]
 Word = Annotated[str, Field(min_length=1, max_length=10_000, pattern=r"^[^\x00]*$")]
+Model = Annotated[str, Field(max_length=200, pattern=r"^[^\x00,]+$")]  # a comma would make several
 
 
 class Tool(BaseModel):
@@ -22,7 +24,7 @@ class Tool(BaseModel):
     reads_only: ClassVar[bool] = True
     goes_live: ClassVar[bool] = False
 
-    def argv(self) -> list[str]:
+    def argv(self, caps: Sequence[str]) -> list[str]:
         """The command line. `--name=value` and `--` keep a value from being read as a flag."""
         given = self.model_dump(by_alias=True, exclude_none=True)
         words = [given.pop(name) for name in self._positional() if name in given]
@@ -32,7 +34,7 @@ class Tool(BaseModel):
             for each in (value if isinstance(value, list) else [value])
             if each is not False
         ]
-        return [self.command, "--json", *flags, "--", *words]
+        return [self.command, "--json", *flags, *(caps if self.goes_live else ()), "--", *words]
 
     def _positional(self) -> tuple[str, ...]:
         return ("run",)
@@ -94,12 +96,12 @@ class Replay(_OnRun):
 
 class Compare(_OnRun):
     """Fork a run onto each model, in a sandbox, and judge the results. This calls real models and COSTS
-    TOKENS: ask the user first."""
+    TOKENS: ask the user first. Each fork stops at the caps on turns and cost that the server was given."""
 
     command = "compare"
     reads_only = False
     goes_live = True
-    models: list[Word] = Field(min_length=1, description="The models to fork onto.")
+    models: list[Model] = Field(min_length=1, max_length=8, description="The models to fork onto.")
     from_seq: Seq | None = Field(None, alias="from", description="The checkpoint; by default the first.")
     verify: Word | None = Field(None, description="A check, run offline in each fork's sandbox. 0 is a pass.")
 
