@@ -103,6 +103,7 @@ class Running(Base):
             raise
         if error := outcome.error:
             kept = f"the trace so far is {outcome.run_id}"
+            kept += f", and the files are in {outcome.folder}" if outcome.folder else ""
             error.hint = f"{error.hint}; {kept}" if error.hint else kept
             raise error
         return outcome

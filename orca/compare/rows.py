@@ -2,11 +2,10 @@
 
 from orca.compare.jobs import Job, Row, error_row
 from orca.errors import TimedOut
-from orca.proxy.cursor import is_side
 from orca.report.usage import usage
 from orca.report.words import excerpt
 from orca.run.plan import Outcome
-from orca.run.summary import never_asked
+from orca.run.summary import never_asked, provider_fault
 from orca.trace.reader import Event, Trace
 
 
@@ -44,31 +43,12 @@ def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
         return outcome.error.message
     if (halt := outcome.halt) and halt.kind != "limit":
         return "; ".join((halt.reason, *(excerpt(detail, 400) for detail in halt.details[:1])))
-    if fault := _provider_fault(trace):
+    if fault := provider_fault(trace):
         return fault
     if unasked := never_asked(trace, outcome):
         return f"{halt.reason} before the model was asked anything" if halt else unasked
     if check and check.text("verdict") == "error":
         return f"--verify could not start: {excerpt(str(trace.payload(check) or '')[-300:])}"
-    return None
-
-
-def _provider_fault(trace: Trace) -> str | None:
-    """A failure that the agent got over is no fault: only the last call counts, and the model's last."""
-    sent = [
-        e.response for e in trace.exchanges() if e.response and e.response.text("upstream") and not is_side(e)
-    ]
-    own = [response for response in sent if response.text("model") == trace.manifest.fork_model]
-    return next(filter(None, map(_failure, (*own[-1:], *sent[-1:]))), None)
-
-
-def _failure(last: Event) -> str | None:
-    if last.flag("abandoned"):
-        waiting = last.number("retries") and last.number("status") >= 400
-        return f"{last.text('upstream')} was still busy when the fork ended" if waiting else None
-    if last.number("status") >= 400 or last.text("error") or last.flag("aborted"):
-        said = excerpt(last.text("error")) or "the reply was cut off"
-        return f"{last.text('upstream')} failed with {last.number('status')}: {said}"
     return None
 
 

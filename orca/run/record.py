@@ -76,7 +76,7 @@ def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
         yield Log("warn", "capture.empty", "no model call was captured", hint)
     elif outcome.failed_exchanges == outcome.exchanges and (last := outcome.last_failure):
         said = f": {' '.join(last.said.split())[:300]}" if last.said else ""
-        message = f"all {outcome.exchanges} model calls failed, the last with {last.status}{said}"
+        message = f"every model call failed, the last with {last.status}{said}"
         refused = outcome.halt and outcome.halt.kind == "refused"
         hint = f"orca refused them; {_GRANT}" if refused else _remedy(last.status)
         yield Log("warn", "capture.errors", message, hint)

@@ -87,6 +87,27 @@ def never_asked(fork: Trace, outcome: Outcome) -> str | None:
     return None
 
 
+def provider_fault(fork: Trace) -> str | None:
+    """A failure that the agent got over is no fault: only the last call counts, and the model's last."""
+    sent = [
+        e.response for e in fork.exchanges() if e.response and e.response.text("upstream") and not is_side(e)
+    ]
+    own = [response for response in sent if response.text("model") == fork.manifest.fork_model]
+    return next(filter(None, map(_failure, (*own[-1:], *sent[-1:]))), None)
+
+
+def _failure(last: Event) -> str | None:
+    if last.flag("abandoned"):
+        waiting = last.number("retries") and last.number("status") >= 400
+        return f"{last.text('upstream')} was still busy when the fork ended" if waiting else None
+    if last.number("status") >= 400 or last.text("error") or last.flag("aborted"):
+        said = " ".join(last.text("error").split())[:300] or "the reply was cut off"
+        return f"{last.text('upstream')} failed with {last.number('status')}: {said}"
+    return None
+
+
 def _fork_verdict(fork: Trace, outcome: Outcome) -> Verdict:
-    reason = f"the fork was stopped: {outcome.halt.reason}" if outcome.halt else never_asked(fork, outcome)
+    reason = provider_fault(fork) or never_asked(fork, outcome)
+    if outcome.halt:
+        reason = f"the fork was stopped: {outcome.halt.reason}"
     return Verdict([reason] if reason else [], [], False)

@@ -57,6 +57,8 @@ def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Se
             f"the agent exited with {outcome.exit.code}{cause}, and with {expected} in the recording"
         )
     files, unchecked = [], []
+    if not (outcome.reused or outcome.due):
+        unchecked.append("no model call was replayed: the recording holds none that was answered")
     if not all(run.trace.start.get("shell", True) for run in (recorded, replayed)):
         unchecked.append("the commands' exit codes were not compared, because of --no-shell")
     elif not outcome.due:

@@ -5,7 +5,7 @@ import pytest
 from tests.compare.models import GIVE_UP, NOTE, RIGHT, WRONG, checkpoint_after, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.project import KEY
-from tests.support.runs import CALC, program, record_agent, sh
+from tests.support.runs import CALC, program, record_agent, record_program, sh
 from tests.support.schemas import check_trace
 
 pytestmark = pytest.mark.docker
@@ -51,6 +51,14 @@ def test_a_model_that_refuses_the_agents_options_gets_the_portable_request(failu
     done, origin = failure.fork(strict, "--model", "claude-haiku-4-5")
     assert [seen.status for seen in origin.requests] == [400, 200, 200]
     assert "refused the agent's request" in done.err
+
+
+def test_a_fork_whose_provider_failed_says_so_although_the_agent_exits_0(project):
+    record_program(project, [say("Yes.")], "fetch('/v1/messages', question('Fix add()'))")
+    with ScriptedOrigin(fail(500, "the disk is on fire")) as origin:
+        project.use(origin)
+        done = project.orca("replay", "--model", "claude-haiku-4-5", code=1)
+    assert "failed with 500: the disk is on fire" in done.err and "stopped" in done.out
 
 
 def test_a_named_provider_gets_its_own_key_and_no_other(failure):

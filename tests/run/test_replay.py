@@ -144,3 +144,10 @@ def test_a_torn_trace_replays_to_its_last_exchange(project):
     (trace.dir / "events.jsonl").write_bytes(b"".join(lines[:last]) + lines[last][:30])
     done = project.orca("replay", "--json", code=1)
     assert (done.json["truncated"], done.json["reused"], done.json["unmatched"]) == (True, 2, 0)
+
+
+def test_a_replay_of_no_calls_says_so_and_a_time_out_names_the_kept_folder(project):
+    project.orca("record", "exec", "--env", "NAP=0", "--", "sh", "-c", "sleep $NAP")
+    assert "no model call was replayed" in project.orca("replay").err
+    done = project.orca("replay", "--env", "NAP=600", "--timeout", 0.1, "--worktree", code=124)
+    assert "the files are in" in done.err
