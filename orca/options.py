@@ -1,7 +1,9 @@
 """The choices that every command which runs an agent shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+
+from orca.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,3 +43,13 @@ class Options:
     max_cost: float | None = None
     allow_hosted_tools: bool = False
     allow_agent_auth: bool = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            refuse_bare_text(field.name, field.type, getattr(self, field.name))
+
+
+def refuse_bare_text(name: str, annotation: object, value: object) -> None:
+    """A string passes for a `Sequence[str]`, with type checkers too, and would be taken letter by letter."""
+    if isinstance(value, str) and str(annotation).startswith("collections.abc.Sequence["):
+        raise UsageError(f"{name} takes a list, and was given a string", f"write {name}=[...]")

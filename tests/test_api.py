@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import orca
-from orca import Orca, OrcaError, cli
+from orca import Options, Orca, OrcaError, UsageError, cli
 from orca.cli.app import app
 from tests.report.story import Story
 
@@ -86,6 +86,22 @@ def test_methods_return_what_json_prints_in_silence(tmp_path, monkeypatch, capfd
     for argv, result in results.items():
         assert cli.run([*argv, "--json"]) == 0
         assert json.loads(capfd.readouterr().out) == result
+
+
+def test_a_string_is_never_taken_letter_by_letter(tmp_path):
+    Story(tmp_path).end()
+    api = Orca(tmp_path)
+    slips = {
+        "match": lambda: api.scrub(match="secret"),
+        "ignore_changes": lambda: api.replay(ignore_changes="*.log"),
+        "args": lambda: api.record("exec", "true"),
+        "paths": lambda: api.diff(paths="a.txt"),
+        "models": lambda: api.setup(models="gpt-5"),
+        "mount": lambda: Options(mount="/data"),
+    }
+    for name, slip in slips.items():
+        with pytest.raises(UsageError, match=f"^{name} takes a list"):
+            slip()
 
 
 @pytest.mark.docker

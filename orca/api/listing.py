@@ -54,7 +54,9 @@ class Listing(Base):
 
     def checkpoints(self, run: str = "last") -> builtins.list[CheckpointRow]:
         """The events that `--from` accepts without snapping back."""
-        return [
-            CheckpointRow(seq=point.seq, turn=point.turn, fsTree=point.tree)
-            for point in self._store.open(run).checkpoints()
-        ]
+        rows = []
+        for point in self._store.open(run).checkpoints():
+            rows.append(CheckpointRow(seq=point.seq, turn=point.turn))
+            if point.tree:
+                rows[-1]["fsTree"] = point.tree
+        return rows

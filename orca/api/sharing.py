@@ -156,9 +156,8 @@ class Sharing(Base):
             "drop" if drop_fs else "rewrite" if rewrite_fs else "keep"
         )
         run_id = self._store.resolve(run).name
-        literals = [match] if isinstance(match, str) else match
-        outcome = scrub(self._store, run_id, literals, action, dry_run=dry_run)
-        for path in scrub_results(self._store, run_id, literals, dry_run=dry_run):
+        outcome = scrub(self._store, run_id, match, action, dry_run=dry_run)
+        for path in scrub_results(self._store, run_id, match, dry_run=dry_run):
             outcome.reverted[str(path.relative_to(self._store.project))] = "its comparison is still running"
         self._warn_of_remains(run_id, outcome)
         by_rule = Counter(map(kind_of, outcome.removed.elements()))

@@ -35,9 +35,9 @@ class Viewing(Sharing):
         lines = self.disclosure(run, format)
         self._disclose(path, [*self._page_extras(run), *lines] if format == "html" else lines)
         if format == "bundle":
-            return self.export_bundle(run, path, sign)
+            return self._export_bundle(run, path, sign)
         if format == "v0":
-            return self.export_v0(run, path)
+            return self._export_v0(run, path)
         if format == "otlp":
             from orca.report.otlp import otlp
 

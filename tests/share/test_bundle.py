@@ -33,13 +33,13 @@ def run(project):
 
 @pytest.fixture
 def bundle(run, orca, tmp_path):
-    return Path(orca.export_bundle("last", tmp_path / "run.zip")["path"])
+    return Path(orca.export("last", tmp_path / "run.zip", format="bundle")["path"])
 
 
 def test_a_bundle_carries_the_run_and_its_files_and_grants_nothing(run, orca, receiver, tmp_path):
     (run / "machine.json").write_text("about this machine")
     grants.remember(run, {"mount": ["/data:ro"]})
-    exported = orca.export_bundle("last", tmp_path / "run.zip")
+    exported = orca.export("last", tmp_path / "run.zip", format="bundle")
     imported = receiver.import_run(exported["path"])
 
     copy = Path(imported["runDir"])
@@ -63,7 +63,7 @@ def test_importing_twice_is_fine_but_another_run_of_that_name_is_not_replaced(or
     assert [receiver.import_run(bundle)["new"] for _ in range(2)] == [True, False]
     before = contents(receiver.cwd)
     orca.scrub(match=["Bill"])
-    orca.export_bundle("last", bundle)
+    orca.export("last", bundle, format="bundle")
     with pytest.raises(OrcaError, match="differs"):
         receiver.import_run(bundle)
     assert contents(receiver.cwd) == before
@@ -85,7 +85,7 @@ def test_a_signature_is_checked_against_the_key_that_was_asked_for(run, orca, re
     _, other = key_pair(tmp_path / "other", form)
     for path in (private, public):  # as an editor on Windows saves them
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    exported = orca.export_bundle("last", tmp_path / "run.zip", sign=private)
+    exported = orca.export("last", tmp_path / "run.zip", sign=private, format="bundle")
 
     with pytest.raises(OrcaError, match="not by SHA256:"):
         receiver.import_run(exported["path"], other)
@@ -98,9 +98,9 @@ def test_a_signature_cannot_be_stripped_or_moved(run, orca, receiver, bundle, tm
     private, public = key_pair(tmp_path / "key")
     with pytest.raises(OrcaError, match="not signed"):
         receiver.import_run(bundle, public)
-    signature = members(orca.export_bundle("last", bundle, sign=private)["path"])["bundle.sig"]
+    signature = members(orca.export("last", bundle, sign=private, format="bundle")["path"])["bundle.sig"]
     orca.scrub(match=["Bill"])
-    forged = members(orca.export_bundle("last", bundle)["path"]) | {"bundle.sig": signature}
+    forged = members(orca.export("last", bundle, format="bundle")["path"]) | {"bundle.sig": signature}
     with pytest.raises(OrcaError, match="signature is not valid"):
         receiver.import_run(write_zip(bundle, forged), public)
 
@@ -114,14 +114,14 @@ def test_a_key_that_cannot_sign_says_why_and_writes_nothing(run, orca, tmp_path)
     }
     for message, key in keys.items():
         with pytest.raises(OrcaError, match=message):
-            orca.export_bundle("last", tmp_path / "run.zip", sign=key)
+            orca.export("last", tmp_path / "run.zip", sign=key, format="bundle")
     assert not (tmp_path / "run.zip").exists()
 
 
 def test_a_run_that_is_being_recorded_is_not_exported(project, orca, tmp_path):
     writer = record(project)
     with pytest.raises(OrcaError, match="still being recorded"):
-        orca.export_bundle("last", tmp_path / "run.zip")
+        orca.export("last", tmp_path / "run.zip", format="bundle")
     finish(writer)
 
 
@@ -148,7 +148,7 @@ def test_import_says_what_a_replay_would_run(project, orca, receiver, capsys, tm
     finish(
         start(project, adapter={"id": "claude-code", "harness_version": version}, argv=["claude", "\x1b[2J"])
     )
-    path = orca.export_bundle("last", tmp_path / "run.zip")["path"]
+    path = orca.export("last", tmp_path / "run.zip", format="bundle")["path"]
     code, out, _ = command(receiver.cwd, capsys, "import", path)
     assert code == 0
     assert f"{line}\n" in out

@@ -75,7 +75,7 @@ def test_a_removed_run_takes_its_grants_and_worktree_along(project, capsys):
 def test_removing_a_copy_leaves_the_original_its_grants(project, orca, receiver, tmp_path):
     run = recorded(project)
     grants.remember(run, {})
-    receiver.import_run(orca.export_bundle("last", tmp_path / "run.zip")["path"])
+    receiver.import_run(orca.export("last", tmp_path / "run.zip", format="bundle")["path"])
     worktree = cache_dir() / "worktrees" / run.name
     worktree.mkdir(parents=True)
     assert receiver.gc(keep=0)["removed"] == [run.name]

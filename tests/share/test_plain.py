@@ -26,7 +26,7 @@ def read_as_v0(folder):
 def test_the_plain_form_needs_nothing_of_ours(project, orca, tmp_path):
     run = recorded(project, padding=200_000)
     assert (run / "bodies.zst").exists()
-    orca.export_v0("last", tmp_path / "plain")
+    orca.export("last", tmp_path / "plain", format="v0")
     original = Trace(run)
     assert [payload for _, payload in read_as_v0(tmp_path / "plain")] == [
         *map(original.payload, original.events)
@@ -37,14 +37,14 @@ def test_the_plain_form_needs_nothing_of_ours(project, orca, tmp_path):
 
 def test_a_zip_of_the_plain_form_can_be_imported(project, orca, receiver, tmp_path):
     run = recorded(project, padding=200_000)
-    imported = receiver.import_run(orca.export_v0("last", tmp_path / "plain.zip")["path"])
+    imported = receiver.import_run(orca.export("last", tmp_path / "plain.zip", format="v0")["path"])
     assert files_of(check_trace(imported["runDir"]).dir) == files_of(run)
 
 
 def test_a_folder_that_holds_something_is_not_replaced(project, orca):
     recorded(project)
     with pytest.raises(OrcaError, match="exists already"):
-        orca.export_v0("last", project)
+        orca.export("last", project, format="v0")
 
 
 @settings(max_examples=30)
@@ -61,7 +61,7 @@ def test_overlapping_exchanges_pair_by_position(tmp_path_factory, steps):
             name = f"call {writer.count}"
             asked[call] = writer.append("model.request", "agent", turn=1, causes=results, body=name), name
     finish(writer)
-    Orca(project).export_v0("last", project / "plain")
+    Orca(project).export("last", project / "plain", format="v0")
 
     events = list(read_as_v0(project / "plain"))
     requests, responses = (

@@ -13,7 +13,7 @@ function changesView() {
   if (data.changes === null) {
     return { node: empty("No snapshots", "This run holds no copy of its files. Recorded changes are in the timeline.") };
   }
-  if (!data.changes.length) return { node: empty("No changes", "The run ended with the files that it started with.") };
+  if (!data.changes.length) return { node: empty("No changes", "The last snapshot has the same files as the first.") };
   const files = data.changes.filter((file) => state.pattern?.test(`${file.path}\n${file.diff.text}`) ?? true);
   const steps = groupBy(data.events.filter((event) => event.type === "fs.change"), (event) => event.path);
   const draw = (file) => {
