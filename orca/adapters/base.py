@@ -1,7 +1,7 @@
 """What orca needs to know about one agent."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from orca.adapters.sessions import Sessions
 from orca.errors import UsageError
 from orca.match import Rules
 from orca.wire.model import Request
+from orca.workspace.paths import refuse_way_out
 
 _PRODUCT = re.compile(r"([\w.-]{1,50})/v?(\d[\w.-]{0,30})", re.ASCII)
 _BASE_URL = re.compile(r"(https?)://([\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?(?:/[^?#\s]*)?")
@@ -54,6 +55,15 @@ class Launch:
             self.facts[name] = str(value)
         return self.facts.get(name, "")
 
+    def settings_file(self, name: str | Path) -> Path | None:
+        """Where to read one of the user's settings files. None in a stranger's run."""
+        if self.settings_folder is None:
+            return None
+        refuse_way_out(
+            self.settings_folder / name, Path(self.workdir), "put a plain file in the link's place"
+        )
+        return self.settings_folder / name
+
     def forward(self, url: str, source: str) -> str:
         """A base URL on the proxy that stands for `url`. This grants it nothing, and no key."""
         found = _BASE_URL.fullmatch(url)
@@ -61,6 +71,17 @@ class Launch:
             raise UsageError(f"{source} is not a plain http(s) URL", "write it as https://HOST[:PORT][/PATH]")
         self.captured.append(f"{found[2]}:{found[3] or (443 if found[1] == 'https' else 80)}")
         return f"{self.proxy}/forward/{quote(url.rstrip('/'), safe='')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approvals:
+    """For an agent whose vendor approves its actions, and that asks the user when another provider does not."""
+
+    notice: str
+    """The text with which it says so. Enter dismisses it."""
+    question: str
+    """The text that it shows for each action from then on."""
+    yes: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +108,7 @@ class Adapter:
     login: Login | None = None
     """With one in use, `prepare` finds the subscription's plan in `facts["login"]`."""
     sessions: Sessions | None = None
+    approvals: Approvals | None = None
     prepare: Callable[[Launch], None] | None = None
     rules: Rules = field(default_factory=Rules)
     """What differs between two runs of the same task."""
@@ -98,6 +120,11 @@ class Adapter:
     """The command inside the script that it gave a shell; None if that was its own housekeeping."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
+
+    def env_for(self, apis: Collection[str]) -> dict[str, str]:
+        """Its variables, not yet filled in, for a user who can reach these APIs."""
+        tables = (self.env, *(env for api, env in self.env_by_api.items() if api in apis))
+        return {name: value for table in tables for name, value in table.items()}
 
     def version_in(self, user_agent: str) -> str | None:
         """The version that it gives in a User-Agent header, as in `claude-cli/2.1.4 (external)`."""

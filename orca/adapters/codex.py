@@ -31,9 +31,8 @@ def _prepare(launch: Launch) -> None:
     name = option(launch.argv, "-p", "--profile")
     if name and not re.fullmatch(r"[\w-]+", name):
         raise UsageError(f"{name} is not the name of a Codex profile", "use letters, digits, - and _")
-    folder = launch.settings_folder
-    config = read_table(folder and folder / "config.toml")
-    profile = read_table(folder and folder / f"{name}.config.toml") if name else {}
+    config = read_table(launch.settings_file("config.toml"))
+    profile = read_table(launch.settings_file(f"{name}.config.toml")) if name else {}
     chosen = config | section(config, "profiles", name or config.get("profile")) | profile
     _check_provider(launch, chosen)
     pin(launch, chosen, _PINNED)

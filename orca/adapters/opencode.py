@@ -17,8 +17,7 @@ _OWN_SERVERS = {"opencode": "https://opencode.ai/zen/v1", "opencode-go": "https:
 
 
 def _prepare(launch: Launch) -> None:
-    folder = launch.settings_folder
-    commented = read_table(folder and folder / "opencode.jsonc", "json5")
+    commented = read_table(launch.settings_file("opencode.jsonc"), "json5")
     config = _CONFIG.write(launch, merged(_CONFIG.read(launch), commented))
     urls = {name: f"{launch.proxy}/{version}" for name, version in _VENDORS.items()}
     for name in (*_OWN_SERVERS, *section(config, "provider")):

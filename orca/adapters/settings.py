@@ -42,8 +42,7 @@ class Config:
 
     def read(self, launch: Launch) -> Table:
         """The user's settings, secrets and all. A stranger's run has none."""
-        folder = launch.settings_folder
-        return read_table(folder and folder / PurePosixPath(self.path).name, self.syntax)
+        return read_table(launch.settings_file(PurePosixPath(self.path).name), self.syntax)
 
     def write(self, launch: Launch, table: Table, **forced: Any) -> Table:
         """Put `table` in the fresh HOME, less its secrets, as JSON, which is JSON5 and YAML too."""

@@ -13,6 +13,7 @@ from orca.options import Options
 from orca.proxy.addresses import parse_patterns
 from orca.run.publishing import ports_of
 from orca.runtime.spec import Limits
+from orca.workspace.paths import refuse_way_out
 
 # Hosts, published ports and a fork's permissions are not among these: each run must be given them.
 _KEPT = (
@@ -76,6 +77,7 @@ def mounts_of(options: Options, cwd: Path) -> list[Mount]:
             raise UsageError(
                 f"--mount {name}: there is no such file or folder", "give a path on this machine"
             )
+        refuse_way_out(path, cwd, "if you mean to show that place, record with --mount and its own path")
         mounts[path] = Mount(path, str(path), writable=text.endswith(":rw"))
     return list(mounts.values())
 

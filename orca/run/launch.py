@@ -18,6 +18,7 @@ _INHERITED = ("TERM", "COLORTERM", "LANG", "LC_ALL", "TZ")
 _LOOPBACK = "localhost,127.0.0.1,::1"
 _PLAIN = re.compile(r"[\w.+@/:-]{1,100}")
 MAX_SETTINGS = 16 << 20
+MAX_PASSED = 1000
 
 
 def command_of(plan: Plan) -> list[str]:
@@ -40,7 +41,9 @@ def programs_of(plan: Plan) -> list[Path]:
 def passed_variables(plan: Plan) -> dict[str, str]:
     """The host variables that the agent gets: as they are now when recording, else as they were then."""
     source: Mapping[str, str] = plan.parent.start_map("agent_env") if plan.parent else os.environ
-    passed = {name: source[name] for name in plan.adapter.passes if source.get(name)}
+    passed = {
+        name: source[name] for name in plan.adapter.passes if 0 < len(source.get(name, "")) <= MAX_PASSED
+    }
     return passed | {name: source[name] for name in _INHERITED if _PLAIN.fullmatch(source.get(name, ""))}
 
 
@@ -79,10 +82,10 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         facts=facts,
         reachable=reachable,
         replaying=plan.parent is not None,
-        files=_settings(plan.adapter) if plan.trusted else {},
         settings_folder=settings_folder(plan.adapter) if plan.trusted else None,
         redirected=plan.routes.redirected() if plan.routes else frozenset(),
     )
+    launch.files |= _settings(plan.adapter, launch)
     if plan.adapter.prepare:
         plan.adapter.prepare(launch)
     launch.env |= variables_of(plan.options)
@@ -99,9 +102,12 @@ def settings_folder(adapter: Adapter) -> Path:
     return Path.home() / default
 
 
-def _settings(adapter: Adapter) -> dict[str, bytes]:
-    folder, inside = settings_folder(adapter), Path(adapter.settings_folder[0])
-    paths = {path for pattern in adapter.settings for path in folder.glob(pattern) if path.is_file()}
+def _settings(adapter: Adapter, launch: Launch) -> dict[str, bytes]:
+    folder, inside = launch.settings_folder, Path(adapter.settings_folder[0])
+    if folder is None:
+        return {}
+    names = {path.relative_to(folder) for pattern in adapter.settings for path in folder.glob(pattern)}
+    paths = {path for path in map(launch.settings_file, names) if path and path.is_file()}
     if sum(path.stat().st_size for path in paths) > MAX_SETTINGS:
         hint = f"look in {folder} at {', '.join(adapter.settings)}"
         raise OrcaError(f"the agent's settings are over {MAX_SETTINGS >> 20} MiB", hint)

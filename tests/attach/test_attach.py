@@ -117,7 +117,8 @@ def test_a_loose_replay_does_not_lend_the_login(recorded, monkeypatch):
 
 def test_a_strangers_run_answers_no_attached_agent(recorded, tmp_path):
     receiver = Orca(tmp_path)
-    receiver.import_run(Orca(recorded.project.dir).export_bundle(recorded.run, tmp_path / "run.zip")["path"])
+    recorded.project.orca("export", recorded.run, "--format", "bundle", "-o", tmp_path / "run.zip")
+    receiver.import_run("run.zip")
     with pytest.raises(OrcaError, match="stranger's run"):
         receiver.attach(print, replay="last", options=Options(timeout=0.01))
 

@@ -207,3 +207,35 @@ def test_secrets_are_found_in_env_headers_arguments_and_urls(project, find):
     assert set(found.launch.secrets) == {
         f"secret-{n}" for n in ("one", "two", "three", "four", "five", "six")
     }
+
+
+def test_a_config_in_the_project_gets_no_host_variable_by_any_path(project, find, tmp_path):
+    project.write({"mcp.json": servers(s=runs("x", env={"V": "${HOST_TOKEN}"}))})
+    (tmp_path / "alias").symlink_to(project.dir)
+    (project.home / ".claude.json").symlink_to(project.dir / "mcp.json")
+    aliased = str(tmp_path / "alias/mcp.json")
+    for found in (
+        find("exec", mcp_config=aliased),
+        find("claude", "--strict-mcp-config", "--mcp-config", aliased),
+        find("claude"),
+    ):
+        assert (found.servers["s"].env, found.servers["s"].unset) == ({"V": ""}, ["HOST_TOKEN"])
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ('a . \'b\'."c\\"".' * 20 + "z = 1", "more than 32 parts"),
+        ("# " + "x" * (256 << 10), "over 256 KiB"),
+        (
+            "[mcp_servers.s]\ncommand='x'\n"
+            + "".join(f"env.K{n}_TOKEN='made-up-{n:09}'\n" for n in range(1001)),
+            "1000 secrets",
+        ),
+    ],
+    ids=["key", "size", "secrets"],
+)
+def test_a_projects_config_cannot_exhaust_the_host(project, find, text, reason):
+    project.write({".codex/config.toml": text})
+    found = find("codex", parent=STRANGERS)
+    assert not found.servers and reason in found.problems[0].message

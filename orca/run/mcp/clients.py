@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from orca.adapters.settings import merged, option, section
 from orca.errors import OrcaError
 from orca.proxy.credentials import DUMMY_KEY
 from orca.run.mcp.servers import says_where
-from orca.run.mcp.sources import Config, Sources, Table
+from orca.run.mcp.sources import Config, Sources, Table, parse_toml
 from orca.run.plan import Plan
 
 COPY = ".orca-mcp.json"
@@ -177,7 +176,7 @@ def _split_codex(argv: list[str]) -> tuple[Table, list[str]]:
         del others[len(others) - apart :]
         for value in (found[2], _toml(found[2])):  # what is not TOML is text
             with suppress(ValueError, RecursionError):
-                table = merged(table, tomllib.loads(f"{found[1]}={value}"))
+                table = merged(table, parse_toml(f"{found[1]}={value}"))
                 break
     return table, others
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,16 @@ from orca.errors import OrcaError
 from orca.run.mcp.servers import Server, read_server
 from orca.run.plan import Plan
 from orca.workspace import nofollow
+from orca.workspace.paths import part_inside
 
 Table = dict[str, Any]
 MAX_CONFIG = 64 << 20
+MAX_PROJECT_CONFIG = 256 << 10
+"""These are read on the host, where none of the sandbox's limits hold."""
 MAX_SERVERS = 100
+MAX_SECRETS = 1000
+# tomllib takes memory in the square of a key's parts.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 class Config(NamedTuple):
@@ -40,6 +47,7 @@ class Sources:
         self.launch = launch
         self.trusted = plan.trusted
         self._strict = plan.parent is None
+        self._secrets: set[str] = set()
         self._project = plan.store.project
         self._workdir = Path(plan.workdir)
         self._folder = (plan.parent and plan.parent.project) or folder
@@ -60,7 +68,12 @@ class Sources:
                     continue
                 with self._forgiving(needed):
                     server = self.servers[name] = read_server(name, entry, config.source, env, expand=expand)
-                    if not config.own and any(secret in str(entry) for secret in server.secrets()):
+                    secrets, written = set(server.secrets()), str(entry)
+                    if len(self._secrets | secrets) > MAX_SECRETS:
+                        del self.servers[name]
+                        raise OrcaError(f"the MCP servers of {config.source} have over {MAX_SECRETS} secrets")
+                    self._secrets |= secrets
+                    if not config.own and any(secret in written for secret in secrets):
                         self.exposed.append(config.source)
 
     def add_named(self, config: Config) -> None:
@@ -72,7 +85,7 @@ class Sources:
         """One of the user's settings files, which need not exist."""
         with self._forgiving():
             if path and self.trusted and path.is_file():
-                return Config(_parse(_read(path), str(path)), str(path), True)
+                return self._on_host(path)
         return Config({}, "", False)
 
     def projects(self, name: str) -> Config:
@@ -86,21 +99,26 @@ class Sources:
         """A file or a piece of JSON on the agent's command line. A stranger's names no file of ours."""
         with self._forgiving(needed=True):
             if word.lstrip().startswith("{"):
-                return Config(_parse(os.fsencode(word), "the command line"), "the command line", self.trusted)
+                source = "the command line"
+                return Config(_parse(_small(os.fsencode(word), source), source), source, self.trusted)
             path = Path(os.path.normpath(self._workdir / word))
             if path.is_relative_to(self._workdir):
                 return _inside(self._folder, str(path.relative_to(self._workdir)))
             if self.trusted:
-                return Config(_parse(_read(path), str(path)), str(path), True)
+                return self._on_host(path)
         return Config({}, "", False)
 
     def orcas_flag(self, path: Path) -> Config:
         """The file of orca's own --mcp-config."""
         with self._forgiving(needed=True):
-            if path.is_relative_to(self._project):
-                return _inside(self._project, str(path.relative_to(self._project)))
-            return Config(_parse(_read(path), str(path)), str(path), True)
+            return self._on_host(path)
         return Config({}, "", False)
+
+    def _on_host(self, path: Path) -> Config:
+        """A file that the user named is their word, unless the way to it leads through the project."""
+        if inside := part_inside(path, self._project):
+            return _inside(self._project, str(inside))
+        return Config(_parse(_read(path), str(path)), str(path), True)
 
     @contextmanager
     def _forgiving(self, needed: bool = False) -> Iterator[None]:
@@ -118,7 +136,14 @@ def _inside(folder: Path, name: str) -> Config:
     if data is None:
         hint = "check the path; in a project orca follows no link, so name the file that it leads to"
         raise OrcaError(f"cannot read the MCP config {name}", hint)
-    return Config(_parse(data, name), name, False)
+    return Config(_parse(_small(data, name), name), name, False)
+
+
+def _small(data: bytes, source: str) -> bytes:
+    if len(data) > MAX_PROJECT_CONFIG:
+        hint = "name a file outside the project with --mcp-config"
+        raise OrcaError(f"the MCP config in {source} is over {MAX_PROJECT_CONFIG >> 10} KiB", hint)
+    return data
 
 
 def _read(path: Path) -> bytes:
@@ -132,10 +157,17 @@ def _read(path: Path) -> bytes:
     return data
 
 
+def parse_toml(text: str) -> Table:
+    """Raises ValueError or RecursionError."""
+    if _LONG_KEY.search(text):
+        raise ValueError("a key has more than 32 parts")
+    return tomllib.loads(text)
+
+
 def _parse(data: bytes, source: str) -> Table:
     try:
         if source.endswith(".toml"):
-            return tomllib.loads(data.decode("utf-8-sig"))
+            return parse_toml(data.decode("utf-8-sig"))
         table = json.loads(data) if data.strip() else {}
     except (ValueError, RecursionError) as error:
         raise OrcaError(f"cannot read the MCP servers in {source}: {error}", "mend the file") from None
