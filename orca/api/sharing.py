@@ -224,6 +224,10 @@ class Sharing(Base):
         if outcome.relatives:
             message = f"related runs hold the text too: {', '.join(outcome.relatives)}"
             self._log(Log("warn", "scrub.relatives", message, "scrub each of them in the same way"))
+        for path in outcome.conversations:
+            message = f"a conversation that is kept for resuming holds the text too: {path}"
+            hint = "it is never exported; delete it, and scrub any run that resumed it"
+            self._log(Log("warn", "scrub.conversation", message, hint))
 
 
 def _image_build(adapter: "Adapter") -> str:

@@ -44,8 +44,7 @@ async def carry_sessions(run: Run) -> AsyncIterator[None]:
         _write_down(run, files)
         yield
     else:
-        project = hashlib.sha256(bytes(Path(plan.workdir))).hexdigest()[:32]
-        shelf = state_dir() / "sessions" / project / plan.adapter.id
+        shelf = shelves_of(Path(plan.workdir)) / plan.adapter.id
         wanted = sessions.resumed(plan.argv[1:])
         given = _from_shelf(shelf, wanted) if wanted else {}
         run.launch.files |= given
@@ -56,7 +55,12 @@ async def carry_sessions(run: Run) -> AsyncIterator[None]:
         finally:
             touched = await _shelve(run, sessions, shelf, given)
             if wanted == ANY:  # only now is it known which; the others are none of this run's business
-                _write_down(run, {path: data for path, data in given.items() if _id_of(path) in touched})
+                _write_down(run, {path: data for path, data in given.items() if id_of(path) in touched})
+
+
+def shelves_of(project: Path) -> Path:
+    """Where a project's conversations wait, in a folder for each agent."""
+    return state_dir() / "sessions" / hashlib.sha256(bytes(project)).hexdigest()[:32]
 
 
 def _from_shelf(shelf: Path, wanted: str) -> Files:
@@ -66,10 +70,10 @@ def _from_shelf(shelf: Path, wanted: str) -> Files:
     )
     names = [str(path.relative_to(shelf)) for path in paths]
     if wanted == LATEST and names:
-        wanted = _id_of(names[-1])
+        wanted = id_of(names[-1])
     files, room = {}, MAX_SIZE
     for name in reversed(names):
-        if wanted in (ANY, _id_of(name)) and (room := room - (shelf / name).stat().st_size) >= 0:
+        if wanted in (ANY, id_of(name)) and (room := room - (shelf / name).stat().st_size) >= 0:
             files[name] = (shelf / name).read_bytes()
     if room < 0 and wanted != ANY:
         raise OrcaError(f"the conversation {wanted} is over {MAX_SIZE >> 20} MiB", "start a new one")
@@ -84,8 +88,8 @@ async def _shelve(run: Run, sessions: Sessions, shelf: Path, given: Files) -> se
         files = await run.sandbox.read_files(folder, 2 * MAX_SIZE)
         for name in sorted(files, key=lambda name: max(_TIME.findall(files[name]), default=b"")):
             path = posixpath.join(sessions.folder, name)
-            if _id_of(path) and files[name] != given.get(path):
-                touched.add(_id_of(path))
+            if id_of(path) and files[name] != given.get(path):
+                touched.add(id_of(path))
                 shelf.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
                 write_private(shelf / path, files[name])
                 os.utime(shelf / path, ns=(time.time_ns(),) * 2)  # the kernel's own stamps are too coarse
@@ -118,7 +122,7 @@ def _from_trace(parent: Recording, sessions: Sessions) -> Files:
         path = note.text("path").replace(_PROJECT, _folder_for(parent.workdir), 1)
         records = parent.trace.payload(note)
         inside = path == posixpath.normpath(path) and path.startswith(f"{sessions.folder}/")
-        if not (inside and path.isprintable() and _id_of(path) and isinstance(records, list)):
+        if not (inside and path.isprintable() and id_of(path) and isinstance(records, list)):
             message = f"the conversation at seq {note.seq} of {parent.trace.run_id} is damaged"
             raise OrcaError(message, "get a fresh copy of the run")
         lines = (
@@ -138,7 +142,7 @@ def _folder_for(workdir: str) -> str:
     return f"/{re.sub('[^A-Za-z0-9]', '-', workdir)}/"
 
 
-def _id_of(path: str) -> str:
+def id_of(path: str) -> str:
     """The first past `.agent/folder/project/`, since a project's name may look like one."""
     found = SESSION_ID.search(path.split("/", 3)[-1])
     return found[0] if found else ""

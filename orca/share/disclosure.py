@@ -18,6 +18,8 @@ _COUNTED = {
     "shell.exec": ("shell command", ", with output"),
     "mcp.request": ("MCP message", ""),
     "session.snapshot": ("agent transcript", ""),
+    "agent.start": ("agent's start", ", with its name and handoffs"),
+    "graph.node.start": ("graph step", ", by name"),
     "fs.change": ("changed file", ", by name"),
 }
 _NOTED = {
@@ -25,6 +27,7 @@ _NOTED = {
     "stdin": "what was piped in",
     "session": "the earlier conversation that it resumed, in full",
     "mcp_instrumented": "the names, commands and hosts of its MCP servers",
+    "verify": "a comparison's check, with its output",
 }
 
 
@@ -46,8 +49,17 @@ def _setting(trace: Trace) -> Iterator[str]:
     yield f"the folder's path, {manifest.cwd}, and the sandbox's settings"
     if manifest.env_allowlisted:
         yield f"the variables {', '.join(manifest.env_allowlisted)}"
+    if passed := trace.start.get("agent_env"):
+        yield f"the agent's variables: {_excerpt(passed)}"
+    if facts := trace.start.get("adapter_facts"):
+        yield f"the agent's settings, and the providers and plan that you use: {_excerpt(facts)}"
     if manifest.git:
         yield f"the git branch and commit: {manifest.git.branch or '-'} {(manifest.git.head or '')[:12]}"
+
+
+def _excerpt(table: object) -> str:
+    pairs = table.items() if isinstance(table, dict) else ()
+    return ", ".join(f"{name}={str(value)[:200]}" for name, value in pairs)[:1000]
 
 
 def _events(trace: Trace) -> Iterator[str]:

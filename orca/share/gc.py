@@ -1,5 +1,6 @@
 """Removes old runs, and what killed runs left behind."""
 
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -8,8 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from orca import grants
 from orca.dirs import cache_dir
 from orca.errors import OrcaError, UsageError
+from orca.share.conversations import conversations_before
 from orca.share.staging import drop_grants, is_copy, is_live, staging
 from orca.trace import files
 from orca.trace.layout import BLOBS
@@ -33,6 +36,7 @@ class Garbage:
     """Runs past the limits that are still being written, or that a surviving run descends from."""
     blobs: Sequence[Path] = ()
     worktrees: Sequence[Path] = ()
+    conversations: Sequence[Path] = ()
     bytes: int = 0
 
 
@@ -57,8 +61,8 @@ def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run
             run.rename(area / run.name)  # gone in one step, and deleted with the staging area
         for folder in (*garbage.worktrees, *_unborn(store)):
             remove_tree(folder)
-        for blob in garbage.blobs:
-            blob.unlink()
+        for file in (*garbage.blobs, *garbage.conversations):
+            file.unlink()
         if garbage.runs:
             purge_cache(store.project)  # it shares the removed runs' packs, and would keep them on disk
     return garbage
@@ -72,9 +76,18 @@ def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
     blobs = [blob for run in runs if run.run_id in needed for blob in _orphans(run.dir)]
     kept_folders = (cache_dir() / "worktrees" / run.name for run in doomed if not is_copy(run))
     worktrees = list(filter(files.is_folder, kept_folders))
-    size = sum(map(_size, (*doomed, *worktrees))) + sum(blob.lstat().st_size for blob in blobs)
+    since = _first_own([run for run in runs if run.run_id in needed])
+    conversations = conversations_before(store.project, since) if doomed else []
+    size = sum(map(_size, (*doomed, *worktrees)))
+    size += sum(file.lstat().st_size for file in (*blobs, *conversations))
     spared = [run.run_id for run in runs if run in expired and run.run_id in needed]
-    return Garbage(doomed, spared, blobs, worktrees, size)
+    return Garbage(doomed, spared, blobs, worktrees, conversations, size)
+
+
+def _first_own(runs: list[RunSummary]) -> float:
+    """When the oldest of the user's own runs began. No conversation that ended earlier is one of theirs."""
+    own = (run for run in runs if grants.entry_path(run.run_id).exists())
+    return min((datetime.fromisoformat(run.created_at).timestamp() for run in own), default=math.inf)
 
 
 def _expired(runs: list[RunSummary], older_than: float | None, keep: int | None) -> set[RunSummary]:

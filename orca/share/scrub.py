@@ -11,6 +11,7 @@ from orca import grants
 from orca.errors import UsageError
 from orca.redact import PLACEHOLDER, POLICY_VERSION
 from orca.share.contents import side_files
+from orca.share.conversations import conversations_holding
 from orca.share.draft import Draft
 from orca.share.eraser import Eraser
 from orca.share.relatives import relatives_holding
@@ -41,6 +42,7 @@ class Outcome:
     objects_found: int = 0
     objects_left: int = 0
     relatives: list[str] = field(default_factory=list)
+    conversations: list[Path] = field(default_factory=list)
 
 
 def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dry_run: bool) -> Outcome:
@@ -63,6 +65,7 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
             if action != "keep":
                 purge_cache(store.project)
     rebuild.outcome.relatives = relatives_holding(store, run_dir.name, texts)
+    rebuild.outcome.conversations = conversations_holding(store.project, texts)
     return rebuild.outcome
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orca.errors import OrcaError
+from orca.run.typed import entries, piped
 from orca.share.draft import is_wire
 from orca.share.eraser import Eraser
 from orca.trace import files, jsonio
@@ -70,10 +71,15 @@ def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scr
     if result.payload != payload and not _means_the_same(trace, event, payload, result.payload):
         result.envelope, result.payload = event.raw(), payload
         result.problem = "the text is part of the model API's own syntax"
+    elif _is_note(event, entries.RULE) and _form_of_steps(payload) != _form_of_steps(result.payload):
+        result.envelope, result.payload = event.raw(), payload
+        result.problem = "the text is part of the event's own structure"
     elif eraser.misses(result.envelope | {"payload": None}):
         result.problem = "the text is part of the event's own structure"
     elif eraser.misses(result.payload):
         result.problem = "the text is a number, or part of its payload's syntax"
+    elif eraser.misses(_as_given(event, result.payload)):
+        result.problem = "the text was typed in pieces, or piped in as UTF-16"
     else:
         result.removed = eraser.count(event.attrs, attrs) + eraser.count(payload, result.payload)
     return result
@@ -82,7 +88,31 @@ def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scr
 def _erase(event: Event, payload: Json, eraser: Eraser) -> Json:
     if is_wire(event.type, payload):
         return eraser.body(payload, verbatim=event.flag("verbatim"))
+    if _is_note(event, piped.RULE) and event.flag("binary") and isinstance(payload, str):
+        payload = eraser.redactor.binary(payload.encode("latin-1")).decode("latin-1")
     return eraser.redactor.json(payload)
+
+
+def _is_note(event: Event, rule: str) -> bool:
+    return event.type == "note" and event.text("rule") == rule
+
+
+def _as_given(event: Event, payload: Json) -> Json:
+    """The user's input as the agent got it, which is not how it is stored."""
+    if _is_note(event, piped.RULE) and isinstance(payload, str):
+        return payload.encode("latin-1" if event.flag("binary") else "utf-8", "replace")
+    if _is_note(event, entries.RULE):
+        return "".join(str(step.get("keys")) for step in _steps(payload) if step.get("kind") != "key")
+    return ""
+
+
+def _steps(payload: Json) -> list[dict[str, Json]]:
+    return [step for step in payload if isinstance(step, dict)] if isinstance(payload, list) else []
+
+
+def _form_of_steps(payload: Json) -> list[dict[str, Json]]:
+    """All of what was typed but its text."""
+    return [step | {"keys": ""} for step in _steps(payload)]
 
 
 def _means_the_same(trace: Trace, event: Event, before: Json, after: Json) -> bool:

@@ -132,7 +132,18 @@ def test_the_disclosure_names_what_each_format_holds(run, orca):
     assert "snapshots" not in "\n".join(orca.disclosure("last", "html"))
 
 
-@pytest.mark.parametrize(("rule", "words"), [("typed", "typed"), ("stdin", "piped"), ("session", "resumed")])
+def test_the_disclosure_names_the_settings_that_a_run_keeps(project, orca):
+    writer = start(
+        project, start={"adapter_facts": {"server": "https://llm.corp.test"}, "agent_env": {"M": "big"}}
+    )
+    finish(writer)
+    lines = "\n".join(orca.disclosure())
+    assert "server=https://llm.corp.test" in lines and "M=big" in lines
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("typed", "typed"), ("stdin", "piped"), ("session", "resumed"), ("verify", "check")]
+)
 def test_the_disclosure_names_input_that_no_request_need_hold(project, orca, rule, words):
     writer = start(project)
     writer.note(rule, turn=0)

@@ -10,7 +10,7 @@ from orca.trace.store import Store, new_run_id
 from orca.trace.writer import TraceWriter
 
 
-def start(project, **fields):
+def start(project, start=None, **fields):
     defaults = {
         "run_id": new_run_id(),
         "adapter": {"id": "exec"},
@@ -19,7 +19,7 @@ def start(project, **fields):
         "env": {},
     }
     writer = TraceWriter(Store(project), Redactor(), **defaults | fields)
-    writer.append("run.start", "orca", turn=0, attrs={"adapter": "exec"})
+    writer.append("run.start", "orca", turn=0, attrs={"adapter": "exec", **(start or {})})
     return writer
 
 
