@@ -30,6 +30,7 @@ async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         trusted=plan.trusted,
         limits=limits_of(options),
         runtime=options.runtime,
+        trace=plan.store.runs_dir / plan.run_id if plan.parent and not plan.in_place else None,
     )
 
 

@@ -131,7 +131,8 @@ class _Container:
 
     def _watch_disk(self) -> None:
         spec = self._spec
-        watch = DiskWatch([spec.folder, *(m.source for m in spec.mounts if m.writable)], spec.limits.disk)
+        folders = [spec.folder, spec.trace, *(m.source for m in spec.mounts if m.writable)]
+        watch = DiskWatch([folder for folder in folders if folder], spec.limits.disk)
         done = threading.Event()
 
         def poll() -> None:

@@ -28,8 +28,8 @@ class DiskWatch:
         """Why the run must stop, if it must."""
         free = self._free()
         self._suspected += sum(max(0, self._last.get(device, now) - now) for device, now in free.items())
-        self._last = free
-        if any(now < RESERVE < self._first.get(device, now) - now for device, now in free.items()):
+        self._first, self._last = free | self._first, free  # a trace's folder is made later
+        if any(now < RESERVE < self._first[device] - now for device, now in free.items()):
             return SandboxError("the sandbox was stopped: the disk is nearly full", "free some space")
         if self._suspected > self._limit:
             self._suspected = sum(self._written(folder) for folder in self._folders)

@@ -44,6 +44,8 @@ class Spec:
     runtime: str | None = None
     network: bool = False
     """True only for `--setup`."""
+    trace: Path | None = None
+    """The run's own folder, if it is outside `folder`. It counts against the disk limit."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def _setting(trace: Trace) -> Iterator[str]:
     if manifest.env_allowlisted:
         yield f"the variables {', '.join(manifest.env_allowlisted)}"
     if passed := trace.start.get("agent_env"):
-        yield f"the agent's variables: {_excerpt(passed)}"
+        yield f"the variables passed to the agent: {_excerpt(passed)}"
     if facts := trace.start.get("adapter_facts"):
         yield f"the agent's settings, and the providers and plan that you use: {_excerpt(facts)}"
     if manifest.git:

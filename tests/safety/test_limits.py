@@ -26,3 +26,16 @@ def test_a_run_is_recorded_and_replayed_under_gvisor(project):
             pytest.skip(f"runsc does not start here: {done.err}")
         assert project.trace(project.replayed()["traceRunId"]).start["runtime"] == "runsc"
     assert (project.dir / "kernel.txt").read_text() == "gVisor\n"
+
+
+def test_what_a_replay_reports_counts_against_the_disk_limit(project):
+    code = """
+import os, subprocess, time
+if "FLOOD" in os.environ:
+    for _ in range(40):
+        subprocess.run(["sh", "-c", ": " + "word " * 20_000])
+    time.sleep(100)
+"""
+    project.orca("record", "exec", "--", "python3", "-c", code)
+    done = project.orca("replay", "--env", "FLOOD=1", "--disk", "1m", code=125)
+    assert "more than the disk limit" in done.err
