@@ -75,13 +75,14 @@ class Launch:
 
 @dataclass(frozen=True, kw_only=True)
 class Approvals:
-    """For an agent whose vendor approves its actions, and that asks the user when another provider does not."""
+    """For an agent whose vendor approves its actions, and that asks the user if a provider does not."""
 
     notice: str
     """The text with which it says so. Enter dismisses it."""
     question: str
     """The text that it shows for each action from then on."""
-    yes: str
+    yes: tuple[str, ...]
+    """The keys that approve it."""
 
 
 @dataclass(frozen=True, kw_only=True)

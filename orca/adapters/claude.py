@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from orca.adapters.base import Adapter, Launch
+from orca.adapters.base import Adapter, Approvals, Launch
 from orca.adapters.drift.claude import RULES
 from orca.adapters.logins import CLAUDE_LOGIN
 from orca.adapters.sessions import CLAUDE_SESSIONS
@@ -87,6 +87,11 @@ CLAUDE = Adapter(
     ),
     login=CLAUDE_LOGIN,
     sessions=CLAUDE_SESSIONS,
+    approvals=Approvals(
+        notice="enter to stay in auto mode",
+        question="can't check actions in this session, so this one needs your approval",
+        yes=("\x1b[B", "\r"),  # down from "No"
+    ),
     prepare=_prepare,
     rules=RULES,
     is_side_call=_is_side_call,

@@ -1,6 +1,8 @@
 """The real Claude Code and Codex, typed to through a real pseudo-terminal."""
 
 import json
+import os
+import sys
 
 import pytest
 
@@ -90,6 +92,41 @@ def test_claude_code_forks_onto_a_model_that_needs_more_permissions(claude):
     assert [kind for kind, _ in typed(fork)][:4] == ["prompt", "answer", "answer", "prompt"]
     assert done.err.count("it gets the recorded answer 1") == 2 and "Resting." in done.err
     assert claude.replayed(fork.run_id)["reused"] == 4
+
+
+def test_a_session_in_auto_mode_forks_onto_another_provider_unless_it_could_reach_out(project):
+    project.on_path(agents.claude_bin())
+    with ScriptedOrigin(with_titles([say("Nothing to do.")])) as origin:
+        project.use(origin)
+        with Terminal(project, "record", "claude", *only(origin)) as terminal:
+            terminal.expect("auto mode on")
+            terminal.enter("make files")
+            terminal.expect("Nothing to do.")
+            assert terminal.leave() == 0
+    fork = ("replay", project.trace().run_id, "--json", "--model", "gpt-5")
+    script = [python("open('one', 'w')"), python("open('two', 'w')"), say("Made two.")]
+    with ScriptedOrigin(with_titles(script)) as origin:
+        project.use(origin)
+        done = project.orca(*fork)
+        stopped = project.orca(*fork, "--allow-host", "nowhere.test", code=1)
+    trace = project.trace(done.json["forkRunId"])
+    assert [event.text("path") for event in trace.of("fs.change")] == ["one", "two"]
+    assert "so orca approves each one" in done.err
+    assert project.replayed(trace.run_id)["reused"] == 3
+    assert "with --allow-host orca does not approve" in stopped.json["reasons"][0]
+    assert not project.trace(stopped.json["forkRunId"]).of("fs.change")
+
+
+def test_codex_is_not_left_waiting_on_a_pipe_that_nobody_closes(project):
+    project.on_path(agents.codex_bin())
+    hasty = "import orca.run.typed.piped as p; p.PATIENCE = 1; import orca.__main__"
+    project.program = (sys.executable, "-c", hasty)
+    reading, writing = os.pipe()
+    with ScriptedOrigin([say("Hello.")]) as origin, open(reading) as pipe, open(writing, "w"):
+        project.use(origin)
+        done = project.orca("record", "codex", "--", "exec", "--skip-git-repo-check", "Hi", stdin=pipe)
+    assert "so orca closed it" in done.err
+    assert project.replayed()["reused"] == 1
 
 
 def test_codex_replays_two_prompts_on_a_terminal(project):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+from contextlib import suppress
 
 from orca.errors import OrcaError
 from orca.log import Log
@@ -13,6 +14,8 @@ from orca.runtime.terminal import STDIN
 
 RULE = "stdin"
 MAX_INPUT = 32 << 20
+PATIENCE = 30.0
+"""Seconds for which a known agent may wait on an empty pipe. Many CI runners leave one open for ever."""
 _SLOW = 5.0
 _POLL = 0.02
 
@@ -46,7 +49,7 @@ async def record_pipe(run: Run, process: Process) -> None:
     run.recorder.at_request.append(at_request)
     slow = asyncio.get_running_loop().call_later(_SLOW, explain)
     try:
-        while data := await _read():
+        while data := await (_read() if total else _read_first(run)):
             if (total := total + len(data)) > MAX_INPUT:
                 held.clear()
                 raise OrcaError(
@@ -96,6 +99,18 @@ def _write(run: Run, data: bytes, replies: int, end: bool) -> None:
     except UnicodeDecodeError:  # a character for each byte, so that redaction and scrub can still read it
         text, attrs["binary"] = data.decode("latin-1"), True
     run.recorder.event("note", "user", attrs=attrs, payload=text or None)
+
+
+async def _read_first(run: Run) -> bytes:
+    """The user's own command keeps its pipe, and so does an agent that has gone on without input."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE if run.plan.adapter.program else None):
+            return await _read()
+    if run.recorder.turn:
+        return await _read()
+    message = f"nothing came on the agent's input for {PATIENCE:g} s, so orca closed it"
+    run.io.log(Log("warn", "stdin.closed", message, "give a slow command's output as `< FILE`"))
+    return b""
 
 
 async def _read() -> bytes:

@@ -13,6 +13,7 @@ from orca.log import Log
 from orca.proxy.exchange import Halt
 from orca.redact import PLACEHOLDER
 from orca.run.context import Run
+from orca.run.plan import Plan
 from orca.run.typed.entries import Cue, Entry, Step, read_entries, write_entry
 from orca.run.typed.keys import CTRL_C, CTRL_D, CTRL_Z, ENTER, ESCAPE, PASTE_END, PASTE_START
 from orca.run.typed.scribe import resume_soon
@@ -48,6 +49,7 @@ class Typist:
         self._answers = [entry for entry in self._entries if entry.kind == "answer"]
         self._patience = min(PATIENCE + 2 * _slowest_tool(run.plan.parent.trace), LONGEST)
         self._answered = 0
+        self._approved: object = None  # the moment of the latest approval in the vendor's stead
         self._next = self._entries[0].steps[0].cue if self._entries else None
         self._moved_on = asyncio.Event()
         self._seen: tuple[object, ...] = ()
@@ -77,10 +79,13 @@ class Typist:
         return bool(proxy and proxy.playback and proxy.playback.cursor.crossed)
 
     async def _enter(self, entry: Entry) -> None:
-        self._show()
         self._answered += entry.kind == "answer"
         if entry.kind == "hidden":
             self._recorder.warn("hidden input was not recorded, so the agent gets a stand-in for it")
+        await self._type(entry)
+
+    async def _type(self, entry: Entry) -> None:
+        self._show()
         typed: list[Step] = []
         for step in entry.steps:
             if typed:
@@ -177,6 +182,8 @@ class Typist:
                 continue
             if not recorder.calling:
                 return
+            if await self._approve():
+                continue
             refused = answered_at == recorder.replies  # an answer that led to nothing ended the turn
             unknown = self._still > UNKNOWN_QUESTION and not recorder.shells.busy
             if self._answers and (self._shows_question() or (unknown and not refused)):
@@ -186,6 +193,32 @@ class Typist:
                 return
             elif unknown and self._still > self._patience:
                 await self._give_up("the agent asks a question, and the recording holds no answer to one")
+
+    async def _approve(self) -> bool:
+        """The user left approvals to the vendor, so none was recorded. Here the sandbox is the check."""
+        plan, shown = self._run.plan, " ".join(" ".join(self._watch.screen.lines()).split())
+        approvals, moment = plan.adapter.approvals, (self._recorder.replies, self._watch.marks)
+        if approvals is None or moment == self._approved:
+            return False
+        if approvals.notice in shown:
+            if opening := _opening(plan):
+                await self._give_up(
+                    f"this model's provider does not check the agent's actions, and with {opening} "
+                    "orca does not approve them unseen"
+                )
+            self._recorder.warn(
+                "this model's provider does not check the agent's actions, "
+                "so orca approves each one, in the sandbox and on a scratch copy"
+            )
+            keys: tuple[str, ...] = (ENTER,)
+        elif self._approved and approvals.question in shown:
+            keys = approvals.yes
+        else:
+            return False
+        self._approved = moment
+        cue = Cue(self._recorder.replies, False, True, self._watch.screen.size, waited_ms=1000)
+        await self._type(Entry("answer", [Step("key", key, cue) for key in keys]))
+        return True
 
     def _shows_question(self) -> bool:
         """The tool in a question varies, but its choices do not."""
@@ -220,6 +253,16 @@ class Typist:
         self._recorder.event("error", "orca", attrs={"rule": "input_stalled", "reason": reason})
         self._recorder.halt(Halt("failed", reason))
         await asyncio.Future()  # until the run's end cancels it
+
+
+def _opening(plan: Plan) -> str | None:
+    """The flag by which an action could have an effect outside the sandbox."""
+    flags = {
+        "--in-place": plan.in_place,
+        "--allow-host": plan.options.allow_host,
+        "a writable --mount": any(mount.endswith(":rw") for mount in plan.options.mount),
+    }
+    return next((flag for flag, given in flags.items() if given), None)
 
 
 def _slowest_tool(trace: Trace) -> float:
