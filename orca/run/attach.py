@@ -7,28 +7,24 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from orca.adapters import Launch, adapter_named
+from orca.adapters import adapter_named
 from orca.errors import OrcaError, UsageError
 from orca.log import Log, OnLog
 from orca.options import Options
 from orca.proxy.addresses import AddressError, Endpoint, is_loopback, literal, parse_host
 from orca.proxy.gateway import Gateway
 from orca.run.choices import check_options, with_grants
+from orca.run.context import Proxied
 from orca.run.invitation import invitation, launch_for
 from orca.run.network import open_gateway
 from orca.run.opening import open_trace
 from orca.run.plan import Io, Outcome, Plan
 from orca.run.record import routes_for
-from orca.run.recorder import Recorder
 from orca.run.recording import Recording
 from orca.run.replay import check_replayable, going_live
 from orca.runtime.spec import Exit
 from orca.trace.store import Store
-
-if TYPE_CHECKING:
-    from orca.proxy.models import ModelProxy
 
 _FACTS = {"mode": "attach", "sandbox": "none"}
 _PAUSE = 0.1
@@ -42,17 +38,6 @@ class Door:
     endpoint: Endpoint
     exposed: bool
     """Other machines can connect."""
-
-
-@dataclass
-class _Run:
-    plan: Plan
-    io: Io
-    recorder: Recorder
-    launch: Launch
-    outcome: Outcome
-    captured: list[str]
-    proxy: "ModelProxy | None" = None
 
 
 def plan_attach(
@@ -110,7 +95,7 @@ async def hold_open(
     token = secrets.token_hex(16)
     launch = launch_for(plan, door.endpoint, token)
     with open_trace(plan, io, _FACTS, launch, None) as (recorder, outcome):
-        run = _Run(plan, io, recorder, launch, outcome, launch.captured)
+        run = Proxied(plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome)
         async with open_gateway(run, token) as gateway:
             message = "this is no sandbox: the agent's tools really run, and orca sees only its model traffic"
             io.log(Log("warn", "sandbox.none", message))
@@ -150,7 +135,7 @@ async def _accept(door: Door, gateway: Gateway) -> None:
             gateway.accept(sock, port=door.endpoint.port, host=None, proxy=True)
 
 
-async def _wait(run: _Run, until: threading.Event) -> None:
+async def _wait(run: Proxied, until: threading.Event) -> None:
     """orca cannot end this agent, so a miss is refused and reported, and the proxy stays open."""
     stopped, told = run.recorder.stopped, False
     while not until.is_set():

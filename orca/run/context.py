@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from orca.adapters import Launch
 from orca.log import Log, OnLog
@@ -46,7 +46,8 @@ class Switchboard:
         self._log(Log("warn", "sandbox.warning", printable(message)))
 
 
-class Proxied(Protocol):
+@dataclass(kw_only=True)
+class Proxied:
     """What the proxy needs of a run. One that is attached has no more than this."""
 
     plan: Plan
@@ -54,26 +55,17 @@ class Proxied(Protocol):
     recorder: Recorder
     launch: Launch
     outcome: Outcome
-    captured: list[str]
-    proxy: "ModelProxy | None"
+    proxy: "ModelProxy | None" = None
 
 
-@dataclass
-class Run:
-    """Until the agent starts, a layer may change `launch` and add to `captured`."""
+@dataclass(kw_only=True)
+class Run(Proxied):
+    """Until the agent starts, a layer may change `launch`."""
 
-    plan: Plan
-    io: Io
     sandbox: Sandbox
     switchboard: Switchboard
-    recorder: Recorder
-    launch: Launch
-    outcome: Outcome
     folder: Path
     """The agent's files on the host. Everything in it is untrusted."""
     port: int
     """The proxy's port inside."""
-    captured: list[str]
-    """Hosts whose calls may come to the proxy by /forward/, in the clear."""
-    proxy: "ModelProxy | None" = None
     mcp: "Sources | None" = None

@@ -21,7 +21,7 @@ async def hook_fetch(run: Run) -> AsyncIterator[None]:
     if hosts := list(dict.fromkeys([*given, *_recorded(run, given)])):
         run.launch.env |= with_preload(run.launch.env, f"{run.sandbox.assets}/hooks/fetch.cjs")
         run.launch.env |= {"ORCA_PROXY_URL": run.launch.proxy, HOSTS_VARIABLE: ",".join(hosts)}
-        run.captured += hosts
+        run.launch.captured += hosts
         run.recorder.note("fetch_hook", hosts=",".join(hosts))
     yield
 

@@ -9,6 +9,7 @@ from orca.adapters.generic import SDK_ENV
 from orca.proxy.addresses import Endpoint
 from orca.proxy.credentials import DUMMY_KEY
 from orca.proxy.tls import BUNDLE_VARIABLES
+from orca.run.launch import filled
 from orca.run.plan import Plan
 
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem"
@@ -22,14 +23,9 @@ def launch_for(plan: Plan, endpoint: Endpoint, token: str) -> Launch:
     if plan.routes and not plan.parent:
         facts["apis"] = " ".join(plan.routes.reachable())
     reachable = frozenset(facts["apis"].split())
-    tables = [adapter.env, *(env for api, env in adapter.env_by_api.items() if api in reachable)]
-    templates = {name: value for table in tables for name, value in table.items()} or SDK_ENV
     launch = Launch(
         argv=[adapter.program or adapter.id],
-        env={
-            name: text.replace("{proxy}", base).replace("{key}", DUMMY_KEY)
-            for name, text in templates.items()
-        },
+        env={name: filled(text, base) for name, text in (adapter.env_for(reachable) or SDK_ENV).items()},
         proxy=base,
         home=_NOWHERE,
         workdir=_NOWHERE,

@@ -47,13 +47,14 @@ def passed_variables(plan: Plan) -> dict[str, str]:
     return passed | {name: source[name] for name in _INHERITED if _PLAIN.fullmatch(source.get(name, ""))}
 
 
+def filled(template: str, proxy: str) -> str:
+    """One of an adapter's variables or arguments, as the agent gets it."""
+    return template.replace("{proxy}", proxy).replace("{key}", DUMMY_KEY)
+
+
 def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
     """Apply the adapter. The user's own --env comes last, so it wins."""
     proxy = f"http://127.0.0.1:{port}"
-
-    def fill(template: str) -> str:
-        return template.replace("{proxy}", proxy).replace("{key}", DUMMY_KEY)
-
     program, *arguments = command_of(plan)
     egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _LOOPBACK}
     facts = plan.parent.start_map("adapter_facts") if plan.parent else {}
@@ -62,15 +63,14 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
     if not plan.parent and (subscription := subscription_of(plan.routes, plan.adapter)):
         facts["login"] = str(subscription.token.plan)
     reachable = frozenset(facts.get("apis", "").split())
-    by_api = (env for api, env in plan.adapter.env_by_api.items() if api in reachable)
     launch = Launch(
-        argv=[program, *map(fill, plan.adapter.args), *arguments],
+        argv=[program, *(filled(word, proxy) for word in plan.adapter.args), *arguments],
         env={
             **sandbox.env,
             **passed_variables(plan),
             **egress,
             **{name.lower(): value for name, value in egress.items()},
-            **{name: fill(value) for env in (plan.adapter.env, *by_api) for name, value in env.items()},
+            **{name: filled(value, proxy) for name, value in plan.adapter.env_for(reachable).items()},
             "PWD": plan.workdir,
         },
         proxy=proxy,

@@ -49,18 +49,17 @@ async def execute(plan: Plan, io: Io) -> Outcome:
                 io.log(Log("warn", "adapter.warning", warning))
             with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
                 run = Run(
-                    plan,
-                    io,
-                    sandbox,
-                    switchboard,
-                    recorder,
-                    launch,
-                    outcome,
-                    stage.folder,
-                    port,
-                    launch.captured,
+                    plan=plan,
+                    io=io,
+                    recorder=recorder,
+                    launch=launch,
+                    outcome=outcome,
+                    sandbox=sandbox,
+                    switchboard=switchboard,
+                    folder=stage.folder,
+                    port=port,
+                    mcp=servers,
                 )
-                run.mcp = servers
                 await _snapshot_first(run, stage, first_tree)
                 try:
                     await _run_agent(run)

@@ -29,7 +29,7 @@ _MAX_PORTS = 64
 
 @asynccontextmanager
 async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[Gateway]:
-    """The proxy, ready to accept sockets. On exit its last events are written and the outcome is filled in."""
+    """The proxy, ready to accept sockets. On exit it writes its last events and fills in the outcome."""
     plan, recorder = run.plan, run.recorder
     policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
     traffic = Traffic(
@@ -46,7 +46,13 @@ async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[
             live = Live(recorder, plan.routes, upstream, _terms(plan))
         run.proxy = ModelProxy(recorder, traffic, plan.adapter.is_side_call, playback, live)
         gateway = Gateway(
-            policy, run.proxy, recorder, upstream, _interception(run), token=token, captured=run.captured
+            policy,
+            run.proxy,
+            recorder,
+            upstream,
+            _interception(run),
+            token=token,
+            captured=run.launch.captured,
         )
         try:
             async with gateway:
