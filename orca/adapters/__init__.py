@@ -10,17 +10,8 @@ from orca.adapters.settings import Config
 from orca.errors import OrcaError, UsageError
 from orca.match import Drift, Rules
 
-__all__ = [
-    "Adapter",
-    "Config",
-    "Drift",
-    "Launch",
-    "Rules",
-    "adapter_named",
-    "all_adapters",
-    "asks_to",
-    "detect_adapter",
-]
+__all__ = ["Adapter", "Config", "Drift", "Launch", "Rules", "asks_to"]
+"""What an adapter is written with. docs/agents.md lists the fields that are public."""
 
 _BUILT_IN = ("generic", "claude", "codex", "aider", "gemini", "goose", "grok", "mini", "openclaw", "opencode")
 _MEND = "mend or remove its package"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from orca import adapters
 from orca.adapters import adapter_named, all_adapters, detect_adapter
 from orca.errors import OrcaError
 from orca.wire import dialect_for
@@ -28,6 +29,17 @@ def test_each_name_is_one_adapters_and_each_adapter_is_in_the_manual():
     assert len(names) == len(set(names))
     for adapter in all_adapters():
         assert any(f"`{name}`" in MANUAL for name in (adapter.id, *adapter.aliases)), adapter.id
+
+
+def test_the_manual_lists_the_public_names_and_only_fields_that_exist():
+    rows = dict(
+        re.findall(r"^\| `(\w+)` \| (.*) \|$", MANUAL.partition("| Name | Fields |")[2], re.MULTILINE)
+    )
+    assert sorted(rows) == adapters.__all__
+    for name in rows.keys() - {"asks_to"}:
+        kind = getattr(adapters, name)
+        listed = set(re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", rows[name])))
+        assert listed and listed <= {*kind.__dataclass_fields__, *vars(kind)}, name
 
 
 def test_the_one_agent_on_path_is_detected(tmp_path, monkeypatch):
