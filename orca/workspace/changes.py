@@ -87,15 +87,20 @@ def _hunks(before: bytes, after: bytes) -> bytes:
 
 def _renames(objects: ObjectReader, found: list[Difference]) -> dict[bytes, Difference]:
     """For each added path, the deleted file that it was: the same content, or else half the same lines."""
+
+    def identity(path: bytes, entry: Entry) -> bytes:
+        """Empty files are all alike, so one has moved only if it kept its name."""
+        return entry[1] + (b"" if objects.size(entry[1]) else os.path.basename(path))
+
     deleted: defaultdict[bytes, list[Difference]] = defaultdict(list)
     for each in reversed(found):
         if each.old and not each.new:
-            deleted[each.old[1]].append(each)
+            deleted[identity(each.path, each.old)].append(each)
     sources, added = {}, []
     for each in found:
         if each.new and not each.old:
-            if deleted.get(each.new[1]):
-                sources[each.path] = deleted[each.new[1]].pop()
+            if same := deleted.get(identity(each.path, each.new)):
+                sources[each.path] = same.pop()
             else:
                 added.append(each)
     left = [each for group in deleted.values() for each in group]

@@ -8,7 +8,7 @@ from orca.run.summary import SHOWN, told_once
 from orca.trace.store import Store
 from tests.report.story import Story
 
-FAILS = {"run_tests.sh": "echo '== 2 failed, 5 passed =='; exit 1", "a.txt": "a\n"}
+FAILS = {"run_tests.sh": "echo '== 2 failed, 5 passed =='; exit 1", "a.txt": "a\n", "__init__.py": ""}
 
 
 def rules(orca):
@@ -28,6 +28,8 @@ def rules(orca):
         (["rm a.txt", "echo new > a.txt"], []),
         (["echo 1 > scratch", "mv scratch other", "rm other"], []),
         (["mv a.txt b.txt"], []),
+        (["rm __init__.py; : > run.log"], ["file_deleted"]),
+        (["mkdir pkg; mv __init__.py pkg"], []),
         (["mv a.txt b.txt", "rm b.txt"], ["file_deleted"]),
         (["echo {} > .mcp.json"], ["auto_run"]),
         (["echo {} > package.json"], []),
