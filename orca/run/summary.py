@@ -1,5 +1,6 @@
 """What a replay or a fork came to, for the caller."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from orca.log import Log, OnLog
@@ -11,6 +12,7 @@ from orca.run.verdict import Verdict, judge
 from orca.trace.reader import Event, Trace
 
 SHOWN = 10
+_BETWEEN_DIFFERENCES = re.compile(r"; (?=[^\s;]+(?: \([^()]*\))?: recorded )")
 LONGEST_DETAIL = 1000
 
 
@@ -62,19 +64,16 @@ def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore:
 
 
 def told_once(divergences: Sequence[Event]) -> Iterator[str]:
-    """A difference stays in the conversation, so every later request has it too, in any order."""
-    groups: dict[frozenset[str], list[Event]] = {}
+    """Each difference with a count. It stays in the conversation, so every later request has it too."""
+    having: dict[str, list[Event]] = {}
     for event in divergences:
-        groups.setdefault(frozenset([event.text("level"), *event.text("detail").split("; ")]), []).append(
-            event
-        )
-    for first, *later in list(groups.values())[:SHOWN]:
-        where = f"from seq {first.number('source_seq')}" + (
-            f", in {len(later) + 1} requests" if later else ""
-        )
-        yield f"{first.text('level')} divergence {where}: {first.text('detail')}"
-    if len(groups) > SHOWN:
-        yield f"and {len(groups) - SHOWN} more divergences, which `orca show` lists for the new trace"
+        for difference in dict.fromkeys(_BETWEEN_DIFFERENCES.split(event.text("detail"))):
+            having.setdefault(difference, []).append(event)
+    for difference, (first, *later) in list(having.items())[:SHOWN]:
+        often = f", in {len(later) + 1} requests" if later else ""
+        yield f"{first.text('level')} divergence from seq {first.number('source_seq')}{often}: {difference}"
+    if len(having) > SHOWN:
+        yield f"and {len(having) - SHOWN} more differences, which `orca show` lists for the new trace"
 
 
 def never_asked(fork: Trace, outcome: Outcome) -> str | None:

@@ -221,12 +221,13 @@ def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
 
 def test_a_replay_tells_of_each_divergence_once(tmp_path):
     story = Story(tmp_path)
-    for seq, detail in enumerate(["date; log", "log; date", "date; log", *map(str, range(SHOWN))]):
+    log, date = 'system[0]: recorded "a; b", live nothing', 'system[1] (date): recorded "1", live "2"'
+    for seq, detail in enumerate([log, f"{date}; {log}", log, *map(str, range(SHOWN))]):
         story.add("divergence", level="minor", detail=detail, source_seq=seq)
     story.end()
     first, second, *_, last = told_once(Store(tmp_path).open("last").of("divergence"))
-    assert first == "minor divergence from seq 0, in 3 requests: date; log"
-    assert second == "minor divergence from seq 3: 0" and last.startswith("and 1 more")
+    assert first == f"minor divergence from seq 0, in 3 requests: {log}"
+    assert second == f"minor divergence from seq 1: {date}" and last.startswith("and 2 more")
 
 
 def test_a_terminal_without_unicode_gets_escapes(project):
