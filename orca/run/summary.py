@@ -71,7 +71,9 @@ def told_once(divergences: Sequence[Event]) -> Iterator[str]:
             having.setdefault(difference, []).append(event)
     for difference, (first, *later) in list(having.items())[:SHOWN]:
         often = f", in {len(later) + 1} requests" if later else ""
-        yield f"{first.text('level')} divergence from seq {first.number('source_seq')}{often}: {difference}"
+        # The level is the whole request's, and comes from its first difference.
+        level = f"{first.text('level')} " if first.text("detail").startswith(difference) else ""
+        yield f"{level}divergence from seq {first.number('source_seq')}{often}: {difference}"
     if len(having) > SHOWN:
         yield f"and {len(having) - SHOWN} more differences, which `orca show` lists for the new trace"
 

@@ -222,12 +222,12 @@ def test_mcp_structure_and_typing_read_as_words(orca, tmp_path):
 def test_a_replay_tells_of_each_divergence_once(tmp_path):
     story = Story(tmp_path)
     log, date = 'system[0]: recorded "a; b", live nothing', 'system[1] (date): recorded "1", live "2"'
-    for seq, detail in enumerate([log, f"{date}; {log}", log, *map(str, range(SHOWN))]):
+    for seq, detail in enumerate([log, f"{log}; {date}", log, *map(str, range(SHOWN))]):
         story.add("divergence", level="minor", detail=detail, source_seq=seq)
     story.end()
     first, second, *_, last = told_once(Store(tmp_path).open("last").of("divergence"))
     assert first == f"minor divergence from seq 0, in 3 requests: {log}"
-    assert second == f"minor divergence from seq 1: {date}" and last.startswith("and 2 more")
+    assert second == f"divergence from seq 1: {date}" and last.startswith("and 2 more")
 
 
 def test_a_terminal_without_unicode_gets_escapes(project):
