@@ -27,7 +27,7 @@ def test_another_question_fails_and_shows_the_difference(project):
     record_task_from_env(project, [say("Done.")])
     done = project.orca("replay", "--json", "--env", "TASK=Fix sub()", code=1)
     assert (done.json["reproduced"], done.json["unmatched"], done.json["reused"]) == (False, 1, 0)
-    assert all(part in done.err for part in ("nearest recording", "messages[0]", "Fix add()", "Fix sub()"))
+    assert all(part in done.err for part in ("the nearest is seq", "messages[0]", "Fix add()", "Fix sub()"))
 
 
 def test_asking_nothing_fails_although_the_agent_exits_0(project):
