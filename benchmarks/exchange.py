@@ -8,27 +8,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks.conversation import recording, talk_to, talking_project
+from benchmarks.conversation import talking
 from benchmarks.pairs import Line
 from tests.support.agents import install
 from tests.support.watch import eventually
 
-TURNS = 40
-KINDS = {
-    "steady": ("Time added to an exchange: 200 kB, 200 events", 1.0),
-    "fresh": ("The same, if nothing in the request was sent before", None),
-}
+CASES = (
+    ("Time added to an exchange (200 kB, 200 events), back to back", "steady", 0, 1),
+    ("The same, when the model and the tools each take 30 ms", "steady", 0.03, 1),
+    ("Back to back, with nothing in the request seen before", "fresh", 0, None),
+)
 
 
 def lines(folder: Path) -> Iterator[Line]:
-    with talking_project(folder, events=200) as (project, origin), mitmdump(folder, origin.url) as peer:
-        for kind, (what, goal) in KINDS.items():
+    for number, (what, kind, pause, goal) in enumerate(CASES):
+        with (
+            talking(folder / str(number), kind, turns=40, events=200, pause=pause) as (talk, origin),
+            mitmdump(folder, origin) as peer,
+        ):
             pairs = []
-            for _ in range(7):
-                floor = _typical(talk_to(project, origin.url, kind, TURNS))
-                ours = _typical(json.loads(project.orca(*recording(kind, TURNS)).out))
-                pairs.append((ours - floor, _typical(talk_to(project, peer, kind, TURNS)) - floor))
-            yield Line(what, "mitmdump, reverse mode, streaming and saving", pairs, goal)
+            for _ in range(5):
+                floor = _typical(talk.to(origin))
+                ours = _typical(json.loads(talk.project.orca(*talk.recording).out))
+                pairs.append((ours - floor, _typical(talk.to(peer)) - floor))
+        yield Line(what, "mitmdump, reverse mode, streaming and saving", pairs, goal)
 
 
 def _typical(measured: list[list[float]]) -> float:

@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.conversation import recording, talk_to, talking_project
+from benchmarks.conversation import talking
 from benchmarks.pairs import Line
 from tests.support.project import Project
 
-TURNS = 500
 MB = 1e6
 
 
 def lines(folder: Path) -> Iterator[Line]:
-    with talking_project(folder, events=25) as (project, origin):
-        floor = talk_to(project, origin.url, "growing", TURNS)
-        recorded, recording_peak = _measured(project, *recording("growing", TURNS))
+    with talking(folder, "growing", turns=500, events=25) as (talk, origin):
+        project, floor = talk.project, talk.to(origin)
+        recorded, recording_peak = _measured(project, *talk.recording)
     size = sum(path.stat().st_size for path in project.trace().dir.rglob("*") if path.is_file())
     yield Line("Trace of a 500-turn run", "Its final request", [(size / MB, recorded[-1][0] / MB)], 4, "MB")
 

@@ -1,6 +1,6 @@
 """The agent of the proxy's benchmarks: it sends a conversation, and prints each exchange's size and time.
 
-    talker.py KIND TURNS
+    talker.py KIND TURNS PAUSE
 
 Its text is source code, from ../corpus.txt. Standard library only, since it runs in the sandbox.
 """
@@ -28,7 +28,7 @@ def step(corpus, number):
     return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
 
 
-def main(kind, turns):
+def main(kind, turns, pause):
     corpus = Path("../corpus.txt").read_text()
     connection = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["ANTHROPIC_BASE_URL"]).netloc)
     headers = {"content-type": "application/json", "x-api-key": os.environ["ANTHROPIC_API_KEY"]}
@@ -43,6 +43,7 @@ def main(kind, turns):
         messages += [message for number in steps for message in step(corpus, number)]
         request = {"model": "claude-sonnet-4-5", "max_tokens": 999, "stream": True, "tools": TOOLS}
         body = json.dumps(request | {"messages": messages}).encode()
+        time.sleep(pause)
         began = time.perf_counter()
         connection.request("POST", "/v1/messages", body, headers)
         reply = connection.getresponse().read()
@@ -52,4 +53,4 @@ def main(kind, turns):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
