@@ -104,7 +104,8 @@ def _summary(console: Console, result: Replayed, loose: bool) -> str:
         word = (
             "reproduced" if result["reproduced"] else "truncated" if result["truncated"] else "not reproduced"
         )
-    egress = "live" if forked else "live-on-unmatched" if loose else "blocked"
+    offline = "unconfined" if result["sandbox"] == "none" else "blocked"
+    egress = "live" if forked else "live-on-unmatched" if loose else offline
     fields = {
         "reused": f"{result['reused']}/{result['recorded']}",
         "exact": result["matchedExact"],

@@ -88,7 +88,7 @@ class Cursor:
         return self.hits[-1]
 
     def _last_words_again(self, miss: Miss) -> Hit | None:
-        """A background job that ends a moment later than it did makes a turn of its own, after the last one."""
+        """A background job that ends later than it did makes a turn of its own, after the last one."""
         last = next((hit for hit in reversed(self.hits) if not is_side(hit.exchange)), None)
         if not miss.unprompted or self.due or self.loose or last is None or last.match.key in self._repeated:
             return None

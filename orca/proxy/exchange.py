@@ -62,7 +62,7 @@ class OpenExchange:
 
 @dataclass(frozen=True)
 class Halt:
-    """Why orca ended a run itself. Agents retry a refusal, or exit 0 after one, so it cannot be left to them."""
+    """Why orca ended a run itself. An agent would retry a refusal, or exit 0 after one."""
 
     kind: Literal["unmatched", "truncated", "limit", "refused", "failed"]
     reason: str

@@ -112,6 +112,8 @@ class Routes:
             self.named["xai"] = _endpoint("xai", url, "openai-responses", xai)
         for name, provider in self._providers.items():
             self.named[name] = _endpoint(name, provider.url, provider.api, self._key(provider))
+        self.defaults_only = False
+        """Whether an agent is kept from reaching the named providers by their addresses."""
         self._gateway = self._find_gateway(config.gateway if config else None)
         self.families = {family: self._find_family(family, upstreams.get(family)) for family in _VENDORS}
 
@@ -151,13 +153,14 @@ class Routes:
 
     def for_call(self, family: str, origin: Origin | None, path: str) -> Endpoint:
         """The server for a call that keeps its model. `origin` is None if it came to the base URL."""
+        named = {} if self.defaults_only else self.named
         if origin is None:
-            azure = self.named.get("azure") if path.startswith("/openai/") else None
+            azure = named.get("azure") if path.startswith("/openai/") else None
             return azure or self.families[family]
         for vendor, (_, url, _, _) in _VENDORS.items():
             if str(origin) == url:
                 return self.families[vendor]
-        known = (e for e in (*self.named.values(), *self.families.values()) if e.origin == origin)
+        known = (e for e in (*named.values(), *self.families.values()) if e.origin == origin)
         if endpoint := next(known, None):
             return replace(endpoint, verbatim=True)
         return self.stranger(origin)

@@ -102,6 +102,7 @@ def going_live(
     """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
     assert plan.parent
     trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
+    routes.defaults_only = not plan.trusted  # only --model may choose another provider
     point = fork_point(trace, from_seq, log) if fork else None
     if point and (model := model or (trace.manifest.fork_model if plan.trusted else None)):
         point = replace(point, model=model, swap=_swap(trace, routes, model))

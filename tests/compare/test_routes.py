@@ -155,3 +155,19 @@ def test_a_withheld_tool_goes_from_wherever_it_was_offered():
     assert ways_out(request_to("/v1/responses", body)[2])
     request = request_to("/v1/responses", without_tools(body, ["web_search"]))[2]
     assert not ways_out(request) and {tool.kind for tool in request.tools} == {"function"}
+
+
+@pytest.mark.parametrize(
+    ("origin", "path", "name"),
+    [
+        (Origin("https", "router.test", 443), "/api/v1/chat/completions", "router"),
+        (None, "/openai/v1/responses", "azure"),
+    ],
+)
+def test_a_strangers_agent_cannot_pick_a_provider_by_its_address(origin, path, name):
+    known = routes()
+    assert known.for_call("openai", origin, path).name == name
+    known.defaults_only = True
+    reached = known.for_call("openai", origin, path)
+    assert reached == (Routes.stranger(origin) if origin else known.families["openai"])
+    assert known.for_model(f"{name}/any", "openai").endpoint == known.named[name]

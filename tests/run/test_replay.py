@@ -126,7 +126,7 @@ def test_no_sandbox_says_so_and_replays_only_in_place(project):
     assert "no sandbox" in done.err
     assert "--in-place" in project.orca("replay", "--no-sandbox", code=2).err
     (project.dir / "made.txt").unlink()
-    assert project.replayed("last", "--no-sandbox", "--in-place")["sandbox"] == "none"
+    assert "egress=unconfined sandbox=none" in project.orca("replay", "--no-sandbox", "--in-place").out
 
 
 def test_a_changed_trace_is_a_strangers(project):
