@@ -114,8 +114,9 @@ def _server_ended(trace: Trace, event: Event) -> Words:
 
 
 def _server_live(trace: Trace, event: Event) -> Words:
-    skipped = count(event.number("calls_skipped"), "earlier call")
-    return Words(event.text("server"), f"the real MCP server from here on, without {skipped}")
+    skipped = event.number("calls_skipped")
+    without = f", without {count(skipped, 'earlier call')}" if skipped else ""
+    return Words(event.text("server"), f"the real MCP server from here on{without}")
 
 
 def _commits(trace: Trace, event: Event) -> Words:

@@ -3,6 +3,7 @@
 import re
 from typing import TypedDict
 
+from orca.match.plain import is_retrieval
 from orca.report import content
 from orca.report.sidelines import SIDELINES, Describe, facts
 from orca.report.words import Words, count, duration, excerpt, joined, lines, size
@@ -163,6 +164,8 @@ def _net_request(trace: Trace, event: Event) -> Words:
     if event.flag("blocked") or event.flag("failed"):
         outcome = "failed" if event.flag("failed") else "refused"
         return Words(content.destination(event), f"{outcome}: {event.text('reason')}", call, failed=True)
+    if is_retrieval(event.text("path")):
+        return Words(content.destination(event), f"{call} {content.output(trace, event)}")
     return Words(content.destination(event), call or "tunnelled unread", routine=not event.text("host"))
 
 
@@ -170,12 +173,13 @@ def _net_response(trace: Trace, event: Event) -> Words:
     request = content.cause_of(trace, event, "net.request") or event
     status, error = event.optional_number("status"), event.text("error")
     received = event.optional_number("bytes" if "bytes" in event.attrs else "bytes_to_client")
+    failed = bool(error) or (status or 0) >= 400
     return Words(
         content.destination(request),
         joined("closed" if status is None else f"status {status}", error),
         joined(size(received), duration(event.optional_number("duration_ms"))),
-        failed=bool(error) or (status or 0) >= 400,
-        routine=not request.text("host"),
+        failed=failed,
+        routine=not (request.text("host") or (failed and is_retrieval(request.text("path")))),
     )
 
 
