@@ -15,6 +15,8 @@ class Sessions:
     folder: str
     resumed: Callable[[Sequence[str]], str | None]
     """From the agent's arguments: an id, `LATEST`, `ANY` if the agent is to choose, or None for a new one."""
+    resume: str
+    """The argument that goes before an id."""
 
 
 def _claude(arguments: Sequence[str]) -> str | None:
@@ -42,5 +44,5 @@ def _named(words: Sequence[str]) -> str:
     return next((word for flag, word in pairs if SESSION_ID.fullmatch(word) and flag != "--session-id"), ANY)
 
 
-CLAUDE_SESSIONS = Sessions(".claude/projects", _claude)
-CODEX_SESSIONS = Sessions(".codex/sessions", _codex)
+CLAUDE_SESSIONS = Sessions(".claude/projects", _claude, "--resume")
+CODEX_SESSIONS = Sessions(".codex/sessions", _codex, "resume")

@@ -19,9 +19,11 @@ from orca.adapters.sessions import ANY, LATEST, SESSION_ID, Sessions
 from orca.dirs import state_dir
 from orca.errors import OrcaError
 from orca.files import write_private
+from orca.log import Log
 from orca.redact import restore
 from orca.run.context import Run
 from orca.run.recording import Recording
+from orca.runtime.terminal import has_terminal
 
 RULE = "session"
 MAX_SIZE = 64 << 20
@@ -56,6 +58,9 @@ async def carry_sessions(run: Run) -> AsyncIterator[None]:
             touched = await _shelve(run, sessions, shelf, given)
             if wanted == ANY:  # only now is it known which; the others are none of this run's business
                 _write_down(run, {path: data for path, data in given.items() if id_of(path) in touched})
+            if len(touched) == 1 and run.io.interactive and has_terminal():  # its own advice finds nothing
+                command = f"orca record {plan.argv[0]} -- {sessions.resume} {min(touched)}"
+                run.io.log(Log("info", "session.kept", f"to resume this session, run `{command}`"))
 
 
 def shelves_of(project: Path) -> Path:

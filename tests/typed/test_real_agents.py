@@ -64,7 +64,7 @@ def claude(tmp_path_factory):
             terminal.enter("w rest")
             terminal.expect("Second done.")
             assert terminal.interrupt("Resume this session") == 0
-            assert terminal.restored
+            assert terminal.restored and "run `orca record claude -- --resume " in terminal.text
     return project
 
 
