@@ -1,6 +1,6 @@
 """What a worker sends back. It travels as JSON, and the caller checks it as it would any outside input."""
 
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, cast, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -48,7 +48,7 @@ class Answer(BaseModel):
 
     def row_for(self, job: Job) -> Row:
         """The row, if it is well formed and answers this job. Raises ValueError."""
-        row = Row(**_Row.model_validate(self.row).model_dump(exclude_unset=True))  # type: ignore[typeddict-item]
+        row = cast(Row, _Row.model_validate(self.row).model_dump(exclude_unset=True))
         if (key_of(row), row["runId"], row["forkPoint"]) != (job.key, job.task.run, job.task.from_seq):
             raise ValueError("it is the row of another fork")
         row["worker"] = self.worker

@@ -73,7 +73,7 @@ class Remote:
                 for entry in answer.logs:
                     self._log(entry)
                 raise error
-            if error.message not in self._refusals:
+            if not error.message.startswith(tuple(self._refusals)):  # a fork's has the hint at its end
                 self._refusals.add(error.message)
                 self._log(Log("warn", "runner.refused", f"{error.message}; trying another", error.hint))
 

@@ -5,7 +5,7 @@ import concurrent.futures
 import time
 from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from distributed import Client
@@ -14,7 +14,7 @@ from orca.compare.jobs import Job, Task
 from orca.errors import OrcaError
 from orca.log import Log, OnLog
 from orca.runner.answers import Sent
-from orca.runner.link import Link, dask_settings
+from orca.runner.link import Link, using_dask
 from orca.runner.workshop import perform
 
 Result = TypeVar("Result")
@@ -34,6 +34,7 @@ class Cluster:
         self.workers: dict[str, int] = {}
         """Each worker's slots, by its address."""
         self._client = client
+        self._scheduler: Any = client.scheduler
         self._address = link.address
         self._wait = wait
         self._log = log
@@ -46,10 +47,10 @@ class Cluster:
 
     async def shelve(self, run: str, bundle: bytes) -> None:
         """Leave a run at the scheduler, where each worker fetches it when it first needs it."""
-        await self._guarded(self._client.scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle))
+        await self._guarded(self._scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle))
 
     async def submit(self, work: Task | Job, prefer: Collection[str]) -> Sent:
-        """Have `work` done: by one of `prefer`, if any of those is left. Dask reruns what a lost worker had."""
+        """Have `work` done, by one of `prefer` if any is left. Dask reruns what a lost worker had."""
         key, client = f"orca-{uuid4().hex}", self._client
         if client.status != "running":
             raise self._gone()
@@ -67,7 +68,7 @@ class Cluster:
             raise self._gone()
         try:
             async with asyncio.timeout(_SILENCE_SECONDS):
-                workers = (await self._client.scheduler.identity())["workers"]
+                workers = (await self._scheduler.identity())["workers"]
         except OSError as error:
             raise self._gone() from error
         self.workers = {at: worker["nthreads"] for at, worker in workers.items()}
@@ -117,7 +118,7 @@ class Cluster:
 @asynccontextmanager
 async def open_cluster(link: Link, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
     """Connect, and wait for a worker. On exit, the workers stop whatever they still do for us."""
-    with dask_settings(log):
+    async with using_dask(log):
         await link.greet(wait)
         async with Client(
             str(link.address), security=link.security, timeout=wait, asynchronous=True, set_as_default=False

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import ssl
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,7 @@ _SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
+_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application")
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,9 @@ class Link:
         )
 
 
-@contextmanager
-def dask_settings(log: OnLog) -> Iterator[None]:
-    """Apply orca's settings, and turn what Dask would print into debug messages."""
+@asynccontextmanager
+async def using_dask(log: OnLog) -> AsyncIterator[None]:
+    """Apply orca's settings, turn what Dask would print into debug messages, and end its stray tasks."""
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -95,7 +96,13 @@ def dask_settings(log: OnLog) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         stack.enter_context(warnings.catch_warnings(action="ignore", category=VersionMismatchWarning))
-        for logger in map(logging.getLogger, ("distributed", "tornado")):
+        for logger in map(logging.getLogger, _LOGGERS):
             stack.callback(vars(logger).update, handlers=logger.handlers, propagate=logger.propagate)
             logger.handlers, logger.propagate = [Forward()], False
-        yield
+        before = asyncio.all_tasks()
+        try:
+            yield
+        finally:
+            for task in (strays := asyncio.all_tasks() - before):
+                task.cancel()
+            await asyncio.gather(*strays, return_exceptions=True)

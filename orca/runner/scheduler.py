@@ -1,7 +1,6 @@
 """Dask's scheduler with one port and no other, and a shelf for the runs that workers fetch."""
 
 import asyncio
-import os
 import tempfile
 import threading
 from typing import IO, Any
@@ -12,7 +11,7 @@ from distributed.scheduler import TaskState
 from orca.errors import OrcaError
 from orca.log import Log, OnLog
 from orca.runner.addresses import Address, parse_address
-from orca.runner.link import Link, dask_settings
+from orca.runner.link import Link, using_dask
 from orca.version import __version__
 
 
@@ -57,15 +56,12 @@ class _Scheduler(Scheduler):
 
 async def schedule(link: Link, log: OnLog, until: threading.Event) -> Address:
     """Serve until `until` is set or the task is cancelled, and return the address that was served."""
-    with dask_settings(log):
+    async with using_dask(log):
         scheduler = _Scheduler(link, log)
         try:
             await scheduler
         except RuntimeError as error:  # Dask's wrapper for whatever kept it from starting
-            cause = error.__cause__
-            reason = (
-                os.strerror(cause.errno) if isinstance(cause, OSError) and (cause.errno or 0) > 0 else cause
-            )
+            reason = getattr(error.__cause__, "strerror", error.__cause__)
             raise OrcaError(f"cannot listen on {link.address}: {reason}", "choose another address") from error
         address = parse_address(scheduler.listen_address)
         if not address.tls:

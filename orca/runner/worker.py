@@ -5,7 +5,8 @@ import os
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from distributed import Worker
@@ -16,7 +17,7 @@ from orca.options import Options
 from orca.run.choices import limits_of
 from orca.run.record import routes_for
 from orca.runner.addresses import Address
-from orca.runner.link import Link, dask_settings
+from orca.runner.link import Link, using_dask
 from orca.runner.workshop import Workshop
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import Limits
@@ -61,13 +62,15 @@ async def work(
     """Serve until `until` is set or the task is cancelled. Returns the worker's name, and its forks."""
     await asyncio.to_thread(sweep)  # what a killed worker left
     name = f"{socket.gethostname()}-{os.urandom(2).hex()}"
-    with dask_settings(log), scratch_folder("worker") as folder:
+    async with AsyncExitStack() as stack:
+        folder = stack.enter_context(scratch_folder("worker"))
+        await stack.enter_async_context(using_dask(log))
         await link.greet(wait)
         workshop = Workshop(folder, options, allow_setup, log)
         worker = _Worker(
             str(link.address),
             security=link.security,
-            host=str(advertised.everywhere) if advertised else None if link.address.tls else "127.0.0.1",
+            host=str(advertised.everywhere if advertised else _facing(link.address)),
             contact_address=str(advertised) if advertised else None,
             name=name,
             nthreads=slots,
@@ -76,15 +79,21 @@ async def work(
             death_timeout=wait,
             plugins=(workshop,),
         )
-        try:
-            await _join(worker, wait)
-            forks = f"{slots} fork{'s' * (slots > 1)}"
-            log(Log("info", "worker.ready", f"worker {name} joined {link.address}, for {forks} at a time"))
-            with suppress(asyncio.CancelledError):
-                await _serve(worker, workshop, until)
-        finally:
-            await worker.close()
+        stack.push_async_callback(worker.close)
+        await _join(worker, wait)
+        forks = f"{slots} fork{'s' * (slots > 1)}"
+        log(Log("info", "worker.ready", f"worker {name} joined {link.address}, for {forks} at a time"))
+        with suppress(asyncio.CancelledError):
+            await _serve(worker, workshop, until)
     return name, workshop.forks
+
+
+def _facing(scheduler: Address) -> Address:
+    """Any free port of the interface that leads to the scheduler. Dask's default is every interface."""
+    family, kind, _, _, target = socket.getaddrinfo(scheduler.host, scheduler.port, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind) as probe:
+        probe.connect(target)  # sends nothing
+        return replace(scheduler, host=probe.getsockname()[0], port=0)
 
 
 async def _join(worker: Worker, wait: float) -> None:

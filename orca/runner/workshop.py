@@ -19,6 +19,8 @@ from orca.runner.bundles import pack, unpack
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 
+_SAID_ONCE = {"workspace.warning"}  # by the baseline, of files that every fork shares
+
 
 async def perform(key: str, caller: str, work: Task | Job) -> Sent:
     """The one function that a caller submits: a task's baseline, or a fork."""
@@ -58,7 +60,8 @@ class Workshop(WorkerPlugin):
 
         def log(entry: Log) -> None:
             self._log(entry._replace(level="debug"))
-            if entry.level != "debug" and len(answer.logs) < MAX_LOGS:
+            known = entry.event == "replay.stranger" or (isinstance(work, Job) and entry.event in _SAID_ONCE)
+            if entry.level != "debug" and not known and len(answer.logs) < MAX_LOGS:
                 answer.logs.append(entry)
 
         self._running[key] = caller, running
