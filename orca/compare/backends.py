@@ -5,9 +5,14 @@ from typing import Protocol
 
 from orca.compare.forks import run_baseline, run_job
 from orca.compare.jobs import Job, Row, Task, Verdict
+from orca.errors import OrcaError
 from orca.log import OnLog
 from orca.options import Options
 from orca.trace.store import Store
+
+
+class Lost(OrcaError):
+    """A backend has gone: its scheduler, or all its workers. No fork can run."""
 
 
 class Backend(Protocol):
@@ -15,7 +20,7 @@ class Backend(Protocol):
 
     @property
     def slots(self) -> int:
-        """How many calls to have under way. It is read again each time that one ends."""
+        """How many calls to have under way. It may change while they run."""
 
     async def baseline(self, task: Task) -> Verdict | None:
         """What the task's check says of the checkpoint itself."""

@@ -6,13 +6,15 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from orca.compare.backends import Backend
+from orca.compare.backends import Backend, Lost
 from orca.compare.jobs import Job, Key, Progress, Row, Task
 from orca.compare.results import Results
 from orca.errors import OrcaError, SandboxError, UsageError
 from orca.log import Log, OnLog
 
 Item = TypeVar("Item")
+
+_RECOUNT_SECONDS = 1.0  # a worker that joins need not wait for another's fork to end
 
 
 async def drive(
@@ -60,7 +62,7 @@ def _over(results: Results, budget: float | None) -> str | None:
 async def _baseline(task: Task, backend: Backend, log: OnLog) -> None:
     try:
         verdict = await backend.baseline(task)
-    except (SandboxError, UsageError):
+    except (Lost, SandboxError, UsageError):
         raise  # no task would fare better
     except OrcaError as error:
         return log(Log("warn", "compare.baseline", f"{task.name}: {error.message}", error.hint))
@@ -83,7 +85,9 @@ async def _side_by_side(
                 under_way.add(asyncio.create_task(work(item)))
             if not under_way:
                 return
-            ended, _ = await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+            ended, _ = await asyncio.wait(
+                under_way, timeout=_RECOUNT_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
             for task in ended:
                 under_way.remove(task)
                 task.result()

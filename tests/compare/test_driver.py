@@ -6,6 +6,7 @@ import tracemalloc
 import pytest
 
 from orca import OrcaError
+from orca.compare.backends import Lost
 from orca.compare.driver import drive
 from orca.compare.jobs import Grid, Task
 from orca.compare.results import open_results
@@ -43,6 +44,31 @@ async def test_each_fork_runs_once_and_no_more_than_the_slots_at_a_time(tmp_path
     rows, _ = await compare(tmp_path, backend := Rows(slots=4))
     assert [(r["model"], r["repeat"]) for r in rows] == [(m, n) for m in "ab" for n in (1, 2, 3)]
     assert (backend.ran, backend.most) == (6, 4)
+
+
+async def test_a_new_slot_is_used_before_any_fork_has_ended(tmp_path):
+    backend, both = Rows(slots=1), asyncio.Barrier(2)
+    quick = backend.run
+
+    async def run(job):
+        backend.slots = 2
+        await both.wait()
+        return await quick(job)
+
+    backend.run = run
+    rows, _ = await compare(tmp_path, backend, repeat=1)
+    assert len(rows) == 2
+
+
+async def test_a_backend_that_is_lost_in_a_baseline_ends_the_comparison(tmp_path):
+    async def baseline(task):
+        raise Lost("it has gone")
+
+    backend = Rows()
+    backend.baseline = baseline
+    with pytest.raises(Lost):
+        await compare(tmp_path, backend)
+    assert not backend.ran
 
 
 async def test_resume_runs_what_is_missing_or_torn_or_was_an_error(tmp_path):
