@@ -68,7 +68,8 @@ class Comparing(Sharing, Runners):
         )
         planner = Planner(self._store, options, flags, loose, self._log, self._imported)
         grid = planner.grid([run] if isinstance(run, str) else run, models, repeat)
-        check_prices(grid.models, options.max_cost, budget)
+        if scheduler is None:  # a worker has its own prices
+            check_prices(grid.models, options.max_cost, budget)
         conditions = Conditions(self._store, grid, options, local=scheduler is None)
         with open_results(self._store, grid, conditions, resume=resume) as results:
             if results.outdated:

@@ -25,7 +25,7 @@ _Row = create_model("Row", __config__=ConfigDict(strict=True), **_FIELDS)
 
 
 class Refusal(BaseModel):
-    """Why a worker could not begin. Nothing was spent, so another worker may try."""
+    """Why a worker could not do the work. Nothing was spent, so another worker may try."""
 
     message: str
     hint: str | None = None
@@ -37,10 +37,9 @@ class Refusal(BaseModel):
 
 
 class Answer(BaseModel):
-    """A baseline's `verdict`, a fork's `row`, or a refusal."""
+    """A baseline's `verdict`, a fork's `row`, or a refusal. A refusal's `row` stands if none does better."""
 
     worker: str
-    address: str
     logs: list[Log] = Field([], max_length=MAX_LOGS)
     refusal: Refusal | None = None
     verdict: Verdict | None = None

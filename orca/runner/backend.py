@@ -7,18 +7,22 @@ from dataclasses import fields
 
 from distributed import KilledWorker
 
+from orca import grants
+from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.errors import OrcaError, UsageError
 from orca.log import Log, OnLog
 from orca.options import Options
 from orca.runner.answers import Answer
 from orca.runner.bundles import pack, unpack
-from orca.runner.cluster import Cluster, Lost, open_cluster
+from orca.runner.cluster import Cluster, open_cluster
 from orca.runner.link import Link
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 
 _IN_A_TASK = ("setup", "max_turns", "max_cost")
+_LEFT_BEHIND = ("setup", "env", "mount", "mcp_config")
+_MOST_PROVIDERS = 3  # each costs a sandbox, and a misspelt model would go round every worker
 
 
 class Remote:
@@ -35,47 +39,60 @@ class Remote:
     @property
     def slots(self) -> int:
         """What the workers can take between them."""
-        return sum(self._cluster.workers.values())
+        return sum(member.slots for member in self._cluster.workers.values())
 
     async def baseline(self, task: Task) -> Verdict | None:
         """Check the checkpoint on some worker."""
-        answer, _ = await self._ask(task, task.run)
+        answer, _ = await self._ask(task)
         return answer.verdict
 
     async def run(self, job: Job) -> Row:
         """Fork on some worker, and import the fork."""
         try:
-            answer, bundle = await self._ask(job, job.task.run)
+            answer, bundle = await self._ask(job)
         except Lost:
             raise
         except OrcaError as error:
             return error_row(job, f"{error.message} ({error.hint})" if error.hint else error.message)
         return await asyncio.to_thread(receive, job, answer, bundle, self._store)
 
-    async def _ask(self, work: Task | Job, run: str) -> tuple[Answer, bytes]:
-        """The first answer that is no refusal. If every worker refuses, the last one's reason is raised."""
-        async with self._shelving:
-            if run not in self._shelved:
-                await self._cluster.shelve(run, await asyncio.to_thread(pack, self._store, run))
-                self._shelved.add(run)
+    async def _ask(self, work: Task | Job) -> tuple[Answer, bytes]:
+        """The first answer that is no refusal, or else the last with a row. Failing that, raise a refusal."""
+        await self._shelve(work.task if isinstance(work, Job) else work)
         refused: set[str] = set()
         untried: set[str] = set()
+        failed, failures = None, 0
         while True:
             answer, bundle = await self._submit(work, untried)
             if not answer.refusal:
-                for entry in answer.logs:
-                    self._log(entry)
-                return answer, bundle
+                break
             error = answer.refusal.error(answer.worker)
-            refused.add(answer.address)
+            refused.add(answer.worker)
+            if answer.row:
+                failed, failures = (answer, bundle), failures + 1
             await self._cluster.refresh()
-            if not (untried := self._cluster.workers.keys() - refused):
-                for entry in answer.logs:
-                    self._log(entry)
-                raise error
+            if not (untried := self._cluster.workers.keys() - refused) or failures == _MOST_PROVIDERS:
+                answer, bundle = failed or (answer, bundle)
+                break
             if not error.message.startswith(tuple(self._refusals)):  # a fork's has the hint at its end
                 self._refusals.add(error.message)
                 self._log(Log("warn", "runner.refused", f"{error.message}; trying another", error.hint))
+        for entry in answer.logs:
+            self._log(entry)
+        if answer.refusal and not answer.row:
+            raise answer.refusal.error(answer.worker)
+        return answer, bundle
+
+    async def _shelve(self, task: Task) -> None:
+        async with self._shelving:
+            if task.run in self._shelved:
+                return
+            await self._cluster.shelve(task.run, await asyncio.to_thread(pack, self._store, task.run))
+            self._shelved.add(task.run)
+            if flags := await asyncio.to_thread(_left_behind, task, self._store):
+                message = f"{task.name} was recorded with {', '.join(flags)}, which no worker is sent"
+                hint = "give --setup to `orca compare`, and the other flags to `orca worker`"
+                self._log(Log("warn", "runner.left_behind", message, hint))
 
     async def _submit(self, work: Task | Job, prefer: set[str]) -> tuple[Answer, bytes]:
         try:
@@ -87,6 +104,12 @@ class Remote:
             raise OrcaError(f"{error.allowed_failures + 1} workers were lost while they ran it") from error
         except Exception as error:  # one fork must never cost the others their results
             raise OrcaError(f"a worker failed: {type(error).__name__}: {error}") from error
+
+
+def _left_behind(task: Task, store: Store) -> list[str]:
+    """The flags that a local fork would inherit from the recording, and a stranger's does not."""
+    granted = (grants.lookup(store.resolve(task.run)) or {}) | ({"setup": None} if task.setup else {})
+    return [f"--{name.replace('_', '-')}" for name in _LEFT_BEHIND if granted.get(name)]
 
 
 def receive(job: Job, answer: Answer, bundle: bytes, store: Store) -> Row:

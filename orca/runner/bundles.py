@@ -7,12 +7,13 @@ from orca.errors import OrcaError
 from orca.runner.answers import MAX_BUNDLE
 from orca.share.exporting import export_bundle
 from orca.share.importing import Imported, import_bundle
+from orca.trace.files import failing_as
 from orca.trace.store import Store
 
 
 def pack(store: Store, run: str) -> bytes:
     """A run's bundle."""
-    with tempfile.TemporaryDirectory(prefix="orca-") as folder:
+    with failing_as(f"pack {run}"), tempfile.TemporaryDirectory(prefix="orca-") as folder:
         path = Path(folder, f"{run}.orca.zip")
         export_bundle(store.open(run), path, None)
         if path.stat().st_size > MAX_BUNDLE:
@@ -23,7 +24,7 @@ def pack(store: Store, run: str) -> bytes:
 
 def unpack(store: Store, bundle: bytes) -> Imported:
     """Import a bundle, as a stranger's."""
-    with tempfile.NamedTemporaryFile(prefix="orca-", suffix=".zip") as file:
+    with failing_as("unpack a bundle"), tempfile.NamedTemporaryFile(prefix="orca-", suffix=".zip") as file:
         file.write(bundle)
         file.flush()
         return import_bundle(store, Path(file.name), None)

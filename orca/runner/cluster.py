@@ -5,34 +5,37 @@ import concurrent.futures
 import time
 from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from distributed import Client
 
+from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Task
 from orca.errors import OrcaError
 from orca.log import Log, OnLog
 from orca.runner.answers import Sent
-from orca.runner.link import Link, using_dask
+from orca.runner.link import SILENCE_SECONDS, Link, using_dask
 from orca.runner.workshop import perform
 
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5
-_SILENCE_SECONDS = 60
 
 
-class Lost(OrcaError):
-    """The scheduler has gone, or its workers have. No fork can run."""
+class Member(NamedTuple):
+    """A worker as the scheduler knows it. The address is resolved, so it need not be the advertised one."""
+
+    address: str
+    slots: int
 
 
 class Cluster:
     """Each call raises `Lost` if the scheduler goes, or has no worker for `wait` seconds."""
 
     def __init__(self, client: Client, link: Link, wait: float, log: OnLog) -> None:
-        self.workers: dict[str, int] = {}
-        """Each worker's slots, by its address."""
+        self.workers: dict[str, Member] = {}
+        """By name."""
         self._client = client
         self._scheduler: Any = client.scheduler
         self._address = link.address
@@ -47,14 +50,18 @@ class Cluster:
 
     async def shelve(self, run: str, bundle: bytes) -> None:
         """Leave a run at the scheduler, where each worker fetches it when it first needs it."""
-        await self._guarded(self._scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle))
+        shelving = self._scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle)
+        if trouble := await self._guarded(shelving):
+            hint = "make room there, or start it with another TMPDIR"
+            raise OrcaError(f"the scheduler cannot keep {run} in {trouble}", hint)
 
     async def submit(self, work: Task | Job, prefer: Collection[str]) -> Sent:
-        """Have `work` done, by one of `prefer` if any is left. Dask reruns what a lost worker had."""
+        """Have `work` done, by a worker named in `prefer` if any is left. Dask reruns a lost worker's."""
         key, client = f"orca-{uuid4().hex}", self._client
         if client.status != "running":
             raise self._gone()
-        where = {"workers": list(prefer), "allow_other_workers": True} if prefer else {}
+        addresses = [member.address for name, member in self.workers.items() if name in prefer]
+        where = {"workers": addresses, "allow_other_workers": True} if addresses else {}
         future = client.submit(perform, key, client.id, work, key=key, **where)
         try:
             sent: Sent = await self._guarded(future)
@@ -67,11 +74,11 @@ class Cluster:
         if self._client.status != "running":
             raise self._gone()
         try:
-            async with asyncio.timeout(_SILENCE_SECONDS):
+            async with asyncio.timeout(SILENCE_SECONDS):
                 workers = (await self._scheduler.identity())["workers"]
         except OSError as error:
             raise self._gone() from error
-        self.workers = {at: worker["nthreads"] for at, worker in workers.items()}
+        self.workers = {worker["name"]: Member(at, worker["nthreads"]) for at, worker in workers.items()}
 
     def close(self) -> None:
         """Stop watching."""

@@ -20,10 +20,13 @@ from orca.runner.addresses import Address, parse_address
 from orca.runner.certificates import Role, authority_in
 from orca.version import __version__
 
+SILENCE_SECONDS = 60
+"""After this long without a word, a scheduler or a worker is lost."""
+
 _SETTINGS = {
     "distributed.scheduler.worker-saturation": 1.0,  # a fork waits at the scheduler until a slot is free
     "distributed.scheduler.work-stealing": False,
-    "distributed.scheduler.worker-ttl": "60s",
+    "distributed.scheduler.worker-ttl": f"{SILENCE_SECONDS}s",
     "distributed.scheduler.allowed-failures": 3,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 import threading
+from contextlib import ExitStack
 from typing import IO, Any
 
 from distributed import Scheduler
@@ -39,10 +40,19 @@ class _Scheduler(Scheduler):
         for file in self._shelf.pop(client, {}).values():
             file.close()
 
-    def _shelve(self, caller: str, run: str, bundle: bytes) -> None:
-        if caller in self.clients:
-            file = self._shelf.setdefault(caller, {})[run] = tempfile.TemporaryFile()  # noqa: SIM115
-            file.write(bundle)
+    def _shelve(self, caller: str, run: str, bundle: bytes) -> str | None:
+        """Returns what went wrong. Raised in the caller, an OSError would pass for a lost connection."""
+        try:
+            if caller in self.clients:
+                with ExitStack() as stack:
+                    file = stack.enter_context(tempfile.TemporaryFile())
+                    file.write(bundle)
+                    file.flush()
+                    stack.pop_all()
+                self._shelf.setdefault(caller, {})[run] = file
+        except OSError as error:
+            return f"{tempfile.gettempdir()}: {error.strerror}"
+        return None
 
     def _fetch(self, caller: str, run: str, worker: str) -> bytes:
         self._log(Log("info", "scheduler.sent", f"sending {run} to {worker}"))

@@ -115,12 +115,17 @@ async def _join(worker: Worker, wait: float) -> None:
 
 
 async def _serve(worker: Worker, workshop: Workshop, until: threading.Event) -> None:
+    lost = OrcaError("the scheduler was lost", "start the worker again once it is back")
     tidied = time.monotonic()
     while not until.is_set():
         if worker.status.name != "running":
-            raise OrcaError("the scheduler was lost", "start the worker again once it is back")
+            raise lost
         if time.monotonic() - tidied > _TIDY_SECONDS:
-            with suppress(OSError):
+            try:
                 await workshop.tidy()
+            except TimeoutError:  # Dask would wait for ever on a scheduler that is connected but silent
+                raise lost from None
+            except OSError:
+                pass
             tidied = time.monotonic()
         await asyncio.sleep(0.2)

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from orca.log import Log, OnLog
 from orca.options import Options
 from orca.runner.answers import MAX_LOGS, Answer, Refusal, Sent
 from orca.runner.bundles import pack, unpack
+from orca.runner.link import SILENCE_SECONDS
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 
@@ -27,6 +29,12 @@ async def perform(key: str, caller: str, work: Task | Job) -> Sent:
     workshop = get_worker().plugins[Workshop.name]
     assert isinstance(workshop, Workshop)
     return await workshop.perform(key, caller, work)
+
+
+def _unserved(row: Row) -> bool:
+    """Whether the provider turned the fork away before it cost anything. Another worker's key may do."""
+    unpaid = not (row["inputTokens"] or row["outputTokens"] or "verifyExitCode" in row)
+    return row["verdict"] == "error" and row["liveCalls"] > 0 and unpaid
 
 
 class Workshop(WorkerPlugin):
@@ -54,7 +62,7 @@ class Workshop(WorkerPlugin):
 
     async def perform(self, key: str, caller: str, work: Task | Job) -> Sent:
         """Run `work` until it ends, or its caller no longer wants it."""
-        answer, bundle = Answer(worker=str(self._worker.name), address=self._worker.contact_address), b""
+        answer, bundle = Answer(worker=str(self._worker.name)), b""
         task, running = work.task if isinstance(work, Job) else work, asyncio.current_task()
         assert running
 
@@ -73,9 +81,13 @@ class Workshop(WorkerPlugin):
             if isinstance(work, Job):
                 row, bundle = await self._fork(work, store, log)
                 answer.row = dict(row)
+                if _unserved(row):
+                    message = f"its provider did not serve {work.model}"
+                    answer.refusal = Refusal(message=message, hint=row["error"])
             else:
                 answer.verdict = await run_baseline(task, store, self._options, log)
-        except OrcaError as error:
+        except Exception as cause:  # Dask would raise it in the caller, where an OSError is a lost scheduler
+            error = cause if isinstance(cause, OrcaError) else OrcaError(f"{type(cause).__name__}: {cause}")
             self._log(Log("warn", "worker.refused", f"{task.name}: {error.message}", error.hint))
             answer.refusal = Refusal(message=error.message, hint=error.hint, exit_code=error.exit_code)
         finally:
@@ -83,9 +95,10 @@ class Workshop(WorkerPlugin):
         return answer.model_dump_json(), bundle
 
     async def tidy(self) -> None:
-        """Delete the runs of callers that have gone."""
+        """Delete the runs of callers that have gone. Raises TimeoutError if the scheduler is silent."""
         known = set(self._stores)
-        wanted = {*await self._worker.scheduler.callers(), *(caller for caller, _ in self._running.values())}
+        callers = await asyncio.wait_for(self._worker.scheduler.callers(), SILENCE_SECONDS)
+        wanted = {*callers, *(caller for caller, _ in self._running.values())}
         for caller in known - wanted:
             del self._fetching[caller]
             await asyncio.to_thread(remove_tree, self._stores.pop(caller).project)
@@ -110,7 +123,8 @@ class Workshop(WorkerPlugin):
         except OrcaError as error:
             del row["forkRunId"]
             row["verdict"], row["error"] = "error", f"the fork could not be sent back: {error.message}"
-        await asyncio.to_thread(remove_tree, store.runs_dir / fork)
+        with suppress(OSError):  # it goes with the caller's store
+            await asyncio.to_thread(remove_tree, store.runs_dir / fork)
         self.forks += 1
         self._log(Log("info", "worker.forked", f"{job.model} on {job.task.name}: {row['verdict']}"))
         return row, bundle

@@ -1,6 +1,7 @@
 """A real scheduler, real workers and real sandboxes, on loopback."""
 
 import json
+import shutil
 import signal
 import socket
 import ssl
@@ -47,9 +48,9 @@ def runners(tmp_path_factory):
         yield runners
 
 
-def start_worker(runners, origin, *flags):
+def start_worker(runners, origin, *flags, key=WORKER_KEY):
     flags = ("--upstream-anthropic", origin.url, "--jobs", 2, *flags)
-    return runners.worker(*flags, env={"ANTHROPIC_API_KEY": WORKER_KEY, "OPENAI_API_KEY": ""})
+    return runners.worker(*flags, env={"ANTHROPIC_API_KEY": key, "OPENAI_API_KEY": ""})
 
 
 def compare(caller, runners, options=None, **given):
@@ -185,6 +186,18 @@ class TestWithOneWorker:
             compare(caller, runners, Options(setup="true"), models=["claude-a"])
         assert "--allow-setup" in caught.value.hint
 
+    def test_a_budget_goes_by_the_workers_prices(self, caller, runners, worker, origin):
+        worker.project.orca("setup", "--price", "claude-private=1000000,0")
+        origin.script = [say("Done.", usage=(3, 0))]
+        rows, said = compare(caller, runners, models=["claude-private"], repeat=9, budget=1)
+        assert [row["cost"] for row in rows] == [3, 3] and "7 of 9 forks were not started" in said
+
+    def test_the_flags_of_a_recording_that_stay_behind_are_named(self, project, runners, worker, origin):
+        record_agent(project, [say("Done.")], "--env", "MODE=mine")
+        origin.script = [say("Done.")]
+        flags = ("--models", "claude-a", "--verify", 'test -z "$MODE"', "--require-pass", *runners.flags)
+        assert "was recorded with --env, which no worker is sent" in project.orca("compare", *flags).err
+
     def test_a_killed_caller_leaves_no_fork_running(self, caller, runners, worker, origin):
         asked = stalling(origin)
         comparing = runners.start("compare", "--models", "claude-a", *runners.flags, project=caller)
@@ -212,6 +225,59 @@ def test_a_worker_that_lacks_the_image_spoils_no_row(caller, runners, origin):
     (row,), _ = compare(caller, runners, setup, models=["claude-a"], verify="test -f node_modules/made")
     assert row["verdict"] == "pass"
     assert able.stop() == 0
+
+
+def test_a_worker_that_is_advertised_by_name_is_asked_once(caller, runners, origin):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    worker = start_worker(runners, origin, "--advertise", f"localhost:{port}")
+    assert worker.name
+    (row,), _ = compare(caller, runners, models=["gpt-5-mini"])
+    assert worker.stop() == 0
+    assert "there is no key" in row["error"] and worker.said.count("there is no key") == 1
+
+
+def test_a_worker_whose_key_is_refused_spoils_no_row(caller, runners, origin):
+    origin.script = [say("Done.")]
+    revoked = start_worker(runners, origin, key="sk-ant-made-up-and-revoked-0123456789")
+    assert revoked.name
+    (row,), _ = compare(caller, runners, models=["claude-a"])
+    assert "answered 401" in row["error"] and caller.trace(row["forkRunId"])
+    able = start_worker(runners, origin, "--jobs", 1)
+    assert able.name
+    rows, said = compare(caller, runners, models=["claude-a"], repeat=3)
+    origin.rejections.clear()
+    assert (revoked.stop(), able.stop()) == (0, 0)
+    assert [(row["verdict"], row["worker"]) for row in rows] == [("pass", able.name)] * 3
+    assert said.count(f"worker {revoked.name}: its provider did not serve claude-a; trying another") == 1
+
+
+def test_trouble_with_a_disk_is_not_a_lost_scheduler(caller, origin, tmp_path):
+    (shelf := tmp_path / "shelf").mkdir()
+    with Runners(tmp_path, env={"TMPDIR": str(shelf)}) as runners:
+        worker = start_worker(runners, origin)
+        assert worker.name
+        (folder,) = worker.project.home.rglob("scratch/worker-*")
+        shutil.rmtree(folder)
+        (row,), _ = compare(caller, runners, models=["claude-a"])
+        assert f"worker {worker.name}: FileNotFoundError" in row["error"]
+        shutil.rmtree(shelf)
+        (row,), _ = compare(caller, runners, models=["claude-a"])
+        assert f"the scheduler cannot keep {row['runId']} in {shelf}" in row["error"]
+
+
+def test_a_worker_leaves_a_scheduler_that_has_fallen_silent(tmp_path, monkeypatch):
+    monkeypatch.setattr("orca.runner.workshop.SILENCE_SECONDS", 1)
+    with Runners(tmp_path) as runners:
+        scheduler = runners.scheduler.process
+        runners.callback(scheduler.send_signal, signal.SIGCONT)
+
+        def freeze(log):
+            if log.event == "worker.ready":
+                scheduler.send_signal(signal.SIGSTOP)
+
+        with pytest.raises(OrcaError, match="the scheduler was lost"):
+            Orca(tmp_path, on_log=freeze).worker(runners.address, cert=runners.certs / "worker.pem")
 
 
 def test_losing_the_last_worker_or_the_scheduler_ends_the_comparison(caller, origin, tmp_path):

@@ -135,7 +135,7 @@ def test_a_caller_cannot_choose_for_a_worker():
 
 
 def received(store, sent, bundle=b""):
-    answer = Answer.model_validate_json(json.dumps({"worker": "w", "address": "a", "row": sent}))
+    answer = Answer.model_validate_json(json.dumps({"worker": "w", "row": sent}))
     return receive(JOB, answer, bundle, store)
 
 

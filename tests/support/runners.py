@@ -55,11 +55,12 @@ class Service:
 class Runners(ExitStack):
     """A scheduler on loopback, with mutual TLS. It and its workers end with the block."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, env=None):
         super().__init__()
         self.folder, self.certs, self._count = folder, folder / "certs", 0
         Project.under(folder / "owner").orca("certs", self.certs)
-        self.scheduler = self.start("scheduler", "tls://127.0.0.1:0", "--cert", self.certs / "scheduler.pem")
+        cert = ("--cert", self.certs / "scheduler.pem")
+        self.scheduler = self.start("scheduler", "tls://127.0.0.1:0", *cert, env=env)
         self.address = self.scheduler.hear(r"listening on (\S+)")[1]
         self.flags = ("--scheduler", self.address, "--cert", self.certs / "client.pem")
 
