@@ -1,9 +1,13 @@
 """The choices that every command which runs an agent shares."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from orca.errors import UsageError
+
+_LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost": 0}
+"""The lowest value of each limit. Further down, some would mean no limit at all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,9 @@ class Options:
     def __post_init__(self) -> None:
         for field in fields(self):
             refuse_bare_text(field.name, field.type, getattr(self, field.name))
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and not least <= value < math.inf:
+                raise UsageError(f"--{name.replace('_', '-')} must be a number of {least:g} or more")
 
 
 def refuse_bare_text(name: str, annotation: object, value: object) -> None:

@@ -7,8 +7,8 @@ from typer import Option
 Flags = dict[str, tuple[object, object]]
 
 
-def _value(kind: object, metavar: str, text: str, minimum: float | None = None) -> tuple[object, object]:
-    return Annotated[kind | None, Option(metavar=metavar, help=text, min=minimum)], None  # type: ignore[operator]
+def _value(kind: object, metavar: str, text: str) -> tuple[object, object]:
+    return Annotated[kind | None, Option(metavar=metavar, help=text)], None  # type: ignore[operator]
 
 
 def _switch(names: str, text: str, default: bool = False) -> tuple[object, object]:
@@ -23,10 +23,10 @@ SANDBOX: Flags = {
     "env": _value(list[str], "NAME[=VALUE]", "Pass a variable inside. Repeatable."),
     "setup": _value(str, "CMD", "Install dependencies once, with the network and no keys."),
     "memory": _value(str, "SIZE", "Memory limit, such as 4g."),
-    "cpus": _value(float, "N", "CPU limit.", 0.01),
-    "pids": _value(int, "N", "Process limit.", 1),
+    "cpus": _value(float, "N", "CPU limit."),
+    "pids": _value(int, "N", "Process limit."),
     "disk": _value(str, "SIZE", "Limit on what the agent may write."),
-    "timeout": _value(float, "SECONDS", "End the run after this long.", 0.001),
+    "timeout": _value(float, "SECONDS", "End the run after this long."),
 }
 
 NETWORK: Flags = {
@@ -48,8 +48,8 @@ CAPTURE: Flags = {
 }
 
 LIVE: Flags = {
-    "max_turns": _value(int, "N", "Stop a fork after this many live calls.", 1),
-    "max_cost": _value(float, "USD", "Stop a fork once it has cost this much.", 0),
+    "max_turns": _value(int, "N", "Stop a fork after this many live calls."),
+    "max_cost": _value(float, "USD", "Stop a fork once it has cost this much."),
     "allow_hosted_tools": _switch("--allow-hosted-tools", "Let a fork use provider-run tools and URL media."),
     "allow_agent_auth": _switch("--allow-agent-auth", "Let a fork send the agent's own credentials."),
 }

@@ -39,8 +39,6 @@ def check_options(options: Options, cwd: Path) -> Options:
     parse_patterns(options.allow_host, "--allow-host")
     if options.retrieval_store not in ("full", "digest"):
         raise UsageError(f"--retrieval-store {options.retrieval_store} is unknown", "write full or digest")
-    if options.max_cost is not None and not options.max_cost >= 0:
-        raise UsageError("--max-cost must be 0 or more")
     limits_of(options)
     ports_of(options)
     variables_of(options)
