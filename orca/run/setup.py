@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import json
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import AsyncFileLock
+from filelock import AsyncFileLock, FileLock, Timeout
 
 from orca.dirs import cache_dir
 from orca.errors import OrcaError
@@ -25,6 +26,7 @@ from orca.workspace.snapshots import Snapshotter
 from orca.workspace.stage import stage_scratch
 
 SETUP_TIMEOUT = 3600.0
+UNUSED_DAYS = 7
 
 
 async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) -> Path:
@@ -54,7 +56,20 @@ async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) ->
                 draft.mkdir(0o700)
                 await asyncio.to_thread(harvest, stage.folder, draft)
             draft.rename(cache)
+            await asyncio.to_thread(_drop_unused, cache.parent)
+        cache.touch()
     return cache
+
+
+def _drop_unused(caches: Path) -> None:
+    """Any change to a project gives it a new cache, so the old ones would pile up."""
+    for cache in {path.with_suffix("") for path in caches.iterdir() if path.is_dir()}:
+        with suppress(Timeout), FileLock(cache.with_suffix(".lock"), timeout=0):
+            draft = cache.with_suffix(".new")
+            if cache.exists() and time.time() - cache.stat().st_mtime > UNUSED_DAYS * 86_400:
+                remove_tree(draft)
+                cache.rename(draft)  # gone in one step
+            remove_tree(draft)
 
 
 async def _install(plan: Plan, spec: Spec, command: str, log: OnLog) -> None:

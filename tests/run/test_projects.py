@@ -119,6 +119,20 @@ def test_setup_runs_once_and_its_folders_are_there(project):
     assert "exited with 7" in project.orca("replay", "--setup", "exit 7", code=1).err
 
 
+def test_a_new_setup_drops_the_caches_that_lie_unused(project):
+    def cache_for(name):
+        project.orca("record", "--setup", f"mkdir node_modules; touch node_modules/{name}", "--", "true")
+        return next(project.home.glob(f".cache/orca/dependencies/*/node_modules/{name}")).parents[1]
+
+    project.env["ORCA_SETUP_NETWORK"] = "host"
+    unused, used = cache_for("unused"), cache_for("used")
+    for cache in (unused, used):
+        os.utime(cache, (0, 0))
+    cache_for("used")
+    cache_for("new")
+    assert (unused.exists(), used.exists()) == (False, True)
+
+
 def test_files_belong_to_the_user_and_the_store_is_hidden(project):
     then, _ = round_trip(project, "touch made && ls -A .orca | wc -l && stat -c %u made")
     assert then == f"exit 0\n0\n{project.user or os.getuid()}\n"
