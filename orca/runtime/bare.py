@@ -55,7 +55,9 @@ async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
             async with session:
                 yield session
         finally:
-            writer.transport.abort()
+            writer.close()
+            if writer.transport.get_write_buffer_size():  # asyncio cannot abort what it has flushed
+                writer.transport.abort()
             await supervisor.wait()
 
 
