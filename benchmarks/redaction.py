@@ -19,8 +19,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from orca.redact import PLACEHOLDER, Redactor, placeholders
 from orca.redact.bigrams import ALPHABET
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
 
 ALPHANUMERIC = string.ascii_letters + string.digits
 ALPHABETS = {

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from pathspec import GitIgnoreSpec
-
 from orca.errors import UsageError
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """Whether a relative path is picked. The faster backends refuse a name that is not UTF-8."""
+    from pathspec import GitIgnoreSpec  # slow to load, and most replays have no path to ask about
+
     return GitIgnoreSpec.from_lines(patterns, backend="simple").match_file
 
 

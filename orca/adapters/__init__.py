@@ -8,7 +8,7 @@ from importlib import import_module
 from orca.adapters.base import Adapter, Launch, asks_to
 from orca.adapters.settings import Config
 from orca.errors import OrcaError, UsageError
-from orca.match import Drift, Rules
+from orca.match.rules import Drift, Rules
 
 __all__ = ["Adapter", "Config", "Drift", "Launch", "Rules", "asks_to"]
 """What an adapter is written with. docs/agents.md lists the fields that are public."""

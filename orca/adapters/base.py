@@ -9,7 +9,7 @@ from urllib.parse import quote
 from orca.adapters.logins import Login
 from orca.adapters.sessions import Sessions
 from orca.errors import UsageError
-from orca.match import Rules
+from orca.match.rules import Rules
 from orca.wire.model import Request
 from orca.workspace.paths import refuse_way_out
 

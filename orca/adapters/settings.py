@@ -113,7 +113,7 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
     """A copy less, at any depth, the `withheld` names and all that is named or shaped like a secret."""
     if not table:
         return {}
-    from orca.redact import Redactor
+    from orca.redact.redactor import Redactor
 
     redactor = Redactor()
 

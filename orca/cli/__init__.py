@@ -50,6 +50,8 @@ def run(argv: list[str]) -> int:
 
     for group in _GROUPS:
         import_module(f"orca.cli.{group}")
+        if argv[:1] != ["help"] and any([command.name] == argv[:1] for command in app.registered_commands):
+            break  # typer builds every command that it knows of
     console = Console(argv)
     try:
         code = app(argv, prog_name="orca", standalone_mode=False, obj=console)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from orca.match.drift import SECRET
 from orca.match.rules import Masked, Rules, Token
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 
 Pair = tuple[str, str]
 Clue = Callable[[Masked, int], Hashable | None]  # what identifies a line's nth token, if anything

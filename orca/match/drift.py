@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 
 
 @dataclass(frozen=True, slots=True)

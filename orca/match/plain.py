@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from orca.match.rules import Rules
-from orca.redact import PLACEHOLDER, placeholders
+from orca.redact.placeholder import PLACEHOLDER, placeholders
 
 _SELECTING_HEADERS = {"accept": "*/*", "range": "", "git-protocol": ""}  # and what their absence means
 _RETRIEVAL = re.compile(r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents)$")

@@ -1,12 +1,12 @@
 """The cursor: the point at which answers stop coming from the trace and start coming from the network."""
 
-import json
 from dataclasses import dataclass, replace
 
-from orca.errors import OrcaError
-from orca.match import Difference, Match, Matcher, Miss, Rules
+from orca.match.matcher import Matcher
+from orca.match.results import Difference, Match, Miss
+from orca.match.rules import Rules
+from orca.proxy.recorded import is_cut_off, is_side, recorded_request
 from orca.trace.reader import Exchange, Trace
-from orca.wire import WireError, dialect_named
 from orca.wire.model import Request
 
 
@@ -16,29 +16,6 @@ class Hit:
 
     exchange: Exchange
     match: Match
-
-
-def recorded_request(trace: Trace, exchange: Exchange) -> Request:
-    """Parse a recorded request, or say why the trace cannot be replayed."""
-    event = exchange.request
-    body, dialect = trace.body(event), dialect_named(event.text("dialect") or "anthropic")
-    try:
-        if body is None or dialect is None:
-            raise WireError("it has no body" if dialect else "its API is unknown")
-        return dialect.parse_request(event.text("path") or "", json.loads(body))
-    except (ValueError, RecursionError) as error:
-        message = f"the request at seq {event.seq} of {trace.run_id} cannot be replayed: {error}"
-        raise OrcaError(message, "`orca show` can still read the run") from error
-
-
-def is_side(exchange: Exchange) -> bool:
-    """Whether it is a title, a quota check or the like."""
-    return exchange.request.attrs.get("side") is True
-
-
-def is_cut_off(trace: Trace) -> bool:
-    """Whether the recording ended before its agent did."""
-    return not any("exit_code" in end.attrs for end in trace.of("run.end"))
 
 
 class Cursor:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from orca.proxy.calls import Call, Responder
 from orca.proxy.journal import Journal
-from orca.wire import Dialect
+from orca.wire.dialect import Dialect
 from orca.wire.model import Json, Request, Usage
 
 KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")

@@ -14,8 +14,9 @@ from orca.proxy.exchange import Halt, OpenExchange, RunSide
 from orca.proxy.outgoing import Outgoing, Swap, as_it_is, renamed, translated, without_tools
 from orca.proxy.routes import Routes
 from orca.proxy.upstream import Refused, Upstream, UpstreamError, UpstreamReply
-from orca.redact import KeyFilter
-from orca.wire import WireError, ways_out
+from orca.redact.keyfilter import KeyFilter
+from orca.wire.model import WireError
+from orca.wire.reach import ways_out
 from orca.wire.translate import Translation
 
 BUSY = (429, 529)

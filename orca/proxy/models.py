@@ -4,14 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable
 
-from orca.match import Miss
+from orca.match.results import Miss
 from orca.proxy.calls import Call, Responder
 from orca.proxy.cursor import Hit
 from orca.proxy.exchange import CUT_OFF, Halt, OpenExchange, RunSide
 from orca.proxy.live import Live
 from orca.proxy.playback import Playback
 from orca.proxy.traffic import Traffic
-from orca.wire import Dialect, dialect_for
+from orca.wire.dialect import Dialect, dialect_for
 from orca.wire.model import Request
 
 

@@ -12,7 +12,7 @@ from orca.proxy.addresses import endpoint_of
 from orca.proxy.calls import Call, Origin
 from orca.proxy.headers import end_to_end, tokens
 from orca.proxy.journal import Journal
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 
 if TYPE_CHECKING:
     from orca.trace.models import Event

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from orca.proxy.calls import Call
 from orca.proxy.credentials import own_auth, without_auth
 from orca.proxy.routes import Endpoint, Route
-from orca.wire import Dialect, WireError, dialect_named
-from orca.wire.model import Json, Request
+from orca.wire.dialect import Dialect, dialect_named
+from orca.wire.model import Json, Request, WireError
 from orca.wire.translate import Translation
 
 ANTHROPIC_VERSION = "2023-06-01"

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from orca.proxy.cursor import is_side
+from orca.proxy.recorded import is_side
 from orca.trace.commands import shell_commands
 from orca.trace.reader import Exchange, Trace
 

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Mapping
 
-from orca.match import Miss
+from orca.match.results import Miss
 from orca.proxy.cursor import Cursor, Hit
 from orca.proxy.exchange import CUT_OFF, KEPT_HEADERS, Halt, OpenExchange, RunSide
 from orca.proxy.pace import LONGEST, Pace
-from orca.redact import PLACEHOLDER, Redactor, restore
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 from orca.trace.reader import Event
 from orca.wire.model import Request
 

@@ -19,7 +19,7 @@ from orca.proxy.addresses import (
 )
 from orca.proxy.calls import Origin
 from orca.proxy.tls import MODEL_HOSTS
-from orca.wire import dialect_for
+from orca.wire.dialect import dialect_for
 
 FORWARD = "/forward/"
 

@@ -5,15 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-from orca.match import Rules
 from orca.match.plain import PlainMatch, PlainMatcher, gathered, reindexed
+from orca.match.rules import Rules
 from orca.proxy.addresses import endpoint_of
 from orca.proxy.calls import Call, Responder
 from orca.proxy.journal import Journal, Refusals
 from orca.proxy.netlog import Entry, Outcome, Recording, is_download, redacted
 from orca.proxy.serving import error_body, send_error
 from orca.proxy.upstream import Refused, UpstreamError, UpstreamReply
-from orca.redact import PLACEHOLDER, KeyFilter, Redactor, placeholders, restore
+from orca.redact.keyfilter import KeyFilter
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 
 if TYPE_CHECKING:
     from orca.trace.reader import Trace

@@ -4,10 +4,3 @@
 one such text, and each change is carried back to the bytes that it came from. Nothing is
 serialised again, so all that is not a secret stays as it was. See docs/redaction.md.
 """
-
-from orca.redact.keyfilter import KeyFilter
-from orca.redact.placeholder import PLACEHOLDER, placeholders
-from orca.redact.redactor import POLICY_VERSION, Redactor
-from orca.redact.restoration import Restored, restore
-
-__all__ = ["PLACEHOLDER", "POLICY_VERSION", "KeyFilter", "Redactor", "Restored", "placeholders", "restore"]

@@ -5,8 +5,7 @@ import json
 from orca.errors import OrcaError
 from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Exchange, Trace
-from orca.wire import dialect_named
-from orca.wire.dialect import Dialect
+from orca.wire.dialect import Dialect, dialect_named
 from orca.wire.model import Json, Reply, Request, Text
 
 PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")

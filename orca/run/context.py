@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from orca.adapters import Launch
 from orca.log import Log, OnLog
 from orca.run.plan import Io, Outcome, Plan
-from orca.run.recorder import Recorder
 from orca.runtime.spec import Dialed, Sandbox
 from orca.text import printable
 
 if TYPE_CHECKING:
     from orca.proxy.models import ModelProxy
     from orca.run.mcp.sources import Sources
+    from orca.run.recorder import Recorder
 
 OnConnection = Callable[[socket.socket, Dialed], None]
 
@@ -52,7 +52,7 @@ class Proxied:
 
     plan: Plan
     io: Io
-    recorder: Recorder
+    recorder: "Recorder"
     launch: Launch
     outcome: Outcome
     proxy: "ModelProxy | None" = None

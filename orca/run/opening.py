@@ -8,7 +8,7 @@ from typing import Any
 from orca import grants
 from orca.adapters import Launch
 from orca.errors import OrcaError
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.run.choices import grants_of, is_secret_name, variables_of
 from orca.run.launch import passed_variables
 from orca.run.plan import Io, Outcome, Plan

@@ -1,10 +1,9 @@
 """Where a run happens: its folder, its image and its sandbox."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from orca.log import Log, OnLog
@@ -69,12 +68,14 @@ def spec_for(spec: Spec, stage: Stage) -> Spec:
     return replace(spec, folder=stage.folder, mounts=[*spec.mounts, *stage.mounts], programs=programs)
 
 
-def open_sandbox(plan: Plan, spec: Spec, host: Host, log: OnLog) -> AbstractAsyncContextManager[Sandbox]:
+def open_sandbox(
+    plan: Plan, spec: Spec, host: Host, log: OnLog, meanwhile: Callable[[], object] = lambda: None
+) -> AbstractAsyncContextManager[Sandbox]:
     """A container, or a plain process if the user asked for no sandbox."""
     if plan.options.sandbox:
         from orca.runtime.container import open_container
 
-        return open_container(spec, host, meanwhile=lambda: import_module("orca.run.network"))  # aiohttp
+        return open_container(spec, host, meanwhile)
     from orca.runtime.bare import open_bare
 
     log(Log("warn", "sandbox.none", "this is no sandbox: the agent can reach your files and the network"))

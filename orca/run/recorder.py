@@ -9,7 +9,7 @@ from orca.adapters import Adapter
 from orca.errors import OrcaError
 from orca.log import Log, OnLog
 from orca.proxy.exchange import Halt, OpenExchange
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.run.files import FileHistory
 from orca.run.pairing import Pairing
 from orca.run.plan import Failure

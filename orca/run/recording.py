@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from orca import grants
 from orca.adapters import Adapter, adapter_named
 from orca.errors import OrcaError, UsageError
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 from orca.trace.derive import tree_of
 from orca.trace.reader import Trace
 from orca.workspace.shadow import Shadow

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from orca.errors import OrcaError, UsageError
 from orca.log import Log, OnLog
 from orca.options import Options
-from orca.proxy.cursor import is_side, recorded_request
-from orca.proxy.outgoing import Swap
+from orca.proxy.recorded import is_side, recorded_request
 from orca.proxy.routes import Routes
 from orca.run.choices import check_options, with_grants
 from orca.run.plan import Fork, Plan
@@ -16,6 +16,9 @@ from orca.run.recording import Recording
 from orca.trace.derive import tree_of
 from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
+
+if TYPE_CHECKING:
+    from orca.proxy.outgoing import Swap
 
 STRANGER_TIMEOUT = 3600.0
 STRANGER_TURNS = 50
@@ -147,7 +150,9 @@ def _main_model(trace: Trace) -> str:
     return max(weights, key=lambda key: (key[0], weights[key]), default=(False, ""))[1]
 
 
-def _swap(trace: Trace, routes: Routes, model: str) -> Swap:
+def _swap(trace: Trace, routes: Routes, model: str) -> "Swap":
+    from orca.proxy.outgoing import Swap
+
     main, requests = _main_model(trace), [exchange.request for exchange in _conversation(trace)]
     spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
     others = {request.text("model") or "" for request in requests} - {main}

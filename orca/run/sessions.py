@@ -20,7 +20,7 @@ from orca.dirs import state_dir
 from orca.errors import OrcaError
 from orca.files import write_private
 from orca.log import Log
-from orca.redact import restore
+from orca.redact.restoration import restore
 from orca.run.context import Run
 from orca.run.recording import Recording
 from orca.runtime.terminal import has_terminal

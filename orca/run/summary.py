@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from orca.log import Log, OnLog
-from orca.proxy.cursor import is_side
+from orca.proxy.recorded import is_side
 from orca.results import Replayed
 from orca.run.plan import Outcome, Plan
 from orca.run.recording import Recording

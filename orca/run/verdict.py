@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from orca.globs import matcher
-from orca.proxy.cursor import is_cut_off
+from orca.proxy.recorded import is_cut_off
 from orca.run.files import differing_paths
 from orca.run.plan import Outcome
 from orca.run.recording import Recording

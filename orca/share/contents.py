@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 from orca.trace import files, layout
 from orca.trace.derive import tree_of
 from orca.trace.payloads import blob_name

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from orca.redact import PLACEHOLDER, Redactor, placeholders
 from orca.redact.edits import MAX_NESTING, unescape
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
 from orca.trace import jsonio
 from orca.trace.jsonio import Json
 from orca.trace.payloads import BINARY, decode_body, encode_body

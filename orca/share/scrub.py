@@ -9,7 +9,8 @@ from pathlib import Path
 
 from orca import grants
 from orca.errors import UsageError
-from orca.redact import PLACEHOLDER, POLICY_VERSION
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.redactor import POLICY_VERSION
 from orca.share.contents import side_files
 from orca.share.conversations import conversations_holding
 from orca.share.draft import Draft

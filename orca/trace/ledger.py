@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from orca.redact import PLACEHOLDER, POLICY_VERSION
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.redactor import POLICY_VERSION
 from orca.trace.jsonio import Json
 
 

@@ -14,7 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from orca.errors import OrcaError
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.trace import files, jsonio, layout
 from orca.trace.jsonio import Json
 from orca.trace.ledger import Ledger

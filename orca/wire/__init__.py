@@ -7,9 +7,3 @@ Each API has a package of the same four modules:
 
 Recording and replay need only the first row. `translate` joins one API's rows to another's.
 """
-
-from orca.wire.dialect import Dialect, dialect_for, dialect_named
-from orca.wire.model import WireError
-from orca.wire.reach import ways_out
-
-__all__ = ["Dialect", "WireError", "dialect_for", "dialect_named", "ways_out"]

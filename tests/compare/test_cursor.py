@@ -6,13 +6,14 @@ import json
 import pytest
 
 from orca import OrcaError
-from orca.match import Miss, Rules
+from orca.match.results import Miss
+from orca.match.rules import Rules
 from orca.proxy import pace as pacing
 from orca.proxy.cursor import Cursor, Hit
 from orca.proxy.pace import Pace
 from orca.run.replay import fork_point
 from orca.trace.reader import Trace
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from tests.trace.runs import finish, start
 
 

@@ -9,7 +9,8 @@ from orca.config import Config
 from orca.proxy.calls import Call, Origin
 from orca.proxy.outgoing import Swap, as_it_is, renamed, translated, without_tools
 from orca.proxy.routes import Endpoint, Routes
-from orca.wire import dialect_for, ways_out
+from orca.wire.dialect import dialect_for
+from orca.wire.reach import ways_out
 
 KEYS = {"ANTHROPIC_API_KEY": "a-key", "OPENAI_API_KEY": "o-key", "GEMINI_API_KEY": "g-key"}
 PROVIDERS = {

@@ -10,7 +10,7 @@ from orca.compare.conditions import Conditions
 from orca.compare.jobs import Grid, Task
 from orca.compare.results import open_results
 from orca.options import Options
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.trace.store import Store
 from orca.trace.writer import TraceWriter
 from tests.compare.models import row

@@ -3,7 +3,7 @@
 import pytest
 
 from orca.adapters import adapter_named
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.run import structure
 from orca.run.recorder import Recorder
 from orca.run.structure import StructureReports

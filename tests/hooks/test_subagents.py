@@ -7,10 +7,10 @@ import pytest
 from orca.adapters import adapter_named
 from orca.proxy.calls import Call
 from orca.proxy.exchange import OpenExchange
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.run.recorder import Recorder
 from orca.run.subagents import HEADER, Subagents
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from tests.hooks.test_reports import Written
 
 

@@ -1,6 +1,7 @@
 """Short ways to write requests and match them."""
 
-from orca.match import Matcher, Rules
+from orca.match.matcher import Matcher
+from orca.match.rules import Rules
 from orca.wire.model import Message, Request, Text, ToolCall, ToolResult
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.adapters.drift import aider, claude, codex, gemini
-from orca.match import Match, Miss, Rules
+from orca.match.results import Match, Miss
+from orca.match.rules import Rules
 from orca.wire.model import Media, Message, Text, Thinking, Tool, ToolCall, ToolResult
 from tests.match.conversations import after, matcher, notice, ran, request, said, take, user
 

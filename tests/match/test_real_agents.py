@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from orca.adapters.drift import claude, codex, gemini, opencode
-from orca.match import Match
-from orca.wire import dialect_for
+from orca.match.results import Match
+from orca.wire.dialect import dialect_for
 from tests.match.conversations import matcher
 from tests.support import agents
 

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.adapters.drift import claude
-from orca.match import Matcher, Miss, Rules
+from orca.match.matcher import Matcher
+from orca.match.results import Miss
+from orca.match.rules import Rules
 from tests.match.conversations import after, matcher, ran, request, said
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from orca.match import Miss
-from orca.redact import Redactor
+from orca.match.results import Miss
+from orca.redact.redactor import Redactor
 from orca.run.mcp.messages import Message, parse
 from orca.run.mcp.player import Frame, Player
 

@@ -16,10 +16,11 @@ from hashlib import sha256
 import aiohttp
 import pytest
 
-from orca.match import Rules
+from orca.match.rules import Rules
 from orca.proxy import netlog
 from orca.proxy.traffic import Traffic
-from orca.redact import Redactor, placeholders
+from orca.redact.placeholder import placeholders
+from orca.redact.redactor import Redactor
 from orca.trace.reader import Trace
 from orca.trace.store import Store, new_run_id
 from orca.trace.writer import TraceWriter

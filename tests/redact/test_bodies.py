@@ -6,7 +6,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 from tests.redact.samples import KEY, PASSWORD, PEM, RANDOM, SHAPES, token
 
 SECRETS = st.sampled_from([PASSWORD, PEM, "https://me:pw@host/?key=abc", *(secret for _, secret in SHAPES)])

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 from tests.redact.samples import ALPHANUMERIC, KEY, PEM, PEM_LINES, RANDOM, SHAPES, token
 
 

@@ -10,7 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orca.redact import KeyFilter, Redactor, placeholders, restore
+from orca.redact.keyfilter import KeyFilter
+from orca.redact.placeholder import placeholders
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 from tests.redact.samples import DELTAS, KEY, PASSWORD, PEM, RANDOM, cut, events_of, joined, sse
 
 TEXTS = [f"use {KEY} and {PASSWORD}.", json.dumps({"id": RANDOM, "content": f"{PASSWORD}\n{PEM}"})]

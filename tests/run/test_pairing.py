@@ -3,7 +3,7 @@
 import pytest
 
 from orca.run.pairing import Pairing
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.wire.model import ToolCall
 
 PATH = "/v1beta/models/gemini-2.5-pro:generateContent"

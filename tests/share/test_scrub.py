@@ -6,10 +6,10 @@ import pytest
 
 from orca import grants
 from orca.errors import OrcaError, UsageError
-from orca.redact import restore
+from orca.redact.restoration import restore
 from orca.share.contents import noted_secrets
 from orca.trace.reader import Trace
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.workspace.shadow import Shadow
 from orca.workspace.transfer import search_store
 from tests.share.recorded import ABOUT, NAME, command, contents, files_of, record, recorded, request

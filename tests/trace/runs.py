@@ -5,7 +5,7 @@ import random
 import sysconfig
 from pathlib import Path
 
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.trace.store import Store, new_run_id
 from orca.trace.writer import TraceWriter
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.redact import Redactor
+from orca.redact.redactor import Redactor
 from orca.run.typed.entries import Cue, Draft
 from orca.run.typed.keys import KeyReader
 from orca.run.typed.screen import MAX_COLUMNS, Screen

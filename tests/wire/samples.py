@@ -2,7 +2,7 @@
 
 import json
 
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.wire.translate import Translation
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = APIS = ("anthropic", "openai", "openai-responses", "gemini")

@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from orca.wire import WireError, dialect_named, ways_out
+from orca.wire.dialect import dialect_named
+from orca.wire.model import WireError
+from orca.wire.reach import ways_out
 from orca.wire.translate import Translation
 from tests.wire.samples import (
     ANTHROPIC,

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.wire.model import Reply, Text, Thinking, ToolCall, Usage
 from tests.wire.samples import (
     ANTHROPIC,

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from orca.wire import WireError, dialect_for, dialect_named, ways_out
-from orca.wire.model import Media, Message, Text, Thinking, Tool, ToolCall, ToolResult
+from orca.wire.dialect import dialect_for, dialect_named
+from orca.wire.model import Media, Message, Text, Thinking, Tool, ToolCall, ToolResult, WireError
+from orca.wire.reach import ways_out
 from tests.wire.samples import ANTHROPIC, APIS, CHAT, GEMINI, PNG, RESPONSES, SCHEMA, parse
 
 AZURE = "/openai/deployments/prod/chat/completions?api-version=1"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.wire.model import Reply, Text, ToolCall, Usage
 from tests.wire.samples import (
     ANTHROPIC,

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from orca.wire import WireError, dialect_named
-from orca.wire.model import Media, Text, ToolCall, ToolResult
+from orca.wire.dialect import dialect_named
+from orca.wire.model import Media, Text, ToolCall, ToolResult, WireError
 from orca.wire.settings import read_settings
 from tests.wire.samples import (
     ANTHROPIC,

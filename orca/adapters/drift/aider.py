@@ -1,6 +1,6 @@
 """aider. It has no tools, so it reports its own commits in the user's turn."""
 
-from orca.match import Drift, Rules
+from orca.match.rules import Drift, Rules
 
 RULES = Rules(
     drifts=(

@@ -1,7 +1,7 @@
 """Claude Code."""
 
-from orca.match import Drift, Rules
 from orca.match.drift import UUID
+from orca.match.rules import Drift, Rules
 
 RULES = Rules(
     drifts=(

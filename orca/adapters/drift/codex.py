@@ -1,6 +1,6 @@
 """Codex. In code mode a command's result is one line of JSON; otherwise it has a header."""
 
-from orca.match import Drift, Rules
+from orca.match.rules import Drift, Rules
 
 RULES = Rules(
     drifts=(

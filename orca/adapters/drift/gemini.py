@@ -1,6 +1,6 @@
 """gemini-cli."""
 
-from orca.match import Drift, Rules
+from orca.match.rules import Drift, Rules
 
 RULES = Rules(
     drifts=(

@@ -1,6 +1,6 @@
 """opencode. Its date is a common drift, and its shell's name a small change in a tool's description."""
 
-from orca.match import Drift, Rules
+from orca.match.rules import Drift, Rules
 
 RULES = Rules(
     drifts=(

@@ -8,7 +8,7 @@ from orca.report.viewer.history import History
 from orca.report.viewer.parts import Budget, Part
 from orca.report.words import count, size
 from orca.trace.reader import Event, Trace
-from orca.wire import dialect_named
+from orca.wire.dialect import dialect_named
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
 
 

@@ -7,7 +7,8 @@ from typing import TypedDict
 import pygit2
 
 from orca.errors import OrcaError
-from orca.redact import PLACEHOLDER, Redactor
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.redactor import Redactor
 from orca.report.viewer.parts import Budget, Part
 from orca.report.words import count, size
 from orca.share.contents import noted_secrets

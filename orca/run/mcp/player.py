@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from orca.match import Difference, Miss
-from orca.match.results import excerpts
-from orca.redact import PLACEHOLDER, Redactor, placeholders, restore
+from orca.match.results import Difference, Miss, excerpts
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
+from orca.redact.restoration import restore
 from orca.run.mcp.messages import LISTEN, Id, Message
 
 _ABOUT_THE_CLIENT = ("initialize", "server/discover")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from orca.errors import OrcaError
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 from orca.workspace.secrets import secrets_of
 
 Transport = Literal["stdio", "http", "sse"]

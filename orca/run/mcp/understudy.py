@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from orca.match import Miss
+from orca.match.results import Miss
 from orca.proxy.exchange import CUT_OFF, Halt
 from orca.proxy.pace import GRACE, LONGEST
-from orca.redact import restore
+from orca.redact.restoration import restore
 from orca.run.mcp.line import Asked
 from orca.run.mcp.messages import (
     HANDSHAKE,

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from orca.errors import OrcaError
-from orca.redact import PLACEHOLDER, Redactor
-from orca.redact.placeholder import placeholders
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
 from orca.run.recorder import Recorder
 from orca.run.typed.keys import BACKSPACE, CTRL_C, CTRL_D, ENTER, LEFT, RIGHT, Key, Kind, name_of
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from orca.errors import OrcaError
 from orca.log import Log
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 from orca.run.context import Run
 from orca.runtime.spec import Process
 from orca.runtime.terminal import STDIN

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from orca.log import Log
 from orca.proxy.exchange import Halt
-from orca.redact import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER
 from orca.run.context import Run
 from orca.run.plan import Plan
 from orca.run.typed.entries import Cue, Entry, Step, read_entries, write_entry

@@ -1,0 +1,145 @@
+"""The agent's life in a sandbox that is up: from the first event of its trace to the last."""
+
+import asyncio
+import os
+import signal
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from orca.adapters import Launch
+from orca.errors import OrcaError, TimedOut
+from orca.log import Log
+from orca.proxy.exchange import CUT_OFF
+from orca.run.context import Run, Switchboard
+from orca.run.files import FileHistory
+from orca.run.launch import prepare_launch
+from orca.run.layers import LAYERS
+from orca.run.mcp.clients import find_servers
+from orca.run.network import open_network
+from orca.run.opening import open_trace
+from orca.run.plan import Io, Outcome, Plan
+from orca.run.stdio import start_agent
+from orca.runtime.recipes import agent_for, default_tag
+from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
+from orca.workspace.snapshots import Snapshotter
+from orca.workspace.stage import Stage
+
+GRACE = 2.0
+"""Seconds for an agent to end after it was asked to."""
+AFTER_CUT_OFF = 15.0
+"""Seconds that an agent may go on past the end of a cut-off recording, unless its next request ends it."""
+
+
+async def conduct(plan: Plan, io: Io, stage: Stage, sandbox: Sandbox, switchboard: Switchboard) -> Outcome:
+    """An error before the agent can start leaves no trace; after that, the trace is always sealed."""
+    port = await sandbox.listen()
+    launch = prepare_launch(plan, sandbox, port)
+    await _check_program(plan, sandbox, launch)
+    servers = find_servers(plan, launch, stage.folder)
+    for warning in launch.warnings:
+        io.log(Log("warn", "adapter.warning", warning))
+    with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
+        run = Run(
+            plan=plan,
+            io=io,
+            recorder=recorder,
+            launch=launch,
+            outcome=outcome,
+            sandbox=sandbox,
+            switchboard=switchboard,
+            folder=stage.folder,
+            port=port,
+            mcp=servers,
+        )
+        await _snapshot_first(run, stage)
+        try:
+            await _run_agent(run)
+        finally:
+            await _wind_up(run, stage)
+        if plan.afterwards and outcome.exit:
+            await plan.afterwards(run)
+    return outcome
+
+
+async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
+    program = launch.argv[0]
+    if os.sep not in program and await sandbox.which(program) is None:
+        where = "on PATH" if sandbox.facts.get("image", HOST_IMAGE) == HOST_IMAGE else "in the image"
+        hint = "install it, or make an image with `orca image build` and pass --image"
+        if agent := agent_for(plan.adapter.program):
+            hint = f"install it, or pass --image {default_tag(agent)}, which is built if it is missing"
+        raise OrcaError(f"{program} is not {where}", hint)
+
+
+async def _snapshot_first(run: Run, stage: Stage) -> None:
+    plan, run_dir, first_tree = run.plan, run.recorder.writer.dir, run.plan.first_tree
+    await asyncio.to_thread(stage.save, run_dir)
+    if plan.options.fs:
+        base = (plan.parent.shadow, first_tree) if plan.parent and first_tree else None
+        snapshotter = await asyncio.to_thread(
+            Snapshotter, stage.folder, run_dir / "fs", cache=base is None, base=base
+        )
+        run.recorder.files = FileHistory(run.recorder, stage.folder, snapshotter)
+        await run.recorder.files.take()
+
+
+async def _run_agent(run: Run) -> None:
+    shells = run.recorder.shells
+    run.switchboard.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
+    async with AsyncExitStack() as stack:
+        for layer in (*LAYERS, open_network):
+            await stack.enter_async_context(layer(run))
+        home = run.sandbox.home
+        await run.sandbox.write_files(
+            {os.path.join(home, path): data for path, data in run.launch.files.items()}
+        )
+        try:
+            async with start_agent(run) as process:
+                await _supervise(run, process)
+        finally:
+            run.recorder.agent_ended = True
+            with suppress(OrcaError):
+                await run.sandbox.kill_all()
+
+
+async def _supervise(run: Run, process: Process) -> None:
+    """Wait for the agent's end, or for a reason to end it."""
+    stopped, timeout = run.recorder.stopped, run.plan.options.timeout
+    ended = asyncio.ensure_future(process.wait())
+    watchers = [asyncio.ensure_future(_watch_cut_off(run))]
+    try:
+        either: list[asyncio.Future[Any]] = [ended, stopped]
+        await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        if not stopped.done() and ended.done():
+            run.outcome.exit = ended.result()
+        elif not stopped.done():
+            run.recorder.halt(TimedOut(f"the run took more than {timeout:g} s", "raise --timeout"))
+    except asyncio.CancelledError:
+        process.signal(signal.SIGINT)
+        await asyncio.wait([ended], timeout=GRACE)
+        raise
+    finally:
+        for task in (ended, *watchers):
+            if not task.cancel() and not task.cancelled():
+                task.exception()
+
+
+async def _watch_cut_off(run: Run) -> None:
+    """A recording that was cut off has no end to wait for, so stop a while after its last reply."""
+    playback = run.proxy.playback if run.proxy else None
+    if playback and playback.cursor.cut_off and run.plan.mode == "replay":
+        if playback.cursor.due:
+            await playback.exhausted.wait()
+        trace = playback.cursor.trace
+        replies = trace.of("model.response") or trace.events[:1]
+        await asyncio.sleep(AFTER_CUT_OFF + 2 * max(0, trace.events[-1].mono_us - replies[-1].mono_us) / 1e6)
+        run.recorder.halt(CUT_OFF)
+
+
+async def _wind_up(run: Run, stage: Stage) -> None:
+    """The last snapshot, and what the agent did to git."""
+    if run.recorder.files:
+        await run.recorder.files.take(final=True)
+    for finding in await asyncio.to_thread(stage.finish):
+        run.recorder.note(finding.rule, **finding.attrs)
+        run.io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
