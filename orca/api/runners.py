@@ -108,7 +108,10 @@ class Runners(Base):
 
     def _link(self, address: str, role: "Role", cert: File | None, wait: float = WAIT) -> "Link":
         if find_spec("distributed") is None:
-            raise OrcaError("runners need Dask, which is not installed", "pip install 'orca-replay[runner]'")
+            raise OrcaError(
+                "runners need Dask, which is not installed",
+                "install orca with its extra: in its checkout, pipx install --force '.[runner]'",
+            )
         if not 0 < wait <= 86400:
             raise UsageError("--wait must be above 0, and a day at most")
         from orca.runner.link import Link

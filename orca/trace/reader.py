@@ -104,10 +104,7 @@ class Trace:
         major = str(version).partition(".")[0]
         ours = self.start.get("format")
         if (major.isdigit() and major != "0") or (isinstance(ours, int) and ours > layout.FORMAT):
-            raise OrcaError(
-                f"{self.dir.name} is in a newer format than this orca reads",
-                "upgrade orca: pip install --upgrade orca-replay",
-            )
+            raise OrcaError(f"{self.dir.name} is in a newer format than this orca reads", "upgrade orca")
 
     @contextmanager
     def _reading(self, what: str) -> Iterator[None]:

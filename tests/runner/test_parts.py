@@ -102,7 +102,7 @@ def test_without_dask_the_commands_say_how_to_get_it(tmp_path, monkeypatch):
     for command in (orca.scheduler, orca.worker, lambda address: orca.compare(scheduler=address)):
         with pytest.raises(OrcaError, match="need Dask") as caught:
             command("tls://scheduler.test")
-        assert "orca-replay[runner]" in caught.value.hint
+        assert ".[runner]" in caught.value.hint
 
 
 @pytest.mark.parametrize(
