@@ -93,7 +93,7 @@ def _checks(trace: Trace) -> Iterator[Item]:
         if edit and edit.seq > result.seq and edit.turn > result.turn:
             yield _item("check_not_rerun", "warn", result, f"{message} and was not run after the last edit")
             continue
-        although = ", yet the run exited 0" if trace.manifest.exit_code == 0 else ""
+        although = ", yet the run exited 0" if trace.exit_code == 0 else ""
         item = _item("check_failed", "error", result, message + although)
         # Only a check's own exit code can steer a bisection.
         if edit and result.number("exit_code") and (trace.dir / SNAPSHOTS).is_dir():

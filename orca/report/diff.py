@@ -114,7 +114,7 @@ def _side(trace: Trace, move: _Move | None) -> Side:
         runId=trace.run_id,
         model=excerpt(content.model_of_run(trace)),
         turns=max((event.turn for event in trace.events), default=0),
-        exitCode=trace.manifest.exit_code,
+        exitCode=trace.exit_code,
         usage=usage(trace),
         partsAt=row_of(trace, move.event) if move else None,
     )

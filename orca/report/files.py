@@ -52,9 +52,7 @@ class Snapshots:
     @property
     def cut_off(self) -> bool:
         """Whether the run went on past its last snapshot: it was killed, or is still going."""
-        return (
-            bool(self.events) and not self.events[-1].flag("final") and self.trace.manifest.exit_code is None
-        )
+        return bool(self.events) and not self.events[-1].flag("final") and self.trace.exit_code is None
 
     def blind_spot(self) -> str:
         """What a run that is `cut_off` cannot show."""

@@ -42,11 +42,11 @@ def _agent(trace: Trace) -> dict[str, Any]:
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.provider.name": _provider(first),
         "gen_ai.agent.name": manifest.adapter.id,
-        "process.exit.code": manifest.exit_code,
+        "process.exit.code": trace.exit_code,
         "orca.parent_run": manifest.parent_run,
         "orca.fork_point": manifest.fork_point,
     }
-    error = "cut_off" if manifest.exit_code is None else str(manifest.exit_code or "")
+    error = "cut_off" if trace.exit_code is None else str(trace.exit_code or "")
     name = f"invoke_agent {manifest.adapter.id}"
     return _span(trace, name, _INTERNAL, None, trace.events[-1], attributes, error)
 

@@ -47,7 +47,7 @@ def show(
         durationMs=max(events[-1].mono_us - events[0].mono_us, 0) // 1000 if events else 0,
         turns=max((event.turn for event in events), default=0),
         eventCount=len(events),
-        exitCode=manifest.exit_code,
+        exitCode=trace.exit_code,
         attention=attention(trace),
         brief=brief(trace),
         usage=usage(trace),

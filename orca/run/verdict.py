@@ -46,7 +46,7 @@ def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Se
         seq, later = min(outcome.mcp_due), len(outcome.mcp_due) - 1
         more = f", nor {later} more of its MCP calls" if later else ""
         reasons.append(f"the agent never made {outcome.mcp_due[seq][:200]} at seq {seq}{more}")
-    expected = recorded.trace.manifest.exit_code
+    expected = recorded.trace.exit_code
     if is_cut_off(recorded.trace):
         return Verdict(
             [*reasons, "the recording was cut off, and was replayed to its last exchange"], [], not reasons

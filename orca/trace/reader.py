@@ -78,6 +78,14 @@ class Trace:
         """The trees that the snapshots name, each once, in order."""
         return list(dict.fromkeys(filter(None, map(derive.tree_of, self.of("fs.snapshot")))))
 
+    @property
+    def exit_code(self) -> int | None:
+        """The agent's, if it ended. A run that was killed just before its seal has it in `run.end` alone."""
+        ends = self.of("run.end")
+        if self.manifest.exit_code is None and ends:
+            return ends[-1].optional_number("exit_code")
+        return self.manifest.exit_code
+
     def integrity(self) -> Literal["verified", "mismatch", "unsealed"]:
         """Whether the events are those that were sealed."""
         if self.manifest.integrity is None:

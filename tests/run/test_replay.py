@@ -146,6 +146,16 @@ def test_a_torn_trace_replays_to_its_last_exchange(project):
     assert (done.json["truncated"], done.json["reused"], done.json["unmatched"]) == (True, 2, 0)
 
 
+def test_a_run_killed_between_its_end_and_its_seal_is_whole(project):
+    project.orca("record", "exec", "--", "sh", "-c", "exit 3", code=3)
+    file = project.trace().dir / "manifest.json"
+    sealing = ("ended_at", "counts", "redaction", "exit_code", "integrity")
+    manifest = json.loads(file.read_text())
+    file.write_text(json.dumps({key: value for key, value in manifest.items() if key not in sealing}))
+    assert project.orca("show", "--json").json["exitCode"] == 3
+    assert project.orca("replay", "--json", code=None).json["reproduced"]
+
+
 def test_a_replay_of_no_calls_says_so_and_a_time_out_names_the_kept_folder(project):
     project.orca("record", "exec", "--env", "NAP=0", "--", "sh", "-c", "sleep $NAP")
     assert "no model call was replayed" in project.orca("replay").err

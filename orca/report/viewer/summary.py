@@ -49,7 +49,7 @@ def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summar
         started=manifest.created_at,
         parent=manifest.parent_run,
         forkPoint=manifest.fork_point,
-        exit=manifest.exit_code,
+        exit=trace.exit_code,
         ms=max((event.mono_us for event in trace.events), default=0) // 1000,
         turns=max((event.turn for event in trace.events), default=0),
         usage=used,
