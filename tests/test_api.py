@@ -22,7 +22,7 @@ WITHOUT_METHOD = {"help", "version", "mcp"}  # these speak of the program, and n
 
 def commands(group=None, prefix=""):
     if group is None:
-        cli.run(["version"])  # registers them all
+        cli.run(["help"])  # registers them all
         group = typer.main.get_command(app)
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
