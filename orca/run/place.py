@@ -11,6 +11,7 @@ from orca.run.choices import limits_of, mounts_of
 from orca.run.image import image_for
 from orca.run.launch import programs_of
 from orca.run.plan import Plan
+from orca.runtime.installs import vouched_interpreters
 from orca.runtime.spec import Host, Sandbox, Spec
 from orca.workspace.stage import Stage, stage_in_place, stage_scratch
 
@@ -57,6 +58,8 @@ async def staged(plan: Plan, spec: Spec, scratch: Path, log: OnLog, tree: str | 
             dependencies=dependencies,
         )
     with closing(stage):
+        if plan.options.sandbox:
+            stage.programs = vouched_interpreters(stage.programs, stage.folder, stage.warnings.append)
         for warning in stage.warnings:
             log(Log("warn", "workspace.warning", warning))
         yield stage

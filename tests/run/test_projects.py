@@ -60,6 +60,17 @@ def test_a_venv_whose_interpreter_is_under_home(project):
     assert not any(path.startswith(".venv") for path in snapshot_paths(project))
 
 
+def test_a_venv_cannot_name_its_way_to_another_install(project):
+    private = project.home / "private/bin/python3"
+    private.parent.mkdir(parents=True)
+    shutil.copy("/usr/bin/true", private)
+    project.write({".venv/pyvenv.cfg": f"executable = {private}\n"})
+    look = ("--", "test", "-e", private)
+    assert f"a venv here needs {private}" in project.orca("record", "exec", *look, code=1).err
+    project.replayed()
+    project.orca("record", "exec", "--mount", private.parent, *look)
+
+
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_node_modules_is_copied_and_never_written(project):
     project.on_path(os.path.dirname(shutil.which("node")))
