@@ -104,7 +104,6 @@ def test_a_string_is_never_taken_letter_by_letter(tmp_path):
             slip()
 
 
-@pytest.mark.docker
 @pytest.mark.parametrize("name", ["cpus", "pids", "timeout", "max_turns", "max_cost"])
 def test_no_number_lifts_a_limit(name):
     for value in (-1, float("nan"), float("inf"), *[0] * (name != "max_cost")):
@@ -112,6 +111,7 @@ def test_no_number_lifts_a_limit(name):
             Options(**{name: value})
 
 
+@pytest.mark.docker
 def test_an_agent_speaks_only_through_the_callbacks(project, capfd):
     heard, logs = [], []
     api = Orca(project.dir, on_output=lambda stream, data: heard.append((stream, data)), on_log=logs.append)
