@@ -48,9 +48,10 @@ def run(argv: list[str]) -> int:
     """Run one command line and return its exit code. Every failure is one line and a hint."""
     import typer
 
+    wanted = argv[0] if argv else "help"
     for group in _GROUPS:
         import_module(f"orca.cli.{group}")
-        if argv[:1] != ["help"] and any([command.name] == argv[:1] for command in app.registered_commands):
+        if wanted != "help" and any(command.name == wanted for command in app.registered_commands):
             break  # typer builds every command that it knows of
     console = Console(argv)
     try:

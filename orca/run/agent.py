@@ -106,7 +106,7 @@ async def _supervise(run: Run, process: Process) -> None:
     """Wait for the agent's end, or for a reason to end it."""
     stopped, timeout = run.recorder.stopped, run.plan.options.timeout
     ended = asyncio.ensure_future(process.wait())
-    watchers = [asyncio.ensure_future(_watch_cut_off(run))]
+    watcher = asyncio.ensure_future(_watch_cut_off(run))
     try:
         either: list[asyncio.Future[Any]] = [ended, stopped]
         await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
@@ -119,7 +119,7 @@ async def _supervise(run: Run, process: Process) -> None:
         await asyncio.wait([ended], timeout=GRACE)
         raise
     finally:
-        for task in (ended, *watchers):
+        for task in (ended, watcher):
             if not task.cancel() and not task.cancelled():
                 task.exception()
 
