@@ -8,7 +8,7 @@ import json
 import shutil
 
 from orca import cli
-from orca.runner import workshop
+from orca.runner import job_runner as workshop
 from orca.trace.store import new_run_id
 
 run_job, once, first = workshop.run_job, asyncio.Lock(), {}

@@ -7,17 +7,17 @@ line starts quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from orca.errors import OrcaError, SandboxError, TimedOut, UsageError
+from orca.base.errors import OrcaError, SandboxError, TimedOut, UsageError
 from orca.version import __version__
 
 if TYPE_CHECKING:
     from orca.api import Orca
-    from orca.log import Log
-    from orca.options import Options
+    from orca.base.log import Log
+    from orca.base.options import Options
 
 __all__ = ["Log", "Options", "Orca", "OrcaError", "SandboxError", "TimedOut", "UsageError", "__version__"]
 
-_HOMES = {"Log": "orca.log", "Options": "orca.options", "Orca": "orca.api"}
+_HOMES = {"Log": "orca.base.log", "Options": "orca.base.options", "Orca": "orca.api"}
 
 
 def __getattr__(name: str) -> object:

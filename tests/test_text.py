@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.text import Sanitizer, printable, printable_block
+from orca.base.text import Sanitizer, printable, printable_block
 
 PARTS = [
     "\x1b",

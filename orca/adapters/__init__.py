@@ -7,7 +7,7 @@ from importlib import import_module
 
 from orca.adapters.base import Adapter, Launch, asks_to
 from orca.adapters.settings import Config
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
 from orca.match.rules import Drift, Rules
 
 __all__ = ["Adapter", "Config", "Drift", "Launch", "Rules", "asks_to"]

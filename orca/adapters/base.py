@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from orca.adapters.logins import Login
 from orca.adapters.sessions import Sessions
-from orca.errors import UsageError
+from orca.base.errors import UsageError
 from orca.match.rules import Rules
 from orca.wire.model import Request
 from orca.workspace.paths import refuse_way_out

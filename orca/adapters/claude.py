@@ -9,7 +9,7 @@ from orca.adapters.drift.claude import RULES
 from orca.adapters.logins import CLAUDE_LOGIN
 from orca.adapters.sessions import CLAUDE_SESSIONS
 from orca.adapters.settings import Config, section
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.wire.model import Request
 
 _CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI"}

@@ -8,7 +8,7 @@ from orca.adapters.drift.codex import RULES
 from orca.adapters.logins import CHATGPT_LOGIN
 from orca.adapters.sessions import CODEX_SESSIONS
 from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
 from orca.wire.model import Request
 
 PROVIDER = "orca"

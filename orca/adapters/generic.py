@@ -4,7 +4,7 @@ import re
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.drift.frameworks import RULES
-from orca.errors import UsageError
+from orca.base.errors import UsageError
 
 VENDOR_HOSTS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
 SDK_BY_API = {

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from orca.adapters.base import Launch
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 
 Table = dict[str, Any]
 Syntax = Literal["json", "json5", "toml", "yaml"]

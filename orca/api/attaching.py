@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 
 from orca.api.base import Base
-from orca.log import Log
-from orca.options import Options
-from orca.results import Recorded
+from orca.base.log import Log
+from orca.base.options import Options
+from orca.run.results import Recorded
 
 
 class Attached(Recorded):

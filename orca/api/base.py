@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from orca.log import OnLog, OnOutput
-from orca.options import refuse_bare_text
+from orca.base.log import OnLog, OnOutput
+from orca.base.options import refuse_bare_text
 from orca.trace.store import Store
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from orca.api.runners import WAIT, Runners
 from orca.api.sharing import ExportedRun, File, Sharing
-from orca.errors import UsageError
-from orca.log import Log
-from orca.options import Options
+from orca.base.errors import UsageError
+from orca.base.log import Log
+from orca.base.options import Options
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from orca.api.base import Base
-from orca.log import Log
+from orca.base.log import Log
 
 
 class BuiltImage(TypedDict):

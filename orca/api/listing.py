@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from orca.api.base import Base
-from orca.log import Log
+from orca.base.log import Log
 
 
 class RunRow(TypedDict):

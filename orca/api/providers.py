@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from orca.api.base import Base
-from orca.errors import OrcaError, UsageError
-from orca.log import Log
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log
 
 if TYPE_CHECKING:
-    from orca.config import Config, Gateway
-    from orca.proxy.routes import Endpoint
+    from orca.base.config import Config, Gateway
+    from orca.providers.routes import Endpoint
 
 GATEWAY = "gateway"
 _PRICES = ("input", "output", "cache_read", "cache_write")
@@ -64,8 +64,8 @@ class Providers(Base):
         probe: bool = True,
     ) -> Setup:
         """Add or change a named provider, or the gateway. With no argument, only describe the config."""
-        from orca.config import checked_config, config_path, load_config, save_config
-        from orca.proxy.routes import Routes
+        from orca.base.config import checked_config, config_path, load_config, save_config
+        from orca.providers.routes import Routes
 
         if gateway is not None and (provider or url):
             raise UsageError("--gateway is not a named provider", "set one of the two at a time")
@@ -102,10 +102,10 @@ class Providers(Base):
         """Ask one of the user's servers, or each, which models it has."""
         import asyncio
 
-        from orca.config import load_config
-        from orca.prices import list_price
-        from orca.proxy.catalog import list_models
-        from orca.proxy.routes import Routes
+        from orca.base.config import load_config
+        from orca.providers.catalog import list_models
+        from orca.providers.prices import list_price
+        from orca.providers.routes import Routes
 
         config = load_config()
         servers = Routes({}, config, os.environ).servers()
@@ -132,8 +132,8 @@ class Providers(Base):
     def _probe(self, endpoint: "Endpoint") -> None:
         import asyncio
 
-        from orca.proxy.catalog import list_models
-        from orca.report.words import count
+        from orca.base.words import count
+        from orca.providers.catalog import list_models
 
         try:
             found = count(len(asyncio.run(list_models(endpoint))), "model")
@@ -146,7 +146,7 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
     """A saved key stays only with the origin that it was given for."""
     from urllib.parse import urlsplit
 
-    from orca.proxy.routes import refuse_cloud
+    from orca.providers.routes import refuse_cloud
 
     refuse_cloud(name)
     refuse_cloud(given.get("api", ""))
@@ -186,7 +186,7 @@ def _key_variable(config: "Config", name: str) -> dict[str, str]:
 
 
 def _describe(name: str, server: "Gateway") -> Server:
-    from orca.config import Provider
+    from orca.base.config import Provider
 
     named = server if isinstance(server, Provider) else None
     return Server(

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orca.api.base import Base
-from orca.log import Log
-from orca.options import Options
+from orca.base.log import Log
+from orca.base.options import Options
 
 if TYPE_CHECKING:
     from orca.report.audit import Audit
@@ -70,10 +70,10 @@ class Reports(Base):
         """Find the snapshot at which `verify` goes from passing to failing, or back. It calls no model."""
         import asyncio
 
+        from orca.replay.stored_run import Recording
         from orca.report.culprit import bisection, states_of
         from orca.report.files import Snapshots
         from orca.run.bisect import Prober
-        from orca.run.recording import Recording
 
         parent = Recording.open(self._store.resolve(run))
         self._warn_if_cut_off(parent.trace)
@@ -110,7 +110,7 @@ class Reports(Base):
 
     def audit(self, run: str = "last") -> "Audit":
         """What a run ran, wrote, deleted and tried to reach, and who says so."""
-        from orca import grants
+        from orca.permissions import grants
         from orca.report.audit import audit
 
         trace = self._store.open(run)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, TypedDict
 
 from orca.api.base import Base
 from orca.api.sharing import File
-from orca.errors import OrcaError, UsageError
-from orca.options import Options
+from orca.base.errors import OrcaError, UsageError
+from orca.base.options import Options
 
 if TYPE_CHECKING:
+    from orca.runner.access import Link
     from orca.runner.certificates import Role
-    from orca.runner.link import Link
 
 WAIT = 30.0
 
@@ -114,6 +114,6 @@ class Runners(Base):
             )
         if not 0 < wait <= 86400:
             raise UsageError("--wait must be above 0, and a day at most")
-        from orca.runner.link import Link
+        from orca.runner.access import Link
 
         return Link.to(address, role, None if cert is None else self.cwd / cert)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from orca.api.base import Base
-from orca.errors import UsageError
-from orca.log import Log
-from orca.options import Options
-from orca.results import Recorded, Replayed
+from orca.base.errors import UsageError
+from orca.base.log import Log
+from orca.base.options import Options
+from orca.run.results import Recorded, Replayed
 
 if TYPE_CHECKING:
     from orca.run.plan import Io, Outcome, Plan
@@ -53,8 +53,8 @@ class Running(Base):
         """Replay a run offline. With `from_seq` or `model`, fork it: replay up to there, then go live."""
         from dataclasses import replace
 
-        from orca import grants
-        from orca.run.recording import Recording
+        from orca.permissions import grants
+        from orca.replay.stored_run import Recording
         from orca.run.replay import check_replayable, going_live, plan_rerun
         from orca.run.summary import summarize
         from orca.workspace.scratch import remove_tree
@@ -67,7 +67,7 @@ class Running(Base):
         if model is not None and not (model := model.strip()):
             raise UsageError("--model is empty", "name a model, or drop --model")
         if ignore_changes:
-            from orca.globs import typed_globs
+            from orca.base.globs import typed_globs
 
             ignore_changes = typed_globs(ignore_changes, "--ignore-changes")
         parent = Recording.open(self._store.resolve(run))

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from orca.api.base import Base
-from orca.errors import OrcaError, UsageError
-from orca.log import Log
-from orca.report.words import count
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log
+from orca.base.words import count
 
 if TYPE_CHECKING:
     from orca.share.scrub import Outcome

@@ -5,9 +5,9 @@ from typing import Literal, TypedDict
 
 from orca.api.base import Base
 from orca.api.running import Running
-from orca.errors import OrcaError
-from orca.log import Log
-from orca.results import Replayed
+from orca.base.errors import OrcaError
+from orca.base.log import Log
+from orca.run.results import Replayed
 
 
 class TestCounts(TypedDict):
@@ -41,7 +41,7 @@ class Starting(Base):
 
     def quickstart(self, dir: str | os.PathLike[str] = "orca-quickstart") -> Quickstart:
         """Make a project with a bug and a recording of its fix, then replay that in place."""
-        from orca.quickstart.demo import count_tests, demo_options, record_demo, write_project
+        from orca.api.quickstart.demo import count_tests, demo_options, record_demo, write_project
 
         def say(message: str) -> None:
             self._log(Log("info", "quickstart.step", message))
@@ -77,7 +77,7 @@ class Starting(Base):
 
     def doctor(self) -> Diagnosis:
         """Check that this machine and this folder can record."""
-        from orca.run.doctor import run_checks
+        from orca.api.doctor import run_checks
 
         checks = run_checks(self._store)
         return Diagnosis(ok=all(check["status"] != "fail" for check in checks), checks=checks)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, get_args
 
 from orca.api.sharing import ExportedRun, File, Sharing
-from orca.errors import UsageError
-from orca.log import Log
+from orca.base.errors import UsageError
+from orca.base.log import Log
 
 if TYPE_CHECKING:
     from orca.report.viewer.page import Page
@@ -74,8 +74,8 @@ class Viewing(Sharing):
         return render(data)
 
     def _page_extras(self, run: str) -> Iterator[str]:
+        from orca.base.words import count
         from orca.report.viewer.forks import forks_of
-        from orca.report.words import count
 
         yield "diffs of the changed files, made from the snapshots and redacted"
         if forks := forks_of(self._store, run):

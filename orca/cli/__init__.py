@@ -7,10 +7,10 @@ import signal
 import sys
 from importlib import import_module
 
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log
 from orca.cli.app import app
 from orca.cli.console import Console
-from orca.errors import OrcaError, UsageError
-from orca.log import Log
 
 # Each module registers its commands as it loads; this is their order in --help.
 _GROUPS = (

@@ -57,7 +57,7 @@ def command(
             console: Console = context.obj
             _apply(console, **{key: given.pop(key) for key in _GLOBAL})
             if shared:
-                from orca.options import Options
+                from orca.base.options import Options
 
                 chosen = {key: given.pop(key) for key in shared}
                 given["options"] = Options(**{k: v for k, v in chosen.items() if v is not None})

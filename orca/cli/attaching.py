@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from orca.base.log import Log
+from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.log import Log
-from orca.options import Options
 
 
 @command("attach", flags=flags.NETWORK | flags.LIVE | {"timeout": flags.SANDBOX["timeout"]})

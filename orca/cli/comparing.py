@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orca.base.log import Log
+from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.log import Log
-from orca.options import Options
 
 if TYPE_CHECKING:
     from orca.compare.jobs import Progress, Row

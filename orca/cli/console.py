@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from orca.log import Log
-from orca.text import printable
+from orca.base.log import Log
+from orca.base.text import printable
 
 if TYPE_CHECKING:
     from orca.api import Orca

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from orca.base.log import Log
 from orca.cli.app import app, command
 from orca.cli.console import Console
-from orca.log import Log
 
 group = Typer(help="Build images for the sandbox.", rich_markup_mode=None)
 app.add_typer(group, name="image")

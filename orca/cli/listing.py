@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from orca.base.errors import UsageError
+from orca.base.log import Log
 from orca.cli.app import Run, app, command
 from orca.cli.console import Console
-from orca.errors import UsageError
-from orca.log import Log
 from orca.version import __version__
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orca.base.errors import UsageError
+from orca.base.text import printable
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.errors import UsageError
-from orca.text import printable
 
 if TYPE_CHECKING:
     from orca.api.providers import Setup
@@ -64,7 +64,7 @@ def setup(
 @command("models")
 def models(console: Console, name: Name = None) -> None:
     """List your providers' models, with their prices."""
-    from orca.report.words import money
+    from orca.base.words import money
 
     found = console.orca.models(name)
     rows = ([model["model"], money(model["input"]), money(model["output"])] for model in found)

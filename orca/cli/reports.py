@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orca.base.errors import UsageError
+from orca.base.log import Log
+from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.errors import UsageError
-from orca.log import Log
-from orca.options import Options
 
 _FromSeq = Annotated[int | None, Option("--from", metavar="SEQ", min=0, help="Start at this event's files.")]
 
@@ -135,7 +135,7 @@ def checkout(
     at: Annotated[int | None, Option(metavar="SEQ", min=0, help="An event. The default is the end.")] = None,
 ) -> None:
     """Write out a run's files as they were at one step."""
-    from orca.report.words import count
+    from orca.base.words import count
 
     result = console.orca.checkout(*_run_and(words, "DIR"), at=at)
     step = f"the snapshot at seq {result['seq']} (turn {result['turn']})"

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orca.base.log import Log
+from orca.base.options import Options
+from orca.base.text import printable
 from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.log import Log
-from orca.options import Options
-from orca.text import printable
 
 _OWNERS = {
     name: flag

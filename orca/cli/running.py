@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orca.base.errors import UsageError
+from orca.base.log import Log
+from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.errors import UsageError
-from orca.log import Log
-from orca.options import Options
-from orca.results import Replayed
+from orca.run.results import Replayed
 
 
 @command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE)

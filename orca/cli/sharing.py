@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orca.base.text import printable
+from orca.base.words import count
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.report.words import count
-from orca.text import printable
 
 if TYPE_CHECKING:
     from orca.api.sharing import Collected, ImportedRun, Scrubbed

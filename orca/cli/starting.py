@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Option
 
+from orca.base.text import printable
 from orca.cli.app import command
 from orca.cli.console import Console
-from orca.text import printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 

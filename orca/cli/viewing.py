@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log
+from orca.base.text import printable
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.errors import OrcaError, UsageError
-from orca.log import Log
-from orca.text import printable
 
 Port = Annotated[int, Option(min=0, max=65535, help="The viewer's port (any free one).", show_default=False)]
 _NOT_A_PAGE = {".zip": "--format bundle", ".json": "--format otlp", ".svg": "--card", ".png": "--card"}
@@ -35,7 +35,7 @@ def export(
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="The event that a card ends at.")] = None,
 ) -> None:
     """Write a run as one web page, a bundle, spans or a card. Lists what that discloses first."""
-    from orca.report.words import size
+    from orca.base.words import size
 
     cards = {key: name for key, name in {"card": card, "graphCard": graph_card}.items() if name is not None}
     if to is not None and not cards:

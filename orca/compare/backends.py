@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from orca.base.errors import OrcaError
+from orca.base.log import OnLog
+from orca.base.options import Options
 from orca.compare.forks import run_baseline, run_job
 from orca.compare.jobs import Job, Row, Task, Verdict
-from orca.errors import OrcaError
-from orca.log import OnLog
-from orca.options import Options
 from orca.trace.store import Store
 
 

@@ -5,11 +5,11 @@ import json
 from contextlib import suppress
 from dataclasses import asdict
 
-from orca import grants
+from orca.base.errors import OrcaError
+from orca.base.options import Options
 from orca.compare.jobs import Grid, Row
-from orca.errors import OrcaError
-from orca.options import Options
-from orca.proxy.routes import Routes
+from orca.permissions import grants
+from orca.providers.routes import Routes
 from orca.run.choices import check_options, is_secret_name, variables_of, with_grants
 from orca.run.record import routes_for
 from orca.runtime.images import id_of

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
+from orca.base.errors import OrcaError, SandboxError, UsageError
+from orca.base.log import Log, OnLog
 from orca.compare.backends import Backend, Lost
 from orca.compare.jobs import Job, Key, Progress, Row, Task
 from orca.compare.results import Results
-from orca.errors import OrcaError, SandboxError, UsageError
-from orca.log import Log, OnLog
 
 Item = TypeVar("Item")
 

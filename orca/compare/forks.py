@@ -5,17 +5,17 @@ import time
 from dataclasses import replace
 from typing import TypeVar
 
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.compare.rows import row_of
 from orca.compare.verify import Verifier, run_verify, verdict_of
-from orca.errors import OrcaError
-from orca.log import Log, OnLog
-from orca.options import Options
+from orca.replay.stored_run import Recording
 from orca.run.context import Switchboard
 from orca.run.loop import execute
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Io, Plan
-from orca.run.recording import Recording
 from orca.run.replay import fork_point, going_live, plan_rerun
 from orca.trace.store import Store
 from orca.workspace.scratch import scratch_folder

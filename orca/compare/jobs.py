@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from orca.report.words import some
+from orca.base.words import some
 
 VERIFY_TIMEOUT = 600.0
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from orca.base.config import load_config
+from orca.base.errors import OrcaError, UsageError
+from orca.base.globs import typed_globs
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
 from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
 from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
-from orca.config import load_config
-from orca.errors import OrcaError, UsageError
-from orca.globs import typed_globs
-from orca.log import Log, OnLog
-from orca.options import Options
-from orca.prices import require_price
-from orca.run.recording import Recording
+from orca.providers.prices import require_price
+from orca.replay.stored_run import Recording
 from orca.run.replay import check_replayable, fork_point
 from orca.trace.store import Store
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orca.globs import matcher
+from orca.base.globs import matcher
 from orca.run.verdict import CACHES
 from orca.workspace import nofollow
 

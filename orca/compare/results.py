@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from orca.base.errors import OrcaError
 from orca.compare.jobs import Grid, Job, Key, Row, key_of
-from orca.errors import OrcaError
 from orca.trace import files
 from orca.trace.store import Store
 

@@ -1,9 +1,9 @@
 """Judge a finished fork from its trace: did the model pass, did it fail, or was it never fairly tried?"""
 
+from orca.base.errors import TimedOut
+from orca.base.words import excerpt
 from orca.compare.jobs import Job, Row, error_row
-from orca.errors import TimedOut
 from orca.report.usage import usage
-from orca.report.words import excerpt
 from orca.run.plan import Outcome
 from orca.run.summary import never_asked, provider_fault
 from orca.trace.reader import Event, Trace

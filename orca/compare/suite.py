@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
 
 MAX_SUITE = 1 << 20
 MAX_REPEAT = 1000

@@ -6,8 +6,8 @@ from math import sqrt
 from statistics import NormalDist, median
 from typing import TypedDict, TypeVar
 
+from orca.base.words import UNKNOWN, duration, money
 from orca.compare.jobs import Row
-from orca.report.words import UNKNOWN, duration, money
 
 Group = TypeVar("Group", bound=Hashable)
 

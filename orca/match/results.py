@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from orca.text import printable
+from orca.base.text import printable
 
 Level = Literal["exact", "minor", "major"]
 RUNGS: dict[Level, int] = {"exact": 1, "minor": 2, "major": 3}

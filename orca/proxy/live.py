@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
-from orca.proxy.budget import Budget
-from orca.proxy.calls import Call
-from orca.proxy.exchange import Halt, OpenExchange, RunSide
-from orca.proxy.outgoing import Outgoing, Swap, as_it_is, renamed, translated, without_tools
-from orca.proxy.routes import Routes
-from orca.proxy.upstream import Refused, Upstream, UpstreamError, UpstreamReply
+from orca.net.http import Call
+from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
+from orca.providers.budget import Budget
+from orca.providers.outgoing import Outgoing, Swap, as_it_is, renamed, translated, without_tools
+from orca.providers.routes import Routes
+from orca.record.flow import Halt, OpenExchange, RunSide
 from orca.redact.keyfilter import KeyFilter
 from orca.wire.model import WireError
 from orca.wire.reach import ways_out

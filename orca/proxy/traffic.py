@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-from orca.match.plain import PlainMatch, PlainMatcher, gathered, reindexed
+from orca.match.http import PlainMatch, PlainMatcher, gathered, reindexed
 from orca.match.rules import Rules
-from orca.proxy.addresses import endpoint_of
-from orca.proxy.calls import Call, Responder
-from orca.proxy.journal import Journal, Refusals
-from orca.proxy.netlog import Entry, Outcome, Recording, is_download, redacted
-from orca.proxy.serving import error_body, send_error
-from orca.proxy.upstream import Refused, UpstreamError, UpstreamReply
+from orca.net.addresses import endpoint_of
+from orca.net.http import Call, Responder
+from orca.net.serving import error_body, send_error
+from orca.net.upstream import Refused, UpstreamError, UpstreamReply
+from orca.record.journal import Journal, Refusals
+from orca.record.netlog import Entry, Outcome, Recording, is_download, redacted
 from orca.redact.keyfilter import KeyFilter
 from orca.redact.placeholder import PLACEHOLDER, placeholders
 from orca.redact.redactor import Redactor

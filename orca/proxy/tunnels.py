@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from orca.proxy.addresses import AddressError, Endpoint, endpoint_of
-from orca.proxy.calls import Call, Origin, Responder
-from orca.proxy.journal import Journal, Refusals
-from orca.proxy.opening import server_name, speaks_tls
-from orca.proxy.policy import Policy
-from orca.proxy.upstream import Refused, Streams, Upstream, UpstreamError
+from orca.net.addresses import AddressError, Endpoint, endpoint_of
+from orca.net.egress import Policy
+from orca.net.http import Call, Origin, Responder
+from orca.net.peek import server_name, speaks_tls
+from orca.net.upstream import Refused, Streams, Upstream, UpstreamError
+from orca.record.journal import Journal, Refusals
 
 READ_SIZE = 1 << 18
 

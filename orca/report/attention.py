@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NotRequired, TypedDict
 
+from orca.audit.autorun import EVERYDAY, autorun_kind
+from orca.base.words import count, excerpt, some
 from orca.report import content
-from orca.report.autorun import EVERYDAY, autorun_kind
 from orca.report.checks import failing_checks
 from orca.report.files import Snapshots
 from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
-from orca.report.words import count, excerpt, some
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Event, Trace
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
+from orca.audit.autorun import autorun_kind
+from orca.base.words import count, some
 from orca.report import content
-from orca.report.autorun import autorun_kind
 from orca.report.files import Snapshots
 from orca.report.suspects import steps_of, windows
-from orca.report.words import count, some
 from orca.trace.commands import command_text, shell_commands
 from orca.trace.reader import Event, Trace
 

@@ -6,11 +6,11 @@ from collections import defaultdict
 from operator import attrgetter
 from typing import TypedDict
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.base.words import excerpt, some
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
 from orca.report.suspects import Window, summary, suspects, windows
-from orca.report.words import excerpt, some
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Thinking
 

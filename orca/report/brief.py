@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import TypedDict
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.base.words import excerpt
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, recorded_change
 from orca.report.suspects import Step, steps_of
-from orca.report.words import excerpt
 from orca.trace.reader import Trace
 
 _WORDS = 1000

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from orca.base.words import excerpt
 from orca.report import content
 from orca.report.suspects import steps_of
 from orca.report.timeline import ending
-from orca.report.words import excerpt
 from orca.trace.reader import Event, Trace
 
 # A command such as grep fails in order to say no, so only those that look like checks count.

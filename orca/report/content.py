@@ -2,7 +2,7 @@
 
 import json
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Exchange, Trace
 from orca.wire.dialect import Dialect, dialect_named

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import product, starmap, zip_longest
 from typing import NamedTuple, TypedDict
 
-from orca.errors import UsageError
+from orca.base.errors import UsageError
+from orca.base.words import excerpt
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, selects, snapshot_path
 from orca.report.timeline import Row, row_of
 from orca.report.usage import RunUsage, usage
-from orca.report.words import excerpt
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Json
 

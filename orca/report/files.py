@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.report import content
 from orca.report.suspects import Window
 from orca.trace.derive import tree_of
 from orca.trace.reader import Event, Trace
-from orca.workspace.shadow import Change, Shadow
+from orca.workspace.snapshot_store import Change, Shadow
 
 
 class FileChange(TypedDict):

@@ -4,7 +4,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import files
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NotRequired, TypedDict
 
-from orca.errors import UsageError
+from orca.base.errors import UsageError
 from orca.report.attention import Item, Loop, attention, loops
 from orca.report.brief import Brief, brief, repeats
 from orca.report.files import paths_of, recorded_change, selects, snapshot_path

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.base.words import Words, count, duration, joined, size, some
 from orca.report import content
-from orca.report.words import Words, count, duration, joined, size, some
 from orca.trace import jsonio
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Json

@@ -3,11 +3,11 @@
 import re
 from typing import TypedDict
 
-from orca.match.plain import is_retrieval
+from orca.base.text import printable_block
+from orca.base.words import Words, count, duration, excerpt, joined, lines, size
+from orca.match.http import is_retrieval
 from orca.report import content
 from orca.report.sidelines import SIDELINES, Describe, facts
-from orca.report.words import Words, count, duration, excerpt, joined, lines, size
-from orca.text import printable_block
 from orca.trace.commands import command_text
 from orca.trace.reader import Event, Trace
 

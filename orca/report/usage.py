@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from orca.config import Price, load_config
-from orca.prices import cost_of
+from orca.base.config import Price, load_config
+from orca.base.words import excerpt
+from orca.providers.prices import cost_of
 from orca.report.content import model_of
-from orca.report.words import excerpt
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Usage
 

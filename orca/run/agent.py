@@ -7,18 +7,18 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from orca.adapters import Launch
-from orca.errors import OrcaError, TimedOut
-from orca.log import Log
-from orca.proxy.exchange import CUT_OFF
+from orca.base.errors import OrcaError, TimedOut
+from orca.base.log import Log
+from orca.capture.files import FileHistory
+from orca.capture.input.stdio import start_agent
+from orca.capture.mcp.clients import find_servers
+from orca.record.flow import CUT_OFF
 from orca.run.context import Run, Switchboard
-from orca.run.files import FileHistory
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
-from orca.run.mcp.clients import find_servers
 from orca.run.network import open_network
 from orca.run.opening import open_trace
 from orca.run.plan import Io, Outcome, Plan
-from orca.run.stdio import start_agent
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
 from orca.workspace.snapshots import Snapshotter

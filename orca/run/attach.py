@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from orca.adapters import adapter_named
-from orca.errors import OrcaError, UsageError
-from orca.log import Log, OnLog
-from orca.options import Options
-from orca.proxy.addresses import AddressError, Endpoint, is_loopback, literal, parse_host
-from orca.proxy.gateway import Gateway
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
+from orca.net.addresses import AddressError, Endpoint, is_loopback, literal, parse_host
+from orca.proxy.server import Gateway
+from orca.replay.stored_run import Recording
 from orca.run.choices import check_options, with_grants
 from orca.run.context import Proxied
 from orca.run.invitation import invitation, launch_for
@@ -21,7 +22,6 @@ from orca.run.network import open_gateway
 from orca.run.opening import open_trace
 from orca.run.plan import Io, Outcome, Plan
 from orca.run.record import routes_for
-from orca.run.recording import Recording
 from orca.run.replay import check_replayable, going_live
 from orca.runtime.spec import Exit
 from orca.trace.store import Store

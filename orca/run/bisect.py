@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from orca.errors import OrcaError, UsageError
-from orca.log import Log, OnLog
-from orca.options import Options
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
+from orca.replay.stored_run import Recording
 from orca.run.choices import variables_of
 from orca.run.command import Ran, run_command
 from orca.run.context import Switchboard
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Plan
-from orca.run.recording import Recording
 from orca.run.replay import plan_rerun
 from orca.trace.reader import Event
 from orca.trace.store import Store, new_run_id

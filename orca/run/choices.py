@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from orca.errors import UsageError
-from orca.grants import Granted
-from orca.mount import Mount
-from orca.options import Options
-from orca.proxy.addresses import parse_patterns
+from orca.base.errors import UsageError
+from orca.base.mount import Mount
+from orca.base.options import Options
+from orca.net.addresses import parse_patterns
+from orca.permissions.grants import Granted
 from orca.run.publishing import ports_of
 from orca.runtime.spec import Limits
 from orca.workspace.paths import refuse_way_out
@@ -33,7 +33,7 @@ def check_options(options: Options, cwd: Path) -> Options:
     if options.tls_hosts and not options.tls_intercept:
         raise UsageError("--tls-hosts needs --tls-intercept", "add --tls-intercept")
     if options.tls_hosts:
-        from orca.proxy.tls import parse_hosts
+        from orca.net.tls import parse_hosts
 
         parse_hosts(options.tls_hosts)
     parse_patterns(options.allow_host, "--allow-host")

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orca.adapters import Launch
-from orca.log import Log, OnLog
+from orca.base.log import Log, OnLog
+from orca.base.text import printable
 from orca.run.plan import Io, Outcome, Plan
 from orca.runtime.spec import Dialed, Sandbox
-from orca.text import printable
 
 if TYPE_CHECKING:
-    from orca.proxy.models import ModelProxy
-    from orca.run.mcp.sources import Sources
-    from orca.run.recorder import Recorder
+    from orca.capture.mcp.sources import Sources
+    from orca.proxy.handler import ModelProxy
+    from orca.record.recorder import Recorder
 
 OnConnection = Callable[[socket.socket, Dialed], None]
 

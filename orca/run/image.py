@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 
-from orca.log import Log, OnLog
+from orca.base.log import Log, OnLog
 from orca.run.plan import Plan
 from orca.runtime.recipes import REPOSITORY, agent_for, default_tag
 

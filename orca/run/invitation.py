@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 from orca.adapters import Adapter, Launch
 from orca.adapters.generic import SDK_ENV
-from orca.proxy.addresses import Endpoint
-from orca.proxy.credentials import DUMMY_KEY
-from orca.proxy.tls import BUNDLE_VARIABLES
+from orca.net.addresses import Endpoint
+from orca.net.tls import BUNDLE_VARIABLES
+from orca.providers.credentials import DUMMY_KEY
 from orca.run.launch import filled
 from orca.run.plan import Plan
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orca.adapters import Adapter, Launch
-from orca.errors import OrcaError, UsageError
-from orca.proxy.credentials import DUMMY_KEY
+from orca.base.errors import OrcaError, UsageError
+from orca.providers.credentials import DUMMY_KEY
 from orca.run.choices import variables_of
 from orca.run.logins import subscription_of
 from orca.run.plan import Plan

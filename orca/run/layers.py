@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
+from orca.capture.fetch_hook import hook_fetch
+from orca.capture.mcp.capture import capture_mcp
+from orca.capture.sessions import carry_sessions
+from orca.capture.structure import record_structure
 from orca.run.context import Run
-from orca.run.fetch_hook import hook_fetch
 from orca.run.logins import announce_login
-from orca.run.mcp.capture import capture_mcp
 from orca.run.publishing import publish_ports
-from orca.run.sessions import carry_sessions
-from orca.run.structure import record_structure
 from orca.run.trees import check_trees
 
 Layer = Callable[[Run], AbstractAsyncContextManager[None]]

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from orca.adapters import Adapter
 from orca.adapters.logins import Login, Token
-from orca.errors import OrcaError
-from orca.log import Log
-from orca.proxy.credentials import bearing
-from orca.proxy.routes import Routes
+from orca.base.errors import OrcaError
+from orca.base.log import Log
+from orca.providers.credentials import bearing
+from orca.providers.routes import Routes
 
 if TYPE_CHECKING:
     from orca.run.context import Run

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 from importlib import import_module
 
-from orca.dirs import cache_dir
+from orca.base.dirs import cache_dir
 from orca.run.context import Switchboard
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Io, Outcome, Plan

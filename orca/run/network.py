@@ -7,21 +7,21 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
-from orca.log import Log
-from orca.proxy.budget import Budget
-from orca.proxy.gateway import Gateway
+from orca.base.log import Log
+from orca.net.egress import WEB_PORTS, Policy
+from orca.net.upstream import Upstream
+from orca.providers.budget import Budget
+from orca.proxy.handler import ModelProxy
 from orca.proxy.live import Live, Terms
-from orca.proxy.models import ModelProxy
-from orca.proxy.policy import WEB_PORTS, Policy
+from orca.proxy.server import Gateway
 from orca.proxy.traffic import Traffic
-from orca.proxy.upstream import Upstream
 from orca.run.context import Proxied, Run
 from orca.run.plan import Plan
 from orca.runtime.spec import Dialed
 
 if TYPE_CHECKING:
-    from orca.proxy.playback import Playback
-    from orca.proxy.tls import Interception
+    from orca.net.tls import Interception
+    from orca.replay.playback import Playback
 
 _PORT = re.compile(r":([0-9]{1,5})$")
 _MAX_PORTS = 64
@@ -100,9 +100,9 @@ def _playback(run: Proxied) -> "Playback | None":
     plan = run.plan
     if plan.parent is None:
         return None
-    from orca.proxy.cursor import Cursor
-    from orca.proxy.pace import Pace
-    from orca.proxy.playback import Playback
+    from orca.replay.cursor import Cursor
+    from orca.replay.pace import Pace
+    from orca.replay.playback import Playback
 
     trace, rules, stop = plan.parent.trace, plan.adapter.rules, plan.fork.seq if plan.fork else None
     pace = Pace(trace, rules.mask, stop)
@@ -116,8 +116,8 @@ def _playback(run: Proxied) -> "Playback | None":
 def _terms(plan: Plan) -> Terms:
     if plan.mode == "record":
         return Terms()
-    from orca.config import load_config
-    from orca.prices import cost_of
+    from orca.base.config import load_config
+    from orca.providers.prices import cost_of
     from orca.run.replay import STRANGER_COST
 
     options, prices = plan.options, load_config().prices
@@ -145,7 +145,7 @@ def _interception(run: Proxied) -> "Interception | None":
     noted = [note.text("hosts") for note in parent.trace.notes("tls_intercept")] if parent else []
     if not (options.tls_intercept or noted):
         return None
-    from orca.proxy.tls import Interception, parse_hosts
+    from orca.net.tls import Interception, parse_hosts
 
     specs = [*noted[:1], *([options.tls_hosts] if options.tls_intercept else [])]
     interception = Interception(list(dict.fromkeys(host for spec in specs for host in parse_hosts(spec))))

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from orca import grants
 from orca.adapters import Launch
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.permissions import grants
+from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.run.choices import grants_of, is_secret_name, variables_of
 from orca.run.launch import passed_variables
 from orca.run.plan import Io, Outcome, Plan
-from orca.run.recorder import Recorder
 from orca.runtime.spec import HOST_IMAGE
 from orca.trace.writer import TraceWriter
 from orca.version import __version__

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
-from orca.log import Log, OnLog
+from orca.base.log import Log, OnLog
 from orca.run.choices import limits_of, mounts_of
 from orca.run.image import image_for
 from orca.run.launch import programs_of

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from orca.adapters import Adapter
-from orca.errors import OrcaError
-from orca.log import OnLog, OnOutput
-from orca.options import Options
+from orca.base.errors import OrcaError
+from orca.base.log import OnLog, OnOutput
+from orca.base.options import Options
 from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
-    from orca.proxy.exchange import Halt
-    from orca.proxy.outgoing import Swap
-    from orca.proxy.routes import Routes
+    from orca.providers.outgoing import Swap
+    from orca.providers.routes import Routes
+    from orca.record.flow import Halt
+    from orca.replay.stored_run import Recording
     from orca.run.context import Run
-    from orca.run.recording import Recording
 
 
 @dataclass(frozen=True)

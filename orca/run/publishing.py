@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from orca.errors import OrcaError, UsageError
-from orca.log import Log
-from orca.options import Options
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log
+from orca.base.options import Options
 
 if TYPE_CHECKING:
     from orca.run.context import Run

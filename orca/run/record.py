@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from orca.adapters import Adapter, adapter_named, detect_adapter
-from orca.dirs import config_dir
-from orca.log import Log
-from orca.options import Options
-from orca.proxy.routes import Routes
+from orca.base.dirs import config_dir
+from orca.base.log import Log
+from orca.base.options import Options
+from orca.capture.fetch_hook import hosts_for
+from orca.providers.routes import Routes
 from orca.run.choices import check_options
-from orca.run.fetch_hook import hosts_for
 from orca.run.launch import command_of, settings_folder
 from orca.run.logins import require_access, sign_in
 from orca.run.plan import Outcome, Plan
@@ -48,7 +48,7 @@ def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
     """Load the user's upstreams and keys, and their login for this agent."""
     config = None
     if (config_dir() / "config.json").exists():  # reading it needs pydantic, which is slow to load
-        from orca.config import load_config
+        from orca.base.config import load_config
 
         config = load_config()
     upstreams = {

@@ -4,21 +4,21 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from orca.errors import OrcaError, UsageError
-from orca.log import Log, OnLog
-from orca.options import Options
-from orca.proxy.recorded import is_side, recorded_request
-from orca.proxy.routes import Routes
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
+from orca.providers.routes import Routes
+from orca.replay.recorded import is_side, recorded_request
+from orca.replay.stored_run import Recording
 from orca.run.choices import check_options, with_grants
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
-from orca.run.recording import Recording
 from orca.trace.derive import tree_of
 from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
 
 if TYPE_CHECKING:
-    from orca.proxy.outgoing import Swap
+    from orca.providers.outgoing import Swap
 
 STRANGER_TIMEOUT = 3600.0
 STRANGER_TURNS = 50
@@ -151,7 +151,7 @@ def _main_model(trace: Trace) -> str:
 
 
 def _swap(trace: Trace, routes: Routes, model: str) -> "Swap":
-    from orca.proxy.outgoing import Swap
+    from orca.providers.outgoing import Swap
 
     main, requests = _main_model(trace), [exchange.request for exchange in _conversation(trace)]
     spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
@@ -165,8 +165,8 @@ def _capped(plan: Plan, model: str, log: OnLog) -> Options:
     options = plan.options
     if options.max_cost is None and plan.trusted:
         return options
-    from orca.config import load_config
-    from orca.prices import has_price, require_price
+    from orca.base.config import load_config
+    from orca.providers.prices import has_price, require_price
 
     prices = load_config().prices
     priced = has_price(model, prices)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from filelock import AsyncFileLock, FileLock, Timeout
 
-from orca.dirs import cache_dir
-from orca.errors import OrcaError
-from orca.log import Log, OnLog
+from orca.base.dirs import cache_dir
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
 from orca.run.choices import variables_of
 from orca.run.command import run_command
 from orca.run.context import Switchboard
@@ -20,7 +20,7 @@ from orca.run.place import spec_for, subfolder
 from orca.run.plan import Plan
 from orca.runtime.container import open_container
 from orca.runtime.spec import HOST_IMAGE, Spec
-from orca.workspace.dependencies import harvest
+from orca.workspace.ignored.dependencies import harvest
 from orca.workspace.scratch import remove_tree
 from orca.workspace.snapshots import Snapshotter
 from orca.workspace.stage import stage_scratch

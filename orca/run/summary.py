@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from orca.log import Log, OnLog
-from orca.proxy.recorded import is_side
-from orca.results import Replayed
+from orca.base.log import Log, OnLog
+from orca.replay.recorded import is_side
+from orca.replay.stored_run import Recording
 from orca.run.plan import Outcome, Plan
-from orca.run.recording import Recording
+from orca.run.results import Replayed
 from orca.run.verdict import Verdict, judge
 from orca.trace.reader import Event, Trace
 

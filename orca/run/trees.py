@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from orca.run.context import Run
 
 if TYPE_CHECKING:
-    from orca.run.recording import Recording
+    from orca.replay.stored_run import Recording
 
 LISTED = 50
 
@@ -37,7 +37,7 @@ async def check_trees(run: Run) -> AsyncIterator[None]:
 
 async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
     """Report the files that differ from a tree of the parent's, and restore them unless `why_not`."""
-    from orca.globs import matcher
+    from orca.base.globs import matcher
     from orca.run.verdict import CACHES
 
     plan, recorder, files = run.plan, run.recorder, run.recorder.files

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from orca.globs import matcher
-from orca.proxy.recorded import is_cut_off
-from orca.run.files import differing_paths
+from orca.base.globs import matcher
+from orca.capture.files import differing_paths
+from orca.replay.recorded import is_cut_off
+from orca.replay.stored_run import Recording
 from orca.run.plan import Outcome
-from orca.run.recording import Recording
 from orca.trace.commands import shell_commands
 from orca.trace.reader import Trace
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from orca.errors import UsageError
+from orca.base.errors import UsageError
 
 DEFAULT_PORT = 8786
 

@@ -4,9 +4,9 @@ from typing import Annotated, Any, cast, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from orca.base.errors import OrcaError, SandboxError, UsageError
+from orca.base.log import Log
 from orca.compare.jobs import Job, Row, Verdict, key_of
-from orca.errors import OrcaError, SandboxError, UsageError
-from orca.log import Log
 
 MAX_BUNDLE = 1 << 30
 MAX_LOGS = 100

@@ -7,16 +7,16 @@ from dataclasses import fields
 
 from distributed import KilledWorker
 
-from orca import grants
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
 from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
-from orca.errors import OrcaError, UsageError
-from orca.log import Log, OnLog
-from orca.options import Options
+from orca.permissions import grants
+from orca.runner.access import Link
 from orca.runner.answers import Answer
 from orca.runner.bundles import pack, unpack
 from orca.runner.cluster import Cluster, open_cluster
-from orca.runner.link import Link
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.runner.answers import MAX_BUNDLE
 from orca.share.exporting import export_bundle
 from orca.share.importing import Imported, import_bundle

@@ -10,13 +10,13 @@ from uuid import uuid4
 
 from distributed import Client
 
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
 from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Task
-from orca.errors import OrcaError
-from orca.log import Log, OnLog
+from orca.runner.access import SILENCE_SECONDS, Link, using_dask
 from orca.runner.answers import Sent
-from orca.runner.link import SILENCE_SECONDS, Link, using_dask
-from orca.runner.workshop import perform
+from orca.runner.job_runner import perform
 
 Result = TypeVar("Result")
 

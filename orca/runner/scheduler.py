@@ -9,10 +9,10 @@ from typing import IO, Any
 from distributed import Scheduler
 from distributed.scheduler import TaskState
 
-from orca.errors import OrcaError
-from orca.log import Log, OnLog
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
+from orca.runner.access import Link, using_dask
 from orca.runner.addresses import Address, parse_address
-from orca.runner.link import Link, using_dask
 from orca.version import __version__
 
 

@@ -11,14 +11,14 @@ from typing import Any
 
 from distributed import Worker
 
-from orca.errors import OrcaError
-from orca.log import Log, OnLog
-from orca.options import Options
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
 from orca.run.choices import limits_of
 from orca.run.record import routes_for
+from orca.runner.access import Link, using_dask
 from orca.runner.addresses import Address
-from orca.runner.link import Link, using_dask
-from orca.runner.workshop import Workshop
+from orca.runner.job_runner import Workshop
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import Limits
 from orca.workspace.scratch import scratch_folder, sweep

@@ -11,12 +11,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from orca.dirs import bundled
-from orca.errors import SandboxError
+from orca.base.dirs import bundled
+from orca.base.errors import SandboxError
+from orca.base.text import printable
 from orca.runtime.frames import WINDOW
 from orca.runtime.session import Session
 from orca.runtime.spec import Host, Sandbox, Spec
-from orca.text import printable
 
 INTERPRETERS = {"sh": "sh", "bash": "bash", "zsh": "bash"}
 """Each shim, and the shell that runs its first stage."""

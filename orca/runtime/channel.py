@@ -1,206 +1,191 @@
-"""The host's end of the channel's streams: windows, and connections as socket pairs."""
+"""The channel as a whole: it reads frames, routes them, and ends everything at the first bad one."""
 
 import asyncio
-import socket
-import struct
-import weakref
+import itertools
+import json
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol
+from functools import partial
+from typing import Any
 
-from orca.runtime.frames import CHUNK, COUNT, WINDOW, Frame, Kind, Violation
+from orca.base.errors import SandboxError
+from orca.base.text import printable
+from orca.runtime.frames import (
+    CHUNK,
+    MAX_PAYLOAD,
+    MAX_STREAMS,
+    Decoder,
+    Frame,
+    Kind,
+    Violation,
+    field,
+    parse_message,
+)
+from orca.runtime.process import RemoteProcess
+from orca.runtime.reports import Reports
+from orca.runtime.spec import Dialed, Host, Output
+from orca.runtime.streams import Connection, Outlet, Reader, Writer
 
-_LINGER = struct.Struct("ii")
-
-
-class Reader(Protocol):
-    """The supervisor's stdout."""
-
-    async def read(self, n: int, /) -> bytes:
-        """The next bytes, or none at the end."""
-
-
-class Writer(Protocol):
-    """The supervisor's stdin."""
-
-    def write(self, data: bytes, /) -> None:
-        """Queue bytes."""
-
-    async def drain(self) -> None:
-        """Wait until the queue is short."""
-
-    def close(self) -> None:
-        """End the stream."""
+Explain = Callable[[], Awaitable[SandboxError | None]]
 
 
-class Outlet:
-    """The sending half of a stream. It never has more than a window of data on its way."""
+class Refused(Exception):
+    """The supervisor could not do what was asked. The message is the system's reason."""
 
-    def __init__(self, writer: Writer, number: int) -> None:
-        self._writer = writer
-        self._number = number
-        self._credit = WINDOW
-        self._granted = asyncio.Event()
-        self.closed = False
 
-    def grant(self, payload: bytes) -> None:
-        """Take a CREDIT frame."""
-        self._credit += COUNT.unpack(payload)[0]
-        if self._credit > WINDOW:
-            raise Violation("credit for data that it was never given")
-        self._granted.set()
+class Link:
+    """Requests, connections and programs over one byte stream."""
 
-    def send(self, kind: Kind, payload: bytes = b"") -> None:
-        """Queue one frame."""
-        if not self.closed:
-            self._writer.write(Frame(kind, self._number, payload).encode())
+    def __init__(self, reader: Reader, writer: Writer, host: Host, explain: Explain | None) -> None:
+        self._reader, self._writer, self._host, self._explain = reader, writer, host, explain
+        self._reports = Reports(host)
+        self._requests = itertools.count(1)
+        self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._connections: dict[int, Connection] = {}
+        self._processes: dict[int, RemoteProcess] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._newest = [0, -1]  # The last stream numbers used: the host's even, the supervisor's odd.
+        self._error: Exception | None = None
+        self._listening: dict[int, object] = {}
+        self._ports: set[object] = set()
 
-    async def write(self, data: bytes) -> None:
-        """Send data as the window allows. What is left when the stream closes is dropped."""
-        start = 0
-        while start < len(data) and not self.closed:
-            if not self._credit:
-                self._granted.clear()
-                await self._granted.wait()
-                continue
-            chunk = data[start : start + min(CHUNK, self._credit)]
-            start += len(chunk)
-            self._credit -= len(chunk)
-            self.send(Kind.DATA, chunk)
-            await self.drain()
+    def start(self) -> None:
+        """Begin to read."""
+        self._keep(asyncio.create_task(self._read()))
 
-    async def drain(self) -> None:
-        """Wait for the supervisor to read. If it has gone, the session finds out why."""
+    async def close(self) -> None:
+        """End every stream, and the channel."""
+        self._fail(SandboxError("the sandbox is closed"))
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def notify(self, operation: str, request: int = 0, /, **arguments: object) -> None:
+        """Send a request. Without a number it gets no reply."""
+        payload = json.dumps({"operation": operation, **arguments}).encode()
+        if len(payload) > MAX_PAYLOAD:
+            raise Refused("the request is too long")
+        if not self._error:
+            self._writer.write(Frame(Kind.MESSAGE, request, payload).encode())
+
+    async def ask(self, operation: str, *types: type | None, **arguments: object) -> Any:
+        """Send a request, and return its result, which must have one of `types` if any are given."""
+        if self._error:
+            raise self._error
+        request = next(self._requests)
+        self.notify(operation, request, **arguments)
+        if operation == "listen":
+            self._listening[request] = arguments["port"]
+        self._replies[request] = future = asyncio.get_running_loop().create_future()
+        reply = await future
+        try:
+            if reason := field(reply, "error", str, None):
+                raise Refused(printable(reason[:256]))
+            return field(reply, "result", *types) if types else reply.get("result")
+        except Violation as violation:
+            raise self.violated(violation) from None
+
+    def violated(self, violation: Violation) -> SandboxError:
+        """End the session, because the sandbox broke the protocol."""
+        error = SandboxError(
+            f"the sandbox was stopped: it sent {violation}",
+            "a program inside may be tampering with it; treat this run as hostile",
+        )
+        self._fail(error)
+        return error
+
+    def new_process(self, output: Output) -> tuple[int, RemoteProcess]:
+        """A stream for a program that is about to start."""
+        number = self._number()
+        notify, ask = partial(self.notify, stream=number), partial(self.ask, stream=number)
+        process = self._processes[number] = RemoteProcess(Outlet(self._writer, number), output, notify, ask)
+        return number, process
+
+    def new_connection(self, number: int | None = None) -> tuple[int, Connection]:
+        """A stream for a connection: the supervisor's `number`, or one that the host is about to make."""
+        if self._error:
+            raise self._error
+        number = number or self._number()
+        connection = self._connections[number] = Connection(Outlet(self._writer, number))
+        task = asyncio.create_task(connection.run())
+        task.add_done_callback(lambda _: self._connections.pop(number).close(last_frame=not self._error))
+        self._keep(task)
+        return number, connection
+
+    def _number(self) -> int:
+        self._newest[0] += 2
+        return self._newest[0]
+
+    def _keep(self, task: asyncio.Task[None]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _read(self) -> None:
+        decoder = Decoder()
+        try:
+            while data := await self._next():
+                for frame in decoder.feed(data):
+                    self._route(frame)
+                await asyncio.sleep(0)  # A flood must not starve the run's own timers.
+            error = await self._explain() if self._explain else None
+            self._fail(error or SandboxError("the sandbox ended unexpectedly", "run `orca doctor`"))
+        except Violation as violation:
+            self.violated(violation)
+        except Exception as error:  # From the host's callbacks: whoever waits on the sandbox gets it.
+            self._fail(error)
+
+    async def _next(self) -> bytes:
         with suppress(OSError):
-            await self._writer.drain()
+            return await self._reader.read(2 * CHUNK)
+        return b""
 
-    def close(self) -> None:
-        """Send nothing more."""
-        self.closed = True
-        self._granted.set()
+    def _route(self, frame: Frame) -> None:
+        if frame.kind is Kind.MESSAGE:
+            self._take_message(frame.stream, parse_message(frame.payload))
+        elif frame.kind is Kind.REPORT:
+            self._reports.receive(frame.payload)
+        elif stream := self._connections.get(frame.stream) or self._processes.get(frame.stream):
+            stream.receive(frame)
+        elif not 0 < frame.stream <= self._newest[frame.stream % 2]:  # Else it crossed our CLOSE.
+            raise Violation("a frame for a stream that was never opened")
 
+    def _take_message(self, number: int, message: dict[str, Any]) -> None:
+        event = message.get("event")
+        if event == "reply" and number in self._replies:
+            # Noted now, since the port's first client may be in the very next frame.
+            if (asked := self._listening.pop(number, None)) is not None and "error" not in message:
+                self._ports.add(asked or field(message, "result", int))
+            if not (future := self._replies.pop(number)).done():
+                future.set_result(message)
+        elif event == "exit" and number in self._processes:
+            self._processes[number].exited(message)
+        elif event == "open" and number == self._newest[1] + 2:
+            self._opened(number, Dialed(field(message, "port", int), field(message, "host", str, None)))
+        else:
+            raise Violation("a message that nothing asked for")
 
-class _Handle(socket.socket):
-    """The end of a pair that the proxy gets. As with TCP, closing it with a zero SO_LINGER is a reset."""
+    def _opened(self, number: int, dialed: Dialed) -> None:
+        if dialed.port not in self._ports or len(dialed.host or "") > 253:
+            raise Violation("a connection to an address that was never opened")
+        if sum(stream % 2 for stream in self._connections) >= MAX_STREAMS:
+            raise Violation(f"more than {MAX_STREAMS} connections at once")
+        self._newest[1] = number
+        try:
+            _, connection = self.new_connection(number)
+        except OSError as error:
+            raise SandboxError(
+                f"cannot take a connection from the sandbox: {error.strerror}", "raise `ulimit -n`"
+            ) from error
+        self._host.connected(connection.hand_over(), dialed)
 
-    connection: "Connection | None" = None
-
-    def close(self) -> None:
-        if self.connection and self.fileno() >= 0:
-            lingers, seconds = _LINGER.unpack(self.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, 8))
-            self.connection.released = True
-            self.connection.failed |= bool(lingers and not seconds)
-        super().close()
-
-
-class Connection:
-    """One TCP connection inside, joined to a socket pair here."""
-
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
-        self._sock, theirs = socket.socketpair()
-        self._sock.setblocking(False)
-        self._handed: weakref.ref[_Handle] | None = None
-        self._theirs = theirs
-        self._pending = bytearray()
-        self._room = WINDOW
-        self._ending: Kind | None = None
-        self._arrived = asyncio.Event()
-        self._done = asyncio.Event()
-        self._halves = 2
-        self.released = False
-        self.failed = False
-
-    def hand_over(self) -> socket.socket:
-        """The other end of the pair, which the caller then owns."""
-        handle = _Handle(fileno=self._theirs.detach())
-        handle.connection = self
-        self._handed = weakref.ref(handle)
-        return handle
-
-    def receive(self, frame: Frame) -> None:
-        """Take a frame from inside."""
-        if frame.kind is Kind.CREDIT:
-            self._outlet.grant(frame.payload)
+    def _fail(self, error: Exception) -> None:
+        if self._error:
             return
-        if frame.kind is Kind.DATA and not self._ending:
-            self._room -= len(frame.payload)
-            if self._room < 0:
-                raise Violation("more data than its window allows")
-            self._pending += frame.payload
-        elif frame.kind is Kind.RESET or (frame.kind is Kind.EOF and not self._ending):
-            self._ending = frame.kind
-        else:
-            raise Violation(f"a {frame.kind.name} frame out of turn")
-        self._arrived.set()
-
-    async def run(self) -> None:
-        """Copy both ways until the connection is over."""
-        tasks = [asyncio.create_task(self._inward()), asyncio.create_task(self._outward())]
-        try:
-            await self._done.wait()
-            await self._outlet.drain()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-
-    def close(self, last_frame: bool) -> None:
-        """Close our end, once `run` has returned, and free the stream inside."""
-        if last_frame:
-            self._outlet.send(Kind.RESET if self.failed else Kind.CLOSE)
-        handle = self._handed and self._handed()
-        if handle and (self._ending is Kind.RESET or not last_frame):
-            # A unix socket that is closed with a byte unread gives its peer ECONNRESET, after any data.
-            with suppress(OSError):
-                handle.send(b"\0", socket.MSG_DONTWAIT)
-        self._sock.close()
-        self._theirs.close()
-
-    async def _inward(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while data := await loop.sock_recv(self._sock, CHUNK):
-                await self._outlet.write(data)
-                await asyncio.sleep(0)  # Neither call above yields while there is data and credit.
-        except OSError:
-            self.failed = True
-        if self.failed or self.released:
-            self._done.set()
-        else:
-            self._outlet.send(Kind.EOF)
-            self._half_done()
-
-    async def _outward(self) -> None:
-        try:
-            await self._deliver()
-            if self._ending is Kind.EOF:
-                self._sock.shutdown(socket.SHUT_WR)
-                self._half_done()
-        except OSError:
-            self.failed = True
-            self._half_done()  # What the proxy wrote before it closed still goes first.
-        while self._ending is not Kind.RESET:
-            self._arrived.clear()
-            await self._arrived.wait()
-        self._done.set()
-
-    async def _deliver(self) -> None:
-        loop, owed = asyncio.get_running_loop(), 0
-        while self._pending or not self._ending:
-            if not self._pending:
-                self._arrived.clear()
-                await self._arrived.wait()
-                continue
-            data, self._pending = self._pending, bytearray()
-            await loop.sock_sendall(self._sock, data)
-            owed += len(data)
-            if owed >= CHUNK:
-                self._room += owed
-                self._outlet.send(Kind.CREDIT, COUNT.pack(owed))
-                owed = 0
-                await self._outlet.drain()
-
-    def _half_done(self) -> None:
-        self._halves -= 1
-        if not self._halves:
-            self._done.set()
+        self._error = error
+        for future in self._replies.values():
+            if not future.done():
+                future.set_exception(error)
+        for process in self._processes.values():
+            process.end(error)
+        for task in self._tasks:
+            task.cancel()
+        self._writer.close()

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime.engine import Engine, open_engine
 from orca.runtime.lockdown import dropped_guards
 from orca.runtime.spec import Limits, Spec

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime import lockdown, postmortem
 from orca.runtime.attach import AttachedOutput
 from orca.runtime.disk import DiskWatch

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 
 MIB = 1 << 20
 RESERVE = 64 * MIB

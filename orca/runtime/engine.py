@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 
 if TYPE_CHECKING:
     from docker import APIClient

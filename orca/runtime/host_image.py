@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from orca.dirs import bundled
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.dirs import bundled
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime.assets import (
     ASSETS,
     PYTHON,

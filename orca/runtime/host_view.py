@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime.installs import Installs, Store, in_system, venv_interpreters
 from orca.runtime.mounts import TEMP_FOLDERS, objection, within
 from orca.runtime.rootfs import SYSTEM_PATH

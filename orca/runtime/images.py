@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from orca.dirs import bundled
-from orca.errors import SandboxError, UsageError
+from orca.base.dirs import bundled
+from orca.base.errors import SandboxError, UsageError
+from orca.base.text import printable
 from orca.runtime.assets import Folder, Tree, archive, digest, read_tree
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
 from orca.runtime.recipes import Recipe, agent_for, agent_of_tag, default_tag
 from orca.runtime.rootfs import SYSTEM_PATH, Rootfs
 from orca.runtime.spec import Spec
-from orca.text import printable
 
 Progress = Callable[[str], None]
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orca.dirs import config_dir, state_dir
+from orca.base.dirs import config_dir, state_dir
 from orca.runtime.mounts import TEMP_FOLDERS, within
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime.assets import ASSETS, PYTHON, SHIMS
 from orca.runtime.engine import Engine
 from orca.runtime.mounts import HOME, RUN, TEMP_FOLDERS, for_engine, host_mount_points, with_submounts

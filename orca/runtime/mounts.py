@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 
 RUN = "/run/orca"
 HOME = f"{RUN}/home"

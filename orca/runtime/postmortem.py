@@ -4,11 +4,11 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
+from orca.base.text import printable
 from orca.runtime.disk import MIB
 from orca.runtime.engine import Engine, engine_errors
 from orca.runtime.spec import Limits
-from orca.text import printable
 
 _WAIT_SECONDS = 10
 _KILLED = "137"

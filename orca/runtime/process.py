@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from orca.runtime.channel import Outlet
+from orca.base.text import printable
 from orca.runtime.frames import Frame, Kind, Violation, field
 from orca.runtime.spec import Exit, Output
-from orca.text import printable
+from orca.runtime.streams import Outlet
 
 
 class RemoteProcess:

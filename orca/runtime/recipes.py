@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orca.dirs import bundled
-from orca.errors import OrcaError, UsageError
+from orca.base.dirs import bundled
+from orca.base.errors import OrcaError, UsageError
 
 DEFAULT_BASE = "node:24-bookworm-slim"
 REPOSITORY = "orca-sandbox"

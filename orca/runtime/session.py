@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-from orca.errors import SandboxError
-from orca.runtime.channel import Reader, Writer
+from orca.base.errors import SandboxError
+from orca.base.text import printable
+from orca.runtime.channel import Explain, Link, Refused
 from orca.runtime.frames import Violation
-from orca.runtime.link import Explain, Link, Refused
 from orca.runtime.spec import Host, Output, Process
-from orca.text import printable
+from orca.runtime.streams import Reader, Writer
 
 FILE_CHUNK = 1 << 20
 MAX_FILES = 10_000

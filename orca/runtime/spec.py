@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from orca.mount import Mount
+from orca.base.mount import Mount
 
 HOST_IMAGE = "host"
 GIB = 1 << 30

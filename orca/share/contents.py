@@ -11,7 +11,7 @@ from orca.trace import files, layout
 from orca.trace.derive import tree_of
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
-from orca.workspace.shadow import Shadow, StoreError
+from orca.workspace.snapshot_store import Shadow, StoreError
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"

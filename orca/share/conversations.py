@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from orca.run.sessions import id_of, shelves_of
+from orca.capture.sessions import id_of, shelves_of
 from orca.share.eraser import Eraser
 from orca.trace import files
 

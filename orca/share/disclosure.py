@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from orca.report.words import count, some
+from orca.base.words import count, some
 from orca.share.contents import MCP_FRAMES, has_snapshots, noted_secrets, run_files
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 
 _LISTED = 5
 _COUNTED = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.share import bundle, signing
 from orca.share.archive import open_archive, write_archive
 from orca.share.contents import MCP_FRAMES, copy_snapshots, is_object_file, run_files

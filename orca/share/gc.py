@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orca import grants
-from orca.dirs import cache_dir
-from orca.errors import OrcaError, UsageError
+from orca.base.dirs import cache_dir
+from orca.base.errors import OrcaError, UsageError
+from orca.permissions import grants
 from orca.share.conversations import conversations_before
 from orca.share.staging import drop_grants, is_copy, is_live, staging
 from orca.trace import files

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.runtime.mounts import objection
 from orca.share import bundle, signing
 from orca.share.archive import open_archive

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orca import grants
-from orca.errors import UsageError
+from orca.base.errors import UsageError
+from orca.permissions import grants
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import POLICY_VERSION
 from orca.share.contents import side_files
@@ -25,7 +25,7 @@ from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 from orca.trace.writer import write_document
-from orca.workspace.conditions import FOLDER as CONDITIONS
+from orca.workspace.ignored.start_state import FOLDER as CONDITIONS
 from orca.workspace.scratch import remove_tree
 from orca.workspace.transfer import purge_cache
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from orca.errors import OrcaError
-from orca.run.typed import entries, piped
+from orca.base.errors import OrcaError
+from orca.capture.input import entries, piped
 from orca.share.draft import is_wire
 from orca.share.eraser import Eraser
 from orca.trace import files, jsonio

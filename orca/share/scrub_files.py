@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.share.contents import SECRET_NOTE, copy_snapshots, has_snapshots, named_trees, noted_secrets
 from orca.share.eraser import Eraser
 from orca.trace.jsonio import Json
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
-from orca.workspace.shadow import Shadow, StoreError
+from orca.workspace.snapshot_store import Shadow, StoreError
 from orca.workspace.transfer import rewrite_store, search_store
 
 Action = Literal["keep", "drop", "rewrite"]

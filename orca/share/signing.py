@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
 
 _CONTEXT = b"orca bundle 1\n"  # so that the signature means nothing to any other user of the key

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orca import grants
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.permissions import grants
 from orca.trace import files
 from orca.trace.layout import EVENTS, RUN_ID
 from orca.trace.store import Store

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from pydantic import ValidationError
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
 from orca.trace.layout import EVENTS, MAX_EVENTS, MAX_LINE, MAX_LOG, MAX_PROBLEMS, MAX_VALUES, MIB
 from orca.trace.models import Event

@@ -7,7 +7,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
 from orca.trace.bodies import MAX_LEVELS, BodyReader, BodyWriter
 from orca.trace.jsonio import Json

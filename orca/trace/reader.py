@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import derive, files, jsonio, layout
 from orca.trace.jsonio import Json
 from orca.trace.log import explain, read_log

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
 from orca.trace.layout import MANIFEST, MAX_MANIFEST, RUN_ID
 

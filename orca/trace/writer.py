@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager
 from hashlib import sha256
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.redact.redactor import Redactor
 from orca.trace import files, jsonio, layout
 from orca.trace.jsonio import Json

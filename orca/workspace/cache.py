@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from orca.dirs import cache_dir
+from orca.base.dirs import cache_dir
 from orca.workspace import nofollow
-from orca.workspace.objects import StoreError
-from orca.workspace.packs import write_whole
-from orca.workspace.reader import ObjectReader
 from orca.workspace.scan import Folder
 from orca.workspace.scratch import remove_tree
-from orca.workspace.writer import link_pack
+from orca.workspace.store.objects import StoreError
+from orca.workspace.store.packs import write_whole
+from orca.workspace.store.reader import ObjectReader
+from orca.workspace.store.writer import link_pack
 
 _LAYOUT = b"scan 1 %d" % marshal.version
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from orca.workspace.objects import LINK, MIB, Entry
-from orca.workspace.reader import ObjectReader
-from orca.workspace.trees import Difference
+from orca.workspace.store.objects import LINK, MIB, Entry
+from orca.workspace.store.reader import ObjectReader
+from orca.workspace.store.trees import Difference
 
 MAX_TEXT = 8 * MIB
 _RENAME_PAIRS = 400

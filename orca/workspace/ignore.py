@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 
 IGNORE_FILE = b".gitignore"
 MAX_IGNORE_FILE = 1 << 20

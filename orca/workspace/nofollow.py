@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orca.errors import OrcaError
-from orca.workspace.objects import MAX_DEPTH, MAX_FILE
+from orca.base.errors import OrcaError
+from orca.workspace.store.objects import MAX_DEPTH, MAX_FILE
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _FICLONE = 0x40049409

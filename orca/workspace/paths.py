@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 
 _MAX_LINKS = 40
 

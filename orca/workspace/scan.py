@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.workspace import nofollow
 from orca.workspace.exclusions import is_environment, is_excluded, is_private_key, may_be_key
 from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, Rules, is_ignored
-from orca.workspace.objects import (
+from orca.workspace.store.objects import (
     EXECUTABLE,
     FILE,
     FOLDER,
@@ -26,7 +26,7 @@ from orca.workspace.objects import (
     encode_tree,
     means_dot_git,
 )
-from orca.workspace.writer import StoreWriter
+from orca.workspace.store.writer import StoreWriter
 
 Stamp = tuple[int, ...]
 """What changes when a file does. It is empty when the file must be read again regardless."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from orca.dirs import cache_dir
+from orca.base.dirs import cache_dir
 from orca.workspace import nofollow
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from orca.workspace import cache as scan_cache
 from orca.workspace import nofollow
 from orca.workspace.changes import Change, describe
-from orca.workspace.objects import EMPTY_TREE
-from orca.workspace.repository import outer_ignores, tracked_paths
+from orca.workspace.repo.repository import outer_ignores, tracked_paths
 from orca.workspace.scan import Folder, Scan
-from orca.workspace.shadow import Shadow
-from orca.workspace.trees import differences
-from orca.workspace.writer import StoreWriter
+from orca.workspace.snapshot_store import Shadow
+from orca.workspace.store.objects import EMPTY_TREE
+from orca.workspace.store.trees import differences
+from orca.workspace.store.writer import StoreWriter
 
 _WORTH_CACHING = 256
 

@@ -7,20 +7,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from orca.dirs import cache_dir, config_dir, state_dir
-from orca.errors import OrcaError
-from orca.mount import Mount
+from orca.base.dirs import cache_dir, config_dir, state_dir
+from orca.base.errors import OrcaError
+from orca.base.mount import Mount
 from orca.workspace import nofollow
-from orca.workspace.aftermath import Finding, adopt, new_repositories
-from orca.workspace.conditions import Conditions, RecordedGit, load_conditions, recorded_git_facts
-from orca.workspace.dependencies import fingerprint, interpreters
-from orca.workspace.gitstate import Files, capture, is_dirty
+from orca.workspace.ignored.dependencies import fingerprint, interpreters
+from orca.workspace.ignored.secrets import secret_values
+from orca.workspace.ignored.start_state import Conditions, RecordedGit, load_conditions, recorded_git_facts
+from orca.workspace.ignored.survey import Survey, survey
 from orca.workspace.mountpoints import MountPoints
-from orca.workspace.privategit import date_index, make_from_snapshot, still_held, write_git_dir
-from orca.workspace.repository import Repository, Unusable, find_repository, outer_ignores, repository_at
-from orca.workspace.secrets import secret_values
-from orca.workspace.shadow import Shadow
-from orca.workspace.survey import Survey, survey
+from orca.workspace.repo.aftermath import Finding, adopt, new_repositories
+from orca.workspace.repo.gitstate import Files, capture, is_dirty
+from orca.workspace.repo.privategit import date_index, make_from_snapshot, still_held, write_git_dir
+from orca.workspace.repo.repository import Repository, Unusable, find_repository, outer_ignores, repository_at
+from orca.workspace.snapshot_store import Shadow
 
 __all__ = ["Finding", "Stage", "check_workdir", "stage_in_place", "stage_scratch"]
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from orca.workspace import nofollow
 from orca.workspace.cache import purge_cache
-from orca.workspace.objects import (
+from orca.workspace.snapshot_store import Shadow
+from orca.workspace.store.objects import (
     FOLDER,
     GITLINK,
     MAX_BYTES,
@@ -21,9 +22,8 @@ from orca.workspace.objects import (
     parse_id,
     parse_tree,
 )
-from orca.workspace.shadow import Shadow
-from orca.workspace.trees import Extent, Trees
-from orca.workspace.writer import StoreWriter
+from orca.workspace.store.trees import Extent, Trees
+from orca.workspace.store.writer import StoreWriter
 
 __all__ = ["StoreError", "copy_store", "purge_cache", "rewrite_store", "search_store"]
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from orca.options import Options
+from orca.base.options import Options
 from orca.run.launch import prepare_launch
 from orca.run.record import plan_recording
 from orca.trace.store import Store

@@ -8,7 +8,7 @@ import pytest
 
 from orca import adapters
 from orca.adapters import adapter_named, all_adapters, detect_adapter
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.wire.dialect import dialect_for
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.runs import AGENT, sh

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 
 SECRET = "hunter2-of-the-user"
 SHAPED = "sk-ant-api03-" + "Zq8" * 20

@@ -1,7 +1,7 @@
 """Scripted models, each of which starts with the same first turn."""
 
 from orca.compare.jobs import Job, Task, error_row
-from orca.run.recording import Recording
+from orca.replay.stored_run import Recording
 from tests.support.origin import say
 from tests.support.runs import sh
 

@@ -8,9 +8,9 @@ import pytest
 from orca import OrcaError
 from orca.match.results import Miss
 from orca.match.rules import Rules
-from orca.proxy import pace as pacing
-from orca.proxy.cursor import Cursor, Hit
-from orca.proxy.pace import Pace
+from orca.replay import pace as pacing
+from orca.replay.cursor import Cursor, Hit
+from orca.replay.pace import Pace
 from orca.run.replay import fork_point
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named

@@ -2,9 +2,9 @@
 
 import pytest
 
-from orca.config import Price
-from orca.prices import cost_of, list_price
-from orca.proxy.budget import Budget
+from orca.base.config import Price
+from orca.providers.budget import Budget
+from orca.providers.prices import cost_of, list_price
 from orca.wire.model import Usage
 
 MILLION_EACH = Usage(input=10**6, output=10**6, cache_read=10**6, cache_write=10**6)

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from orca import OrcaError
-from orca.config import Config
-from orca.proxy.calls import Call, Origin
-from orca.proxy.outgoing import Swap, as_it_is, renamed, translated, without_tools
-from orca.proxy.routes import Endpoint, Routes
+from orca.base.config import Config
+from orca.net.http import Call, Origin
+from orca.providers.outgoing import Swap, as_it_is, renamed, translated, without_tools
+from orca.providers.routes import Endpoint, Routes
 from orca.wire.dialect import dialect_for
 from orca.wire.reach import ways_out
 

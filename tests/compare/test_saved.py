@@ -5,11 +5,11 @@ import json
 import pytest
 
 from orca import Orca
+from orca.base.options import Options
 from orca.compare import conditions
 from orca.compare.conditions import Conditions
 from orca.compare.jobs import Grid, Task
 from orca.compare.results import open_results
-from orca.options import Options
 from orca.redact.redactor import Redactor
 from orca.trace.store import Store
 from orca.trace.writer import TraceWriter

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orca import Orca, OrcaError
-from orca.config import config_path, load_config
+from orca.base.config import config_path, load_config
 from tests.support.origin import ScriptedOrigin, say
 
 KEY = "made-up-key-0123456789"

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orca.dirs import bundled
-from orca.run.fetch_hook import with_preload
+from orca.base.dirs import bundled
+from orca.capture.fetch_hook import with_preload
 
 
 class Echo(BaseHTTPRequestHandler):

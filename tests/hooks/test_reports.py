@@ -3,10 +3,10 @@
 import pytest
 
 from orca.adapters import adapter_named
+from orca.capture import structure
+from orca.capture.structure import StructureReports
+from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
-from orca.run import structure
-from orca.run.recorder import Recorder
-from orca.run.structure import StructureReports
 from tests.support.origin import say
 from tests.support.runs import record_agent, sh
 

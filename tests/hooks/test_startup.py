@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 
-from orca.dirs import bundled
+from orca.base.dirs import bundled
 
 STARTUP = bundled("sandbox") / "hooks" / "startup"
 STATE = "import sys; print(sys.path, sorted(sys.modules), sys.modules.get('sitecustomize'))"

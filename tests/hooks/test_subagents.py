@@ -5,11 +5,11 @@ import json
 import pytest
 
 from orca.adapters import adapter_named
-from orca.proxy.calls import Call
-from orca.proxy.exchange import OpenExchange
+from orca.capture.subagents import HEADER, Subagents
+from orca.net.http import Call
+from orca.record.flow import OpenExchange
+from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
-from orca.run.recorder import Recorder
-from orca.run.subagents import HEADER, Subagents
 from orca.wire.dialect import dialect_named
 from tests.hooks.test_reports import Written
 

@@ -8,7 +8,7 @@ import pytest
 
 from orca import Options, OrcaError
 from orca.adapters import Launch, adapter_named
-from orca.run.mcp.clients import client_of, find_servers
+from orca.capture.mcp.clients import client_of, find_servers
 from orca.run.plan import Plan
 from orca.trace.store import Store
 

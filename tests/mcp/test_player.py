@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from orca.match.mcp import Frame, Player
 from orca.match.results import Miss
 from orca.redact.redactor import Redactor
-from orca.run.mcp.messages import Message, parse
-from orca.run.mcp.player import Frame, Player
+from orca.wire.jsonrpc import Message, parse
 
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
 

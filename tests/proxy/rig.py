@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from orca.proxy.gateway import Gateway
-from orca.proxy.policy import Policy
-from orca.proxy.tls import Interception
-from orca.proxy.upstream import Upstream
+from orca.net.egress import Policy
+from orca.net.tls import Interception
+from orca.net.upstream import Upstream
+from orca.proxy.server import Gateway
 
 
 class Notebook:

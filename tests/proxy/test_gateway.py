@@ -8,9 +8,10 @@ import aiohttp
 import brotli
 import pytest
 
-from orca.proxy import journal, serving
-from orca.proxy.calls import Origin
-from orca.proxy.codings import zstd
+from orca.net import serving
+from orca.net.codings import zstd
+from orca.net.http import Origin
+from orca.record import journal
 from tests.proxy.rig import request, rigged, status
 
 JSON = b'{"model":"m","input":"%b"}' % (b"some words " * 300_000)

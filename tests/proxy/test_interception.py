@@ -11,10 +11,10 @@ from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.proxy.addresses import AddressError
-from orca.proxy.hello import is_whole, name_in
-from orca.proxy.tls import Interception
-from orca.proxy.trust import public_roots
+from orca.net.addresses import AddressError
+from orca.net.hello import is_whole, name_in
+from orca.net.tls import Interception
+from orca.net.trust import public_roots
 from tests.proxy.rig import request, rigged, status
 
 
@@ -71,10 +71,10 @@ def test_each_run_has_its_own_ca_for_a_day_and_hands_out_no_key():
 def test_cryptography_loads_only_to_intercept_and_no_key_touches_a_file():
     script = """
 import resource, sys
-import orca.proxy.gateway, orca.proxy.traffic
+import orca.proxy.server, orca.proxy.traffic
 assert "cryptography" not in sys.modules
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-orca.proxy.tls.Interception(["a.test"]).context_for("a.test")
+orca.net.tls.Interception(["a.test"]).context_for("a.test")
 """
     done = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

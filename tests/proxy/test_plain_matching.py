@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.match.plain import Candidate, PlainMatcher, PlainRequest, gathered, reindexed
+from orca.match.http import Candidate, PlainMatcher, PlainRequest, gathered, reindexed
 from orca.match.rules import Rules
 
 A, B, C = (f"<secret:token:{digit * 8}>" for digit in "abc")

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.errors import OrcaError, UsageError
-from orca.proxy.addresses import AddressError, Endpoint, parse_endpoint, parse_host, parse_url
-from orca.proxy.chaining import UserProxies
-from orca.proxy.policy import Policy
-from orca.proxy.tls import MODEL_HOSTS, parse_hosts
+from orca.base.errors import OrcaError, UsageError
+from orca.net.addresses import AddressError, Endpoint, parse_endpoint, parse_host, parse_url
+from orca.net.chaining import UserProxies
+from orca.net.egress import Policy
+from orca.net.tls import MODEL_HOSTS, parse_hosts
 
 NOT_PUBLIC = [
     *("127.0.0.1", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1"),

@@ -17,8 +17,8 @@ import aiohttp
 import pytest
 
 from orca.match.rules import Rules
-from orca.proxy import netlog
 from orca.proxy.traffic import Traffic
+from orca.record import netlog
 from orca.redact.placeholder import placeholders
 from orca.redact.redactor import Redactor
 from orca.trace.reader import Trace

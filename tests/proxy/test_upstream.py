@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.errors import OrcaError
-from orca.proxy.codings import PIECE, Decoder, zstd
-from orca.proxy.policy import Policy
-from orca.proxy.upstream import Refused, Upstream, UpstreamError
+from orca.base.errors import OrcaError
+from orca.net.codings import PIECE, Decoder, zstd
+from orca.net.egress import Policy
+from orca.net.upstream import Refused, Upstream, UpstreamError
 from tests.proxy.rig import tcp_server
 from tests.support.tls import PrivateCA, WebOrigin
 

@@ -7,7 +7,7 @@ from google.protobuf.json_format import Parse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from orca.report.autorun import autorun_kind
+from orca.audit.autorun import autorun_kind
 from tests.report.story import Story
 
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from orca import grants
-from orca.options import Options
+from orca.base.options import Options
+from orca.permissions import grants
 from orca.run.choices import check_options, grants_of, with_grants
 
 GRANTED = {"image": "host"}

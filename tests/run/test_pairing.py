@@ -2,7 +2,7 @@
 
 import pytest
 
-from orca.run.pairing import Pairing
+from orca.record.pairing import Pairing
 from orca.wire.dialect import dialect_named
 from orca.wire.model import ToolCall
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from orca.trace.commands import shell_commands
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 from tests.support.installs import unprivileged_project
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from orca.options import Options
-from orca.proxy.exchange import Halt
+from orca.base.options import Options
+from orca.record.flow import Halt
 from orca.run.plan import Failure, Outcome
 from orca.run.record import warnings_about
 

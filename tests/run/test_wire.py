@@ -52,7 +52,7 @@ def test_a_stream_split_inside_characters_is_the_same_for_client_trace_and_repla
 def test_compressed_requests_and_replies_are_stored_decoded_and_redacted(project):
     import brotli
 
-    from orca.proxy.codings import zstd
+    from orca.net.codings import zstd
 
     token = "ghp_" + "Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1Ag7Ue"
     for name, compress in {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstd.compress}.items():

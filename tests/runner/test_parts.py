@@ -10,11 +10,11 @@ import pytest
 from orca import Options, Orca, OrcaError, UsageError
 from orca.compare.jobs import Job, Task
 from orca.runner import certificates
+from orca.runner.access import Link
 from orca.runner.addresses import parse_address, parse_advertised
 from orca.runner.answers import Answer
 from orca.runner.backend import receive, refuse_workers_choices
 from orca.runner.bundles import pack
-from orca.runner.link import Link
 from orca.runner.worker import capacity
 from orca.runtime.spec import GIB, Limits
 from orca.trace.store import Store

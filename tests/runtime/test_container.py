@@ -15,7 +15,7 @@ import docker
 import pytest
 
 import orca
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime import lockdown, sweep
 from orca.runtime.engine import open_engine
 from tests.runtime.boxes import PYTHON, box, containers_of, make_spec, open_box

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 import docker
 import pytest
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime import lockdown
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import GIB, Limits

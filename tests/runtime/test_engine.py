@@ -5,7 +5,7 @@ import os
 import docker
 import pytest
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime import lockdown
 from orca.runtime.checks import engine_checks
 from orca.runtime.images import default_is_host

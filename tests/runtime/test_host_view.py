@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime.host_view import HostView, credential_files
 from orca.runtime.installs import vouched_interpreters
 from tests.runtime.boxes import box, make_spec, script

@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from orca.errors import OrcaError, SandboxError, UsageError
+from orca.base.errors import OrcaError, SandboxError, UsageError
 from orca.runtime import images
 from orca.runtime.recipes import DEFAULT_BASE, agent_for, known_agents, make_recipe
 from tests.runtime.boxes import box

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.errors import SandboxError
-from orca.mount import Mount
+from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime.attach import AttachedOutput
 from orca.runtime.disk import MIB, DiskWatch
 from orca.runtime.mounts import check_mounts, check_workdir, with_submounts

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.workspace.paths import refuse_way_out
 from tests.runtime.boxes import script
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 from tests.support.origin import say
 from tests.support.project import Project
 from tests.support.runs import record_agent, sh

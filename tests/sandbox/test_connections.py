@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime.frames import MAX_STREAMS
 from orca.runtime.spec import Dialed
 from tests.sandbox.harness import RUNTIMES, read_all

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.dirs import bundled
+from orca.base.dirs import bundled
 from sandbox.dns import Names
 from sandbox.excerpt import HALF, Excerpt
 

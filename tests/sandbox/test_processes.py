@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime.spec import Exit
 from tests.sandbox.harness import RUNTIMES, alive, open_box, until
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.errors import SandboxError
+from orca.base.errors import SandboxError
 from orca.runtime import frames, reports
 from orca.runtime.frames import CHUNK, COUNT, HEADER, MAX_STREAMS, Decoder, Frame, Kind, Violation
 from orca.runtime.session import Session

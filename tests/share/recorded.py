@@ -6,7 +6,7 @@ import zipfile
 
 from orca import cli
 from orca.trace.reader import Trace
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 from orca.workspace.snapshots import Snapshotter
 from tests.trace.runs import finish, start, stream
 

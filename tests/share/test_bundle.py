@@ -7,8 +7,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from orca import grants
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.permissions import grants
 from orca.trace.reader import Trace
 from tests.share.recorded import command, contents, files_of, members, record, recorded, write_zip
 from tests.support.schemas import check_trace

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orca import grants
-from orca.dirs import cache_dir
-from orca.errors import OrcaError, UsageError
+from orca.base.dirs import cache_dir
+from orca.base.errors import OrcaError, UsageError
+from orca.permissions import grants
 from orca.trace.store import timestamp
 from tests.share.recorded import command, contents, recorded
 from tests.support.schemas import check_trace

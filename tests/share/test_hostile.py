@@ -12,7 +12,7 @@ import json, pathlib, resource, signal, sys
 if sys.platform == "linux":
     resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
 from orca.api.sharing import Sharing
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 import orca.share.importing
 outcomes = {}
 for project in pathlib.Path(sys.argv[1]).glob("*/project"):

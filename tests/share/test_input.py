@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import pytest
 
-from orca import grants
-from orca.files import write_private
-from orca.run.sessions import shelves_of
-from orca.run.typed.entries import Cue, Step, read_entries
+from orca.base.files import write_private
+from orca.capture.input.entries import Cue, Step, read_entries
+from orca.capture.sessions import shelves_of
+from orca.permissions import grants
 from orca.share.gc import collect
 from orca.trace.reader import Trace
 from orca.trace.store import Store

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orca.api import Orca
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace.reader import Trace
 from tests.share.recorded import files_of, recorded
 from tests.support.schemas import check_trace

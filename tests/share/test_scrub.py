@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from orca import grants
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
+from orca.permissions import grants
 from orca.redact.restoration import restore
 from orca.share.contents import noted_secrets
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 from orca.workspace.transfer import search_store
 from tests.share.recorded import ABOUT, NAME, command, contents, files_of, record, recorded, request
 from tests.support.schemas import check_trace

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace import jsonio, log
 from orca.trace.reader import Trace
 from tests.support.schemas import validator

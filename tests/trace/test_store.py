@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.trace.store import Store
 from tests.trace.runs import finish, start
 

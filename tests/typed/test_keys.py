@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orca.capture.input.entries import Cue, Draft
+from orca.capture.input.keys import KeyReader
+from orca.capture.input.screen import MAX_COLUMNS, Screen
 from orca.redact.redactor import Redactor
-from orca.run.typed.entries import Cue, Draft
-from orca.run.typed.keys import KeyReader
-from orca.run.typed.screen import MAX_COLUMNS, Screen
 
 SECRET = "sk-ant-api03-Zq7xK2mP9vL4nR8tW1yB6cD3"
 HEAD, TAIL = SECRET[:10], SECRET[10:]

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from orca.adapters import adapter_named
-from orca.errors import OrcaError
-from orca.proxy.routes import Routes
+from orca.base.errors import OrcaError
+from orca.providers.routes import Routes
 from orca.run.logins import require_access, sign_in, subscription_of
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say

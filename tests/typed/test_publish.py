@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from orca.errors import UsageError
-from orca.options import Options
+from orca.base.errors import UsageError
+from orca.base.options import Options
 from orca.run.publishing import ports_of
 
 SERVER = """

@@ -119,7 +119,7 @@ def test_a_session_in_auto_mode_forks_onto_another_provider_unless_it_could_reac
 
 def test_codex_is_not_left_waiting_on_a_pipe_that_nobody_closes(project):
     project.on_path(agents.codex_bin())
-    hasty = "import orca.run.typed.piped as p; p.PATIENCE = 1; import orca.__main__"
+    hasty = "import orca.capture.input.piped as p; p.PATIENCE = 1; import orca.__main__"
     project.program = (sys.executable, "-c", hasty)
     reading, writing = os.pipe()
     with ScriptedOrigin([say("Hello.")]) as origin, open(reading) as pipe, open(writing, "w"):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from orca.adapters.sessions import ANY, CLAUDE_SESSIONS, CODEX_SESSIONS, LATEST
-from orca.errors import OrcaError
-from orca.run.sessions import _from_trace
+from orca.base.errors import OrcaError
+from orca.capture.sessions import _from_trace
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orca import Orca
-from orca.run.typed.entries import read_entries
+from orca.capture.input.entries import read_entries
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import Project
 from tests.typed.screen import Terminal
@@ -80,8 +80,8 @@ def test_a_replay_waits_for_an_agent_that_is_much_slower_to_start(session):
 
 def test_a_replay_ends_if_the_agent_wants_more_than_was_typed(session, monkeypatch):
     project, trace = session
-    monkeypatch.setattr("orca.run.typed.typist.PATIENCE", 1)
-    monkeypatch.setattr("orca.run.typed.typist.read_entries", lambda trace: read_entries(trace)[:1])
+    monkeypatch.setattr("orca.capture.input.player.PATIENCE", 1)
+    monkeypatch.setattr("orca.capture.input.player.read_entries", lambda trace: read_entries(trace)[:1])
     result = Orca(project.dir).replay(trace.run_id)
     assert result["reasons"] == ["the agent waits for more input than the recording holds"]
 

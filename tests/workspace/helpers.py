@@ -5,7 +5,7 @@ import subprocess
 import zlib
 from pathlib import Path
 
-from orca.workspace.objects import object_id
+from orca.workspace.store.objects import object_id
 
 PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orca.errors import OrcaError
-from orca.workspace.delta import apply_delta, make_delta
-from orca.workspace.objects import FILE, FOLDER, GITLINK, LINK, MIB, object_id
-from orca.workspace.shadow import Shadow, StoreError
+from orca.base.errors import OrcaError
+from orca.workspace.snapshot_store import Shadow, StoreError
+from orca.workspace.store.delta import apply_delta, make_delta
+from orca.workspace.store.objects import FILE, FOLDER, GITLINK, LINK, MIB, object_id
 from orca.workspace.transfer import copy_store, rewrite_store, search_store
 from tests.workspace.helpers import assert_sound, commit, contents, git, loose, loose_tree, repository, write
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import pytest
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
 from orca.workspace import scan
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 from orca.workspace.transfer import purge_cache, search_store
 from tests.workspace.helpers import assert_sound, contents, git, paths, repository, write
 

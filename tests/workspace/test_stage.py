@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from orca.errors import OrcaError
-from orca.workspace.dependencies import harvest
+from orca.base.errors import OrcaError
+from orca.workspace.ignored.dependencies import harvest
 from orca.workspace.scratch import remove_tree, scratch_folder, sweep
 from orca.workspace.stage import check_workdir, stage_in_place
 from tests.workspace.helpers import contents, git, loose, loose_tree, repository, write

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from orca.base.words import count, joined, size
 from orca.cli.views.page import Page
 from orca.report.content import as_text
-from orca.report.words import count, joined, size
 
 if TYPE_CHECKING:
     from orca.report.audit import Audit, Command, HostSaw, InsideReported

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from orca.base.log import Log
+from orca.base.text import printable
+from orca.base.words import UNKNOWN, duration, money, some
 from orca.cli.console import Console
 from orca.compare.jobs import Progress, Row, remark
 from orca.compare.tally import HEADERS, by_model, by_task, in_words
-from orca.log import Log
-from orca.report.words import UNKNOWN, duration, money, some
-from orca.text import printable
 
 MOST_ROWS = 40
 """Past this many forks, only the sums are printed."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from orca.base.words import UNKNOWN, count, money
 from orca.cli.views.hunt import status
 from orca.cli.views.page import Page, Piece, heading
-from orca.report.words import UNKNOWN, count, money
 
 if TYPE_CHECKING:
     from orca.report.diff import Contrast, Side

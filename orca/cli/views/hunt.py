@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from orca.base.words import count, duration, excerpt, lines
 from orca.cli.views.page import Page, Piece, heading
-from orca.report.words import count, duration, excerpt, lines
 
 if TYPE_CHECKING:
     from orca.report.blame import Blame, Cause

@@ -7,8 +7,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console as Terminal
 from rich.text import Text
 
+from orca.base.text import printable, printable_block
 from orca.cli.console import Console
-from orca.text import printable, printable_block
 
 PROSE = 100
 NARROWEST = 40

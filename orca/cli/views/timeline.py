@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from orca.base.words import count, duration, excerpt, joined, money, some
 from orca.cli.views.hunt import status
 from orca.cli.views.page import Page, Piece, heading, pad
 from orca.report.content import as_text
-from orca.report.words import count, duration, excerpt, joined, money, some
 
 if TYPE_CHECKING:
     from orca.report.brief import Brief

@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from orca.base.errors import UsageError
+from orca.base.words import count
 from orca.compare.jobs import Row
 from orca.compare.reports.junit import junit
 from orca.compare.reports.page import page
 from orca.compare.tally import by_model, by_task
-from orca.errors import UsageError
 from orca.report.cards import compare_card, write_card
 from orca.report.output import write_output
-from orca.report.words import count
 
 
 def _document(rows: Sequence[Row]) -> str:

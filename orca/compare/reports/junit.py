@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from orca.base.text import printable
 from orca.compare.jobs import Row, remark
 from orca.compare.tally import grouped, tally
-from orca.text import printable
 
 _NOT_XML = {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
 _FIGURES = ("passRate", "interval", "cost", "costPerPass")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from orca.base.text import printable
+from orca.base.words import count, duration, money
 from orca.compare.jobs import Row, remark
 from orca.compare.reports import plot
 from orca.compare.tally import HEADERS, by_model, by_task, in_words, tally
-from orca.report.words import count, duration, money
-from orca.text import printable
 
 
 def page(rows: Sequence[Row]) -> str:

@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 from rich.cells import cell_len, set_cell_size
 
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
+from orca.base.text import printable
 from orca.report.output import write_output
-from orca.text import printable
 
 WIDTH, MARGIN = 1200, 48
 INK, MUTED, LINE, PANEL, PAPER = "#e8edf5", "#93a0b5", "#283246", "#151c2b", "#0c111c"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from orca.base.words import count, duration, money
 from orca.report.cards.canvas import BAD, GOOD, MARGIN, MUTED, WARN, WIDTH, Canvas
-from orca.report.words import count, duration, money
 
 _Row = Mapping[str, Any]
 _COLUMNS = {"TOKENS IN": 730, "TOKENS OUT": 870, "COST": 985, "TIME": 1128}

@@ -1,12 +1,12 @@
 """The cards of one run: its outcome with the steps that led there, and its causal graph."""
 
+from orca.base.words import UNKNOWN, count, duration, money
 from orca.report.attention import attention
 from orca.report.cards.canvas import ACCENT, BAD, GOOD, INK, MARGIN, MUTED, WARN, WIDTH, Canvas
 from orca.report.graph import Graph, Node, graph
 from orca.report.timeline import Row, row_of
 from orca.report.viewer.lanes import family_of, lay_out
 from orca.report.viewer.summary import Summary, summarize
-from orca.report.words import UNKNOWN, count, duration, money
 from orca.trace.reader import Trace
 
 MAX_STEPS = 8

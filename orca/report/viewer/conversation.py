@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 
+from orca.base.words import count, size
 from orca.report import content
 from orca.report.viewer.history import History
 from orca.report.viewer.parts import Budget, Part
-from orca.report.words import count, size
 from orca.trace.reader import Event, Trace
 from orca.wire.dialect import dialect_named
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult

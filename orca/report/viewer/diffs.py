@@ -6,17 +6,17 @@ from typing import TypedDict
 
 import pygit2
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.base.text import printable
+from orca.base.words import count, size
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import Redactor
 from orca.report.viewer.parts import Budget, Part
-from orca.report.words import count, size
 from orca.share.contents import noted_secrets
-from orca.text import printable
 from orca.trace.derive import tree_of
 from orca.trace.layout import MIB, SNAPSHOTS
 from orca.trace.reader import Event, Trace
-from orca.workspace.shadow import Shadow
+from orca.workspace.snapshot_store import Shadow
 
 MAX_FILE = MIB
 MAX_DIFFS = 3000

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from orca.config import load_config
+from orca.base.config import load_config
+from orca.base.text import printable
 from orca.report.attention import attention
 from orca.report.graph import graph
 from orca.report.viewer.diffs import Diffs
@@ -11,7 +12,6 @@ from orca.report.viewer.forks import describe_forks
 from orca.report.viewer.lanes import lay_out
 from orca.report.viewer.parts import Budget
 from orca.report.viewer.summary import summarize
-from orca.text import printable
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from orca.errors import OrcaError
+from orca.base.errors import OrcaError
+from orca.base.text import printable
+from orca.base.words import size
 from orca.report import content
 from orca.report.timeline import row_of
 from orca.report.viewer.conversation import Conversation
@@ -12,8 +14,6 @@ from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.lanes import family_of
 from orca.report.viewer.mcp import mcp_parts
 from orca.report.viewer.parts import Budget, Part, pretty
-from orca.report.words import size
-from orca.text import printable
 from orca.trace.commands import command_text
 from orca.trace.payloads import BINARY
 from orca.trace.reader import Event, Trace

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orca.config import Price
-from orca.errors import OrcaError
+from orca.base.config import Price
+from orca.base.errors import OrcaError
+from orca.base.words import count, some
 from orca.report import content
 from orca.report.attention import attention
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.parts import Budget
 from orca.report.viewer.summary import line, summarize
-from orca.report.words import count, some
 from orca.trace.reader import Event, Trace
 from orca.trace.store import RunSummary, Store
 

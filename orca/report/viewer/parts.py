@@ -4,8 +4,8 @@ import json
 import re
 from typing import Literal, TypedDict
 
-from orca.report.words import count
-from orca.text import printable, printable_block
+from orca.base.text import printable, printable_block
+from orca.base.words import count
 
 MAX_PART = 200_000
 MAX_TOTAL = 16_000_000

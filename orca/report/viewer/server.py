@@ -8,7 +8,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from orca.errors import OrcaError, UsageError
+from orca.base.errors import OrcaError, UsageError
 from orca.report.viewer.page import Page
 
 _ADDRESS = "127.0.0.1"

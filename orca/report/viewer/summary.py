@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Mapping
 from typing import TypedDict
 
-from orca.config import Price
+from orca.base.config import Price
+from orca.base.text import printable
+from orca.base.words import excerpt
 from orca.report import content
 from orca.report.usage import RunUsage, usage
-from orca.report.words import excerpt
-from orca.text import printable
 from orca.trace.reader import Trace
 
 

@@ -1,0 +1,62 @@
+"""The choices that every command which runs an agent shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from orca.base.errors import UsageError
+
+_LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost": 0}
+"""The lowest value of each limit. Further down, some would mean no limit at all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command-line flag of the same name; lists are the flag repeated.
+
+    A replay or fork of the user's own run fills what is left unset from the recording's options.
+    """
+
+    sandbox: bool = True
+    image: str | None = None
+    runtime: str | None = None
+    mount: Sequence[str] = ()
+    env: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    publish: Sequence[str] = ()
+    setup: str | None = None
+    memory: str | None = None
+    cpus: float | None = None
+    pids: int | None = None
+    disk: str | None = None
+    timeout: float | None = None
+
+    upstream_anthropic: str | None = None
+    upstream_openai: str | None = None
+    upstream_gemini: str | None = None
+    tls_intercept: bool = False
+    tls_hosts: str | None = None
+
+    fs: bool = True
+    shell: bool = True
+    agent_spans: bool = True
+    mcp_config: str | None = None
+    retrieval_store: str = "full"
+
+    max_turns: int | None = None
+    max_cost: float | None = None
+    allow_hosted_tools: bool = False
+    allow_agent_auth: bool = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            refuse_bare_text(field.name, field.type, getattr(self, field.name))
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and not least <= value < math.inf:
+                raise UsageError(f"--{name.replace('_', '-')} must be a number of {least:g} or more")
+
+
+def refuse_bare_text(name: str, annotation: object, value: object) -> None:
+    """A string passes for a `Sequence[str]`, with type checkers too, and would be taken letter by letter."""
+    if isinstance(value, str) and str(annotation).startswith("collections.abc.Sequence["):
+        raise UsageError(f"{name} takes a list, and was given a string", f"write {name}=[...]")

@@ -1,0 +1,1 @@
+"""The sources of events beside the proxy: files, shells, MCP, typed input and hooks."""

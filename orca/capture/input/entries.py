@@ -1,0 +1,155 @@
+"""What was typed, as a trace holds it: whole text, and for each step the moment at which it was typed."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from orca.base.errors import OrcaError
+from orca.capture.input.keys import BACKSPACE, CTRL_C, CTRL_D, ENTER, LEFT, RIGHT, Key, Kind, name_of
+from orca.record.recorder import Recorder
+from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.redactor import Redactor
+
+if TYPE_CHECKING:
+    from orca.trace.reader import Trace
+
+RULE = "typed"
+_LONGEST_ANSWER = len("always")
+_SHOWN = 2000
+
+
+@dataclass(frozen=True)
+class Cue:
+    """What had happened when a step began."""
+
+    replies: int
+    """How many the model had given."""
+    asking: bool
+    """The agent was waiting for another."""
+    calling: bool
+    """The last one asked for tools."""
+    size: tuple[int, int]
+    shown: list[int] = field(default_factory=list)
+    """The marks of the lines that had come on the screen since the step before."""
+    gone: list[int] = field(default_factory=list)
+    pause_ms: int = 0
+    """The longest that the agent took to show something new, since that step or the last reply."""
+    waited_ms: int = 0
+    """How long the user took, since the same moment."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A run of text, a paste, or one key."""
+
+    kind: Kind
+    keys: str
+    cue: Cue
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The steps up to Enter, or a key that acts alone. `kind` is prompt, answer, keys or hidden."""
+
+    kind: str
+    steps: list[Step]
+
+    @property
+    def text(self) -> str:
+        """For people."""
+        if self.kind == "hidden":
+            return "<hidden>"
+        words = (name_of(step.keys) if step.kind == "key" else step.keys for step in self.steps)
+        text = "".join(words)
+        return text.removesuffix(name_of(ENTER)) if self.kind == "prompt" else text
+
+
+class Draft:
+    """An entry that is being typed. Corrections are applied, so that a secret is in one piece."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.hidden = False
+        self._behind = 0  # how far the cursor is from the end of the last step's text
+
+    @property
+    def text(self) -> str:
+        """All that was typed or pasted."""
+        return "".join(step.keys for step in self.steps if step.kind != "key")
+
+    @property
+    def run(self) -> str:
+        """The text that the next key would add to."""
+        return self.steps[-1].keys if self.steps and self.steps[-1].kind == "text" else ""
+
+    def add(self, key: Key, cue: Callable[[], Cue], *, apart: bool = False) -> None:
+        """Take a key. It starts a step if it is to be kept `apart`, or is no edit of the text before."""
+        if not apart and self.run and self._edit(key):
+            return
+        if self._behind:
+            still = replace(self.steps[-1].cue, shown=[], gone=[], pause_ms=0, waited_ms=0)
+            self.steps += [Step("key", LEFT, still)] * self._behind
+        self._behind = 0
+        self.steps.append(Step(key.kind, key.data, cue()))
+
+    def finish(self, redactor: Redactor) -> Entry:
+        """The entry, with no secret in it."""
+        steps, text = [step for step in self.steps if step.keys], self.text
+        if self.hidden and text:
+            redactor.know(text, "hidden")  # in case the agent passes it on
+            stand_in = redactor.text(text)
+            first = replace(steps[0], kind="text", keys=stand_in if PLACEHOLDER.fullmatch(stand_in) else "")
+            return Entry("hidden", [first, *(step for step in steps[-1:] if step.kind == "key")])
+        whole, pieces = redactor.text(text), [step for step in steps if step.kind != "key"]
+        secrets = [redactor.values.get(name, name) for name in placeholders(whole)]
+        if any(all(secret not in piece.keys for piece in pieces) for secret in secrets):
+            steps = [replace(pieces[0], keys=whole), *(step for step in steps[-1:] if step.kind == "key")]
+        steps = [
+            step if step.kind == "key" else replace(step, keys=redactor.text(step.keys)) for step in steps
+        ]
+        return Entry(_kind(steps, text), steps)
+
+    def _edit(self, key: Key) -> bool:
+        text = self.run
+        at = len(text) - self._behind
+        if key.kind == "text":
+            text = text[:at] + key.data + text[at:]
+        elif key.data == BACKSPACE and at:
+            text = text[: at - 1] + text[at:]
+        elif key.data == LEFT and at:
+            self._behind += 1
+        elif key.data == RIGHT and self._behind:
+            self._behind -= 1
+        else:
+            return False
+        self.steps[-1] = replace(self.steps[-1], keys=text)
+        return True
+
+
+def write_entry(recorder: Recorder, entry: Entry) -> None:
+    """Append it to the trace."""
+    attrs = {"rule": RULE, "kind": entry.kind, "text": entry.text[:_SHOWN]}
+    recorder.event("note", "user", attrs=attrs, payload=[asdict(step) for step in entry.steps])
+
+
+def read_entries(trace: "Trace") -> list[Entry]:
+    """All that was typed in a run."""
+    from pydantic import TypeAdapter, ValidationError
+
+    entries, steps = [], TypeAdapter(list[Step])
+    for note in trace.notes(RULE):
+        try:
+            entries.append(Entry(note.text("kind"), steps.validate_python(trace.payload(note))))
+        except ValidationError:
+            message = f"the typed input at seq {note.seq} of {trace.run_id} is damaged"
+            raise OrcaError(message, "get a fresh copy of the run") from None
+    return [entry for entry in entries if entry.steps]
+
+
+def _kind(steps: list[Step], text: str) -> str:
+    if any(step.keys in (CTRL_C, CTRL_D) for step in steps):
+        return "keys"
+    cue = steps[-1].cue if steps else None
+    if cue and cue.calling and not cue.asking and len(text) <= _LONGEST_ANSWER and not text.startswith("/"):
+        return "answer"
+    return "prompt" if text else "keys"

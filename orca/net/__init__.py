@@ -1,0 +1,1 @@
+"""Network transport: addresses, HTTP/1.1, TLS, outgoing connections and the rules for them."""

@@ -1,0 +1,53 @@
+"""Which hosts a run may reach, besides its model. Decisions only: nothing here resolves or dials."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from orca.net.addresses import Endpoint, is_loopback, is_public, literal, parse_patterns
+
+Mode = Literal["record", "replay", "fork"]
+
+WEB_PORTS = (80, 443)
+
+
+class Policy:
+    """The egress rules of one run. `allow` holds the user's `--allow-host` values, never a trace's."""
+
+    def __init__(self, mode: Mode, allow: Sequence[str] = (), *, trusted: bool = True) -> None:
+        self.mode = mode
+        self._grants = parse_patterns(allow, "--allow-host")
+        self._open = mode == "record" and trusted and not self._grants
+        self.ports = sorted({grant.port for grant in self._grants if grant.port} - set(WEB_PORTS))
+        """The ports, besides 80 and 443, on which the sandbox must listen for granted services."""
+
+    def refusal(self, endpoint: Endpoint) -> str | None:
+        """Why this host may not be reached, or None if it may be looked up."""
+        if self.mode == "replay":
+            return "a replay reaches no host, and this was not recorded"
+        if self._granted_by_port(endpoint):
+            return None
+        if is_loopback(endpoint.host) or (literal(endpoint.host) and not _public(endpoint.host)):
+            return f"{endpoint.host} is not a public address; --allow-host {endpoint} grants it"
+        if self._open or (endpoint.port in WEB_PORTS and any(g.covers(endpoint) for g in self._grants)):
+            return None
+        wanted = endpoint.host if endpoint.port in WEB_PORTS and ":" not in endpoint.host else endpoint
+        return f"not an allowed host; --allow-host {wanted} grants it"
+
+    def dialable(self, endpoint: Endpoint, addresses: Sequence[str]) -> list[str]:
+        """Those of a host's addresses that may be dialled."""
+        if self.refusal(endpoint):
+            return []
+        return [address for address in addresses if self._granted_by_port(endpoint) or _public(address)]
+
+    def local_service(self, port: int) -> Endpoint:
+        """What a client means by a loopback port: this machine, as the user's grant spells it."""
+        hosts = (grant.host for grant in self._grants if grant.port == port and not grant.wildcard)
+        return Endpoint(next(filter(is_loopback, hosts), "localhost"), port)
+
+    def _granted_by_port(self, endpoint: Endpoint) -> bool:
+        return any(grant.port and grant.covers(endpoint) for grant in self._grants)
+
+
+def _public(address: str) -> bool:
+    parsed = literal(address)
+    return parsed is not None and is_public(parsed)

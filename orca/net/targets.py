@@ -1,0 +1,151 @@
+"""Where a request is going, from its request line and the connection that it came on. No I/O."""
+
+import hmac
+from base64 import b64decode
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from orca.net.addresses import (
+    DEFAULT_PORTS,
+    AddressError,
+    Endpoint,
+    check_target,
+    endpoint_of,
+    is_loopback,
+    parse_endpoint,
+    parse_patterns,
+    parse_url,
+)
+from orca.net.http import Origin
+from orca.net.tls import MODEL_HOSTS
+from orca.wire.dialect import dialect_for
+
+FORWARD = "/forward/"
+
+
+class Rejected(Exception):
+    """A request that gets `status` and goes no further."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """What a connection has settled before its first request."""
+
+    port: int
+    proxy: bool = False
+    """It came to the proxy's own port, so each request says where it is going."""
+    host: str | None = None
+    """The name that the client looked up, sent to CONNECT or gave in TLS."""
+    scheme: str = "http"
+
+    @property
+    def endpoint(self) -> Endpoint | None:
+        """The host and port, where both are known."""
+        return Endpoint(self.host, self.port) if self.host else None
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a request is going, and whether orca reads it on the way."""
+
+    origin: Origin | None
+    target: str
+    read: bool
+
+
+class Targets:
+    """Reads request lines for one gateway."""
+
+    def __init__(
+        self, decrypts: Callable[[Endpoint], bool], captured: Sequence[str], token: str | None
+    ) -> None:
+        self._decrypts = decrypts
+        self._captured = parse_patterns(captured, "captured hosts")
+        self._model_hosts = parse_patterns(MODEL_HOSTS, "model hosts")
+        self._token = token
+
+    def locate(self, entrance: Entrance, method: str, target: str, host: str, login: str) -> Destination:
+        """`host` and `login` are the Host and Proxy-Authorization headers. Raises `AddressError` too."""
+        if method == "CONNECT":
+            raise Rejected(400, "CONNECT must be the first request on a connection to the proxy")
+        if not entrance.proxy:
+            return self._at(_agreed_origin(entrance, host), method, target)
+        if target.startswith("/"):
+            return self._at_base_url(target, login)
+        origin, target = parse_url(target)
+        if is_proxy_itself(endpoint_of(origin), entrance.port):  # a client that ignores NO_PROXY
+            return self._at_base_url(target, login)
+        self.check_login(login)
+        if host and parse_endpoint(host, DEFAULT_PORTS[origin.scheme]) != endpoint_of(origin):
+            raise Rejected(421, f"the URL is on {origin}, but the Host header names another host")
+        return self._at(origin, method, target)
+
+    def check_login(self, login: str) -> None:
+        """Refuse a client of the proxy that does not hold the token."""
+        if self._token is not None and not any(map(self._is_token, _credentials(login))):
+            raise Rejected(407, "this proxy needs its token as Proxy-Authorization")
+
+    def _is_token(self, text: str) -> bool:
+        return self._token is not None and hmac.compare_digest(ascii(text), ascii(self._token))
+
+    def _at(self, origin: Origin, method: str, target: str) -> Destination:
+        endpoint = endpoint_of(origin)
+        if read := self._decrypts(endpoint):
+            inference = dialect_for(method, unquote(target.partition("?")[0])) is not None
+            check_target(target, model_route=inference or any(p.covers(endpoint) for p in self._model_hosts))
+        elif not target.startswith("/"):
+            raise AddressError("the path must begin with /")
+        return Destination(origin, target, read)
+
+    def _at_base_url(self, target: str, login: str) -> Destination:
+        first, _, rest = target[1:].partition("/")
+        if self._is_token(first):
+            target = "/" + rest
+        elif self._token is not None and not any(map(self._is_token, _credentials(login))):
+            raise Rejected(403, "the base URL must begin with this proxy's token")
+        if target.startswith(FORWARD):
+            return self._forwarded(target.removeprefix(FORWARD))
+        check_target(target, model_route=True)
+        return Destination(None, target, read=True)
+
+    def _forwarded(self, encoded: str) -> Destination:
+        """`<percent-encoded base>/<rest>`, from a client whose base URL carries its real one."""
+        path, mark, query = encoded.partition("?")
+        base, slash, rest = path.partition("/")
+        origin, prefix = parse_url(unquote(base))
+        if "?" in prefix:
+            raise AddressError("a forwarded base URL may not have a query")
+        target = (prefix.rstrip("/") + slash + rest or "/") + mark + query
+        check_target(target, model_route=True)
+        endpoint = endpoint_of(origin)
+        read = self._decrypts(endpoint) or any(pattern.covers(endpoint) for pattern in self._captured)
+        return Destination(origin, target, read)
+
+
+def is_proxy_itself(endpoint: Endpoint, port: int) -> bool:
+    """Whether a client is asking the proxy on `port` for a way to that same proxy."""
+    return endpoint.port == port and is_loopback(endpoint.host)
+
+
+def _agreed_origin(entrance: Entrance, header: str) -> Origin:
+    """The connection's origin. A Host that named another could front for it on a shared server."""
+    named = parse_endpoint(header, entrance.port) if header or not entrance.host else entrance.endpoint
+    if named is None or named != (entrance.host or named.host, entrance.port):
+        raise Rejected(421, f"the Host header names {named}, which is not what the client connected to")
+    return Origin(entrance.scheme, *named)
+
+
+def _credentials(login: str) -> list[str]:
+    """A bearer token, or a basic login's user name and password."""
+    scheme, _, value = login.strip().partition(" ")
+    if scheme.lower() != "basic":
+        return [value]
+    try:
+        return b64decode(value).decode().split(":", 1)
+    except ValueError:
+        return []

@@ -1,0 +1,87 @@
+"""TLS interception: which hosts are decrypted, and how a sandbox comes to trust the run's CA."""
+
+import functools
+import ssl
+from collections.abc import Sequence
+
+from orca.base.errors import UsageError
+from orca.net.addresses import Endpoint, parse_patterns
+from orca.net.trust import public_roots
+
+MODEL_HOSTS = (
+    "api.anthropic.com",
+    "api.openai.com",
+    "chatgpt.com",
+    "*.chatgpt.com",
+    "generativelanguage.googleapis.com",
+    "api.cohere.com",
+    "api.deepseek.com",
+    "api.fireworks.ai",
+    "api.groq.com",
+    "api.kilo.ai",
+    "api.mistral.ai",
+    "api.together.xyz",
+    "api.x.ai",
+    "api.xiaomimimo.com",
+    "token-plan-ams.xiaomimimo.com",
+    "token-plan-cn.xiaomimimo.com",
+    "token-plan-sgp.xiaomimimo.com",
+    "inference-api.nousresearch.com",
+    "openrouter.ai",
+)
+"""Decrypted by default. Sign-in hosts are left out: a login is nothing that a replay needs."""
+
+BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+)
+"""Each replaces its program's roots, so the file that they name holds the public roots too."""
+
+
+def parse_hosts(spec: str | None) -> list[str]:
+    """Read `--tls-hosts`: `a,b` replaces the default list and `+a,+b` extends it."""
+    if spec is None:
+        return list(MODEL_HOSTS)
+    entries = [entry.strip() for entry in spec.split(",") if entry.strip()]
+    extends = {entry.startswith("+") for entry in entries}
+    if len(extends) != 1:
+        problem = "mixes +HOST with HOST" if entries else "names no host"
+        raise UsageError(f"--tls-hosts {problem}", "write a,b to replace the list, or +a,+b to add to it")
+    named = parse_patterns((entry.removeprefix("+") for entry in entries), "--tls-hosts")
+    return list(dict.fromkeys([*(MODEL_HOSTS if True in extends else ()), *map(str, named)]))
+
+
+class Interception:
+    """One run's CA, and the hosts that it stands in for."""
+
+    def __init__(self, hosts: Sequence[str]) -> None:
+        from orca.net.authority import Authority  # only a run that intercepts pays for cryptography
+
+        self._patterns = parse_patterns(hosts, "--tls-hosts")
+        self._authority = Authority()
+        self._contexts = functools.lru_cache(maxsize=256)(self._authority.server_context)
+        self.hosts = [str(pattern) for pattern in self._patterns]
+        self.ports = sorted({pattern.port for pattern in self._patterns if pattern.port})
+        self.ca_sha256 = self._authority.sha256
+
+    def covers(self, endpoint: Endpoint) -> bool:
+        """Whether traffic to this host and port is decrypted."""
+        return any(pattern.covers(endpoint) for pattern in self._patterns)
+
+    def context_for(self, host: str) -> ssl.SSLContext:
+        """A server context with a certificate for this host alone."""
+        return self._contexts(host)
+
+    def files(self, folder: str) -> dict[str, bytes]:
+        """The certificates to write under `folder` in the sandbox. No key is among them."""
+        own = self._authority.pem
+        return {f"{folder}/ca.pem": own, f"{folder}/bundle.pem": own + public_roots().read_bytes()}
+
+    def env(self, folder: str) -> dict[str, str]:
+        """The variables that point clients at `files`."""
+        bundles = dict.fromkeys(BUNDLE_VARIABLES, f"{folder}/bundle.pem")
+        return {"NODE_EXTRA_CA_CERTS": f"{folder}/ca.pem", **bundles}

@@ -1,0 +1,1 @@
+"""What a run may mount, read, reach and spend."""

@@ -1,0 +1,1 @@
+"""Model servers: which one gets a call, with which credentials, and what the call costs."""

@@ -1,0 +1,242 @@
+"""The proxy's front door: each connection from a sandbox is served, tunnelled or refused here."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
+
+from aiohttp import web
+
+from orca.net.addresses import AddressError, Endpoint, endpoint_of, parse_endpoint, parse_host
+from orca.net.egress import WEB_PORTS, Policy
+from orca.net.headers import end_to_end, tokens
+from orca.net.http import Call, Handler
+from orca.net.peek import connect_head, server_name, speaks_tls
+from orca.net.serving import Answer, Bodies, Connection, raw_rejection, rejection
+from orca.net.targets import Entrance, Rejected, Targets, is_proxy_itself
+from orca.net.tls import Interception
+from orca.net.upstream import Refused, Upstream, UpstreamError
+from orca.proxy.tunnels import Tunnels, check_server_name
+from orca.record.journal import Journal, Refusals
+
+_CONNECT_LINE = re.compile(r"CONNECT (\S+) HTTP/1\.[01]\r\n")
+_LOGIN = re.compile(r"\r\nproxy-authorization:([^\r\n]*)", re.IGNORECASE)
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_TLS_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"
+_NO_WEBSOCKETS = "WebSocket traffic cannot be recorded or replayed; use HTTP streaming"
+
+
+class Gateway:
+    """Serves accepted sockets. `handler` gets each call that orca reads, and decides what goes live."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        handler: Handler,
+        journal: Journal,
+        upstream: Upstream | None,
+        interception: Interception | None = None,
+        *,
+        token: str | None = None,
+        captured: Sequence[str] = (),
+    ) -> None:
+        self._policy = policy
+        self._handler = handler
+        self._journal = journal
+        self._interception = interception
+        self._targets = Targets(self._decrypts, captured, token)
+        self._refusals = Refusals(journal)
+        self._tunnels = Tunnels(policy, upstream, journal, self._refusals)
+        self._bodies = Bodies()
+        self._connections: set[asyncio.Task[None]] = set()
+        self._answers: dict[asyncio.Task[None], Answer] = {}
+        self._warned: set[str] = set()
+        self._closed = False
+        self.blocked = self._refusals.blocked
+        self.tunnelled = self._tunnels.tunnelled
+        self.ports = sorted({*policy.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
+        """The ports to listen on besides 80 and 443: those of granted and of decrypted hosts."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """End every connection, and wait until its events are written."""
+        self._closed = True
+        for task in self._connections:
+            task.cancel()
+        for task in self._answers:
+            self._abandon(task)
+        while pending := {*self._connections, *self._answers}:
+            await asyncio.wait(pending)
+
+    def accept(self, sock: socket.socket, *, port: int, host: str | None, proxy: bool) -> None:
+        """Take over a client's socket. It came to the proxy's port, or else looked up `host`."""
+        if self._closed:
+            sock.close()
+            return
+        sock.setblocking(False)
+        task = self._spawn(self._at_proxy(sock, port) if proxy else self._by_name(sock, host, port))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+        task.add_done_callback(lambda _: sock.close())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def report(task: asyncio.Task[None]) -> None:
+            error = None if task.cancelled() else task.exception()
+            if error and not isinstance(error, ConnectionError):
+                self._warn(f"the proxy failed: {type(error).__name__}: {error}")
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(report)
+        return task
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < 20:
+            self._warned.add(message)
+            self._journal.warn(message)
+
+    def _decrypts(self, endpoint: Endpoint) -> bool:
+        return self._interception is not None and self._interception.covers(endpoint)
+
+    # Connections
+
+    async def _at_proxy(self, sock: socket.socket, port: int) -> None:
+        try:
+            while (head := await connect_head(sock)) is not None:
+                endpoint = self._connect_target(head)
+                if not (self._decrypts(endpoint) or is_proxy_itself(endpoint, port)):
+                    return await self._tunnels.splice(sock, endpoint, _ESTABLISHED)
+                await asyncio.get_running_loop().sock_sendall(sock, _ESTABLISHED)
+                if not is_proxy_itself(endpoint, port):
+                    return await self._decrypt(sock, endpoint)
+            return await self._serve(sock, Entrance(port, proxy=True))
+        except UpstreamError as error:
+            _turn_away(sock, raw_rejection(_status_of(error), error.message))
+        except (AddressError, Rejected) as error:
+            self._refusals.failed(None, str(error), method="CONNECT")
+            _turn_away(sock, raw_rejection(_status_of(error), str(error)))
+
+    def _connect_target(self, head: str) -> Endpoint:
+        login = _LOGIN.search(head)
+        self._targets.check_login(login[1] if login else "")
+        if not (line := _CONNECT_LINE.match(head)):
+            raise AddressError("the CONNECT request is not well-formed")
+        return parse_endpoint(line[1])
+
+    async def _by_name(self, sock: socket.socket, looked_up: str | None, port: int) -> None:
+        """A client that ignores proxy variables, or a service that is not HTTP."""
+        tls = False
+        try:
+            host = parse_host(looked_up) if looked_up else None
+            if port in WEB_PORTS:  # on any other port the server may be the first to speak
+                if not (tls := await speaks_tls(sock)):
+                    return await self._serve(sock, Entrance(port, host=host))
+                host = host or await server_name(sock)
+            endpoint = Endpoint(host, port) if host else self._local_service(port)
+            if self._decrypts(endpoint):
+                return await self._decrypt(sock, endpoint, named=host is not None)
+            return await self._tunnels.splice(sock, endpoint)
+        except (AddressError, UpstreamError) as error:
+            if isinstance(error, AddressError):  # a tunnel writes down its own failure
+                self._refusals.failed(None, str(error))
+            _turn_away(sock, _TLS_ACCESS_DENIED if tls else b"")
+
+    def _local_service(self, port: int) -> Endpoint:
+        spellings = [
+            self._policy.local_service(port),
+            Endpoint("localhost", port),
+            Endpoint("127.0.0.1", port),
+        ]
+        return next(filter(self._decrypts, spellings), spellings[0])
+
+    async def _decrypt(self, sock: socket.socket, endpoint: Endpoint, *, named: bool = True) -> None:
+        if not await speaks_tls(sock):
+            await self._serve(sock, Entrance(endpoint.port, host=endpoint.host if named else None))
+            return
+        try:
+            await check_server_name(sock, endpoint)
+            await self._serve(sock, Entrance(endpoint.port, host=endpoint.host, scheme="https"))
+        except AddressError as error:
+            self._refusals.refused(endpoint, str(error))
+            _turn_away(sock, _TLS_ACCESS_DENIED)
+        except Rejected as error:
+            self._refusals.failed(endpoint, str(error), rule="tls_h2_only")
+            self._warn(f"{endpoint}: {error} (tls_h2_only); leave this host out of --tls-hosts")
+        except OSError:
+            reason = "the client gave up the TLS handshake; it may pin certificates or keep its own roots"
+            self._refusals.failed(endpoint, reason, rule="tls_handshake_failed")
+            self._warn(f"{endpoint}: {reason} (tls_handshake_failed)")
+
+    async def _serve(self, sock: socket.socket, entrance: Entrance) -> None:
+        tls = None
+        if entrance.scheme == "https" and entrance.host and self._interception:
+            tls = self._interception.context_for(entrance.host)
+        malformed = partial(self._refusals.failed, entrance.endpoint)
+        await Connection(partial(self._request, entrance), malformed).run(sock, tls)
+
+    # Requests
+
+    async def _request(self, entrance: Entrance, request: web.BaseRequest) -> web.StreamResponse:
+        endpoint, headers = entrance.endpoint, request.headers
+        try:
+            host, login = ",".join(headers.getall("host", ())), headers.get("proxy-authorization", "")
+            to = self._targets.locate(entrance, request.method, request.raw_path, host, login)
+            endpoint = endpoint_of(to.origin) if to.origin else None
+            if "websocket" in tokens(headers.get("upgrade", "")):
+                raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
+            async with self._bodies.read(request) as body:
+                call = Call(request.method, to.origin, to.target, end_to_end(headers.items()), body)
+                return await self._dispatch(call, Answer(request), read=to.read)
+        except (AddressError, Rejected) as error:
+            self._refusals.failed(endpoint, str(error), method=request.method)
+            return rejection(_status_of(error), str(error))
+
+    async def _dispatch(self, call: Call, answer: Answer, *, read: bool) -> web.StreamResponse:
+        if self._closed:
+            raise asyncio.CancelledError
+        # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
+        task = self._spawn(self._answer(call, answer, read=read))
+        self._answers[task] = answer
+        task.add_done_callback(self._answers.pop)
+        try:
+            await asyncio.wait([task])
+        finally:
+            self._abandon(task)
+        if not answer.ended:
+            answer.abort()
+        return answer.response
+
+    def _abandon(self, task: asyncio.Task[None]) -> None:
+        if not task.done() and not task.cancelling() and not self._answers[task].ended:
+            task.cancel()
+
+    async def _answer(self, call: Call, answer: Answer, *, read: bool) -> None:
+        if call.origin and not read:
+            try:
+                await self._tunnels.relay(call.origin, call, answer)
+            except UpstreamError as error:
+                await answer.fail(_status_of(error), error.message)
+            return
+        try:
+            await self._handler(call, answer)
+        except Exception as error:
+            reason = f"the proxy failed with {type(error).__name__}"
+            await answer.fail(500, reason)
+            self._refusals.failed(endpoint_of(call.origin) if call.origin else None, reason)
+            raise
+
+
+def _status_of(error: Exception) -> int:
+    if isinstance(error, UpstreamError):
+        return 403 if isinstance(error, Refused) else 502
+    return error.status if isinstance(error, Rejected) else 400
+
+
+def _turn_away(sock: socket.socket, farewell: bytes) -> None:
+    with suppress(OSError):
+        sock.send(farewell)
+        sock.recv(1 << 20)  # closing over unread bytes would reset the connection, farewell and all

@@ -1,0 +1,1 @@
+"""Write a running agent's events to its trace."""

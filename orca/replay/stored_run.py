@@ -1,0 +1,98 @@
+"""A stored run, opened in order to run it again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from orca.adapters import Adapter, adapter_named
+from orca.base.errors import OrcaError, UsageError
+from orca.permissions import grants
+from orca.redact.placeholder import PLACEHOLDER
+from orca.trace.derive import tree_of
+from orca.trace.reader import Trace
+from orca.workspace.snapshot_store import Shadow
+
+_MAX_SECRET = 1 << 16
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A trace, and what the user granted to it. `granted` is None for a stranger's run."""
+
+    trace: Trace
+    granted: grants.Granted | None
+
+    @classmethod
+    def open(cls, run_dir: Path) -> "Recording":
+        """Read a run, and find out whose it is."""
+        return cls(Trace(run_dir), grants.lookup(run_dir))
+
+    @cached_property
+    def shadow(self) -> Shadow:
+        """Its snapshots."""
+        return Shadow(self.trace.dir / "fs")
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        """The adapter that recorded it."""
+        try:
+            return adapter_named(self.trace.manifest.adapter.id)
+        except UsageError as error:
+            raise OrcaError(
+                f"{self.trace.run_id} cannot run: {error.message}", "install its adapter"
+            ) from None
+
+    @property
+    def workdir(self) -> str:
+        """The path that its files had."""
+        path = PurePosixPath(self.trace.manifest.cwd)
+        if not path.is_absolute() or ".." in path.parts or "\0" in str(path):
+            raise OrcaError(f"{self.trace.run_id} was recorded in {path}, which is no absolute POSIX path")
+        return str(path)
+
+    @property
+    def project(self) -> Path | None:
+        """The user's own project folder; None for a stranger's run, which gets nothing from any."""
+        return None if self.granted is None else self.trace.dir.parents[2]
+
+    @cached_property
+    def trees(self) -> list[str]:
+        """The tree of each snapshot, in order."""
+        return [tree for event in self.trace.of("fs.snapshot") if (tree := tree_of(event))]
+
+    def tree_at(self, index: int) -> str:
+        """One of `trees`, or the reason why its files cannot be had."""
+        if not self.trees or not self.shadow.has(self.trees[index]):
+            hint = "pass --no-fs to start from an empty folder, or --in-place to use the project as it is"
+            raise OrcaError(f"{self.trace.run_id} holds no snapshot of its files", hint)
+        return self.trees[index]
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """The values of the placeholders that its snapshots hold anyway."""
+        values = {}
+        for note in self.trace.notes("secret_in_snapshot"):
+            placeholder, blob = note.text("placeholder") or "", note.text("blob") or ""
+            start, length = int(note.number("offset") or 0), int(note.number("length") or 0)
+            if PLACEHOLDER.fullmatch(placeholder) and start >= 0 and 0 < length <= _MAX_SECRET:
+                try:
+                    values[placeholder] = self.shadow.blob(blob)[start : start + length].decode()
+                except (OrcaError, UnicodeDecodeError):
+                    continue  # scrubbed or dropped: serving the placeholder is then a divergence
+        return values
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        """Its command line, with the secrets that can be put back."""
+        argv = self.trace.manifest.argv
+        if not argv or any("\0" in word for word in argv):
+            raise OrcaError(f"{self.trace.run_id} has no command that can be run")
+        return tuple(
+            PLACEHOLDER.sub(lambda found: self.secrets.get(found[0], found[0]), word) for word in argv
+        )
+
+    def start_map(self, key: str) -> dict[str, str]:
+        """A map of strings from `run.start`, less whatever else the trace put there."""
+        found = self.trace.start.get(key)
+        pairs = found.items() if isinstance(found, dict) else ()
+        return {name: value for name, value in pairs if isinstance(value, str) and "\0" not in value}

@@ -1,0 +1,112 @@
+"""What the caller, the scheduler and the workers share: Dask's settings, TLS, and the first handshake."""
+
+import asyncio
+import logging
+import ssl
+import warnings
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import dask
+from distributed import Security
+from distributed.core import rpc
+from distributed.versions import VersionMismatchWarning
+
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.runner.addresses import Address, parse_address
+from orca.runner.certificates import Role, authority_in
+from orca.version import __version__
+
+SILENCE_SECONDS = 60
+"""After this long without a word, a scheduler or a worker is lost."""
+
+_SETTINGS = {
+    "distributed.scheduler.worker-saturation": 1.0,  # a fork waits at the scheduler until a slot is free
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.worker-ttl": f"{SILENCE_SECONDS}s",
+    "distributed.scheduler.allowed-failures": 3,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.low-level-log-length": 10,  # or the last 1,000 messages stay in memory
+}
+_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application")
+
+
+@dataclass(frozen=True)
+class Link:
+    """A scheduler's address, and what one role needs in order to use it."""
+
+    address: Address
+    role: Role
+    security: Security
+
+    @classmethod
+    def to(cls, scheduler: str, role: Role, cert: Path | None) -> "Link":
+        """Check an address and a certificate file. Nothing is connected yet."""
+        address = parse_address(scheduler)
+        if not address.tls:
+            if cert:
+                raise UsageError("tcp:// would not use --cert", "write the address as tls://")
+            return cls(address, role, Security(require_encryption=False))
+        if not cert:
+            hint = f"pass --cert {role}.pem, which `orca certs` makes"
+            raise UsageError(f"{address} needs a certificate", hint)
+        files = {f"tls_{role}_cert": str(cert), f"tls_{role}_key": None}
+        trust = {"tls_ca_file": authority_in(cert, role), "tls_min_version": ssl.TLSVersion.TLSv1_3}
+        return cls(address, role, Security(require_encryption=True, **trust, **files))
+
+    async def greet(self, wait: float) -> None:
+        """Meet the scheduler, or say why not. Dask's own client and worker would keep trying in silence."""
+        arguments = self.security.get_connection_args(self.role)
+        try:
+            async with (
+                rpc(str(self.address), connection_args=arguments, timeout=wait) as scheduler,
+                asyncio.timeout(wait + 1),
+            ):
+                version = (await scheduler.identity(n_workers=0)).get("orca")
+        except OSError as error:
+            raise self._explain(error, wait) from error
+        if version is None:
+            raise OrcaError(f"{self.address} is not orca's scheduler", "start one with `orca scheduler`")
+        if version != __version__:
+            hint = "use one version for the scheduler, the workers and `orca compare`"
+            raise OrcaError(f"the scheduler has orca {version}, and this is {__version__}", hint)
+
+    def _explain(self, error: BaseException, wait: float) -> OrcaError:
+        while cause := error.__cause__:
+            error = cause
+        if isinstance(error, ssl.SSLCertVerificationError):
+            message = f"the scheduler's certificate does not go with --cert: {error.verify_message}"
+            return OrcaError(message, "use files from the same `orca certs`")
+        return OrcaError(
+            f"no scheduler answered at {self.address} within {wait:g} s",
+            "start `orca scheduler` there, and check the host, the port, and tls:// against tcp://",
+        )
+
+
+@asynccontextmanager
+async def using_dask(log: OnLog) -> AsyncIterator[None]:
+    """Apply orca's settings, turn what Dask would print into debug messages, and end its stray tasks."""
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            for line in self.format(record).splitlines():
+                log(Log("debug", "runner.dask", line))
+
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=VersionMismatchWarning))
+        for logger in map(logging.getLogger, _LOGGERS):
+            stack.callback(vars(logger).update, handlers=logger.handlers, propagate=logger.propagate)
+            logger.handlers, logger.propagate = [Forward()], False
+        before = asyncio.all_tasks()
+        try:
+            yield
+        finally:
+            for task in (strays := asyncio.all_tasks() - before):
+                task.cancel()
+            await asyncio.gather(*strays, return_exceptions=True)

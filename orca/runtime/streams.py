@@ -1,0 +1,206 @@
+"""The host's end of the channel's streams: windows, and connections as socket pairs."""
+
+import asyncio
+import socket
+import struct
+import weakref
+from contextlib import suppress
+from typing import Protocol
+
+from orca.runtime.frames import CHUNK, COUNT, WINDOW, Frame, Kind, Violation
+
+_LINGER = struct.Struct("ii")
+
+
+class Reader(Protocol):
+    """The supervisor's stdout."""
+
+    async def read(self, n: int, /) -> bytes:
+        """The next bytes, or none at the end."""
+
+
+class Writer(Protocol):
+    """The supervisor's stdin."""
+
+    def write(self, data: bytes, /) -> None:
+        """Queue bytes."""
+
+    async def drain(self) -> None:
+        """Wait until the queue is short."""
+
+    def close(self) -> None:
+        """End the stream."""
+
+
+class Outlet:
+    """The sending half of a stream. It never has more than a window of data on its way."""
+
+    def __init__(self, writer: Writer, number: int) -> None:
+        self._writer = writer
+        self._number = number
+        self._credit = WINDOW
+        self._granted = asyncio.Event()
+        self.closed = False
+
+    def grant(self, payload: bytes) -> None:
+        """Take a CREDIT frame."""
+        self._credit += COUNT.unpack(payload)[0]
+        if self._credit > WINDOW:
+            raise Violation("credit for data that it was never given")
+        self._granted.set()
+
+    def send(self, kind: Kind, payload: bytes = b"") -> None:
+        """Queue one frame."""
+        if not self.closed:
+            self._writer.write(Frame(kind, self._number, payload).encode())
+
+    async def write(self, data: bytes) -> None:
+        """Send data as the window allows. What is left when the stream closes is dropped."""
+        start = 0
+        while start < len(data) and not self.closed:
+            if not self._credit:
+                self._granted.clear()
+                await self._granted.wait()
+                continue
+            chunk = data[start : start + min(CHUNK, self._credit)]
+            start += len(chunk)
+            self._credit -= len(chunk)
+            self.send(Kind.DATA, chunk)
+            await self.drain()
+
+    async def drain(self) -> None:
+        """Wait for the supervisor to read. If it has gone, the session finds out why."""
+        with suppress(OSError):
+            await self._writer.drain()
+
+    def close(self) -> None:
+        """Send nothing more."""
+        self.closed = True
+        self._granted.set()
+
+
+class _Handle(socket.socket):
+    """The end of a pair that the proxy gets. As with TCP, closing it with a zero SO_LINGER is a reset."""
+
+    connection: "Connection | None" = None
+
+    def close(self) -> None:
+        if self.connection and self.fileno() >= 0:
+            lingers, seconds = _LINGER.unpack(self.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, 8))
+            self.connection.released = True
+            self.connection.failed |= bool(lingers and not seconds)
+        super().close()
+
+
+class Connection:
+    """One TCP connection inside, joined to a socket pair here."""
+
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
+        self._sock, theirs = socket.socketpair()
+        self._sock.setblocking(False)
+        self._handed: weakref.ref[_Handle] | None = None
+        self._theirs = theirs
+        self._pending = bytearray()
+        self._room = WINDOW
+        self._ending: Kind | None = None
+        self._arrived = asyncio.Event()
+        self._done = asyncio.Event()
+        self._halves = 2
+        self.released = False
+        self.failed = False
+
+    def hand_over(self) -> socket.socket:
+        """The other end of the pair, which the caller then owns."""
+        handle = _Handle(fileno=self._theirs.detach())
+        handle.connection = self
+        self._handed = weakref.ref(handle)
+        return handle
+
+    def receive(self, frame: Frame) -> None:
+        """Take a frame from inside."""
+        if frame.kind is Kind.CREDIT:
+            self._outlet.grant(frame.payload)
+            return
+        if frame.kind is Kind.DATA and not self._ending:
+            self._room -= len(frame.payload)
+            if self._room < 0:
+                raise Violation("more data than its window allows")
+            self._pending += frame.payload
+        elif frame.kind is Kind.RESET or (frame.kind is Kind.EOF and not self._ending):
+            self._ending = frame.kind
+        else:
+            raise Violation(f"a {frame.kind.name} frame out of turn")
+        self._arrived.set()
+
+    async def run(self) -> None:
+        """Copy both ways until the connection is over."""
+        tasks = [asyncio.create_task(self._inward()), asyncio.create_task(self._outward())]
+        try:
+            await self._done.wait()
+            await self._outlet.drain()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def close(self, last_frame: bool) -> None:
+        """Close our end, once `run` has returned, and free the stream inside."""
+        if last_frame:
+            self._outlet.send(Kind.RESET if self.failed else Kind.CLOSE)
+        handle = self._handed and self._handed()
+        if handle and (self._ending is Kind.RESET or not last_frame):
+            # A unix socket that is closed with a byte unread gives its peer ECONNRESET, after any data.
+            with suppress(OSError):
+                handle.send(b"\0", socket.MSG_DONTWAIT)
+        self._sock.close()
+        self._theirs.close()
+
+    async def _inward(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while data := await loop.sock_recv(self._sock, CHUNK):
+                await self._outlet.write(data)
+                await asyncio.sleep(0)  # Neither call above yields while there is data and credit.
+        except OSError:
+            self.failed = True
+        if self.failed or self.released:
+            self._done.set()
+        else:
+            self._outlet.send(Kind.EOF)
+            self._half_done()
+
+    async def _outward(self) -> None:
+        try:
+            await self._deliver()
+            if self._ending is Kind.EOF:
+                self._sock.shutdown(socket.SHUT_WR)
+                self._half_done()
+        except OSError:
+            self.failed = True
+            self._half_done()  # What the proxy wrote before it closed still goes first.
+        while self._ending is not Kind.RESET:
+            self._arrived.clear()
+            await self._arrived.wait()
+        self._done.set()
+
+    async def _deliver(self) -> None:
+        loop, owed = asyncio.get_running_loop(), 0
+        while self._pending or not self._ending:
+            if not self._pending:
+                self._arrived.clear()
+                await self._arrived.wait()
+                continue
+            data, self._pending = self._pending, bytearray()
+            await loop.sock_sendall(self._sock, data)
+            owed += len(data)
+            if owed >= CHUNK:
+                self._room += owed
+                self._outlet.send(Kind.CREDIT, COUNT.pack(owed))
+                owed = 0
+                await self._outlet.drain()
+
+    def _half_done(self) -> None:
+        self._halves -= 1
+        if not self._halves:
+            self._done.set()

@@ -1,0 +1,1 @@
+"""What snapshots leave out: dependencies, secret files and the state of git."""

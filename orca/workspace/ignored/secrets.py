@@ -1,0 +1,55 @@
+"""The values in a project's `.env` files that are worth keeping out of a trace."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from orca.workspace import nofollow
+from orca.workspace.store.objects import MIB
+
+_MIN_LENGTH = 6
+_TEMPLATE = re.compile(rb"\.(example|sample|template|dist)$")
+_SECRET_NAME = re.compile(
+    r"SECRET|TOKEN|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE|WEBHOOK|KEYS?(?![A-Z])"
+    r"|(?<![A-Z])(PASS|PWD|PW|PAT|AUTH|SALT|PEPPER|DSN|SIGNATURE|COOKIE)(?![A-Z])"
+)
+_ABOUT_A_SECRET = re.compile(
+    r"_(FILE|PATH|DIR|URL|URI|HOST|DOMAIN|NAME|USER|USERNAME|TYPE|MODE|METHOD|PROVIDER|ALGORITHM|HEADER"
+    r"|PREFIX|TTL|EXPIRY|EXPIRES_IN|TIMEOUT|LIMIT|LENGTH|ENABLED)$|MAX_"
+)
+# Replacing one of these words wherever it occurs would wreck a trace, and hide nothing.
+_COMMONPLACE = re.compile(
+    r"password|secret|change.?me|example|default|postgres|development|production|testing"
+    r"|disabled|enabled|required|optional|localhost|undefined",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
+
+
+def secret_values(folder: Path, paths: Iterable[bytes]) -> list[str]:
+    """The plausible secrets in those of `paths` that are `.env` files, other than templates."""
+    values: list[str] = []
+    for path in paths:
+        if path.rpartition(b"/")[2].startswith(b".env") and not _TEMPLATE.search(path):
+            text = (nofollow.read_path(folder, path, MIB) or b"").decode("utf-8-sig", "replace")
+            values += _secrets_in(text)
+    return list(dict.fromkeys(values))
+
+
+def _secrets_in(text: str) -> Iterator[str]:
+    from dotenv.parser import parse_stream
+
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        yield from secrets_of(binding.key or "", binding.value or "")
+
+
+def secrets_of(name: str, value: str) -> Iterator[str]:
+    """What may be secret in the value of a variable, a header or a flag."""
+    name = name.upper().replace("-", "_")
+    named = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
+    candidates = [value] if named or _RANDOM.search(value) else []
+    for candidate in candidates + _URL_PASSWORD.findall(value):
+        if len(candidate) >= _MIN_LENGTH and not _COMMONPLACE.fullmatch(candidate):
+            yield candidate

@@ -1,0 +1,145 @@
+"""What a run started from that its snapshots do not hold, kept in its `workspace/` folder.
+
+It names the user and the project's branches, so it is for the user's own replays and is not exported.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from orca.base.errors import OrcaError
+from orca.workspace import nofollow
+from orca.workspace.repo.gitstate import Files, GitState
+from orca.workspace.repo.repository import MAX_INDEX
+
+FOLDER = "workspace"
+MAX_STATUSES = 10_000
+_STATE = b"state.json"
+
+
+@dataclass(frozen=True)
+class RecordedGit:
+    """A repository as the agent first saw it. `at` is the prefix of the folder that has its `.git`."""
+
+    at: bytes
+    is_file: bool
+    state: GitState
+
+
+@dataclass
+class Conditions:
+    """Names and fingerprints only. What they refer to is found afresh, and checked, in the project."""
+
+    repositories: list[RecordedGit] = field(default_factory=list)
+    dependencies: dict[bytes, str] = field(default_factory=dict)
+    secrets: list[bytes] = field(default_factory=list)
+    empty: list[bytes] = field(default_factory=list)
+    statuses: dict[bytes, tuple[int, int]] = field(default_factory=dict)
+    """Each file's permissions and time of change, which `ls -l`, `make` and searches by age depend on."""
+
+    def note_statuses(self, folder: Path, files: list[bytes]) -> None:
+        """Remember the status of the first `MAX_STATUSES` of these files."""
+        for parent, name, path in _by_folder(folder, files[:MAX_STATUSES]):
+            with suppress(OSError):
+                status = os.lstat(name, dir_fd=parent)
+                if stat.S_ISREG(status.st_mode):
+                    self.statuses[path] = (status.st_mode & 0o777, status.st_mtime_ns)
+
+    def restore_details(self, checkout: Path) -> None:
+        """Give a fresh checkout what git's trees have no place for: empty folders, permissions and times."""
+        for path in self.empty:
+            with suppress(OSError), nofollow.opened(checkout, path, create=True):
+                pass
+        for parent, name, path in _by_folder(checkout, self.statuses):
+            mode, changed = self.statuses[path]
+            with suppress(OSError, OverflowError):
+                descriptor, status = nofollow.open_file(parent, name)
+                with open(descriptor, "rb", 0):
+                    os.utime(descriptor, ns=(changed, changed))
+                    os.fchmod(descriptor, mode & 0o677 | 0o400 | status.st_mode & 0o100)
+
+    def save(self, run_dir: Path) -> None:
+        """Write them into a run's folder."""
+        files = {_STATE: json.dumps(self._as_json()).encode()}
+        for number, git in enumerate(self.repositories):
+            files |= {b"git/%d/%s" % (number, name): data for name, data in git.state.files.items()}
+        root = run_dir / FOLDER
+        with nofollow.explained("write the trace"):
+            for name, data in files.items():
+                for folder in reversed(Path(os.fsdecode(name)).parents):
+                    (root / folder).mkdir(0o700, exist_ok=True)
+                nofollow.write_path(root, name, data)
+
+    def _as_json(self) -> dict[str, Any]:
+        return {
+            "repositories": [
+                {
+                    "at": os.fsdecode(git.at),
+                    "is_file": git.is_file,
+                    "head": git.state.head,
+                    "branch": git.state.branch,
+                }
+                for git in self.repositories
+            ],
+            "dependencies": {os.fsdecode(path): digest for path, digest in self.dependencies.items()},
+            "secrets": list(map(os.fsdecode, self.secrets)),
+            "empty": list(map(os.fsdecode, self.empty)),
+            "statuses": {os.fsdecode(path): status for path, status in self.statuses.items()},
+        }
+
+
+def _by_folder(root: Path, paths: Iterable[bytes]) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each path's open folder, its name there, and itself. Those whose folders are gone are passed over."""
+    for folder, group in groupby(paths, os.path.dirname):
+        with suppress(OSError), nofollow.opened(root, folder) as parent:
+            for path in group:
+                yield parent, os.path.basename(path), path
+
+
+def load_conditions(run_dir: Path) -> Conditions:
+    """What a run saved. It is empty for one that saved nothing."""
+    try:
+        saved = nofollow.read_path(run_dir, FOLDER.encode() + b"/" + _STATE)
+        if saved is None:
+            return Conditions()
+        state = json.loads(saved)
+        return Conditions(
+            [_recorded_git(run_dir, number, git) for number, git in enumerate(state["repositories"])],
+            {os.fsencode(path): digest for path, digest in state["dependencies"].items()},
+            list(map(os.fsencode, state["secrets"])),
+            list(map(os.fsencode, state["empty"])),
+            {os.fsencode(path): (int(mode), int(time)) for path, (mode, time) in state["statuses"].items()},
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise OrcaError(
+            f"{run_dir / FOLDER} is damaged", "delete it to replay without the project's git and dependencies"
+        ) from error
+
+
+def _recorded_git(run_dir: Path, number: int, saved: dict[str, Any]) -> RecordedGit:
+    files: Files = {}
+    with nofollow.opened(run_dir, f"{FOLDER}/git/{number}".encode()) as root:
+        for prefix, folder, names in nofollow.walk(root):
+            for name in (name for name, is_folder in names.items() if not is_folder):
+                files[prefix + name] = nofollow.read_file(folder, name, MAX_INDEX)[0]
+    return RecordedGit(
+        os.fsencode(saved["at"]), bool(saved["is_file"]), GitState(files, saved["head"], saved["branch"])
+    )
+
+
+def recorded_git_facts(run_dir: Path) -> dict[str, Any] | None:
+    """The manifest's `git` object, if the run was recorded in a repository."""
+    try:
+        facts = json.loads(nofollow.read_path(run_dir, b"manifest.json") or b"{}").get("git")
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    if not isinstance(facts, dict):
+        return None
+    kinds = {"head": str, "branch": str, "dirty": bool}
+    return {key: facts[key] for key, kind in kinds.items() if isinstance(facts.get(key), kind)}

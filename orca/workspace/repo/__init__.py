@@ -1,0 +1,1 @@
+"""The user's git repository, and the private copy in which the agent works."""

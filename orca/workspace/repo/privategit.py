@@ -1,0 +1,85 @@
+"""Builds the git directory that an agent works with: as recorded, or made from a snapshot."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from orca.workspace import nofollow
+from orca.workspace.repo.gitstate import DEFAULTS, Files, GitState, encode_config, opened_repository
+from orca.workspace.repo.repository import Repository, Unusable
+from orca.workspace.snapshot_store import Shadow
+from orca.workspace.store.gitindex import IndexEntry, encode_index, parse_index
+from orca.workspace.store.objects import GITLINK, parse_id
+from orca.workspace.store.writer import StoreWriter
+from orca.workspace.transfer import copy_store
+
+_BRANCH = re.compile(r"[\w-]{1,100}([./][\w-]{1,100}){0,8}(?<!\.lock)", re.ASCII)
+_SIGNATURE = "orca <orca@localhost> 946684800 +0000"
+
+
+def write_git_dir(gitdir: Path, files: Files, alternate: str | None = None) -> None:
+    """Write these files into a git directory, which reads its other objects from `alternate`."""
+    for needed in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (gitdir / needed).mkdir(parents=True, exist_ok=True)
+    if alternate:
+        files = files | {b"objects/info/alternates": os.fsencode(alternate) + b"\n"}
+    with nofollow.opened(gitdir) as root:
+        for name, data in files.items():
+            folder, leaf = os.path.split(name)
+            with nofollow.opened(root, folder, create=True) as parent:
+                nofollow.remove(parent, leaf)
+            nofollow.write_path(root, name, data, 0o644)
+
+
+def date_index(gitdir: Path, repository: Repository) -> None:
+    """Git trusts an entry only if the file is older than the index, so the copy keeps the index's age."""
+    if (gitdir / "index").exists():
+        age = (repository.gitdir / "index").lstat().st_mtime_ns
+        os.utime(gitdir / "index", ns=(age, age))
+
+
+def still_held(
+    state: GitState, repository: Repository, snapshots: Shadow, gitdir: Path
+) -> tuple[GitState, int]:
+    """A recorded state, fitted to the objects that the project has now, and how many refs it lost.
+
+    Staged content that the project has since pruned is put into `gitdir` from the run's snapshots.
+    """
+    import pygit2
+
+    with opened_repository(repository) as git:
+        if state.head and state.head not in git.odb:
+            raise Unusable("the recorded commit is no longer in the project")
+        refs = state.files.get(b"packed-refs", b"").splitlines(keepends=True)
+        kept = [line for line in refs if line[:40].decode() in git.odb]
+        staged = {each.oid for each in parse_index(state.files.get(b"index", b"")) if each.mode != GITLINK}
+        pruned = [oid for oid in staged if any(oid) and pygit2.Oid(raw=oid) not in git.odb]
+    if recovered := [oid for oid in pruned if oid in snapshots.objects]:
+        store = StoreWriter(gitdir)
+        for oid in recovered:
+            store.put(*snapshots.objects.read_any(oid), oid)
+        store.flush()
+    lost = len(refs) - len(kept) + len(pruned) - len(recovered)
+    return replace(state, files=state.files | {b"packed-refs": b"".join(kept)}), lost
+
+
+def make_from_snapshot(gitdir: Path, snapshots: Shadow, tree: str, branch: str | None) -> None:
+    """A repository whose one commit is `tree`. The same tree always gives the same commit."""
+    ref = f"refs/heads/{branch if branch and _BRANCH.fullmatch(branch) else 'main'}"
+    copy_store(snapshots.path, gitdir, [tree])
+    store = StoreWriter(gitdir)
+    text = f"tree {tree}\nauthor {_SIGNATURE}\ncommitter {_SIGNATURE}\n\nThe run's first snapshot\n"
+    commit = store.put("commit", text.encode(), b"")
+    store.flush()
+    entries = sorted(
+        IndexEntry(os.fsencode(path), mode, parse_id(oid)) for path, mode, oid in snapshots.files(tree)
+    )
+    files = {
+        b"HEAD": f"ref: {ref}\n".encode(),
+        b"packed-refs": f"{commit.hex()} {ref}\n".encode(),
+        b"config": encode_config(DEFAULTS),
+        b"index": encode_index(entries),
+        b"info/exclude": snapshots.exclude(),
+    }
+    write_git_dir(gitdir, files)

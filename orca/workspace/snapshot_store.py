@@ -1,0 +1,152 @@
+"""A run's snapshots, read as untrusted input."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from orca.base.errors import OrcaError
+from orca.workspace import nofollow
+from orca.workspace.changes import Change, describe, patches
+from orca.workspace.exclusions import is_excluded
+from orca.workspace.store.objects import EXECUTABLE, FOLDER, GITLINK, LINK, MIB, Entry, StoreError, parse_id
+from orca.workspace.store.reader import ObjectReader
+from orca.workspace.store.trees import Difference, Trees, differences
+from orca.workspace.store.writer import EXCLUDE
+
+__all__ = ["Change", "Shadow", "StoreError"]
+
+MAX_PATCH = 256 * MIB
+
+
+class Shadow:
+    """The store at a run's `fs/`, which need not exist. Damage and bombs raise `StoreError`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.objects = ObjectReader(path)
+        self.trees = Trees(self.objects)
+
+    def has(self, tree: str) -> bool:
+        """Whether the store holds this tree."""
+        try:
+            self.objects.read(parse_id(tree), "tree")
+        except StoreError:
+            return False
+        return True
+
+    def exclude(self) -> bytes:
+        """The ignore rules that came from outside the folder when it was recorded."""
+        return nofollow.read_path(self.path, EXCLUDE, MIB) or b""
+
+    def files(self, tree: str) -> Iterator[tuple[str, int, str]]:
+        """The path, mode and id of each file and link."""
+        for path, (mode, oid) in self.trees.files(self._measured(tree)):
+            yield os.fsdecode(path), mode, oid.hex()
+
+    def blob(self, oid: str) -> bytes:
+        """A file's content, by its id."""
+        return self.objects.read(parse_id(oid), "blob")
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        """A file's content or a link's target, or None if the tree has neither at `path`."""
+        mode, oid = FOLDER, parse_id(tree)
+        for name in os.fsencode(path).split(b"/"):
+            entry = self.trees.entries(oid).get(name) if mode == FOLDER else None
+            if entry is None:
+                return None
+            mode, oid = entry
+        return None if mode in (FOLDER, GITLINK) else self.objects.read(oid, "blob")
+
+    def diff(self, a: str | None, b: str) -> list[Change]:
+        """What changed from tree `a`, or from nothing, to tree `b`."""
+        return describe(self.objects, self._differences(self, a, b))
+
+    def differing(self, tree: str, other: "Shadow", other_tree: str) -> list[str]:
+        """The paths at which one of these trees differs from a tree of another store."""
+        return sorted({os.fsdecode(each.path) for each in self._differences(other, other_tree, tree)})
+
+    def patch(self, a: str | None, b: str, paths: Collection[str] | None = None) -> bytes:
+        """The same as a patch for `git apply`, for every file or for those at or below `paths`."""
+        found = self._differences(self, a, b)
+        if paths is not None:
+            prefixes = tuple(os.fsencode(path).rstrip(b"/") + b"/" for path in paths)
+            found = (each for each in found if (each.path + b"/").startswith(prefixes))
+        out = bytearray()
+        for piece in patches(self.objects, found):
+            out += piece
+            if len(out) > MAX_PATCH:
+                raise OrcaError(f"the patch is larger than {MAX_PATCH // MIB} MiB", "ask for fewer paths")
+        return bytes(out)
+
+    def checkout(self, tree: str, empty_dir: Path) -> None:
+        """Write a tree into a folder that is empty or does not exist yet."""
+        root = self._measured(tree)
+        with nofollow.explained("check out the snapshot"):
+            empty_dir.mkdir(parents=True, exist_ok=True)
+            with nofollow.opened(empty_dir) as folder:
+                self._write_tree(folder, root)
+
+    def correct(self, folder: Path, current: "Shadow", current_tree: str, tree: str) -> None:
+        """Make a live folder, whose snapshot in `current` is `current_tree`, equal to `tree`.
+
+        What snapshots leave out is not touched.
+        """
+        with nofollow.explained("restore the snapshot"), nofollow.opened(folder) as root:
+            for path, old, new in self._differences(current, current_tree, tree):
+                if any(map(is_excluded, path.split(b"/"))):
+                    continue
+                parent_path, name = os.path.split(path)
+                with nofollow.opened(root, parent_path, create=True) as parent:
+                    _clear(parent, name)
+                    if new:
+                        self._write_file(parent, name, new)
+                if old and not new:
+                    _prune(root, parent_path)
+
+    def _measured(self, tree: str) -> bytes:
+        oid = parse_id(tree)
+        self.trees.measure(oid)
+        return oid
+
+    def _differences(self, before: "Shadow", a: str | None, b: str) -> Iterator[Difference]:
+        return differences(before.trees, before._measured(a) if a else None, self.trees, self._measured(b))
+
+    def _write_tree(self, folder: int, tree: bytes) -> None:
+        # Every name is created exclusively, so two that this file system takes for one are refused.
+        for name, entry in self.trees.entries(tree).items():
+            if entry[0] == FOLDER:
+                os.mkdir(name, dir_fd=folder)
+                with nofollow.opened(folder, name) as inner:
+                    self._write_tree(inner, entry[1])
+            elif entry[0] != GITLINK:
+                self._write_file(folder, name, entry)
+
+    def _write_file(self, folder: int, name: bytes, entry: Entry) -> None:
+        mode, data = entry[0], self.objects.read(entry[1], "blob")
+        if mode == LINK:
+            if b"\0" in data:
+                raise StoreError("a link's target is malformed")
+            os.symlink(data, name, dir_fd=folder)
+            return
+        with open(nofollow.create_file(folder, name, 0o777 if mode == EXECUTABLE else 0o666), "wb") as file:
+            file.write(data)
+
+
+def _clear(parent: int, name: bytes) -> None:
+    """Make way for a file. A folder there must hold no files by now, or they are ones that no tree has."""
+    with suppress(NotADirectoryError, FileNotFoundError), nofollow.opened(parent, name) as folder:
+        if not all(all(names.values()) for _, _, names in nofollow.walk(folder)):
+            raise OrcaError(
+                f"cannot restore the snapshot: {os.fsdecode(name)} holds ignored files", "move them away"
+            )
+    nofollow.remove(parent, name)
+
+
+def _prune(root: int, path: bytes) -> None:
+    """Remove the folders of `path` that are now empty."""
+    with suppress(OSError):
+        while path:
+            path, name = os.path.split(path)
+            with nofollow.opened(root, path) as parent:
+                os.rmdir(name, dir_fd=parent)

@@ -1,0 +1,1 @@
+"""Git's storage formats: objects, packs, deltas, trees and the index."""
