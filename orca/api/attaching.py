@@ -41,12 +41,12 @@ class Attaching(Base):
         import asyncio
 
         from orca.run.attach import hold_open, open_door, plan_attach
-        from orca.run.plan import Io
+        from orca.run.plan import CallerStreams
         from orca.run.record import warnings_about
         from orca.trace.reader import Trace
 
         plan = plan_attach(self._store, agent, replay, loose, options or Options(), self._log)
-        door, io = open_door(bind, advertise, port), Io(self._log, self._output)
+        door, io = open_door(bind, advertise, port), CallerStreams(self._log, self._output)
         with door.listener:
             outcome = asyncio.run(
                 hold_open(plan, io, door, remote_ca_path, on_ready, until or threading.Event())

@@ -11,7 +11,7 @@ from orca.base.config import config_path, load_config
 from orca.base.errors import OrcaError
 from orca.base.options import Options
 from orca.run.command import run_command
-from orca.run.context import Switchboard
+from orca.run.context import SandboxDispatcher
 from orca.run.place import subfolder
 from orca.run.record import routes_for
 from orca.runtime.checks import Check, engine_checks
@@ -49,7 +49,7 @@ def _sandbox(store: Store) -> Check:
         run_id = new_run_id()
         with scratch_folder(run_id) as scratch:
             spec = Spec(run_id, subfolder(scratch, "folder"), "/workspace", subfolder(scratch, "runtime"))
-            async with open_container(spec, Switchboard(lambda log: None)) as sandbox:
+            async with open_container(spec, SandboxDispatcher(lambda log: None)) as sandbox:
                 return (await run_command(sandbox, "touch probe && sh -c true", spec.workdir, 60)).exit_code
 
     if (code := asyncio.run(probe())) != 0:

@@ -10,7 +10,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 
 if TYPE_CHECKING:
-    from orca.base.config import Config, Gateway
+    from orca.base.config import Config, GatewayConfig
     from orca.providers.routes import Endpoint
 
 GATEWAY = "gateway"
@@ -175,7 +175,7 @@ def _remove(draft: dict[str, Any], name: str) -> None:
         raise UsageError(f"the config has no provider or price called {name}", "`orca setup` shows them")
 
 
-def _servers(config: "Config") -> dict[str, "Gateway"]:
+def _servers(config: "Config") -> dict[str, "GatewayConfig"]:
     return {**({GATEWAY: config.gateway} if config.gateway else {}), **config.providers}
 
 
@@ -185,10 +185,10 @@ def _key_variable(config: "Config", name: str) -> dict[str, str]:
     return {variable: os.environ.get(variable, "")}
 
 
-def _describe(name: str, server: "Gateway") -> Server:
-    from orca.base.config import Provider
+def _describe(name: str, server: "GatewayConfig") -> Server:
+    from orca.base.config import ProviderConfig
 
-    named = server if isinstance(server, Provider) else None
+    named = server if isinstance(server, ProviderConfig) else None
     return Server(
         name=name,
         url=server.url.partition("?")[0],

@@ -70,12 +70,12 @@ class Reports(Base):
         """Find the snapshot at which `verify` goes from passing to failing, or back. It calls no model."""
         import asyncio
 
-        from orca.replay.stored_run import Recording
+        from orca.replay.stored_run import StoredRun
         from orca.report.culprit import bisection, states_of
         from orca.report.files import Snapshots
         from orca.run.bisect import Prober
 
-        parent = Recording.open(self._store.resolve(run))
+        parent = StoredRun.open(self._store.resolve(run))
         self._warn_if_cut_off(parent.trace)
         snapshots = Snapshots(parent.trace)
         states = states_of(snapshots, from_seq)

@@ -10,7 +10,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.options import Options
 
 if TYPE_CHECKING:
-    from orca.runner.access import Link
+    from orca.runner.access import SchedulerAccess
     from orca.runner.certificates import Role
 
 WAIT = 30.0
@@ -106,7 +106,7 @@ class Runners(Base):
         )
         return Worked(worker=name, forks=forks)
 
-    def _link(self, address: str, role: "Role", cert: File | None, wait: float = WAIT) -> "Link":
+    def _link(self, address: str, role: "Role", cert: File | None, wait: float = WAIT) -> "SchedulerAccess":
         if find_spec("distributed") is None:
             raise OrcaError(
                 "runners need Dask, which is not installed",
@@ -114,6 +114,6 @@ class Runners(Base):
             )
         if not 0 < wait <= 86400:
             raise UsageError("--wait must be above 0, and a day at most")
-        from orca.runner.access import Link
+        from orca.runner.access import SchedulerAccess
 
-        return Link.to(address, role, None if cert is None else self.cwd / cert)
+        return SchedulerAccess.to(address, role, None if cert is None else self.cwd / cert)

@@ -10,7 +10,7 @@ from orca.base.options import Options
 from orca.run.results import Recorded, Replayed
 
 if TYPE_CHECKING:
-    from orca.run.plan import Io, Outcome, Plan
+    from orca.run.plan import CallerStreams, Plan, RunResult
 
 
 class Running(Base):
@@ -54,7 +54,7 @@ class Running(Base):
         from dataclasses import replace
 
         from orca.permissions import grants
-        from orca.replay.stored_run import Recording
+        from orca.replay.stored_run import StoredRun
         from orca.run.replay import check_replayable, going_live, plan_rerun
         from orca.run.summary import summarize
         from orca.workspace.scratch import remove_tree
@@ -70,7 +70,7 @@ class Running(Base):
             from orca.base.globs import typed_globs
 
             ignore_changes = typed_globs(ignore_changes, "--ignore-changes")
-        parent = Recording.open(self._store.resolve(run))
+        parent = StoredRun.open(self._store.resolve(run))
         if run == "last" and parent.trace.manifest.fork_point is not None:
             message = f"`last` is {parent.trace.run_id}, a fork of {parent.trace.manifest.parent_run}"
             self._log(Log("info", "replay.last", message))
@@ -89,7 +89,7 @@ class Running(Base):
             del result["traceRunId"]
         return result
 
-    def _execute(self, plan: "Plan") -> "Outcome":
+    def _execute(self, plan: "Plan") -> "RunResult":
         import asyncio
 
         from orca.run.loop import execute
@@ -108,7 +108,7 @@ class Running(Base):
             raise error
         return outcome
 
-    def _io(self) -> "Io":
-        from orca.run.plan import Io
+    def _io(self) -> "CallerStreams":
+        from orca.run.plan import CallerStreams
 
-        return Io(self._log, self._output, self._interactive)
+        return CallerStreams(self._log, self._output, self._interactive)

@@ -18,7 +18,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-class Gateway(BaseModel):
+class GatewayConfig(BaseModel):
     """One server for every model."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)  # OrcaReplay keeps more keys here
@@ -28,7 +28,7 @@ class Gateway(BaseModel):
     api_key_env: str | None = None
 
 
-class Provider(Gateway):
+class ProviderConfig(GatewayConfig):
     """A named server. `NAME/model` is routed to it, and so is any model that matches `models`."""
 
     model_config = ConfigDict(extra="forbid")
@@ -49,8 +49,8 @@ class Price(_Section):
 class Config(_Section):
     """config.json."""
 
-    gateway: Gateway | None = None
-    providers: dict[_Name, Provider] = {}
+    gateway: GatewayConfig | None = None
+    providers: dict[_Name, ProviderConfig] = {}
     models: list[str] = []
     """What `orca compare` uses without --models."""
     prices: dict[str, Price] = {}

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshot, Snapshotter
 
 if TYPE_CHECKING:
@@ -55,13 +55,13 @@ class FileHistory:
         if changes:
             await self._locate_secrets([change.blob for change in changes if change.blob])
 
-    async def differences(self, recorded: Shadow, tree: str) -> list[str]:
+    async def differences(self, recorded: SnapshotStore, tree: str) -> list[str]:
         """The paths at which the last snapshot differs from a recorded tree."""
         if self.tree is None or self.tree == tree:
             return []
         return await self._call(differing_paths, self._snapshotter.shadow, self.tree, recorded, tree)
 
-    async def correct(self, recorded: Shadow, tree: str) -> None:
+    async def correct(self, recorded: SnapshotStore, tree: str) -> None:
         """Make the folder equal to a recorded tree."""
         if self.tree is not None:
             await self._call(recorded.correct, self._folder, self._snapshotter.shadow, self.tree, tree)
@@ -96,12 +96,12 @@ class FileHistory:
         return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
 
 
-def differing_paths(one: Shadow, one_tree: str, other: Shadow, other_tree: str) -> list[str]:
+def differing_paths(one: SnapshotStore, one_tree: str, other: SnapshotStore, other_tree: str) -> list[str]:
     """The paths at which two trees, each in its own store, differ."""
     return sorted({path for path, _, _ in set(one.files(one_tree)) ^ set(other.files(other_tree))})
 
 
-def _search(shadow: Shadow, blobs: list[str], wanted: Mapping[str, bytes]) -> list[dict[str, Any]]:
+def _search(shadow: SnapshotStore, blobs: list[str], wanted: Mapping[str, bytes]) -> list[dict[str, Any]]:
     places = {}
     for blob in blobs:
         if len(content := shadow.blob(blob)) <= MAX_SEARCHED:

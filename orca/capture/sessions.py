@@ -21,7 +21,7 @@ from orca.base.errors import OrcaError
 from orca.base.files import write_private
 from orca.base.log import Log
 from orca.redact.restoration import restore
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from orca.run.context import Run
 from orca.runtime.terminal import has_terminal
 
@@ -120,7 +120,7 @@ def _record_in(line: str) -> Any:
     return record if isinstance(record, dict) else line
 
 
-def _from_trace(parent: Recording, sessions: Sessions) -> Files:
+def _from_trace(parent: StoredRun, sessions: Sessions) -> Files:
     """A trace may name any path, and gets only those of a conversation."""
     files, room = {}, 2 * MAX_SIZE  # placeholders can be longer than their secrets
     for note in parent.trace.notes(RULE):

@@ -33,8 +33,8 @@ async def record_structure(run: Run) -> AsyncIterator[None]:
             folders = (f"{run.sandbox.assets}/hooks/startup", env.get("PYTHONPATH"))
             env["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
             env["ORCA_REPORT_SOCKET"] = run.sandbox.report_socket
-            run.switchboard.reports |= dict.fromkeys(_FIELDS, reports.write)
-            run.switchboard.reports["hook.failed"] = reports.failed
+            run.dispatcher.reports |= dict.fromkeys(_FIELDS, reports.write)
+            run.dispatcher.reports["hook.failed"] = reports.failed
     yield
 
 

@@ -11,11 +11,11 @@ from orca.base.options import Options
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.compare.rows import row_of
 from orca.compare.verify import Verifier, run_verify, verdict_of
-from orca.replay.stored_run import Recording
-from orca.run.context import Switchboard
+from orca.replay.stored_run import StoredRun
+from orca.run.context import SandboxDispatcher
 from orca.run.loop import execute
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
-from orca.run.plan import Io, Plan
+from orca.run.plan import CallerStreams, Plan
 from orca.run.replay import fork_point, going_live, plan_rerun
 from orca.trace.store import Store
 from orca.workspace.scratch import scratch_folder
@@ -48,7 +48,7 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
         spec = await base_spec(plan, scratch, log)
         async with (
             staged(plan, spec, scratch, log, tree) as stage,
-            open_sandbox(plan, spec_for(spec, stage), Switchboard(log), log) as sandbox,
+            open_sandbox(plan, spec_for(spec, stage), SandboxDispatcher(log), log) as sandbox,
         ):
             return verdict_of(await run_verify(task, plan, sandbox)) if task.verify else None
 
@@ -63,7 +63,7 @@ async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:
         if task.verify:
             verifier = Verifier(task, scratch)
             plan = replace(plan, at_fork=verifier.at_fork, afterwards=verifier.afterwards)
-        outcome = await execute(plan, Io(log, lambda stream, data: None))
+        outcome = await execute(plan, CallerStreams(log, lambda stream, data: None))
     return await asyncio.to_thread(row_of, job, outcome)
 
 
@@ -74,7 +74,7 @@ def _plan(task: Task, store: Store, options: Options, log: OnLog) -> Plan:
         max_turns=_tighter(task.max_turns, options.max_turns),
         max_cost=_tighter(task.max_cost, options.max_cost),
     )
-    return plan_rerun(store, Recording.open(store.resolve(task.run)), options, log)
+    return plan_rerun(store, StoredRun.open(store.resolve(task.run)), options, log)
 
 
 def _tighter(one: Cap | None, other: Cap | None) -> Cap | None:

@@ -12,7 +12,7 @@ from orca.base.options import Options
 from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
 from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
 from orca.providers.prices import require_price
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from orca.run.replay import check_replayable, fork_point
 from orca.trace.store import Store
 
@@ -65,7 +65,7 @@ class Planner:
         given = {name: value for layer in layers for name, value in layer if value is not None}
         protect = tuple(glob for layer in layers for glob in typed_globs(layer.protect, "--protect"))
         try:
-            trace = Recording.open(self._resolve(entry.run, folder)).trace
+            trace = StoredRun.open(self._resolve(entry.run, folder)).trace
             check_replayable(trace, self._log)
             point = fork_point(trace, given.get("from_seq"), self._log)
         except OrcaError as error:

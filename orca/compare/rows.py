@@ -4,12 +4,12 @@ from orca.base.errors import TimedOut
 from orca.base.words import excerpt
 from orca.compare.jobs import Job, Row, error_row
 from orca.report.usage import usage
-from orca.run.plan import Outcome
+from orca.run.plan import RunResult
 from orca.run.summary import never_asked, provider_fault
 from orca.trace.reader import Event, Trace
 
 
-def row_of(job: Job, outcome: Outcome) -> Row:
+def row_of(job: Job, outcome: RunResult) -> Row:
     """The row of a fork that has a trace. Tokens and cost are those of its live calls."""
     trace = Trace(outcome.dir)
     live, check = usage(trace)["live"], next(iter(trace.notes("verify")), None)
@@ -37,7 +37,7 @@ def row_of(job: Job, outcome: Outcome) -> Row:
     return row
 
 
-def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
+def _fault(trace: Trace, outcome: RunResult, check: Event | None) -> str | None:
     """What went wrong that is not the model's doing."""
     if outcome.error and not isinstance(outcome.error, TimedOut):
         return outcome.error.message
@@ -52,7 +52,7 @@ def _fault(trace: Trace, outcome: Outcome, check: Event | None) -> str | None:
     return None
 
 
-def _cap(job: Job, outcome: Outcome, check: Event | None) -> str | None:
+def _cap(job: Job, outcome: RunResult, check: Event | None) -> str | None:
     """The limit of the user's that the model did not stay within."""
     if outcome.halt:
         return outcome.halt.reason

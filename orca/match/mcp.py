@@ -44,7 +44,7 @@ class Hit:
     pairs: dict[str, str] = field(default_factory=dict)
 
 
-class Player:
+class McpMatcher:
     """One server's recording. Each call is served once, in any order; upkeep may repeat."""
 
     def __init__(self, frames: Iterable[Frame], redactor: Redactor) -> None:

@@ -28,7 +28,7 @@ class AddressError(ValueError):
     """A host, URL or path that could be read in more than one way, or in none."""
 
 
-class Endpoint(NamedTuple):
+class HostPort(NamedTuple):
     """A host as `parse_host` spells it, and a port."""
 
     host: str
@@ -38,9 +38,9 @@ class Endpoint(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def endpoint_of(origin: Origin) -> Endpoint:
+def endpoint_of(origin: Origin) -> HostPort:
     """An origin without its scheme."""
-    return Endpoint(origin.host, origin.port)
+    return HostPort(origin.host, origin.port)
 
 
 def parse_host(text: str) -> str:
@@ -56,13 +56,13 @@ def parse_host(text: str) -> str:
     raise AddressError(f"{text!a} is not a host name or an IP address")
 
 
-def parse_endpoint(text: str, default_port: int | None = None) -> Endpoint:
+def parse_endpoint(text: str, default_port: int | None = None) -> HostPort:
     """Read `host:port`, as in CONNECT and the Host header."""
     host, port = _split(text)
     port = port or default_port
     if port is None:
         raise AddressError(f"{text!a} names no port")
-    return Endpoint(host, port)
+    return HostPort(host, port)
 
 
 def parse_url(text: str) -> tuple[Origin, str]:
@@ -126,7 +126,7 @@ class Pattern:
     port: int | None
     wildcard: bool
 
-    def covers(self, endpoint: Endpoint) -> bool:
+    def covers(self, endpoint: HostPort) -> bool:
         """Whether the host fits, and the port too if the pattern has one."""
         fits = endpoint.host.endswith("." + self.host) if self.wildcard else endpoint.host == self.host
         return fits and self.port in (None, endpoint.port)

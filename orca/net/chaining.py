@@ -8,7 +8,7 @@ from urllib.request import getproxies_environment
 from yarl import URL
 
 from orca.base.errors import OrcaError
-from orca.net.addresses import DEFAULT_PORTS, Endpoint, is_loopback, literal
+from orca.net.addresses import DEFAULT_PORTS, HostPort, is_loopback, literal
 
 
 class UserProxies:
@@ -18,7 +18,7 @@ class UserProxies:
         self._settings = getproxies_environment()
         self._exempt = self._settings.get("no", "").lower().replace(",", " ").split()
 
-    def proxy_for(self, scheme: str, endpoint: Endpoint) -> URL | None:
+    def proxy_for(self, scheme: str, endpoint: HostPort) -> URL | None:
         """The proxy to go through, if any. Loopback never has one: there it would mean another machine."""
         setting = self._settings.get(scheme)
         if not setting or is_loopback(endpoint.host) or any(_exempts(e, endpoint) for e in self._exempt):
@@ -38,7 +38,7 @@ def proxy_login(proxy: URL) -> dict[str, str]:
     return {"Proxy-Authorization": f"Basic {login}"}
 
 
-def _exempts(entry: str, endpoint: Endpoint) -> bool:
+def _exempts(entry: str, endpoint: HostPort) -> bool:
     if address := literal(endpoint.host):
         with suppress(ValueError):
             return address in ip_network(entry, strict=False)

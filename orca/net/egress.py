@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from orca.net.addresses import Endpoint, is_loopback, is_public, literal, parse_patterns
+from orca.net.addresses import HostPort, is_loopback, is_public, literal, parse_patterns
 
 Mode = Literal["record", "replay", "fork"]
 
 WEB_PORTS = (80, 443)
 
 
-class Policy:
+class EgressRules:
     """The egress rules of one run. `allow` holds the user's `--allow-host` values, never a trace's."""
 
     def __init__(self, mode: Mode, allow: Sequence[str] = (), *, trusted: bool = True) -> None:
@@ -20,7 +20,7 @@ class Policy:
         self.ports = sorted({grant.port for grant in self._grants if grant.port} - set(WEB_PORTS))
         """The ports, besides 80 and 443, on which the sandbox must listen for granted services."""
 
-    def refusal(self, endpoint: Endpoint) -> str | None:
+    def refusal(self, endpoint: HostPort) -> str | None:
         """Why this host may not be reached, or None if it may be looked up."""
         if self.mode == "replay":
             return "a replay reaches no host, and this was not recorded"
@@ -33,18 +33,18 @@ class Policy:
         wanted = endpoint.host if endpoint.port in WEB_PORTS and ":" not in endpoint.host else endpoint
         return f"not an allowed host; --allow-host {wanted} grants it"
 
-    def dialable(self, endpoint: Endpoint, addresses: Sequence[str]) -> list[str]:
+    def dialable(self, endpoint: HostPort, addresses: Sequence[str]) -> list[str]:
         """Those of a host's addresses that may be dialled."""
         if self.refusal(endpoint):
             return []
         return [address for address in addresses if self._granted_by_port(endpoint) or _public(address)]
 
-    def local_service(self, port: int) -> Endpoint:
+    def local_service(self, port: int) -> HostPort:
         """What a client means by a loopback port: this machine, as the user's grant spells it."""
         hosts = (grant.host for grant in self._grants if grant.port == port and not grant.wildcard)
-        return Endpoint(next(filter(is_loopback, hosts), "localhost"), port)
+        return HostPort(next(filter(is_loopback, hosts), "localhost"), port)
 
-    def _granted_by_port(self, endpoint: Endpoint) -> bool:
+    def _granted_by_port(self, endpoint: HostPort) -> bool:
         return any(grant.port and grant.covers(endpoint) for grant in self._grants)
 
 

@@ -20,7 +20,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Call:
+class HttpRequest:
     """A whole request. Its body is decompressed and its hop-by-hop headers are gone."""
 
     method: str
@@ -54,4 +54,4 @@ class Responder(Protocol):
         """Drop the connection after what was written, as a failing origin would."""
 
 
-Handler = Callable[[Call, Responder], Awaitable[None]]
+Handler = Callable[[HttpRequest, Responder], Awaitable[None]]

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from orca.net.addresses import (
     DEFAULT_PORTS,
     AddressError,
-    Endpoint,
+    HostPort,
     check_target,
     endpoint_of,
     is_loopback,
@@ -44,9 +44,9 @@ class Entrance:
     scheme: str = "http"
 
     @property
-    def endpoint(self) -> Endpoint | None:
+    def endpoint(self) -> HostPort | None:
         """The host and port, where both are known."""
-        return Endpoint(self.host, self.port) if self.host else None
+        return HostPort(self.host, self.port) if self.host else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Targets:
     """Reads request lines for one gateway."""
 
     def __init__(
-        self, decrypts: Callable[[Endpoint], bool], captured: Sequence[str], token: str | None
+        self, decrypts: Callable[[HostPort], bool], captured: Sequence[str], token: str | None
     ) -> None:
         self._decrypts = decrypts
         self._captured = parse_patterns(captured, "captured hosts")
@@ -127,7 +127,7 @@ class Targets:
         return Destination(origin, target, read)
 
 
-def is_proxy_itself(endpoint: Endpoint, port: int) -> bool:
+def is_proxy_itself(endpoint: HostPort, port: int) -> bool:
     """Whether a client is asking the proxy on `port` for a way to that same proxy."""
     return endpoint.port == port and is_loopback(endpoint.host)
 

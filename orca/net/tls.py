@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Sequence
 
 from orca.base.errors import UsageError
-from orca.net.addresses import Endpoint, parse_patterns
+from orca.net.addresses import HostPort, parse_patterns
 from orca.net.trust import public_roots
 
 MODEL_HOSTS = (
@@ -68,7 +68,7 @@ class Interception:
         self.ports = sorted({pattern.port for pattern in self._patterns if pattern.port})
         self.ca_sha256 = self._authority.sha256
 
-    def covers(self, endpoint: Endpoint) -> bool:
+    def covers(self, endpoint: HostPort) -> bool:
         """Whether traffic to this host and port is decrypted."""
         return any(pattern.covers(endpoint) for pattern in self._patterns)
 

@@ -15,10 +15,10 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from orca.base.errors import OrcaError
-from orca.net.addresses import Endpoint, endpoint_of, literal, parse_url
+from orca.net.addresses import HostPort, endpoint_of, literal, parse_url
 from orca.net.chaining import UserProxies, proxy_login
 from orca.net.codings import CODINGS, Decoder, coding_of
-from orca.net.egress import Policy
+from orca.net.egress import EgressRules
 from orca.net.headers import end_to_end, tokens
 from orca.net.trust import EXTRA_ROOTS, origin_context
 
@@ -39,7 +39,7 @@ class Refused(UpstreamError):
 class UpstreamReply:
     """An origin's answer, whose body is still on its way."""
 
-    def __init__(self, response: aiohttp.ClientResponse, endpoint: Endpoint, *, decode: bool) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, endpoint: HostPort, *, decode: bool) -> None:
         coding = coding_of(response.headers.get("content-encoding"))
         self.status = response.status
         self.headers = end_to_end(response.headers.items())
@@ -70,10 +70,10 @@ class UpstreamReply:
 class _CheckedResolver(AbstractResolver):
     """Looks a name up once, and gives the dialler only the addresses that the policy accepts."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: EgressRules) -> None:
         self._policy = policy
 
-    async def addresses(self, endpoint: Endpoint) -> list[str]:
+    async def addresses(self, endpoint: HostPort) -> list[str]:
         found = await asyncio.get_running_loop().getaddrinfo(*endpoint, type=socket.SOCK_STREAM)
         if allowed := self._policy.dialable(endpoint, [str(info[4][0]) for info in found]):
             return allowed
@@ -89,7 +89,7 @@ class _CheckedResolver(AbstractResolver):
                 proto=0,
                 flags=socket.AI_NUMERICHOST,
             )
-            for address in await self.addresses(Endpoint(host, port))
+            for address in await self.addresses(HostPort(host, port))
         ]
 
     async def close(self) -> None:
@@ -99,7 +99,7 @@ class _CheckedResolver(AbstractResolver):
 class Upstream:
     """The way out. It follows no redirect, keeps no cookie, reads no .netrc and waits for ever."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: EgressRules) -> None:
         self._policy = policy
         self._resolver = _CheckedResolver(policy)
         self._proxies = UserProxies()
@@ -130,7 +130,7 @@ class Upstream:
             self._check(endpoint)
         return self._send(method, URL(f"{origin}{target}", encoded=True), endpoint, headers, body, granted)
 
-    async def connect(self, endpoint: Endpoint) -> Streams:
+    async def connect(self, endpoint: HostPort) -> Streams:
         """Open a plain connection for a tunnel."""
         self._check(endpoint)
         with _explained(f"cannot reach {endpoint}"):
@@ -146,7 +146,7 @@ class Upstream:
     def _tls(self) -> ssl.SSLContext:
         return origin_context()
 
-    def _check(self, endpoint: Endpoint) -> None:
+    def _check(self, endpoint: HostPort) -> None:
         if reason := self._policy.refusal(endpoint):
             raise Refused(reason)
 
@@ -155,7 +155,7 @@ class Upstream:
         self,
         method: str,
         url: URL,
-        endpoint: Endpoint,
+        endpoint: HostPort,
         headers: Mapping[str, str],
         body: bytes,
         granted: bool,
@@ -182,7 +182,7 @@ class Upstream:
                 reply = UpstreamReply(response, endpoint, decode=granted or asked)
             yield reply
 
-    async def _connect_through(self, proxy: URL, endpoint: Endpoint) -> Streams:
+    async def _connect_through(self, proxy: URL, endpoint: HostPort) -> Streams:
         tls = self._tls if proxy.scheme == "https" else None
         try:
             reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)

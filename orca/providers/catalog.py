@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from orca.net.egress import Policy
+from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream, UpstreamError
 from orca.providers.outgoing import ANTHROPIC_VERSION
 from orca.providers.routes import Endpoint
@@ -23,7 +23,7 @@ async def list_models(endpoint: Endpoint) -> list[str]:
     try:
         async with (
             asyncio.timeout(SECONDS),
-            Upstream(Policy("record")) as upstream,
+            Upstream(EgressRules("record")) as upstream,
             upstream.request("GET", url, headers, b"", granted=True) as reply,
         ):
             if reply.status != 200:

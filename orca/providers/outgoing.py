@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
-from orca.net.http import Call
+from orca.net.http import HttpRequest
 from orca.providers.credentials import own_auth, without_auth
 from orca.providers.routes import Endpoint, Route
 from orca.wire.dialect import Dialect, dialect_named
@@ -31,7 +31,7 @@ class Outgoing:
 
 
 @dataclass(frozen=True)
-class Swap:
+class ModelOverride:
     """A fork's change of model: `route` replaces `main`. `spared` are the recording's other models."""
 
     route: Route
@@ -45,7 +45,7 @@ class Swap:
         return request.model == self.main or bool(request.tools)
 
 
-def as_it_is(call: Call, endpoint: Endpoint, *, agent_auth: bool) -> Outgoing:
+def as_it_is(call: HttpRequest, endpoint: Endpoint, *, agent_auth: bool) -> Outgoing:
     """The same request. If `agent_auth`, credentials that the agent brought take the place of the host's."""
     url, headers = endpoint.url_for(call.target), without_auth(call.headers)
     if agent_auth and (brought := own_auth(call.headers)):
@@ -54,7 +54,7 @@ def as_it_is(call: Call, endpoint: Endpoint, *, agent_auth: bool) -> Outgoing:
     return Outgoing(endpoint, url, signed, call.body, secrets)
 
 
-def renamed(call: Call, dialect: Dialect, document: Json, route: Route) -> Outgoing:
+def renamed(call: HttpRequest, dialect: Dialect, document: Json, route: Route) -> Outgoing:
     """The request for another model of the same API. Nothing changes but the name."""
     target, body = dialect.with_model(call.target, document, route.model)
     # The agent's prefix and query were meant for another server, unless both are Azure and its api-version.

@@ -12,7 +12,7 @@ from orca.net.http import Origin
 from orca.providers.credentials import ApiKey, Credential
 
 if TYPE_CHECKING:
-    from orca.base.config import Config, Gateway
+    from orca.base.config import Config, GatewayConfig
 
 # API -> the dialects that it speaks, best first, and the headers that carry its key.
 _APIS = {
@@ -207,10 +207,10 @@ class Routes:
         hint = "write it as PROVIDER/MODEL after `orca setup`, or pass --upstream-openai URL"
         raise OrcaError(f"no provider is known for the model {model}", hint)
 
-    def _key(self, server: "Gateway") -> str | None:
+    def _key(self, server: "GatewayConfig") -> str | None:
         return server.api_key or self._env.get(server.api_key_env or "")
 
-    def _find_gateway(self, saved: "Gateway | None") -> Endpoint | None:
+    def _find_gateway(self, saved: "GatewayConfig | None") -> Endpoint | None:
         url = self._env.get("ORCA_GATEWAY_URL") or (saved.url if saved else None)
         if not url:
             return None

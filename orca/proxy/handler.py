@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 
 from orca.match.results import Miss
-from orca.net.http import Call, Responder
+from orca.net.http import HttpRequest, Responder
 from orca.proxy.live import Live
 from orca.proxy.traffic import Traffic
 from orca.record.flow import CUT_OFF, Halt, OpenExchange, RunSide
@@ -32,7 +32,7 @@ class ModelProxy:
         self._traffic = traffic
         self._is_side_call = is_side_call
 
-    async def __call__(self, call: Call, responder: Responder) -> None:
+    async def __call__(self, call: HttpRequest, responder: Responder) -> None:
         """Handle one call."""
         dialect = dialect_for(call.method, call.path)
         if dialect is None:
@@ -40,7 +40,7 @@ class ModelProxy:
         else:
             await self._model_call(call, dialect, responder)
 
-    async def _model_call(self, call: Call, dialect: Dialect, responder: Responder) -> None:
+    async def _model_call(self, call: HttpRequest, dialect: Dialect, responder: Responder) -> None:
         try:
             document = json.loads(call.body.decode())
             request = dialect.parse_request(call.path, document)
@@ -94,7 +94,7 @@ class ModelProxy:
             self._run.halt(halt)
         await exchange.fail(400, halt.reason)  # the one status that no agent retries for long
 
-    async def _other(self, call: Call, responder: Responder) -> None:
+    async def _other(self, call: HttpRequest, responder: Responder) -> None:
         if await self._traffic.replay(call, responder):
             return None
         live = self.live
@@ -104,7 +104,9 @@ class ModelProxy:
             return await self._traffic.refuse(call, responder, "it is not a model route")
         await self._traffic.relay(call, responder, lambda: live.send(call.method, outgoing), outgoing.secrets)
 
-    async def _unreadable(self, call: Call, dialect: Dialect, responder: Responder, error: Exception) -> None:
+    async def _unreadable(
+        self, call: HttpRequest, dialect: Dialect, responder: Responder, error: Exception
+    ) -> None:
         reason = f"the body is not a request of the {dialect.name} API: {error}"
         self._run.event("error", "orca", attrs={"rule": "bad_request", "path": call.path, "reason": reason})
         await responder.start(400, {"content-type": "application/json"})

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
-from orca.net.http import Call
+from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.providers.budget import Budget
-from orca.providers.outgoing import Outgoing, Swap, as_it_is, renamed, translated, without_tools
+from orca.providers.outgoing import ModelOverride, Outgoing, as_it_is, renamed, translated, without_tools
 from orca.providers.routes import Routes
 from orca.record.flow import Halt, OpenExchange, RunSide
 from orca.redact.keyfilter import KeyFilter
@@ -42,7 +42,7 @@ class Terms:
     agent_auth: bool = True
     free_retrieval: bool = True
     """Whether embedding and rerank calls are left out of the budget's turns."""
-    swap: Swap | None = None
+    swap: ModelOverride | None = None
     budget: Budget = field(default_factory=Budget)
 
 
@@ -92,7 +92,7 @@ class Live:
             exchange.attrs["withheld_tools"] = names
             self._run.warn(f"the model is not offered {', '.join(names)}; --allow-hosted-tools grants it")
 
-    def side_request(self, call: Call) -> Outgoing | None:
+    def side_request(self, call: HttpRequest) -> Outgoing | None:
         """The request to send for a call that is no conversation, or None if it may not go live."""
         post, guarded = call.method == "POST", self._terms.guarded
         listed = post and _RETRIEVAL.search(call.path)
@@ -248,7 +248,7 @@ def _model(exchange: OpenExchange, outgoing: Outgoing) -> str:
     return outgoing.route.name if outgoing.route else exchange.request.model
 
 
-def _family(call: Call) -> str:
+def _family(call: HttpRequest) -> str:
     if "anthropic-version" in call.headers or "/messages/" in call.path:
         return "anthropic"
     return "gemini" if "x-goog-api-key" in call.headers or call.path.startswith("/v1beta/") else "openai"

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from orca.net.addresses import AddressError, Endpoint, endpoint_of, parse_endpoint, parse_host
-from orca.net.egress import WEB_PORTS, Policy
+from orca.net.addresses import AddressError, HostPort, endpoint_of, parse_endpoint, parse_host
+from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.headers import end_to_end, tokens
-from orca.net.http import Call, Handler
+from orca.net.http import Handler, HttpRequest
 from orca.net.peek import connect_head, server_name, speaks_tls
 from orca.net.serving import Answer, Bodies, Connection, raw_rejection, rejection
 from orca.net.targets import Entrance, Rejected, Targets, is_proxy_itself
@@ -29,12 +29,12 @@ _TLS_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"
 _NO_WEBSOCKETS = "WebSocket traffic cannot be recorded or replayed; use HTTP streaming"
 
 
-class Gateway:
+class ProxyServer:
     """Serves accepted sockets. `handler` gets each call that orca reads, and decides what goes live."""
 
     def __init__(
         self,
-        policy: Policy,
+        policy: EgressRules,
         handler: Handler,
         journal: Journal,
         upstream: Upstream | None,
@@ -99,7 +99,7 @@ class Gateway:
             self._warned.add(message)
             self._journal.warn(message)
 
-    def _decrypts(self, endpoint: Endpoint) -> bool:
+    def _decrypts(self, endpoint: HostPort) -> bool:
         return self._interception is not None and self._interception.covers(endpoint)
 
     # Connections
@@ -120,7 +120,7 @@ class Gateway:
             self._refusals.failed(None, str(error), method="CONNECT")
             _turn_away(sock, raw_rejection(_status_of(error), str(error)))
 
-    def _connect_target(self, head: str) -> Endpoint:
+    def _connect_target(self, head: str) -> HostPort:
         login = _LOGIN.search(head)
         self._targets.check_login(login[1] if login else "")
         if not (line := _CONNECT_LINE.match(head)):
@@ -136,7 +136,7 @@ class Gateway:
                 if not (tls := await speaks_tls(sock)):
                     return await self._serve(sock, Entrance(port, host=host))
                 host = host or await server_name(sock)
-            endpoint = Endpoint(host, port) if host else self._local_service(port)
+            endpoint = HostPort(host, port) if host else self._local_service(port)
             if self._decrypts(endpoint):
                 return await self._decrypt(sock, endpoint, named=host is not None)
             return await self._tunnels.splice(sock, endpoint)
@@ -145,15 +145,15 @@ class Gateway:
                 self._refusals.failed(None, str(error))
             _turn_away(sock, _TLS_ACCESS_DENIED if tls else b"")
 
-    def _local_service(self, port: int) -> Endpoint:
+    def _local_service(self, port: int) -> HostPort:
         spellings = [
             self._policy.local_service(port),
-            Endpoint("localhost", port),
-            Endpoint("127.0.0.1", port),
+            HostPort("localhost", port),
+            HostPort("127.0.0.1", port),
         ]
         return next(filter(self._decrypts, spellings), spellings[0])
 
-    async def _decrypt(self, sock: socket.socket, endpoint: Endpoint, *, named: bool = True) -> None:
+    async def _decrypt(self, sock: socket.socket, endpoint: HostPort, *, named: bool = True) -> None:
         if not await speaks_tls(sock):
             await self._serve(sock, Entrance(endpoint.port, host=endpoint.host if named else None))
             return
@@ -189,13 +189,13 @@ class Gateway:
             if "websocket" in tokens(headers.get("upgrade", "")):
                 raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
             async with self._bodies.read(request) as body:
-                call = Call(request.method, to.origin, to.target, end_to_end(headers.items()), body)
+                call = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), body)
                 return await self._dispatch(call, Answer(request), read=to.read)
         except (AddressError, Rejected) as error:
             self._refusals.failed(endpoint, str(error), method=request.method)
             return rejection(_status_of(error), str(error))
 
-    async def _dispatch(self, call: Call, answer: Answer, *, read: bool) -> web.StreamResponse:
+    async def _dispatch(self, call: HttpRequest, answer: Answer, *, read: bool) -> web.StreamResponse:
         if self._closed:
             raise asyncio.CancelledError
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
@@ -214,7 +214,7 @@ class Gateway:
         if not task.done() and not task.cancelling() and not self._answers[task].ended:
             task.cancel()
 
-    async def _answer(self, call: Call, answer: Answer, *, read: bool) -> None:
+    async def _answer(self, call: HttpRequest, answer: Answer, *, read: bool) -> None:
         if call.origin and not read:
             try:
                 await self._tunnels.relay(call.origin, call, answer)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from orca.match.http import PlainMatch, PlainMatcher, gathered, reindexed
 from orca.match.rules import Rules
 from orca.net.addresses import endpoint_of
-from orca.net.http import Call, Responder
+from orca.net.http import HttpRequest, Responder
 from orca.net.serving import error_body, send_error
 from orca.net.upstream import Refused, UpstreamError, UpstreamReply
 from orca.record.journal import Journal, Refusals
@@ -46,12 +46,14 @@ class Traffic:
         if self._recording:
             self._matcher = PlainMatcher(self._recording.candidates(), self._recording.request, rules)
 
-    async def refuse(self, call: Call, responder: Responder, reason: str) -> None:
+    async def refuse(self, call: HttpRequest, responder: Responder, reason: str) -> None:
         """Answer 403, and write down what was tried."""
         self._note_refusal(call, reason)
         await send_error(responder, 403, f"{call.method} {call.origin or ''}{call.path} is refused: {reason}")
 
-    async def relay(self, call: Call, responder: Responder, send: Send, keys: Sequence[str] = ()) -> None:
+    async def relay(
+        self, call: HttpRequest, responder: Responder, send: Send, keys: Sequence[str] = ()
+    ) -> None:
         """Pass a call on and record it. `keys` are the host's, and are taken out of the reply."""
         try:
             sending = send()
@@ -71,7 +73,7 @@ class Traffic:
             entry.close(outcome, digest=self.digests, decoded_from=decoded_from)
         await _end(responder, outcome)
 
-    async def replay(self, call: Call, responder: Responder) -> bool:
+    async def replay(self, call: HttpRequest, responder: Responder) -> bool:
         """Answer from the recording. False, with nothing sent, if it has no such call."""
         if not self._recording or not (match := self._matcher.take(redacted(call, self._redactor))):
             return False
@@ -97,7 +99,7 @@ class Traffic:
         return True
 
     def _restore(
-        self, call: Call, entry: Entry, match: PlainMatch, outcome: Outcome, body: bytes
+        self, call: HttpRequest, entry: Entry, match: PlainMatch, outcome: Outcome, body: bytes
     ) -> list[str]:
         """Put live values in the place of placeholders. Returns the headers that had to be left out."""
         secrets = self._redactor.values
@@ -139,7 +141,9 @@ class Traffic:
         attrs = {"level": level, "rung": rung, "detail": f"{entry}: {detail}", "source_seq": match.key}
         self._journal.event("divergence", "orca", attrs=attrs, causes=[entry.seq])
 
-    async def _failed(self, call: Call, responder: Responder, outcome: Outcome, error: UpstreamError) -> None:
+    async def _failed(
+        self, call: HttpRequest, responder: Responder, outcome: Outcome, error: UpstreamError
+    ) -> None:
         """What the client gets is recorded, so that a replay fails as this call did."""
         if outcome.status is not None:
             outcome.error = error.message
@@ -154,13 +158,13 @@ class Traffic:
         await _start(responder, outcome)
         await responder.write(bytes(outcome.body))
 
-    def _note_refusal(self, call: Call, reason: str) -> None:
+    def _note_refusal(self, call: HttpRequest, reason: str) -> None:
         endpoint = endpoint_of(call.origin) if call.origin else None
         self._refusals.refused(endpoint, reason, method=call.method, path=self._redactor.url(call.target))
 
 
 async def _pass_on(
-    call: Call, reply: UpstreamReply, responder: Responder, outcome: Outcome, keys: Sequence[str]
+    call: HttpRequest, reply: UpstreamReply, responder: Responder, outcome: Outcome, keys: Sequence[str]
 ) -> None:
     if keys and "content-encoding" in reply.headers:
         raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from orca.net.addresses import AddressError, Endpoint, endpoint_of
-from orca.net.egress import Policy
-from orca.net.http import Call, Origin, Responder
+from orca.net.addresses import AddressError, HostPort, endpoint_of
+from orca.net.egress import EgressRules
+from orca.net.http import HttpRequest, Origin, Responder
 from orca.net.peek import server_name, speaks_tls
 from orca.net.upstream import Refused, Streams, Upstream, UpstreamError
 from orca.record.journal import Journal, Refusals
@@ -29,7 +29,7 @@ class Tunnels:
     """Carries what the policy allows, and writes down each passage and each refusal."""
 
     def __init__(
-        self, policy: Policy, upstream: Upstream | None, journal: Journal, refusals: Refusals
+        self, policy: EgressRules, upstream: Upstream | None, journal: Journal, refusals: Refusals
     ) -> None:
         self.tunnelled: list[str] = []
         self._policy = policy
@@ -37,7 +37,7 @@ class Tunnels:
         self._journal = journal
         self._refusals = refusals
 
-    async def splice(self, sock: socket.socket, endpoint: Endpoint, greeting: bytes = b"") -> None:
+    async def splice(self, sock: socket.socket, endpoint: HostPort, greeting: bytes = b"") -> None:
         """Dial, greet the client, and copy both ways. Raises `UpstreamError` if it cannot dial."""
         with self._noting_failure(endpoint):
             origin = await self._way_to(endpoint).connect(endpoint)
@@ -50,7 +50,7 @@ class Tunnels:
             raise
         origin[1].close()
 
-    async def relay(self, origin: Origin, call: Call, responder: Responder) -> None:
+    async def relay(self, origin: Origin, call: HttpRequest, responder: Responder) -> None:
         """Pass on one HTTP call. Raises `UpstreamError` if there is no answer to pass back."""
         endpoint = endpoint_of(origin)
         with self._noting_failure(endpoint):
@@ -66,14 +66,14 @@ class Tunnels:
                         await responder.write(chunk)
         await responder.finish()
 
-    def _way_to(self, endpoint: Endpoint) -> Upstream:
+    def _way_to(self, endpoint: HostPort) -> Upstream:
         reason = self._policy.refusal(endpoint)
         if reason or self._upstream is None:
             raise Refused(reason or "this run has no way out")
         return self._upstream
 
     @contextmanager
-    def _noting_failure(self, endpoint: Endpoint) -> Iterator[None]:
+    def _noting_failure(self, endpoint: HostPort) -> Iterator[None]:
         try:
             yield
         except UpstreamError as error:
@@ -82,7 +82,7 @@ class Tunnels:
             raise
 
     @contextmanager
-    def _passage(self, endpoint: Endpoint) -> Iterator[_Tally]:
+    def _passage(self, endpoint: HostPort) -> Iterator[_Tally]:
         where = {**endpoint._asdict(), "intercepted": False}
         request = self._journal.event(
             "net.request", "agent", attrs=where | {"reason": "not a decrypted host"}
@@ -100,7 +100,7 @@ class Tunnels:
             counts["duration_ms"] = round((time.monotonic() - began) * 1000)
             self._journal.event("net.response", "orca", attrs=where | counts, causes=[request])
 
-    async def _copy(self, sock: socket.socket, origin: Streams, endpoint: Endpoint, tally: _Tally) -> None:
+    async def _copy(self, sock: socket.socket, origin: Streams, endpoint: HostPort, tally: _Tally) -> None:
         try:
             async with asyncio.TaskGroup() as directions:
                 directions.create_task(_send(sock, origin[1], endpoint, tally))
@@ -114,13 +114,13 @@ class Tunnels:
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-async def check_server_name(sock: socket.socket, endpoint: Endpoint) -> None:
+async def check_server_name(sock: socket.socket, endpoint: HostPort) -> None:
     """Refuse a TLS client that asks, inside a connection to one host, for another."""
     if (name := await server_name(sock)) not in (None, endpoint.host):
         raise AddressError(f"the connection is to {endpoint.host}, but TLS asks for {name}")
 
 
-async def _send(sock: socket.socket, origin: asyncio.StreamWriter, endpoint: Endpoint, tally: _Tally) -> None:
+async def _send(sock: socket.socket, origin: asyncio.StreamWriter, endpoint: HostPort, tally: _Tally) -> None:
     if endpoint.port == 443 and await speaks_tls(sock):
         await check_server_name(sock, endpoint)
     while data := await asyncio.get_running_loop().sock_recv(sock, READ_SIZE):

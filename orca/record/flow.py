@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from orca.net.http import Call, Responder
+from orca.net.http import HttpRequest, Responder
 from orca.record.journal import Journal
 from orca.wire.dialect import Dialect
 from orca.wire.model import Json, Request, Usage
@@ -18,7 +18,7 @@ KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry
 class OpenExchange:
     """A parsed request, and as much of its reply as the agent has been sent."""
 
-    call: Call
+    call: HttpRequest
     dialect: Dialect
     document: Json
     request: Request

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from orca.net.addresses import Endpoint
+from orca.net.addresses import HostPort
 
 MAX_REPEATS = 50
 """Refusals written for one destination, so that a flood at one host cannot hide another."""
@@ -37,20 +37,20 @@ class Refusals:
         self.blocked: list[str] = []
         """Each `host:port` that the policy refused, once."""
         self._journal = journal
-        self._written: Counter[Endpoint | None] = Counter()
+        self._written: Counter[HostPort | None] = Counter()
         self._total = 0
         self._dropped = 0
 
-    def refused(self, endpoint: Endpoint | None, reason: str, **attrs: str) -> None:
+    def refused(self, endpoint: HostPort | None, reason: str, **attrs: str) -> None:
         """The policy said no."""
         if self._write(endpoint, reason, attrs) and endpoint and str(endpoint) not in self.blocked:
             self.blocked.append(str(endpoint))
 
-    def failed(self, endpoint: Endpoint | None, reason: str, **attrs: str) -> None:
+    def failed(self, endpoint: HostPort | None, reason: str, **attrs: str) -> None:
         """The request was malformed, or its origin could not be reached."""
         self._write(endpoint, reason, {**attrs, "failed": True})
 
-    def _write(self, endpoint: Endpoint | None, reason: str, extra: Mapping[str, Any]) -> bool:
+    def _write(self, endpoint: HostPort | None, reason: str, extra: Mapping[str, Any]) -> bool:
         if self._total >= MAX_REFUSALS:
             self._drop()
             return False

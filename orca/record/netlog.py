@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from orca.match.http import Candidate, PlainRequest, is_retrieval
 from orca.net.addresses import endpoint_of
 from orca.net.headers import end_to_end, tokens
-from orca.net.http import Call, Origin
+from orca.net.http import HttpRequest, Origin
 from orca.record.journal import Journal
 from orca.redact.redactor import Redactor
 
@@ -50,7 +50,7 @@ class Outcome:
             self.body.clear()
 
 
-def is_download(call: Call, headers: Mapping[str, str]) -> bool:
+def is_download(call: HttpRequest, headers: Mapping[str, str]) -> bool:
     """Whether a reply is a file, which may be checked by hash, and not a message that may hold a token."""
     textual = _TEXTUAL.match(headers.get("content-type", "text/").lower())
     if not textual or "content-encoding" in headers or is_retrieval(call.target):
@@ -62,7 +62,7 @@ def is_download(call: Call, headers: Mapping[str, str]) -> bool:
 class Entry:
     """One call in the trace. Its request is written at once, and its response by `close`."""
 
-    def __init__(self, journal: Journal, redactor: Redactor, call: Call) -> None:
+    def __init__(self, journal: Journal, redactor: Redactor, call: HttpRequest) -> None:
         self.request = redacted(call, redactor)
         self._journal = journal
         self._redactor = redactor
@@ -118,7 +118,7 @@ class Entry:
                 self._redactor.know(credential)
 
 
-def redacted(call: Call, redactor: Redactor) -> PlainRequest:
+def redacted(call: HttpRequest, redactor: Redactor) -> PlainRequest:
     """A call as the trace would hold it."""
     body = _text(call.body)
     body = redactor.body(body).encode() if isinstance(body, str) else redactor.binary(body)

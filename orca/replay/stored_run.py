@@ -10,27 +10,27 @@ from orca.permissions import grants
 from orca.redact.placeholder import PLACEHOLDER
 from orca.trace.derive import tree_of
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 
 _MAX_SECRET = 1 << 16
 
 
 @dataclass(frozen=True)
-class Recording:
+class StoredRun:
     """A trace, and what the user granted to it. `granted` is None for a stranger's run."""
 
     trace: Trace
     granted: grants.Granted | None
 
     @classmethod
-    def open(cls, run_dir: Path) -> "Recording":
+    def open(cls, run_dir: Path) -> "StoredRun":
         """Read a run, and find out whose it is."""
         return cls(Trace(run_dir), grants.lookup(run_dir))
 
     @cached_property
-    def shadow(self) -> Shadow:
+    def shadow(self) -> SnapshotStore:
         """Its snapshots."""
-        return Shadow(self.trace.dir / "fs")
+        return SnapshotStore(self.trace.dir / "fs")
 
     @cached_property
     def adapter(self) -> Adapter:

@@ -68,7 +68,7 @@ def blame(trace: Trace, path: str) -> Blame:
     snapshots, path = Snapshots(trace), snapshot_path(trace, path)
     snapshots.require()
     history = [(window, *change) for window in windows(trace) for change in snapshots.changes(window)]
-    witness, names, found = Witness(trace), {path}, []
+    witness, names, found = StepDescriber(trace), {path}, []
     for window, event, change in reversed(history):
         if names.intersection(paths_of(change)):
             names.update(paths_of(change)[1:])
@@ -87,7 +87,7 @@ def blame(trace: Trace, path: str) -> Blame:
     return Blame(runId=trace.run_id, path=path, changes=found[::-1], cutOff=snapshots.cut_off)
 
 
-class Witness:
+class StepDescriber:
     """Describes a run's steps, as blame and bisect report them."""
 
     def __init__(self, trace: Trace) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Protocol, TypedDict
 
-from orca.report.blame import Cause, Witness
+from orca.report.blame import Cause, StepDescriber
 from orca.report.files import FileChange, Snapshots, paths_of
 from orca.report.suspects import windows
 from orca.trace.reader import Event
@@ -106,7 +106,7 @@ def _culprit(snapshots: Snapshots, snapshot: Event, passed: bool) -> Culprit:
         turn=snapshot.turn,
         passed=passed,
         unsettled=snapshot.flag("unsettled"),
-        causes=Witness(trace).causes(window, *paths),
+        causes=StepDescriber(trace).causes(window, *paths),
         files=files,
         patch=patch.decode(errors="replace"),
     )

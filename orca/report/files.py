@@ -11,7 +11,7 @@ from orca.report import content
 from orca.report.suspects import Window
 from orca.trace.derive import tree_of
 from orca.trace.reader import Event, Trace
-from orca.workspace.snapshot_store import Change, Shadow
+from orca.workspace.snapshot_store import Change, SnapshotStore
 
 
 class FileChange(TypedDict):
@@ -40,7 +40,7 @@ class Snapshots:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.shadow = Shadow(trace.dir / "fs")
+        self.shadow = SnapshotStore(trace.dir / "fs")
         self.events = trace.of("fs.snapshot")
 
     def require(self) -> None:

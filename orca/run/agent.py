@@ -13,12 +13,12 @@ from orca.capture.files import FileHistory
 from orca.capture.input.stdio import start_agent
 from orca.capture.mcp.clients import find_servers
 from orca.record.flow import CUT_OFF
-from orca.run.context import Run, Switchboard
+from orca.run.context import Run, SandboxDispatcher
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
 from orca.run.network import open_network
 from orca.run.opening import open_trace
-from orca.run.plan import Io, Outcome, Plan
+from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
 from orca.workspace.snapshots import Snapshotter
@@ -30,7 +30,9 @@ AFTER_CUT_OFF = 15.0
 """Seconds that an agent may go on past the end of a cut-off recording, unless its next request ends it."""
 
 
-async def conduct(plan: Plan, io: Io, stage: Stage, sandbox: Sandbox, switchboard: Switchboard) -> Outcome:
+async def run_agent(
+    plan: Plan, io: CallerStreams, stage: Stage, sandbox: Sandbox, dispatcher: SandboxDispatcher
+) -> RunResult:
     """An error before the agent can start leaves no trace; after that, the trace is always sealed."""
     port = await sandbox.listen()
     launch = prepare_launch(plan, sandbox, port)
@@ -46,7 +48,7 @@ async def conduct(plan: Plan, io: Io, stage: Stage, sandbox: Sandbox, switchboar
             launch=launch,
             outcome=outcome,
             sandbox=sandbox,
-            switchboard=switchboard,
+            dispatcher=dispatcher,
             folder=stage.folder,
             port=port,
             mcp=servers,
@@ -85,7 +87,7 @@ async def _snapshot_first(run: Run, stage: Stage) -> None:
 
 async def _run_agent(run: Run) -> None:
     shells = run.recorder.shells
-    run.switchboard.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
+    run.dispatcher.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
     async with AsyncExitStack() as stack:
         for layer in (*LAYERS, open_network):
             await stack.enter_async_context(layer(run))

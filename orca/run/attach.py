@@ -12,15 +12,15 @@ from orca.adapters import adapter_named
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.net.addresses import AddressError, Endpoint, is_loopback, literal, parse_host
-from orca.proxy.server import Gateway
-from orca.replay.stored_run import Recording
+from orca.net.addresses import AddressError, HostPort, is_loopback, literal, parse_host
+from orca.proxy.server import ProxyServer
+from orca.replay.stored_run import StoredRun
 from orca.run.choices import check_options, with_grants
-from orca.run.context import Proxied
+from orca.run.context import ProxyContext
 from orca.run.invitation import invitation, launch_for
 from orca.run.network import open_gateway
 from orca.run.opening import open_trace
-from orca.run.plan import Io, Outcome, Plan
+from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.record import routes_for
 from orca.run.replay import check_replayable, going_live
 from orca.runtime.spec import Exit
@@ -31,11 +31,11 @@ _PAUSE = 0.1
 
 
 @dataclass(frozen=True)
-class Door:
+class AttachListener:
     """Where the proxy listens, and the name by which the agent's machine knows it."""
 
     listener: socket.socket
-    endpoint: Endpoint
+    endpoint: HostPort
     exposed: bool
     """Other machines can connect."""
 
@@ -47,7 +47,7 @@ def plan_attach(
     if loose and not replay:
         raise UsageError("--loose goes live on a replay's miss", "add --replay RUN, or drop --loose")
     options = replace(options, sandbox=False, fs=False, shell=False)
-    parent = Recording.open(store.resolve(replay)) if replay else None
+    parent = StoredRun.open(store.resolve(replay)) if replay else None
     if parent:
         if parent.granted is None:
             message = f"{parent.trace.run_id} is a stranger's run, and its tool calls would run in no sandbox"
@@ -69,7 +69,7 @@ def plan_attach(
     return plan
 
 
-def open_door(bind: str, advertise: str | None, port: int) -> Door:
+def open_door(bind: str, advertise: str | None, port: int) -> AttachListener:
     """Start listening. The caller closes the listener."""
     host, name = _host("--bind", bind), _host("--advertise", advertise) if advertise else None
     if name is None and (address := literal(host)) and address.is_unspecified:
@@ -82,20 +82,25 @@ def open_door(bind: str, advertise: str | None, port: int) -> Door:
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0].lower()
         hint = "--bind takes an address of this machine, and --port a free port"
-        raise OrcaError(f"cannot listen on {Endpoint(host, port)}: {reason}", hint) from None
+        raise OrcaError(f"cannot listen on {HostPort(host, port)}: {reason}", hint) from None
     listener.setblocking(False)
     bound, port = listener.getsockname()[:2]
-    return Door(listener, Endpoint(name or host, port), not is_loopback(bound))
+    return AttachListener(listener, HostPort(name or host, port), not is_loopback(bound))
 
 
 async def hold_open(
-    plan: Plan, io: Io, door: Door, ca_path: str, on_ready: Callable[[str], None], until: threading.Event
-) -> Outcome:
+    plan: Plan,
+    io: CallerStreams,
+    door: AttachListener,
+    ca_path: str,
+    on_ready: Callable[[str], None],
+    until: threading.Event,
+) -> RunResult:
     """Serve until `until` is set, the time is up or the task is cancelled. Each is a regular end."""
     token = secrets.token_hex(16)
     launch = launch_for(plan, door.endpoint, token)
     with open_trace(plan, io, _FACTS, launch, None) as (recorder, outcome):
-        run = Proxied(plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome)
+        run = ProxyContext(plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome)
         async with open_gateway(run, token) as gateway:
             message = "this is no sandbox: the agent's tools really run, and orca sees only its model traffic"
             io.log(Log("warn", "sandbox.none", message))
@@ -125,7 +130,7 @@ def _host(flag: str, text: str) -> str:
         ) from None
 
 
-async def _accept(door: Door, gateway: Gateway) -> None:
+async def _accept(door: AttachListener, gateway: ProxyServer) -> None:
     while True:
         try:
             sock, _ = await asyncio.get_running_loop().sock_accept(door.listener)
@@ -135,7 +140,7 @@ async def _accept(door: Door, gateway: Gateway) -> None:
             gateway.accept(sock, port=door.endpoint.port, host=None, proxy=True)
 
 
-async def _wait(run: Proxied, until: threading.Event) -> None:
+async def _wait(run: ProxyContext, until: threading.Event) -> None:
     """orca cannot end this agent, so a miss is refused and reported, and the proxy stays open."""
     stopped, told = run.recorder.stopped, False
     while not until.is_set():

@@ -6,10 +6,10 @@ from dataclasses import replace
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from orca.run.choices import variables_of
 from orca.run.command import Ran, run_command
-from orca.run.context import Switchboard
+from orca.run.context import SandboxDispatcher
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Plan
 from orca.run.replay import plan_rerun
@@ -42,7 +42,7 @@ async def first_change(count: int, passes: Callable[[int], Awaitable[bool]], *, 
 class Prober:
     """Runs one command on a recording's snapshots, each in a fresh sandbox with no network."""
 
-    def __init__(self, store: Store, parent: Recording, command: str, options: Options, log: OnLog) -> None:
+    def __init__(self, store: Store, parent: StoredRun, command: str, options: Options, log: OnLog) -> None:
         if not command.strip():
             raise UsageError("--verify is empty", "give a command, as in --verify 'pytest -q'")
         if not options.sandbox:
@@ -77,7 +77,7 @@ class Prober:
             spec = await base_spec(plan, scratch, self._log)
             async with (
                 staged(plan, spec, scratch, self._log, tree) as stage,
-                open_sandbox(plan, spec_for(spec, stage), Switchboard(self._log), self._log) as sandbox,
+                open_sandbox(plan, spec_for(spec, stage), SandboxDispatcher(self._log), self._log) as sandbox,
             ):
                 variables = {"PWD": plan.workdir, **variables_of(plan.options)}
                 return await run_command(

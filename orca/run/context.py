@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from orca.adapters import Launch
 from orca.base.log import Log, OnLog
 from orca.base.text import printable
-from orca.run.plan import Io, Outcome, Plan
+from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import Dialed, Sandbox
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 OnConnection = Callable[[socket.socket, Dialed], None]
 
 
-class Switchboard:
+class SandboxDispatcher:
     """Hands what comes from inside to whoever asked for it, and drops the rest."""
 
     def __init__(self, log: OnLog) -> None:
@@ -47,23 +47,23 @@ class Switchboard:
 
 
 @dataclass(kw_only=True)
-class Proxied:
+class ProxyContext:
     """What the proxy needs of a run. One that is attached has no more than this."""
 
     plan: Plan
-    io: Io
+    io: CallerStreams
     recorder: "Recorder"
     launch: Launch
-    outcome: Outcome
+    outcome: RunResult
     proxy: "ModelProxy | None" = None
 
 
 @dataclass(kw_only=True)
-class Run(Proxied):
+class Run(ProxyContext):
     """Until the agent starts, a layer may change `launch`."""
 
     sandbox: Sandbox
-    switchboard: Switchboard
+    dispatcher: SandboxDispatcher
     folder: Path
     """The agent's files on the host. Everything in it is untrusted."""
     port: int

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from orca.adapters import Adapter, Launch
 from orca.adapters.generic import SDK_ENV
-from orca.net.addresses import Endpoint
+from orca.net.addresses import HostPort
 from orca.net.tls import BUNDLE_VARIABLES
 from orca.providers.credentials import DUMMY_KEY
 from orca.run.launch import filled
@@ -16,7 +16,7 @@ _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle
 _NOWHERE = "/nonexistent"
 
 
-def launch_for(plan: Plan, endpoint: Endpoint, token: str) -> Launch:
+def launch_for(plan: Plan, endpoint: HostPort, token: str) -> Launch:
     """What the adapter would give its agent, without this machine's settings or a trace's."""
     adapter, base = plan.adapter, f"http://{endpoint}/{token}"
     facts = {"apis": plan.parent.start_map("adapter_facts").get("apis", "")} if plan.parent else {}
@@ -43,7 +43,7 @@ def launch_for(plan: Plan, endpoint: Endpoint, token: str) -> Launch:
     return launch
 
 
-def invitation(launch: Launch, adapter: Adapter, endpoint: Endpoint, token: str, ca_path: str) -> str:
+def invitation(launch: Launch, adapter: Adapter, endpoint: HostPort, token: str, ca_path: str) -> str:
     """Only what redirects the agent: the rest of a launch is for a sandbox, and relaxes its guards."""
     env = {name: value for name, value in launch.env.items() if token in value or value == DUMMY_KEY}
     lines = [*_exports(env), *_settings(launch, adapter, token)]
@@ -62,7 +62,7 @@ def _settings(launch: Launch, adapter: Adapter, token: str) -> Iterator[str]:
             yield f'printf %s {shlex.quote(content.decode())} > "${variable}"/{name}'
 
 
-def _interception(ca: str, ca_path: str, endpoint: Endpoint, token: str) -> Iterator[str]:
+def _interception(ca: str, ca_path: str, endpoint: HostPort, token: str) -> Iterator[str]:
     bundle = f"{ca_path}.bundle"
     yield f"printf %s {shlex.quote(ca)} > {shlex.quote(ca_path)}"
     yield f"cat {shlex.quote(ca_path)} {_SYSTEM_ROOTS} > {shlex.quote(bundle)} 2> /dev/null || true"

@@ -4,24 +4,24 @@ from contextlib import AsyncExitStack
 from importlib import import_module
 
 from orca.base.dirs import cache_dir
-from orca.run.context import Switchboard
+from orca.run.context import SandboxDispatcher
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
-from orca.run.plan import Io, Outcome, Plan
+from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.workspace.scratch import scratch_folder
 
 
-async def execute(plan: Plan, io: Io) -> Outcome:
+async def execute(plan: Plan, io: CallerStreams) -> RunResult:
     """Stage a folder, start a sandbox around it, and run the agent there."""
     first_tree = plan.first_tree
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(plan.run_id))
         spec = await base_spec(plan, scratch, io.log)
         stage = await stack.enter_async_context(staged(plan, spec, scratch, io.log, first_tree))
-        switchboard = Switchboard(io.log)
-        async with open_sandbox(plan, spec_for(spec, stage), switchboard, io.log, _load_the_rest) as sandbox:
-            from orca.run.agent import conduct
+        dispatcher = SandboxDispatcher(io.log)
+        async with open_sandbox(plan, spec_for(spec, stage), dispatcher, io.log, _load_the_rest) as sandbox:
+            from orca.run.agent import run_agent
 
-            outcome = await conduct(plan, io, stage, sandbox, switchboard)
+            outcome = await run_agent(plan, io, stage, sandbox, dispatcher)
         if plan.keep_folder:
             outcome.folder = cache_dir() / "worktrees" / plan.run_id
             outcome.folder.parent.mkdir(0o700, exist_ok=True)

@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from orca.base.log import Log
-from orca.net.egress import WEB_PORTS, Policy
+from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.upstream import Upstream
 from orca.providers.budget import Budget
 from orca.proxy.handler import ModelProxy
 from orca.proxy.live import Live, Terms
-from orca.proxy.server import Gateway
+from orca.proxy.server import ProxyServer
 from orca.proxy.traffic import Traffic
-from orca.run.context import Proxied, Run
+from orca.run.context import ProxyContext, Run
 from orca.run.plan import Plan
 from orca.runtime.spec import Dialed
 
@@ -28,10 +28,10 @@ _MAX_PORTS = 64
 
 
 @asynccontextmanager
-async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[Gateway]:
+async def open_gateway(run: ProxyContext, token: str | None = None) -> AsyncIterator[ProxyServer]:
     """The proxy, ready to accept sockets. On exit it writes its last events and fills in the outcome."""
     plan, recorder = run.plan, run.recorder
-    policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
+    policy = EgressRules(plan.mode, plan.options.allow_host, trusted=plan.trusted)
     traffic = Traffic(
         recorder, plan.parent.trace if plan.parent else None, recorder.redactor, plan.adapter.rules
     )
@@ -45,7 +45,7 @@ async def open_gateway(run: Proxied, token: str | None = None) -> AsyncIterator[
             upstream = await stack.enter_async_context(Upstream(policy))
             live = Live(recorder, plan.routes, upstream, _terms(plan))
         run.proxy = ModelProxy(recorder, traffic, plan.adapter.is_side_call, playback, live)
-        gateway = Gateway(
+        gateway = ProxyServer(
             policy,
             run.proxy,
             recorder,
@@ -81,12 +81,12 @@ async def open_network(run: Run) -> AsyncIterator[None]:
         by_name = ports if run.plan.options.sandbox else set()
         for port in by_name:
             await run.sandbox.listen(port)
-        run.switchboard.ports |= dict.fromkeys((run.port, *by_name), accept)
+        run.dispatcher.ports |= dict.fromkeys((run.port, *by_name), accept)
         try:
             yield
         finally:
             for port in (run.port, *by_name):
-                del run.switchboard.ports[port]
+                del run.dispatcher.ports[port]
 
 
 def _once_granted(plan: Plan) -> set[int]:
@@ -96,7 +96,7 @@ def _once_granted(plan: Plan) -> set[int]:
     return {int(port[1]) for port in found if port and 0 < int(port[1]) < 1 << 16}
 
 
-def _playback(run: Proxied) -> "Playback | None":
+def _playback(run: ProxyContext) -> "Playback | None":
     plan = run.plan
     if plan.parent is None:
         return None
@@ -139,7 +139,7 @@ def _terms(plan: Plan) -> Terms:
     )
 
 
-def _interception(run: Proxied) -> "Interception | None":
+def _interception(run: ProxyContext) -> "Interception | None":
     """A replay decrypts what its recording did. That grants nothing: the policy still decides what leaves."""
     options, parent = run.plan.options, run.plan.parent
     noted = [note.text("hosts") for note in parent.trace.notes("tls_intercept")] if parent else []

@@ -12,7 +12,7 @@ from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.run.choices import grants_of, is_secret_name, variables_of
 from orca.run.launch import passed_variables
-from orca.run.plan import Io, Outcome, Plan
+from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import HOST_IMAGE
 from orca.trace.writer import TraceWriter
 from orca.version import __version__
@@ -21,8 +21,8 @@ from orca.workspace.stage import Stage
 
 @contextmanager
 def open_trace(
-    plan: Plan, io: Io, facts: Mapping[str, Any], launch: Launch, stage: Stage | None
-) -> Iterator[tuple[Recorder, Outcome]]:
+    plan: Plan, io: CallerStreams, facts: Mapping[str, Any], launch: Launch, stage: Stage | None
+) -> Iterator[tuple[Recorder, RunResult]]:
     """Start a trace, and seal it on every path. An `OrcaError` inside becomes the outcome's error."""
     redactor = _redactor(plan, stage)
     for secret in launch.secrets:
@@ -41,7 +41,7 @@ def open_trace(
         fork_model=plan.fork.model if plan.fork else None,
     )
     recorder = Recorder(writer, redactor, plan.adapter, io.log)
-    outcome = Outcome(plan.run_id, writer.dir, facts=dict(facts))
+    outcome = RunResult(plan.run_id, writer.dir, facts=dict(facts))
     granted, abandoned = _granted(plan, facts), "interrupted"
     try:
         if granted is not None:
@@ -108,7 +108,7 @@ def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Lau
         )
 
 
-def _end(recorder: Recorder, outcome: Outcome, abandoned: str) -> None:
+def _end(recorder: Recorder, outcome: RunResult, abandoned: str) -> None:
     if recorder.stopped.done():
         reason = recorder.stopped.result()
         if isinstance(reason, OrcaError):

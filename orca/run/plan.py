@@ -13,15 +13,15 @@ from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
-    from orca.providers.outgoing import Swap
+    from orca.providers.outgoing import ModelOverride
     from orca.providers.routes import Routes
     from orca.record.flow import Halt
-    from orca.replay.stored_run import Recording
+    from orca.replay.stored_run import StoredRun
     from orca.run.context import Run
 
 
 @dataclass(frozen=True)
-class Io:
+class CallerStreams:
     """The caller's side: where messages and the agent's output go, and whether it shares its input."""
 
     log: OnLog
@@ -38,7 +38,7 @@ class Fork:
     """The files as they were when the first request past `seq` was made."""
     settled: bool
     model: str | None = None
-    swap: "Swap | None" = None
+    swap: "ModelOverride | None" = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Plan:
     run_id: str = field(default_factory=new_run_id)
     routes: "Routes | None" = None
     """None in a replay, which loads no key."""
-    parent: "Recording | None" = None
+    parent: "StoredRun | None" = None
     fork: Fork | None = None
     loose: bool = False
     in_place: bool = False
@@ -94,7 +94,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class RunResult:
     """How a run that started has ended. Its trace is sealed whatever happened."""
 
     run_id: str

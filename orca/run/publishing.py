@@ -60,7 +60,7 @@ async def _relay(run: "Run", port: int, reader: asyncio.StreamReader, writer: as
     """If nothing listens inside yet, the client is hung up on."""
     # The proxy's ports are inside too, and through them any local user could spend the user's key.
     with closing(writer), suppress(OSError, OrcaError):
-        if port not in run.switchboard.ports:
+        if port not in run.dispatcher.ports:
             inner_reader, inner_writer = await asyncio.open_connection(sock=await run.sandbox.connect(port))
             with closing(inner_writer):
                 await asyncio.gather(_copy(reader, inner_writer), _copy(inner_reader, writer))

@@ -14,7 +14,7 @@ from orca.providers.routes import Routes
 from orca.run.choices import check_options
 from orca.run.launch import command_of, settings_folder
 from orca.run.logins import require_access, sign_in
-from orca.run.plan import Outcome, Plan
+from orca.run.plan import Plan, RunResult
 from orca.trace.store import Store
 from orca.workspace.stage import check_workdir
 
@@ -62,7 +62,7 @@ def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
     return routes
 
 
-def warnings_about(plan: Plan, outcome: Outcome) -> Iterator[Log]:
+def warnings_about(plan: Plan, outcome: RunResult) -> Iterator[Log]:
     """A recording that cannot be replayed must not look like a success."""
     if outcome.halt:
         yield Log("warn", "run.halted", f"orca ended the run: {outcome.halt.reason}")

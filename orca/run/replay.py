@@ -9,7 +9,7 @@ from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.providers.routes import Routes
 from orca.replay.recorded import is_side, recorded_request
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from orca.run.choices import check_options, with_grants
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
@@ -18,7 +18,7 @@ from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
 
 if TYPE_CHECKING:
-    from orca.providers.outgoing import Swap
+    from orca.providers.outgoing import ModelOverride
 
 STRANGER_TIMEOUT = 3600.0
 STRANGER_TURNS = 50
@@ -26,7 +26,7 @@ STRANGER_COST = 5.0
 
 
 def plan_rerun(
-    store: Store, parent: Recording, options: Options, log: OnLog, *, in_place: bool = False
+    store: Store, parent: StoredRun, options: Options, log: OnLog, *, in_place: bool = False
 ) -> Plan:
     """The plan to run a recording's agent again, with what its owner granted and nothing that it asks for."""
     run_id = parent.trace.run_id
@@ -150,14 +150,14 @@ def _main_model(trace: Trace) -> str:
     return max(weights, key=lambda key: (key[0], weights[key]), default=(False, ""))[1]
 
 
-def _swap(trace: Trace, routes: Routes, model: str) -> "Swap":
-    from orca.providers.outgoing import Swap
+def _swap(trace: Trace, routes: Routes, model: str) -> "ModelOverride":
+    from orca.providers.outgoing import ModelOverride
 
     main, requests = _main_model(trace), [exchange.request for exchange in _conversation(trace)]
     spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
     others = {request.text("model") or "" for request in requests} - {main}
     dialect = "openai-responses" if spoken == "codex" else spoken or "anthropic"
-    return Swap(routes.for_model(model, dialect), main, frozenset(others))
+    return ModelOverride(routes.for_model(model, dialect), main, frozenset(others))
 
 
 def _capped(plan: Plan, model: str, log: OnLog) -> Options:

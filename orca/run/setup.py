@@ -15,7 +15,7 @@ from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.run.choices import variables_of
 from orca.run.command import run_command
-from orca.run.context import Switchboard
+from orca.run.context import SandboxDispatcher
 from orca.run.place import spec_for, subfolder
 from orca.run.plan import Plan
 from orca.runtime.container import open_container
@@ -73,7 +73,7 @@ def _drop_unused(caches: Path) -> None:
 
 
 async def _install(plan: Plan, spec: Spec, command: str, log: OnLog) -> None:
-    async with open_container(spec, Switchboard(log)) as sandbox:
+    async with open_container(spec, SandboxDispatcher(log)) as sandbox:
         ran = await run_command(sandbox, command, plan.workdir, SETUP_TIMEOUT, variables_of(plan.options))
     if ran.exit_code != 0:
         for line in ran.output.splitlines()[-15:]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from orca.base.log import Log, OnLog
 from orca.replay.recorded import is_side
-from orca.replay.stored_run import Recording
-from orca.run.plan import Outcome, Plan
+from orca.replay.stored_run import StoredRun
+from orca.run.plan import Plan, RunResult
 from orca.run.results import Replayed
 from orca.run.verdict import Verdict, judge
 from orca.trace.reader import Event, Trace
@@ -16,10 +16,10 @@ _BETWEEN_DIFFERENCES = re.compile(r"; (?=[^\s;]+(?: \([^()]*\))?: recorded )")
 LONGEST_DETAIL = 1000
 
 
-def summarize(plan: Plan, outcome: Outcome, log: OnLog, *, strict: bool, ignore: Sequence[str]) -> Replayed:
+def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignore: Sequence[str]) -> Replayed:
     """Judge the run, and tell the user of every inexact match and every reason for failure."""
     assert plan.parent
-    replayed = Recording(Trace(outcome.dir), None)
+    replayed = StoredRun(Trace(outcome.dir), None)
     divergences = replayed.trace.of("divergence")
     for message in told_once(divergences):
         log(Log("warn", "replay.divergence", message))
@@ -78,7 +78,7 @@ def told_once(divergences: Sequence[Event]) -> Iterator[str]:
         yield f"and {len(having) - SHOWN} more differences, which `orca show` lists for the new trace"
 
 
-def never_asked(fork: Trace, outcome: Outcome) -> str | None:
+def never_asked(fork: Trace, outcome: RunResult) -> str | None:
     """Why a fork that was not stopped says nothing about its model, if it does not."""
     if not outcome.went_live:
         ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
@@ -107,7 +107,7 @@ def _failure(last: Event) -> str | None:
     return None
 
 
-def _fork_verdict(fork: Trace, outcome: Outcome) -> Verdict:
+def _fork_verdict(fork: Trace, outcome: RunResult) -> Verdict:
     reason = provider_fault(fork) or never_asked(fork, outcome)
     if outcome.halt:
         reason = f"the fork was stopped: {outcome.halt.reason}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from orca.run.context import Run
 
 if TYPE_CHECKING:
-    from orca.replay.stored_run import Recording
+    from orca.replay.stored_run import StoredRun
 
 LISTED = 50
 
@@ -57,7 +57,7 @@ async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
     recorder.warn(f"files differ from the checkpoint ({', '.join(paths[:5])}{more}); {action}")
 
 
-def _corrections(parent: "Recording") -> dict[int, str]:
+def _corrections(parent: "StoredRun") -> dict[int, str]:
     """The tree that each request was made on, where that tree had been corrected."""
     corrections, tree = {}, None
     for event in parent.trace.of("note", "model.request"):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from orca.base.globs import matcher
 from orca.capture.files import differing_paths
 from orca.replay.recorded import is_cut_off
-from orca.replay.stored_run import Recording
-from orca.run.plan import Outcome
+from orca.replay.stored_run import StoredRun
+from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
 from orca.trace.reader import Trace
 
@@ -29,7 +29,7 @@ class Verdict:
     """What could not be compared, and so is no part of the verdict."""
 
 
-def judge(recorded: Recording, replayed: Recording, outcome: Outcome, ignore: Sequence[str]) -> Verdict:
+def judge(recorded: StoredRun, replayed: StoredRun, outcome: RunResult, ignore: Sequence[str]) -> Verdict:
     """Compare a replay with its recording."""
     misses = [event for event in replayed.trace.of("error") if "unmatched" in (event.text("rule") or "")]
     if outcome.halt and outcome.halt.kind != "truncated":
@@ -97,7 +97,7 @@ def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tupl
     return codes
 
 
-def _files_differ(recorded: Recording, replayed: Recording, ignore: Sequence[str]) -> list[str]:
+def _files_differ(recorded: StoredRun, replayed: StoredRun, ignore: Sequence[str]) -> list[str]:
     if recorded.trees[-1] == replayed.trees[-1]:
         return []
     paths = differing_paths(recorded.shadow, recorded.tree_at(-1), replayed.shadow, replayed.trees[-1])

@@ -37,7 +37,7 @@ _LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "t
 
 
 @dataclass(frozen=True)
-class Link:
+class SchedulerAccess:
     """A scheduler's address, and what one role needs in order to use it."""
 
     address: Address
@@ -45,7 +45,7 @@ class Link:
     security: Security
 
     @classmethod
-    def to(cls, scheduler: str, role: Role, cert: Path | None) -> "Link":
+    def to(cls, scheduler: str, role: Role, cert: Path | None) -> "SchedulerAccess":
         """Check an address and a certificate file. Nothing is connected yet."""
         address = parse_address(scheduler)
         if not address.tls:

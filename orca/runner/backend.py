@@ -13,7 +13,7 @@ from orca.base.options import Options
 from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.permissions import grants
-from orca.runner.access import Link
+from orca.runner.access import SchedulerAccess
 from orca.runner.answers import Answer
 from orca.runner.bundles import pack, unpack
 from orca.runner.cluster import Cluster, open_cluster
@@ -148,7 +148,7 @@ def refuse_workers_choices(options: Options, jobs: int) -> None:
 
 
 @asynccontextmanager
-async def open_remote(link: Link, wait: float, store: Store, log: OnLog) -> AsyncIterator[Remote]:
+async def open_remote(link: SchedulerAccess, wait: float, store: Store, log: OnLog) -> AsyncIterator[Remote]:
     """The backend, once the scheduler has a worker."""
     async with open_cluster(link, wait, log) as cluster:
         remote = Remote(cluster, store, log)

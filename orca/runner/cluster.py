@@ -14,7 +14,7 @@ from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.compare.backends import Lost
 from orca.compare.jobs import Job, Task
-from orca.runner.access import SILENCE_SECONDS, Link, using_dask
+from orca.runner.access import SILENCE_SECONDS, SchedulerAccess, using_dask
 from orca.runner.answers import Sent
 from orca.runner.job_runner import perform
 
@@ -33,7 +33,7 @@ class Member(NamedTuple):
 class Cluster:
     """Each call raises `Lost` if the scheduler goes, or has no worker for `wait` seconds."""
 
-    def __init__(self, client: Client, link: Link, wait: float, log: OnLog) -> None:
+    def __init__(self, client: Client, link: SchedulerAccess, wait: float, log: OnLog) -> None:
         self.workers: dict[str, Member] = {}
         """By name."""
         self._client = client
@@ -123,7 +123,7 @@ class Cluster:
 
 
 @asynccontextmanager
-async def open_cluster(link: Link, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
+async def open_cluster(link: SchedulerAccess, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
     """Connect, and wait for a worker. On exit, the workers stop whatever they still do for us."""
     async with using_dask(log):
         await link.greet(wait)

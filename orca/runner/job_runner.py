@@ -26,8 +26,8 @@ _SAID_ONCE = {"workspace.warning"}  # by the baseline, of files that every fork 
 
 async def perform(key: str, caller: str, work: Task | Job) -> Sent:
     """The one function that a caller submits: a task's baseline, or a fork."""
-    workshop = get_worker().plugins[Workshop.name]
-    assert isinstance(workshop, Workshop)
+    workshop = get_worker().plugins[JobRunner.name]
+    assert isinstance(workshop, JobRunner)
     return await workshop.perform(key, caller, work)
 
 
@@ -37,7 +37,7 @@ def _unserved(row: Row) -> bool:
     return row["verdict"] == "error" and row["liveCalls"] > 0 and unpaid
 
 
-class Workshop(WorkerPlugin):
+class JobRunner(WorkerPlugin):
     """The owner's options, and a store under `folder` for each caller. Nothing here is ever sent."""
 
     name = "orca"

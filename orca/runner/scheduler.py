@@ -11,7 +11,7 @@ from distributed.scheduler import TaskState
 
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.runner.access import Link, using_dask
+from orca.runner.access import SchedulerAccess, using_dask
 from orca.runner.addresses import Address, parse_address
 from orca.version import __version__
 
@@ -19,7 +19,7 @@ from orca.version import __version__
 class _Scheduler(Scheduler):
     """A caller's bundles stay on the shelf, in files that have no name, for as long as it is connected."""
 
-    def __init__(self, link: Link, log: OnLog) -> None:
+    def __init__(self, link: SchedulerAccess, log: OnLog) -> None:
         self._log = log
         self._shelf: dict[str, dict[str, IO[bytes]]] = {}
         super().__init__(host=str(link.address), security=link.security, dashboard=False)
@@ -64,7 +64,7 @@ class _Scheduler(Scheduler):
         return list(self._shelf)
 
 
-async def schedule(link: Link, log: OnLog, until: threading.Event) -> Address:
+async def schedule(link: SchedulerAccess, log: OnLog, until: threading.Event) -> Address:
     """Serve until `until` is set or the task is cancelled, and return the address that was served."""
     async with using_dask(log):
         scheduler = _Scheduler(link, log)

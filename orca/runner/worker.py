@@ -16,9 +16,9 @@ from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.run.choices import limits_of
 from orca.run.record import routes_for
-from orca.runner.access import Link, using_dask
+from orca.runner.access import SchedulerAccess, using_dask
 from orca.runner.addresses import Address
-from orca.runner.job_runner import Workshop
+from orca.runner.job_runner import JobRunner
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import Limits
 from orca.workspace.scratch import scratch_folder, sweep
@@ -49,7 +49,7 @@ def check_machine(options: Options, log: OnLog) -> int:
 
 
 async def work(
-    link: Link,
+    link: SchedulerAccess,
     options: Options,
     log: OnLog,
     until: threading.Event,
@@ -66,7 +66,7 @@ async def work(
         folder = stack.enter_context(scratch_folder("worker"))
         await stack.enter_async_context(using_dask(log))
         await link.greet(wait)
-        workshop = Workshop(folder, options, allow_setup, log)
+        workshop = JobRunner(folder, options, allow_setup, log)
         worker = _Worker(
             str(link.address),
             security=link.security,
@@ -114,7 +114,7 @@ async def _join(worker: Worker, wait: float) -> None:
     raise OrcaError(f"the scheduler cannot reach this worker at {address}", hint)
 
 
-async def _serve(worker: Worker, workshop: Workshop, until: threading.Event) -> None:
+async def _serve(worker: Worker, workshop: JobRunner, until: threading.Event) -> None:
     lost = OrcaError("the scheduler was lost", "start the worker again once it is back")
     tidied = time.monotonic()
     while not until.is_set():

@@ -33,7 +33,7 @@ class Refused(Exception):
     """The supervisor could not do what was asked. The message is the system's reason."""
 
 
-class Link:
+class Channel:
     """Requests, connections and programs over one byte stream."""
 
     def __init__(self, reader: Reader, writer: Writer, host: Host, explain: Explain | None) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from orca.base.errors import SandboxError
 from orca.base.text import printable
-from orca.runtime.channel import Explain, Link, Refused
+from orca.runtime.channel import Channel, Explain, Refused
 from orca.runtime.frames import Violation
 from orca.runtime.spec import Host, Output, Process
 from orca.runtime.streams import Reader, Writer
@@ -36,7 +36,7 @@ class Session:
         assets: str = "/opt/orca/sandbox",
         explain: Explain | None = None,
     ) -> None:
-        self._link = Link(reader, writer, host, explain)
+        self._link = Channel(reader, writer, host, explain)
         self._host = host
         self.facts = facts
         self.env = env

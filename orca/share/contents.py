@@ -11,7 +11,7 @@ from orca.trace import files, layout
 from orca.trace.derive import tree_of
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import Shadow, StoreError
+from orca.workspace.snapshot_store import SnapshotStore, StoreError
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"
@@ -60,7 +60,7 @@ def has_snapshots(trace: Trace) -> bool:
 
 def noted_secrets(trace: Trace) -> dict[str, bytes]:
     """The redacted values that the snapshots are noted to hold anyway, by placeholder."""
-    shadow, found = Shadow(trace.dir / layout.SNAPSHOTS), {}
+    shadow, found = SnapshotStore(trace.dir / layout.SNAPSHOTS), {}
     for note in trace.notes(SECRET_NOTE):
         placeholder, start = note.text("placeholder"), note.number("offset")
         with suppress(StoreError):

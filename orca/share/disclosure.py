@@ -9,7 +9,7 @@ from orca.base.words import count, some
 from orca.share.contents import MCP_FRAMES, has_snapshots, noted_secrets, run_files
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 
 _LISTED = 5
 _COUNTED = {
@@ -72,7 +72,7 @@ def _events(trace: Trace) -> Iterator[str]:
 
 
 def _snapshots(trace: Trace) -> Iterator[str]:
-    shadow = Shadow(trace.dir / SNAPSHOTS)
+    shadow = SnapshotStore(trace.dir / SNAPSHOTS)
     trees = [tree for tree in trace.trees() if shadow.has(tree)]
     if not trees:
         return

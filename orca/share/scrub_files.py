@@ -11,7 +11,7 @@ from orca.share.eraser import Eraser
 from orca.trace.jsonio import Json
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import Shadow, StoreError
+from orca.workspace.snapshot_store import SnapshotStore, StoreError
 from orca.workspace.transfer import rewrite_store, search_store
 
 Action = Literal["keep", "drop", "rewrite"]
@@ -23,7 +23,7 @@ class SnapshotScrub:
     def __init__(self, trace: Trace, eraser: Eraser, action: Action, folder: Path) -> None:
         self._eraser = eraser
         self._action = action
-        self._new = Shadow(folder / SNAPSHOTS)
+        self._new = SnapshotStore(folder / SNAPSHOTS)
         self._noted = noted_secrets(trace)
         self._ids: dict[str, str] = {}
         self.before: list[str] = []

@@ -14,12 +14,12 @@ from orca.workspace.store.reader import ObjectReader
 from orca.workspace.store.trees import Difference, Trees, differences
 from orca.workspace.store.writer import EXCLUDE
 
-__all__ = ["Change", "Shadow", "StoreError"]
+__all__ = ["Change", "SnapshotStore", "StoreError"]
 
 MAX_PATCH = 256 * MIB
 
 
-class Shadow:
+class SnapshotStore:
     """The store at a run's `fs/`, which need not exist. Damage and bombs raise `StoreError`."""
 
     def __init__(self, path: Path) -> None:
@@ -62,7 +62,7 @@ class Shadow:
         """What changed from tree `a`, or from nothing, to tree `b`."""
         return describe(self.objects, self._differences(self, a, b))
 
-    def differing(self, tree: str, other: "Shadow", other_tree: str) -> list[str]:
+    def differing(self, tree: str, other: "SnapshotStore", other_tree: str) -> list[str]:
         """The paths at which one of these trees differs from a tree of another store."""
         return sorted({os.fsdecode(each.path) for each in self._differences(other, other_tree, tree)})
 
@@ -87,7 +87,7 @@ class Shadow:
             with nofollow.opened(empty_dir) as folder:
                 self._write_tree(folder, root)
 
-    def correct(self, folder: Path, current: "Shadow", current_tree: str, tree: str) -> None:
+    def correct(self, folder: Path, current: "SnapshotStore", current_tree: str, tree: str) -> None:
         """Make a live folder, whose snapshot in `current` is `current_tree`, equal to `tree`.
 
         What snapshots leave out is not touched.
@@ -109,7 +109,7 @@ class Shadow:
         self.trees.measure(oid)
         return oid
 
-    def _differences(self, before: "Shadow", a: str | None, b: str) -> Iterator[Difference]:
+    def _differences(self, before: "SnapshotStore", a: str | None, b: str) -> Iterator[Difference]:
         return differences(before.trees, before._measured(a) if a else None, self.trees, self._measured(b))
 
     def _write_tree(self, folder: int, tree: bytes) -> None:

@@ -11,7 +11,7 @@ from orca.workspace import nofollow
 from orca.workspace.changes import Change, describe
 from orca.workspace.repo.repository import outer_ignores, tracked_paths
 from orca.workspace.scan import Folder, Scan
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import EMPTY_TREE
 from orca.workspace.store.trees import differences
 from orca.workspace.store.writer import StoreWriter
@@ -38,7 +38,7 @@ class Snapshotter:
     """
 
     def __init__(
-        self, folder: Path, fs_dir: Path, *, cache: bool, base: tuple[Shadow, str] | None = None
+        self, folder: Path, fs_dir: Path, *, cache: bool, base: tuple[SnapshotStore, str] | None = None
     ) -> None:
         self._folder = folder
         self._cache = cache and base is None
@@ -47,7 +47,7 @@ class Snapshotter:
         self._rules = ((b"", exclude),) if exclude else ()
         with nofollow.explained("write the snapshots"):
             self._store = StoreWriter(fs_dir, exclude)
-        self.shadow = Shadow(fs_dir)
+        self.shadow = SnapshotStore(fs_dir)
         self._first: Folder | None = None
         self._last = Folder()
         self._skipped: set[tuple[bytes, str]] = set()

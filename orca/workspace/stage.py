@@ -13,14 +13,14 @@ from orca.base.mount import Mount
 from orca.workspace import nofollow
 from orca.workspace.ignored.dependencies import fingerprint, interpreters
 from orca.workspace.ignored.secrets import secret_values
-from orca.workspace.ignored.start_state import Conditions, RecordedGit, load_conditions, recorded_git_facts
+from orca.workspace.ignored.start_state import RecordedGit, StartState, load_conditions, recorded_git_facts
 from orca.workspace.ignored.survey import Survey, survey
 from orca.workspace.mountpoints import MountPoints
 from orca.workspace.repo.aftermath import Finding, adopt, new_repositories
 from orca.workspace.repo.gitstate import Files, capture, is_dirty
 from orca.workspace.repo.privategit import date_index, make_from_snapshot, still_held, write_git_dir
 from orca.workspace.repo.repository import Repository, Unusable, find_repository, outer_ignores, repository_at
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 
 __all__ = ["Finding", "Stage", "check_workdir", "stage_in_place", "stage_scratch"]
 
@@ -59,7 +59,7 @@ class Stage:
         self.secrets: list[str] = []
         self.git: dict[str, Any] | None = None
         self.warnings: list[str] = []
-        self.conditions = Conditions()
+        self.conditions = StartState()
         self.scratch = scratch
         self._workdir = workdir
         self._points = MountPoints(folder)
@@ -230,13 +230,13 @@ def stage_scratch(
     dependencies: Path | None = None,
 ) -> Stage:
     """A checkout of a run's `tree`, or an empty folder. `project` is None for a stranger's run."""
-    snapshots = Shadow(parent_dir / "fs")
+    snapshots = SnapshotStore(parent_dir / "fs")
     with _staging(Stage(scratch / "work", workdir, scratch)) as stage:
         stage.folder.mkdir()
         if tree:
             snapshots.checkout(tree, stage.folder)
         stage.git = recorded_git_facts(parent_dir)
-        recorded = load_conditions(parent_dir) if project else Conditions()
+        recorded = load_conditions(parent_dir) if project else StartState()
         if dependencies:
             cached = survey(dependencies)
             for path in cached.dependencies + cached.ignored:
@@ -258,7 +258,7 @@ def stage_scratch(
         return stage
 
 
-def _lend_from_project(stage: Stage, project: Path, recorded: Conditions, *, with_dependencies: bool) -> None:
+def _lend_from_project(stage: Stage, project: Path, recorded: StartState, *, with_dependencies: bool) -> None:
     """Copies of what the recording had, and snapshots do not. What has appeared since is not given."""
     recorded.restore_details(stage.folder)
     stage.conditions.empty, stage.conditions.statuses = recorded.empty, recorded.statuses
@@ -300,7 +300,7 @@ def _copy_dependencies(stage: Stage, project: Path, recorded: dict[bytes, str]) 
     stage.programs = interpreters(stage.folder, stage.conditions.dependencies)
 
 
-def _restore_repository(stage: Stage, project: Path, git: RecordedGit, snapshots: Shadow) -> None:
+def _restore_repository(stage: Stage, project: Path, git: RecordedGit, snapshots: SnapshotStore) -> None:
     where = os.fsdecode(git.at) or "the project"
     gitdir = stage.blank("git")
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orca.workspace import nofollow
 from orca.workspace.cache import purge_cache
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import (
     FOLDER,
     GITLINK,
@@ -39,7 +39,7 @@ def copy_store(src_fs: Path, dst_fs: Path, trees: Iterable[str]) -> list[str]:
 
     Every object is checked. A bomb is refused before anything is written.
     """
-    return list(_Copy(Shadow(src_fs), None).run(dst_fs, trees)[0])
+    return list(_Copy(SnapshotStore(src_fs), None).run(dst_fs, trees)[0])
 
 
 def rewrite_store(
@@ -49,7 +49,7 @@ def rewrite_store(
 
     Returns the new id of every tree and blob, by its old one.
     """
-    return _Copy(Shadow(src_fs), rewrite).run(dst_fs, trees)[1]
+    return _Copy(SnapshotStore(src_fs), rewrite).run(dst_fs, trees)[1]
 
 
 def search_store(fs: Path, predicate: Callable[[bytes], bool]) -> list[str]:
@@ -57,7 +57,7 @@ def search_store(fs: Path, predicate: Callable[[bytes], bool]) -> list[str]:
 
     The store's own ignore rules are searched too, and are listed as `info/exclude`.
     """
-    shadow = Shadow(fs)
+    shadow = SnapshotStore(fs)
     found = ["info/exclude"] if (rules := shadow.exclude()) and predicate(rules) else []
     with nofollow.explained("search the snapshots"):
         for oid in dict.fromkeys(shadow.objects.ids()):
@@ -68,7 +68,7 @@ def search_store(fs: Path, predicate: Callable[[bytes], bool]) -> list[str]:
 
 
 class _Copy:
-    def __init__(self, source: Shadow, rewrite: Callable[[bytes], bytes] | None) -> None:
+    def __init__(self, source: SnapshotStore, rewrite: Callable[[bytes], bytes] | None) -> None:
         self._source = source
         self._rewrite = rewrite or bytes
         self._limits = _limits(source.path)

@@ -1,7 +1,7 @@
 """Scripted models, each of which starts with the same first turn."""
 
 from orca.compare.jobs import Job, Task, error_row
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from tests.support.origin import say
 from tests.support.runs import sh
 
@@ -19,7 +19,7 @@ def checkpoint_after(trace, turn):
 
 def final_files(project, run):
     """The text of each file in a run's last snapshot."""
-    recording = Recording(project.trace(run), None)
+    recording = StoredRun(project.trace(run), None)
     files = recording.shadow.files(recording.trees[-1])
     return {path: recording.shadow.blob(blob).decode(errors="replace") for path, _, blob in files}
 

@@ -6,8 +6,8 @@ import pytest
 
 from orca import OrcaError
 from orca.base.config import Config
-from orca.net.http import Call, Origin
-from orca.providers.outgoing import Swap, as_it_is, renamed, translated, without_tools
+from orca.net.http import HttpRequest, Origin
+from orca.providers.outgoing import ModelOverride, as_it_is, renamed, translated, without_tools
 from orca.providers.routes import Endpoint, Routes
 from orca.wire.dialect import dialect_for
 from orca.wire.reach import ways_out
@@ -27,7 +27,7 @@ def routes(env=KEYS, **config):
 
 
 def request_to(target, body=BODY):
-    call = Call("POST", None, target, {"x-api-key": "the-agents-own"}, json.dumps(body).encode())
+    call = HttpRequest("POST", None, target, {"x-api-key": "the-agents-own"}, json.dumps(body).encode())
     dialect = dialect_for("POST", call.path)
     return call, dialect, dialect.parse_request(call.path, body)
 
@@ -127,7 +127,7 @@ def test_a_base_url_works_with_or_without_its_version(base, target, url):
 @pytest.mark.parametrize("target", ["/messages", "/api/v1/chat/completions?a=1&a=1&&b", "/openai/v1/x"])
 def test_a_url_that_the_agent_spelled_out_is_left_alone(host, target):
     origin = Origin("https", host, 443)
-    call = Call("POST", origin, target, {}, b"")
+    call = HttpRequest("POST", origin, target, {}, b"")
     outgoing = as_it_is(call, routes().for_call("openai", origin, call.path), agent_auth=False)
     assert outgoing.url == f"https://{host}{target}"
     assert outgoing.secrets == (("r-key",) if host == "router.test" else ())
@@ -146,7 +146,7 @@ def test_a_url_that_the_agent_spelled_out_is_left_alone(host, target):
 def test_side_calls_and_helper_models_keep_their_own_model(model, tools, side, swapped):
     offered = {"tools": [{"name": "t", "input_schema": {"type": "object"}}]} if tools else {}
     _, _, request = request_to("/v1/messages", BODY | {"model": model} | offered)
-    swap = Swap(routes().for_model("gpt-5", "anthropic"), "main", frozenset({"small"}))
+    swap = ModelOverride(routes().for_model("gpt-5", "anthropic"), "main", frozenset({"small"}))
     assert swap.applies(request, side) == swapped
 
 

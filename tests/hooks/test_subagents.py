@@ -6,7 +6,7 @@ import pytest
 
 from orca.adapters import adapter_named
 from orca.capture.subagents import HEADER, Subagents
-from orca.net.http import Call
+from orca.net.http import HttpRequest
 from orca.record.flow import OpenExchange
 from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
@@ -27,7 +27,7 @@ async def ask(recorder, prompt, agent_id=None, *, spawns=(), close=True):
         dialect_named("anthropic"),
         {"model": "m", "messages": [{"role": "user", "content": prompt}]},
     )
-    call = Call("POST", None, "/v1/messages", {HEADER: agent_id} if agent_id else {}, b"{}")
+    call = HttpRequest("POST", None, "/v1/messages", {HEADER: agent_id} if agent_id else {}, b"{}")
     exchange = OpenExchange(call, dialect, document, dialect.parse_request(call.path, document), False, None)
     await recorder.opened(exchange, source_seq=None)
     blocks = [

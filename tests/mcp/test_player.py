@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orca.match.mcp import Frame, Player
+from orca.match.mcp import Frame, McpMatcher
 from orca.match.results import Miss
 from orca.redact.redactor import Redactor
 from orca.wire.jsonrpc import Message, parse
@@ -27,7 +27,7 @@ def player(*calls, causes=True):
             Frame(2 * number + 1, True, call),
             Frame(2 * number + 2, False, response, (causes and 2 * number + 1) or None),
         ]
-    return Player(frames, Redactor())
+    return McpMatcher(frames, Redactor())
 
 
 def answer(found):
@@ -82,7 +82,7 @@ def test_a_slow_probe_leads_to_the_handshake_that_worked(fell_back):
         Frame(3, False, offered, 1),
         Frame(4, False, greeted, 2),
     ]
-    recorded = Player(frames, Redactor())
+    recorded = McpMatcher(frames, Redactor())
     assert isinstance(recorded.take(probe, {}), Miss) == fell_back
     assert recorded.versions == (None if fell_back else ["2026-07-28"])
 
@@ -90,7 +90,7 @@ def test_a_slow_probe_leads_to_the_handshake_that_worked(fell_back):
 def test_a_response_that_came_after_the_agent_gave_up_is_not_served():
     cancel = Message.of(method="notifications/cancelled", params={"requestId": 1})
     frames = [Frame(1, True, ask(1)), Frame(2, True, cancel), Frame(3, False, Message.of(id=1, result={}), 2)]
-    recorded = Player(frames, Redactor())
+    recorded = McpMatcher(frames, Redactor())
     assert not recorded.take(ask(1), {}).call.replies and not recorded.take(cancel, {}).call.replies
 
 

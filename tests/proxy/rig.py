@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from orca.net.egress import Policy
+from orca.net.egress import EgressRules
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream
-from orca.proxy.server import Gateway
+from orca.proxy.server import ProxyServer
 
 
 class Notebook:
@@ -86,13 +86,13 @@ class Rig:
 
 @asynccontextmanager
 async def rigged(handler=None, *, mode="record", allow=(), decrypt=None, journal=None, **options):
-    rig, policy = Rig(handler, journal or Notebook()), Policy(mode, allow)
+    rig, policy = Rig(handler, journal or Notebook()), EgressRules(mode, allow)
     rig.interception = Interception(decrypt) if decrypt else None
     async with AsyncExitStack() as stack:
         rig.upstream = None if mode == "replay" else await stack.enter_async_context(Upstream(policy))
         rig.client = await stack.enter_async_context(aiohttp.ClientSession(auto_decompress=False))
         stack.callback(lambda: [writer.transport.abort() for writer in rig.writers])
-        gateway = Gateway(policy, rig.handle, rig.journal, rig.upstream, rig.interception, **options)
+        gateway = ProxyServer(policy, rig.handle, rig.journal, rig.upstream, rig.interception, **options)
         rig.gateway = await stack.enter_async_context(gateway)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         rig.port = listener.getsockname()[1]

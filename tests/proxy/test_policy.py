@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError, UsageError
-from orca.net.addresses import AddressError, Endpoint, parse_endpoint, parse_host, parse_url
+from orca.net.addresses import AddressError, HostPort, parse_endpoint, parse_host, parse_url
 from orca.net.chaining import UserProxies
-from orca.net.egress import Policy
+from orca.net.egress import EgressRules
 from orca.net.tls import MODEL_HOSTS, parse_hosts
 
 NOT_PUBLIC = [
@@ -17,7 +17,7 @@ NOT_PUBLIC = [
     *("2002:7f00:1::", "2001:0:101:101::1"),
 ]
 PUBLIC = ["93.184.216.34", "2606:2800:220:1::1", "::ffff:93.184.216.34", "64:ff9b::5db8:d822"]
-WEB = Endpoint("example.com", 443)
+WEB = HostPort("example.com", 443)
 
 
 def allows(policy, authority):
@@ -56,27 +56,31 @@ def test_whatever_parses_is_plain_and_parses_to_itself(text):
 
 @pytest.mark.parametrize("address", NOT_PUBLIC)
 def test_an_address_that_is_not_public_needs_a_grant_by_port(address):
-    direct = Endpoint(parse_host(address), 443)
-    assert Policy("record").refusal(direct)
-    assert Policy("record", [str(direct).removesuffix(":443")]).refusal(direct)
-    assert Policy("record", [str(direct)]).refusal(direct) is None
-    for policy in (Policy("record"), Policy("fork", ["example.com"])):
+    direct = HostPort(parse_host(address), 443)
+    assert EgressRules("record").refusal(direct)
+    assert EgressRules("record", [str(direct).removesuffix(":443")]).refusal(direct)
+    assert EgressRules("record", [str(direct)]).refusal(direct) is None
+    for policy in (EgressRules("record"), EgressRules("fork", ["example.com"])):
         assert policy.dialable(WEB, [address, *PUBLIC]) == PUBLIC
-    assert Policy("fork", ["example.com:443"]).dialable(WEB, [address]) == [address]
+    assert EgressRules("fork", ["example.com:443"]).dialable(WEB, [address]) == [address]
 
 
 def test_each_mode_has_its_default():
-    assert allows(Policy("record"), "example.com:22")
-    assert not allows(Policy("record"), "localhost:80") and not allows(Policy("record"), "a.localhost:80")
-    assert not allows(Policy("record", trusted=False), "example.com:443")
-    assert not allows(Policy("record", ["other.com"]), "example.com:443")
-    assert not allows(Policy("fork"), "example.com:443")
-    assert allows(Policy("fork", ["example.com"], trusted=False), "example.com:443")
-    assert Policy("replay", ["example.com:443"]).dialable(WEB, PUBLIC) == []
+    assert allows(EgressRules("record"), "example.com:22")
+    assert not allows(EgressRules("record"), "localhost:80") and not allows(
+        EgressRules("record"), "a.localhost:80"
+    )
+    assert not allows(EgressRules("record", trusted=False), "example.com:443")
+    assert not allows(EgressRules("record", ["other.com"]), "example.com:443")
+    assert not allows(EgressRules("fork"), "example.com:443")
+    assert allows(EgressRules("fork", ["example.com"], trusted=False), "example.com:443")
+    assert EgressRules("replay", ["example.com:443"]).dialable(WEB, PUBLIC) == []
 
 
 def test_grants_keep_to_labels_and_ports():
-    policy = Policy("fork", ["*.example.com", "plain.org", " DB.corp:5432", "127.0.0.1:6379", "x.org:443"])
+    policy = EgressRules(
+        "fork", ["*.example.com", "plain.org", " DB.corp:5432", "127.0.0.1:6379", "x.org:443"]
+    )
     granted = ["a.example.com:443", "a.b.example.com:80", "plain.org:80", "db.corp:5432", "127.0.0.1:6379"]
     refused = ["example.com:443", "badexample.com:443", "a.example.com.evil.org:443", "a.example.com:22"]
     refused += ["sub.plain.org:443", "db.corp:443", "127.0.0.1:5432", "x.org:80"]
@@ -90,7 +94,7 @@ def test_grants_keep_to_labels_and_ports():
 )
 def test_a_bad_grant_is_a_usage_error(grant):
     with pytest.raises(UsageError, match="--allow-host"):
-        Policy("record", [grant])
+        EgressRules("record", [grant])
 
 
 def test_tls_hosts_replace_or_extend_the_list():

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from orca.trace.commands import shell_commands
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from tests.support.installs import unprivileged_project
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY
@@ -42,7 +42,7 @@ def round_trip(project, command, *flags):
 
 def snapshot_paths(project):
     trace = project.trace()
-    return {path for path, _, _ in Shadow(trace.dir / "fs").files(trace.trees()[-1])}
+    return {path for path, _, _ in SnapshotStore(trace.dir / "fs").files(trace.trees()[-1])}
 
 
 def test_a_venv_whose_interpreter_is_under_home(project):

@@ -7,12 +7,12 @@ import pytest
 
 from orca.base.options import Options
 from orca.record.flow import Halt
-from orca.run.plan import Failure, Outcome
+from orca.run.plan import Failure, RunResult
 from orca.run.record import warnings_about
 
 
 def hints(**facts):
-    outcome = Outcome("run_0123456789ab", Path(), **facts)
+    outcome = RunResult("run_0123456789ab", Path(), **facts)
     return {log.event: log.hint for log in warnings_about(SimpleNamespace(options=Options()), outcome)}
 
 

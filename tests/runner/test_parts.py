@@ -10,7 +10,7 @@ import pytest
 from orca import Options, Orca, OrcaError, UsageError
 from orca.compare.jobs import Job, Task
 from orca.runner import certificates
-from orca.runner.access import Link
+from orca.runner.access import SchedulerAccess
 from orca.runner.addresses import parse_address, parse_advertised
 from orca.runner.answers import Answer
 from orca.runner.backend import receive, refuse_workers_choices
@@ -79,7 +79,9 @@ def test_a_wrong_certificate_file_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(certificates, "datetime", LastYear)
         Orca(tmp_path).certs("old")
-    assert Link.to("tls://scheduler.test", "client", tmp_path / "crlf.pem").security.require_encryption
+    assert SchedulerAccess.to(
+        "tls://scheduler.test", "client", tmp_path / "crlf.pem"
+    ).security.require_encryption
     for name, reason in {
         "absent.pem": "cannot read",
         "set": "cannot read",
@@ -89,11 +91,11 @@ def test_a_wrong_certificate_file_is_named(tmp_path, monkeypatch):
         "set/client.pem": "not a worker's certificate",
     }.items():
         with pytest.raises(OrcaError, match=reason):
-            Link.to("tls://scheduler.test", "worker", tmp_path / name)
+            SchedulerAccess.to("tls://scheduler.test", "worker", tmp_path / name)
     with pytest.raises(UsageError, match="needs a certificate"):
-        Link.to("tls://scheduler.test", "client", None)
+        SchedulerAccess.to("tls://scheduler.test", "client", None)
     with pytest.raises(UsageError, match="would not use --cert"):
-        Link.to("tcp://localhost", "client", client)
+        SchedulerAccess.to("tcp://localhost", "client", client)
 
 
 def test_without_dask_the_commands_say_how_to_get_it(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from tests.support.origin import say
 from tests.support.project import Project
 from tests.support.runs import record_agent, sh
@@ -15,7 +15,7 @@ MATCH = f"{NAME},Zoë"
 
 def holds_the_name(trace):
     """Whether its events do, and whether its snapshots do."""
-    shadow = Shadow(trace.dir / "fs")
+    shadow = SnapshotStore(trace.dir / "fs")
     blobs = (shadow.blob(oid) for tree in trace.trees() for _, _, oid in shadow.files(tree))
     in_events = any("Acme" in f"{trace.manifest}{e.attrs}{trace.payload(e)}" for e in trace.events)
     return in_events, any(b"Acme" in blob for blob in blobs)

@@ -6,7 +6,7 @@ import zipfile
 
 from orca import cli
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshotter
 from tests.trace.runs import finish, start, stream
 
@@ -46,7 +46,7 @@ def recorded(project, text=NAME, **options):
 
 
 def files_of(run, index=-1):
-    shadow = Shadow(run / "fs")
+    shadow = SnapshotStore(run / "fs")
     return {path: shadow.blob(oid) for path, _, oid in shadow.files(Trace(run).trees()[index])}
 
 

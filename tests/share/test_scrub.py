@@ -10,7 +10,7 @@ from orca.redact.restoration import restore
 from orca.share.contents import noted_secrets
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.transfer import search_store
 from tests.share.recorded import ABOUT, NAME, command, contents, files_of, record, recorded, request
 from tests.support.schemas import check_trace
@@ -31,7 +31,7 @@ def everything(run):
 
 
 def noted(run):
-    trace, shadow = Trace(run), Shadow(run / "fs")
+    trace, shadow = Trace(run), SnapshotStore(run / "fs")
     return {
         note.text("placeholder"): shadow.blob(note.text("blob"))[note.number("offset") :][
             : note.number("length")
@@ -89,7 +89,9 @@ def test_a_secret_that_only_the_files_kept_is_found_and_its_note_stays_true(proj
     writer = record(project, token, files={"config": f"Acme\n{token}\n", "fixture": KEY})
     trace = Trace(writer.dir)
     placeholder = trace.manifest.argv[2].removeprefix("Bill ")
-    blob = next(oid for path, _, oid in Shadow(writer.dir / "fs").files(trace.trees()[0]) if path == "config")
+    blob = next(
+        oid for path, _, oid in SnapshotStore(writer.dir / "fs").files(trace.trees()[0]) if path == "config"
+    )
     writer.note("secret_in_snapshot", turn=1, placeholder=placeholder, blob=blob, offset=5, length=len(token))
     run = finish(writer)
     assert "1 secret in those files" in "\n".join(orca.disclosure())

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError
-from orca.workspace.snapshot_store import Shadow, StoreError
+from orca.workspace.snapshot_store import SnapshotStore, StoreError
 from orca.workspace.store.delta import apply_delta, make_delta
 from orca.workspace.store.objects import FILE, FOLDER, GITLINK, LINK, MIB, object_id
 from orca.workspace.transfer import copy_store, rewrite_store, search_store
@@ -28,7 +28,7 @@ def test_stores_that_git_wrote_are_read(work, packing):
         versions[git(work, "write-tree").strip()] = text.encode()
     if packing:
         git(work, "-c", f"repack.useDeltaBaseOffset={packing}", "repack", "-adfq")
-    shadow = Shadow(work / ".git")
+    shadow = SnapshotStore(work / ".git")
     for tree, content in versions.items():
         assert shadow.read(tree, "a/b") == content
         assert shadow.read(tree, "a") is shadow.read(tree, "a/b/c") is None
@@ -36,13 +36,13 @@ def test_stores_that_git_wrote_are_read(work, packing):
 
 
 def test_a_missing_store_has_nothing(store):
-    assert not Shadow(store).has("1" * 40)
-    assert not Shadow(store).has("../x")
+    assert not SnapshotStore(store).has("1" * 40)
+    assert not SnapshotStore(store).has("../x")
 
 
 def test_a_store_that_is_still_growing_is_read(work, snapshotter):
     taker = snapshotter(write(work, {"a": "1"}))
-    reader = Shadow(taker.shadow.path)
+    reader = SnapshotStore(taker.shadow.path)
     assert reader.read(taker.take().tree, "a") == b"1"
     write(work, {"a": "2"})
     assert reader.read(taker.take().tree, "a") == b"2"
@@ -153,7 +153,7 @@ HOSTILE = {
 
 @pytest.mark.parametrize(("build", "why"), HOSTILE.values(), ids=HOSTILE)
 def test_hostile_stores_are_refused(store, tmp_path, build, why):
-    tree, shadow = build(store).hex(), Shadow(store)
+    tree, shadow = build(store).hex(), SnapshotStore(store)
     for use in (
         lambda: shadow.checkout(tree, tmp_path / "out/copy"),
         lambda: shadow.diff(None, tree),
@@ -174,7 +174,7 @@ def test_an_import_refuses_a_bomb_that_is_within_the_absolute_limits(store, tmp_
 def test_gitlinks_are_passed_over(store, tmp_path):
     tree = loose_tree(store, (FILE, b"a", loose(store, "blob", b"x")), (GITLINK, b"sub", b"1" * 20)).hex()
     assert copy_store(store, tmp_path / "imported", [tree]) == [tree]
-    Shadow(tmp_path / "imported").checkout(tree, tmp_path / "copy")
+    SnapshotStore(tmp_path / "imported").checkout(tree, tmp_path / "copy")
     assert os.listdir(tmp_path / "copy") == ["a"]
 
 
@@ -192,7 +192,7 @@ def test_a_damaged_pack_gives_the_right_bytes_or_an_error(work, snapshotter):
         path.write_bytes(whole[:-back] + noise + (b"" if cut else whole[-back:][len(noise) :]))
         for tree, content in versions.items():
             with suppress(StoreError):
-                assert Shadow(taker.shadow.path).read(tree, "a") == content
+                assert SnapshotStore(taker.shadow.path).read(tree, "a") == content
         path.write_bytes(whole)
 
     damage()
@@ -226,6 +226,6 @@ def test_a_rewrite_reaches_contents_names_and_ignore_rules(work, snapshotter, st
     assert len(search_store(taker.shadow.path, lambda data: b"canary" in data)) == 3
     ids = rewrite_store(taker.shadow.path, store, [tree], lambda data: data.replace(b"canary", b"bird"))
     assert search_store(store, lambda data: b"canary" in data) == []
-    assert Shadow(store).read(ids[tree], "a") == b"a bird"
-    assert Shadow(store).read(ids[tree], "d/bird.txt") == b"x"
+    assert SnapshotStore(store).read(ids[tree], "a") == b"a bird"
+    assert SnapshotStore(store).read(ids[tree], "d/bird.txt") == b"x"
     assert_sound(store)

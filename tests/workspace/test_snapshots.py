@@ -11,7 +11,7 @@ import pytest
 
 from orca.base.errors import OrcaError
 from orca.workspace import scan
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.transfer import purge_cache, search_store
 from tests.workspace.helpers import assert_sound, contents, git, paths, repository, write
 
@@ -92,7 +92,7 @@ def test_changes_have_line_counts_renames_and_line_endings(work, snapshotter):
         ("gone", "deleted", 0, 1, None, False),
         ("new", "renamed", 0, 0, "old", False),
     ]
-    assert Shadow(taker.shadow.path).diff(first.tree, second.tree) == second.changes
+    assert SnapshotStore(taker.shadow.path).diff(first.tree, second.tree) == second.changes
 
 
 def test_a_replay_of_a_subfolder_yields_the_recorded_trees(work, snapshotter, tmp_path):
@@ -245,7 +245,7 @@ def test_a_long_run_stays_small(work, snapshotter):
     files = [path for path in taker.shadow.path.rglob("*") if path.is_file()]
     assert len(files) < 10
     assert sum(path.stat().st_size for path in files) < 150_000
-    assert Shadow(taker.shadow.path).read(trees[123], "notes").endswith(b"turn 123")
+    assert SnapshotStore(taker.shadow.path).read(trees[123], "notes").endswith(b"turn 123")
     assert_sound(taker.shadow.path)
 
 
@@ -269,7 +269,7 @@ def test_a_killed_recorder_keeps_every_snapshot_and_leaves_git_alone(work, tmp_p
         recorder.send_signal(signal.SIGKILL)
         trees += recorder.stdout.readlines()
     for turn, tree in enumerate(trees):
-        assert Shadow(tmp_path / "fs").read(tree.strip(), f"turn{turn}") == b"%d" % turn
+        assert SnapshotStore(tmp_path / "fs").read(tree.strip(), f"turn{turn}") == b"%d" % turn
     git(tmp_path / "fs", "--git-dir=.", "fsck", "--full")
     assert before.items() <= contents(work).items()
 

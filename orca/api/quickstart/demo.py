@@ -13,7 +13,7 @@ from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.providers.routes import Routes
 from orca.run.loop import execute
-from orca.run.plan import Io
+from orca.run.plan import CallerStreams
 from orca.run.record import plan_recording
 from orca.runtime.images import default_is_host
 from orca.trace.store import Store
@@ -45,7 +45,7 @@ def record_demo(folder: Path, options: Options, log: OnLog) -> str:
     plan = plan_recording(Store(folder), "generic-openai", ["python3", "agent.py", _TASK], options)
     with scripted_model() as url:
         keyless = replace(plan, routes=Routes({"anthropic": url}, None, {}))
-        outcome = asyncio.run(execute(keyless, Io(log, lambda stream, data: None)))
+        outcome = asyncio.run(execute(keyless, CallerStreams(log, lambda stream, data: None)))
     if outcome.error or not outcome.exit or outcome.exit.code:
         hint = f"run `orca doctor`, and `orca show` in {folder}"
         raise outcome.error or OrcaError("the demo's agent failed", hint)

@@ -37,7 +37,7 @@ BURST = 40
 """Characters sent at once. Agents take many more for a paste."""
 
 
-class Typist:
+class InputPlayer:
     """Plays the user. Once a fork is live, each prompt that is left comes when the agent's turn is over."""
 
     def __init__(self, run: Run, process: Process, watch: Watch, show: Callable[[], None]) -> None:

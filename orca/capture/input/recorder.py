@@ -17,7 +17,7 @@ _ASKS_FOR_SECRET = re.compile(r"\b(pass(word|phrase|code)|pin|secret|token|key)\
 _MASKS = "*•●"
 
 
-class Scribe:
+class InputRecorder:
     """Text is held back until Enter, so that the redactor sees it whole."""
 
     def __init__(self, process: Process, watch: Watch, recorder: Recorder) -> None:

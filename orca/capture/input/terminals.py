@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from orca.capture.input.recorder import Scribe
+from orca.capture.input.recorder import InputRecorder
 from orca.capture.input.screen import Screen
 from orca.capture.input.spawning import alongside, spawn
 from orca.capture.input.transcript import Transcript
@@ -33,7 +33,7 @@ async def on_users_terminal(run: Run) -> AsyncIterator[Process]:
         away = away if there == back else there > back
 
     process = await _spawn(run, output, size)
-    scribe = Scribe(process, Watch(screen, run.recorder), run.recorder)
+    scribe = InputRecorder(process, Watch(screen, run.recorder), run.recorder)
     try:
         with terminal.raw_terminal(scribe.input.put_nowait, scribe.resize):
             async with alongside(run, scribe.forward(), scribe.follow()):
@@ -47,7 +47,7 @@ async def on_users_terminal(run: Run) -> AsyncIterator[Process]:
 @asynccontextmanager
 async def on_replayed_terminal(run: Run, size: tuple[int, int]) -> AsyncIterator[Process]:
     """Give the agent a terminal of the recorded size, and type on it what the user typed."""
-    from orca.capture.input.player import Typist
+    from orca.capture.input.player import InputPlayer
 
     answers: asyncio.Queue[str] = asyncio.Queue()
 
@@ -58,7 +58,7 @@ async def on_replayed_terminal(run: Run, size: tuple[int, int]) -> AsyncIterator
     screen = Screen(size, asked)
     transcript = Transcript(screen, run.io.output)
     process = await _spawn(run, lambda _, data: transcript.feed(data), screen.size)
-    typist = Typist(run, process, Watch(screen, run.recorder), transcript.show)
+    typist = InputPlayer(run, process, Watch(screen, run.recorder), transcript.show)
 
     async def answer() -> None:
         while True:

@@ -1,7 +1,7 @@
 """A server that is never started writes no files, so a replay takes them from the recording's snapshots."""
 
 from orca.capture.files import FileHistory, differing_paths
-from orca.replay.stored_run import Recording
+from orca.replay.stored_run import StoredRun
 from orca.run.context import Run
 from orca.trace.derive import tree_of
 from orca.trace.reader import Trace
@@ -10,7 +10,7 @@ from orca.trace.reader import Trace
 class Effects:
     """Restores the files of a turn in which a local server spoke, if nothing in this run has touched them."""
 
-    def __init__(self, run: Run, parent: Recording, files: FileHistory, local: set[str]) -> None:
+    def __init__(self, run: Run, parent: StoredRun, files: FileHistory, local: set[str]) -> None:
         self._run = run
         self._files = files
         self._shadow = parent.shadow

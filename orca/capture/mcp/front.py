@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from orca.capture.mcp.line import Line
+from orca.capture.mcp.line import McpServerState
 from orca.capture.mcp.remote import SESSION, STREAM, Remote
 from orca.capture.mcp.session import Session
 from orca.net.serving import Answer, Bodies, Connection, rejection
@@ -29,10 +29,10 @@ class _Client:
     aside: asyncio.Queue[Message]
 
 
-class Front:
+class McpHttpServer:
     """Serves `/TOKEN/N` for the Nth line. `upstream` is None in a replay."""
 
-    def __init__(self, lines: Sequence[Line], token: str, upstream: Upstream | None) -> None:
+    def __init__(self, lines: Sequence[McpServerState], token: str, upstream: Upstream | None) -> None:
         self._lines = {f"/{token}/{n}": line for n, line in enumerate(lines) if line.transport != "stdio"}
         self._upstream = upstream
         self._bodies = Bodies()
@@ -66,7 +66,7 @@ class Front:
         await answer.finish()
         return answer.response
 
-    async def _post(self, line: Line, key: str, request: web.BaseRequest, answer: Answer) -> None:
+    async def _post(self, line: McpServerState, key: str, request: web.BaseRequest, answer: Answer) -> None:
         async with self._bodies.read(request) as body:
             if len(body) > MAX_MESSAGE:
                 raise Rejected(413, f"the message is over {MAX_MESSAGE >> 20} MiB")
@@ -115,7 +115,7 @@ class Front:
         await answer.start(200, {"content-type": STREAM, **session})
         await _stream(outbox, answer, lambda: bool(due) or not outbox.empty())
 
-    async def _get(self, line: Line, key: str, request: web.BaseRequest, answer: Answer) -> None:
+    async def _get(self, line: McpServerState, key: str, request: web.BaseRequest, answer: Answer) -> None:
         own = None if key else self._begin(line)
         try:
             aside = self._clients[own or key].aside
@@ -126,13 +126,13 @@ class Front:
             if own:
                 await self._end(own)
 
-    def _line_at(self, path: str) -> Line:
+    def _line_at(self, path: str) -> McpServerState:
         for known, line in self._lines.items():
             if hmac.compare_digest(ascii(path), ascii(known)):
                 return line
         raise Rejected(404, "there is no MCP server here")
 
-    def _begin(self, line: Line) -> str:
+    def _begin(self, line: McpServerState) -> str:
         if len(self._clients) >= MAX_SESSIONS:
             raise Rejected(429, f"more than {MAX_SESSIONS} MCP sessions are open")
         aside: asyncio.Queue[Message] = asyncio.Queue()

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 from orca.base.log import Log
 from orca.capture.mcp.clients import client_of
 from orca.capture.mcp.effects import Effects
-from orca.capture.mcp.front import Front
-from orca.capture.mcp.line import Line
+from orca.capture.mcp.front import McpHttpServer
+from orca.capture.mcp.line import McpServerState
 from orca.capture.mcp.servers import TRANSPORTS, Server, settings_of
 from orca.capture.mcp.sources import MAX_SERVERS, Sources, Table
 from orca.capture.mcp.stdio import serve_shim
-from orca.match.mcp import Frame, Player
+from orca.match.mcp import Frame, McpMatcher
 from orca.net.addresses import AddressError, endpoint_of, parse_url
-from orca.net.egress import Policy
+from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream
 from orca.run.context import Run
 from orca.wire.jsonrpc import parse
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 
 if TYPE_CHECKING:
     from orca.trace.reader import Trace
@@ -40,7 +40,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     plan = run.plan
     # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
     token, port = ("mcp", PORT) if plan.options.sandbox else (secrets.token_hex(16), 0)
-    policy = Policy(plan.mode, plan.options.allow_host, trusted=plan.trusted)
+    policy = EgressRules(plan.mode, plan.options.allow_host, trusted=plan.trusted)
     if plan.parent:
         entries, named = _recorded_entries(plan.parent.trace)
     else:
@@ -55,7 +55,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     effects = _effects(run, lines)
     async with AsyncExitStack() as stack:
         upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
-        front = Front(lines, token, upstream)
+        front = McpHttpServer(lines, token, upstream)
         stack.push_async_callback(front.close)
         http = await stack.enter_async_context(_listening(run, front.serve, port))
         stdio = await stack.enter_async_context(_listening(run, lambda sock: serve_shim(sock, lines, token)))
@@ -100,15 +100,15 @@ def _recorded_entries(trace: "Trace") -> tuple[dict[str, Table], str | None]:
     return entries, note.text("source") or None
 
 
-def _line(run: Run, name: str, entry: Table, server: Server | None, policy: Policy) -> Line:
+def _line(run: Run, name: str, entry: Table, server: Server | None, policy: EgressRules) -> McpServerState:
     obstacle = _obstacle(server, entry["transport"], policy)
     parent = run.plan.parent
-    player = Player(_frames(parent.trace, name), run.recorder.redactor) if parent else None
+    player = McpMatcher(_frames(parent.trace, name), run.recorder.redactor) if parent else None
     obstacle = obstacle and f"the MCP server {name} cannot be reached: {obstacle}"
-    return Line(run, name, entry["transport"], None if obstacle else server, obstacle, player)
+    return McpServerState(run, name, entry["transport"], None if obstacle else server, obstacle, player)
 
 
-def _obstacle(server: Server | None, transport: str, policy: Policy) -> str:
+def _obstacle(server: Server | None, transport: str, policy: EgressRules) -> str:
     if policy.mode == "replay":
         return "a replay starts no server"
     if server is None or server.transport != transport or server.is_redacted:
@@ -137,7 +137,7 @@ def _frames(trace: "Trace", server: str) -> Iterator[Frame]:
                 )
 
 
-def _warnings(run: Run, sources: Sources, lines: list[Line]) -> Iterator[Log]:
+def _warnings(run: Run, sources: Sources, lines: list[McpServerState]) -> Iterator[Log]:
     for line in lines:
         if line.server and line.server.unset:
             names = list(dict.fromkeys(line.server.unset))
@@ -148,7 +148,7 @@ def _warnings(run: Run, sources: Sources, lines: list[Line]) -> Iterator[Log]:
             yield Log("warn", "mcp.login", message, "give it a token in its headers")
     files = run.recorder.files
     if sources.exposed and run.plan.parent is None and files and files.tree:
-        kept = {path for path, _, _ in Shadow(run.recorder.writer.dir / "fs").files(files.tree)}
+        kept = {path for path, _, _ in SnapshotStore(run.recorder.writer.dir / "fs").files(files.tree)}
         for source in sorted(kept.intersection(sources.exposed)):
             message = f"{source} holds a secret, and snapshots keep the project's files as they are"
             yield Log(
@@ -159,7 +159,7 @@ def _warnings(run: Run, sources: Sources, lines: list[Line]) -> Iterator[Log]:
             )
 
 
-def _effects(run: Run, lines: list[Line]) -> Effects | None:
+def _effects(run: Run, lines: list[McpServerState]) -> Effects | None:
     parent, files = run.plan.parent, run.recorder.files
     if parent is None or files is None or run.plan.in_place:
         return None
@@ -168,7 +168,7 @@ def _effects(run: Run, lines: list[Line]) -> Effects | None:
     return effects
 
 
-def _address(run: Run, line: Line, path: str, stdio_port: int, http_port: int) -> Table:
+def _address(run: Run, line: McpServerState, path: str, stdio_port: int, http_port: int) -> Table:
     if line.transport != "stdio":
         return {"type": line.transport, "url": f"http://127.0.0.1:{http_port}/{path}"}
     python = os.path.join(os.path.dirname(run.sandbox.report_socket), "python")
@@ -191,11 +191,11 @@ async def _listening(
         task.add_done_callback(tasks.discard)
 
     port = await run.sandbox.listen(port)
-    run.switchboard.ports[port] = accept
+    run.dispatcher.ports[port] = accept
     try:
         yield port
     finally:
-        del run.switchboard.ports[port]
+        del run.dispatcher.ports[port]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

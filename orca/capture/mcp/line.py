@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orca.capture.mcp.servers import Server, Transport
-from orca.match.mcp import Player
+from orca.match.mcp import McpMatcher
 from orca.run.context import Run
 from orca.wire.jsonrpc import Message, Send
 
@@ -26,7 +26,7 @@ class Asked:
 
 
 @dataclass
-class Line:
+class McpServerState:
     """One server, as all of its sessions share it."""
 
     run: Run
@@ -35,7 +35,7 @@ class Line:
     server: Server | None
     """None if it cannot be reached, and `obstacle` then says why."""
     obstacle: str
-    player: Player | None
+    player: McpMatcher | None
     """None in a recording."""
     last: int | None = None
     """The agent's latest message."""

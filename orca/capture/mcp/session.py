@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
-from orca.capture.mcp.line import Asked, Headers, Line
+from orca.capture.mcp.line import Asked, Headers, McpServerState
 from orca.capture.mcp.understudy import Understudy
 from orca.wire.jsonrpc import LISTEN, Id, Message, Send, as_id
 
@@ -25,7 +25,9 @@ class Session:
 
     backend: Backend
 
-    def __init__(self, line: Line, aside: Send, hang_up: Callable[[int], None] = lambda code: None) -> None:
+    def __init__(
+        self, line: McpServerState, aside: Send, hang_up: Callable[[int], None] = lambda code: None
+    ) -> None:
         self.line = line
         self._recorder = line.run.recorder
         self._aside = aside

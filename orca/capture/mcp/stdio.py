@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orca.capture.mcp.line import Asked, Line
+from orca.capture.mcp.line import Asked, McpServerState
 from orca.capture.mcp.session import Session
 from orca.wire.jsonrpc import MAX_MESSAGE, parse
 
@@ -15,7 +15,7 @@ AGENT, SERVER, RUN, END, EXIT = b"A", b"S", b"R", b"E", b"X"
 MAX_UNSENT = 4 * MAX_MESSAGE
 
 
-async def serve_shim(sock: socket.socket, lines: Sequence[Line], token: str) -> None:
+async def serve_shim(sock: socket.socket, lines: Sequence[McpServerState], token: str) -> None:
     """Serve one shim, whose first line is the run's token and its server's number."""
     reader, writer = await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE)
     try:
@@ -31,7 +31,7 @@ async def serve_shim(sock: socket.socket, lines: Sequence[Line], token: str) -> 
 class Shim:
     """Both the agent's way in and the `Backend`, since the shim starts the server when it is told to."""
 
-    def __init__(self, line: Line, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, line: McpServerState, writer: asyncio.StreamWriter) -> None:
         self._line = line
         self._writer = writer
         self._started = False

@@ -16,7 +16,7 @@ from orca.share.contents import noted_secrets
 from orca.trace.derive import tree_of
 from orca.trace.layout import MIB, SNAPSHOTS
 from orca.trace.reader import Event, Trace
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 
 MAX_FILE = MIB
 MAX_DIFFS = 3000
@@ -38,7 +38,7 @@ class Diffs:
     def __init__(self, trace: Trace, budget: Budget) -> None:
         self._trace = trace
         self._budget = budget
-        self._shadow = Shadow(trace.dir / SNAPSHOTS)
+        self._shadow = SnapshotStore(trace.dir / SNAPSHOTS)
         self._trees: list[str | None] = []
         self._taken: list[int] = []
         self._between: dict[int, list[str | None]] = {}

@@ -33,7 +33,7 @@ class RecordedGit:
 
 
 @dataclass
-class Conditions:
+class StartState:
     """Names and fingerprints only. What they refer to is found afresh, and checked, in the project."""
 
     repositories: list[RecordedGit] = field(default_factory=list)
@@ -102,14 +102,14 @@ def _by_folder(root: Path, paths: Iterable[bytes]) -> Iterator[tuple[int, bytes,
                 yield parent, os.path.basename(path), path
 
 
-def load_conditions(run_dir: Path) -> Conditions:
+def load_conditions(run_dir: Path) -> StartState:
     """What a run saved. It is empty for one that saved nothing."""
     try:
         saved = nofollow.read_path(run_dir, FOLDER.encode() + b"/" + _STATE)
         if saved is None:
-            return Conditions()
+            return StartState()
         state = json.loads(saved)
-        return Conditions(
+        return StartState(
             [_recorded_git(run_dir, number, git) for number, git in enumerate(state["repositories"])],
             {os.fsencode(path): digest for path, digest in state["dependencies"].items()},
             list(map(os.fsencode, state["secrets"])),

@@ -8,7 +8,7 @@ from pathlib import Path
 from orca.workspace import nofollow
 from orca.workspace.repo.gitstate import DEFAULTS, Files, GitState, encode_config, opened_repository
 from orca.workspace.repo.repository import Repository, Unusable
-from orca.workspace.snapshot_store import Shadow
+from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.gitindex import IndexEntry, encode_index, parse_index
 from orca.workspace.store.objects import GITLINK, parse_id
 from orca.workspace.store.writer import StoreWriter
@@ -40,7 +40,7 @@ def date_index(gitdir: Path, repository: Repository) -> None:
 
 
 def still_held(
-    state: GitState, repository: Repository, snapshots: Shadow, gitdir: Path
+    state: GitState, repository: Repository, snapshots: SnapshotStore, gitdir: Path
 ) -> tuple[GitState, int]:
     """A recorded state, fitted to the objects that the project has now, and how many refs it lost.
 
@@ -64,7 +64,7 @@ def still_held(
     return replace(state, files=state.files | {b"packed-refs": b"".join(kept)}), lost
 
 
-def make_from_snapshot(gitdir: Path, snapshots: Shadow, tree: str, branch: str | None) -> None:
+def make_from_snapshot(gitdir: Path, snapshots: SnapshotStore, tree: str, branch: str | None) -> None:
     """A repository whose one commit is `tree`. The same tree always gives the same commit."""
     ref = f"refs/heads/{branch if branch and _BRANCH.fullmatch(branch) else 'main'}"
     copy_store(snapshots.path, gitdir, [tree])
