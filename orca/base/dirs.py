@@ -21,7 +21,7 @@ def cache_dir() -> Path:
 
 def bundled(name: str) -> Path:
     """`sandbox` or `images`: inside the wheel, or beside the package in a checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     packed = package / "_bundled"
     return (packed if packed.is_dir() else package.parent) / name
 

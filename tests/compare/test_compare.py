@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.capture.input.screen import Terminal
 from tests.compare.models import CHEAT, CHECK, NOTE, RIGHT, WRONG, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.runs import sh
 from tests.support.watch import containers_of, finished, running
-from tests.typed.screen import Terminal
 
 pytestmark = pytest.mark.docker
 

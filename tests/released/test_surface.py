@@ -11,7 +11,7 @@ import typing
 from pathlib import Path
 
 import orca
-from tests.test_api import METHODS, commands
+from tests.api.test_api import METHODS, commands
 
 LISTED = Path(__file__).with_name("surface.txt")
 

@@ -11,7 +11,7 @@ from orca.record.flow import OpenExchange
 from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.wire.dialect import dialect_named
-from tests.hooks.test_reports import Written
+from tests.capture.hooks.test_reports import Written
 
 
 @pytest.fixture

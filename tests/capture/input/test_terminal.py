@@ -9,9 +9,9 @@ import pytest
 
 from orca import Orca
 from orca.capture.input.entries import read_entries
+from tests.capture.input.screen import Terminal
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import Project
-from tests.typed.screen import Terminal
 
 pytestmark = pytest.mark.docker
 

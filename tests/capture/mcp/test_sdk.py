@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
+from tests.capture.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
 from tests.support.schemas import check_trace
 
 pytestmark = pytest.mark.docker

@@ -9,10 +9,10 @@ import pytest
 from orca.adapters.sessions import ANY, CLAUDE_SESSIONS, CODEX_SESSIONS, LATEST
 from orca.base.errors import OrcaError
 from orca.capture.sessions import _from_trace
+from tests.capture.input.test_terminal import TOKEN, everything_in
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
-from tests.typed.test_terminal import TOKEN, everything_in
 
 ID = "127da1fc-cabc-4786-b4cc-c2aa1a5e2d39"
 

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
+from tests.report.viewer import story
+from tests.report.viewer.browsing import Tab
+from tests.report.viewer.hostile import MARKUP, SECRET
 from tests.support.origin import say
 from tests.support.project import Project
 from tests.support.runs import record_agent, sh
-from tests.viewer import story
-from tests.viewer.browsing import Tab
-from tests.viewer.hostile import MARKUP, SECRET
 
 
 @pytest.fixture(scope="module")

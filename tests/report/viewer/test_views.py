@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.viewer import story
-from tests.viewer.browsing import VIEWS
+from tests.report.viewer import story
+from tests.report.viewer.browsing import VIEWS
 
 pytestmark = pytest.mark.docker
 

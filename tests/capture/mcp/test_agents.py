@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import tomli_w
 
-from tests.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
+from tests.capture.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project

@@ -11,10 +11,10 @@ from orca.adapters import adapter_named
 from orca.base.errors import OrcaError
 from orca.providers.routes import Routes
 from orca.run.logins import require_access, sign_in, subscription_of
+from tests.capture.input.test_terminal import everything_in
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.runs import CLAUDE_FLAGS
-from tests.typed.test_terminal import everything_in
 
 CLAUDE, CODEX = adapter_named("claude"), adapter_named("codex")
 REFRESH = "made-up-refresh"

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
+from tests.capture.input.screen import Terminal
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.schemas import check_trace
-from tests.typed.screen import Terminal
 
 pytestmark = pytest.mark.docker
 

@@ -7,7 +7,7 @@ import pytest
 
 from orca.api import Orca
 from orca.report.cards import compare_card, write_card
-from tests.viewer.hostile import MARKUP, write_run
+from tests.report.viewer.hostile import MARKUP, write_run
 
 
 def texts(svg):

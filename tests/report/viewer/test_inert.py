@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 from orca.api import Orca
 from orca.trace.models import EventType
+from tests.report.viewer.browsing import VIEWS
+from tests.report.viewer.hostile import FIELDS, SECRET, write_run
 from tests.trace import runs
-from tests.viewer.browsing import VIEWS
-from tests.viewer.hostile import FIELDS, SECRET, write_run
 
 SHOWN = "<img src=pwned.png"
 

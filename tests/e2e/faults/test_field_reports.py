@@ -4,14 +4,14 @@ import json
 
 import pytest
 
+from tests.capture.input.test_logins import claude_login
+from tests.capture.input.test_terminal import everything_in
 from tests.compare.models import checkpoint_after
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.runs import CLAUDE_FLAGS, program, record_claude
 from tests.support.watch import eventually, running
-from tests.typed.test_logins import claude_login
-from tests.typed.test_terminal import everything_in
 
 pytestmark = pytest.mark.docker
 

@@ -13,8 +13,8 @@ from orca.report.viewer import parts
 from orca.report.viewer.document import document
 from orca.report.viewer.history import History
 from orca.trace.store import Store
+from tests.report.viewer.hostile import write_run
 from tests.trace import runs
-from tests.viewer.hostile import write_run
 
 
 def shown(writer, type):

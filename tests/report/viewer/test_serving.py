@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orca.api import Orca
-from tests.viewer.hostile import write_run
+from tests.report.viewer.hostile import write_run
 
 
 @pytest.fixture
