@@ -1,6 +1,7 @@
 """The workdir's history as events: snapshots, their changes, and where they hold a redacted value."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,8 +24,8 @@ class FileHistory:
 
     def __init__(self, recorder: "Recorder", folder: Path, snapshotter: Snapshotter) -> None:
         self.tree: str | None = None
-        self.begun = 0
-        """How many snapshots have been started."""
+        self.begun = 0.0
+        """When the last snapshot began, by the monotonic clock."""
         self._recorder = recorder
         self._folder = folder
         self._snapshotter = snapshotter
@@ -34,7 +35,7 @@ class FileHistory:
 
     async def take(self, is_busy: Callable[[], bool] = lambda: False, **attrs: Any) -> None:
         """Snapshot the folder. If `is_busy` before or after, something may have been writing to it."""
-        self.begun += 1
+        self.begun = time.monotonic()
         busy, initial = is_busy(), self.tree is None
         snapshot = await self._call(self._snapshotter.take)
         self.tree = snapshot.tree

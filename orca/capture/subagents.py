@@ -1,9 +1,10 @@
 """Claude Code's subagents, read from the wire: a header marks their requests, and a tool call starts each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from orca.record.flow import OpenExchange
+from orca.record.hooks import RecorderHooks, Subagent
 from orca.wire.model import Text, ToolCall
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class _Spawn(NamedTuple):
     seq: int | None
 
 
-class Subagents:
+class Subagents(RecorderHooks):
     """Writes an `agent.start` before a subagent's first request, and labels all its requests."""
 
     def __init__(self, recorder: "Recorder") -> None:
@@ -34,17 +35,18 @@ class Subagents:
         self._waiting: dict[str, _Spawn] = {}
         self._claimed: set[str] = set()
 
-    def tool_called(self, exchange: OpenExchange, call: ToolCall, seq: int) -> None:
-        """Remember a call that asks for a subagent."""
-        if call.id not in self._claimed and (spawn := _spawn_of(exchange, call, seq)):
-            self._waiting[call.id] = spawn
+    def after_reply(self, exchange: OpenExchange, calls: Sequence[tuple[ToolCall, int]]) -> None:
+        """Remember each call that asks for a subagent."""
+        for call, seq in calls:
+            if call.id not in self._claimed and (spawn := _spawn_of(exchange, call, seq)):
+                self._waiting[call.id] = spawn
 
-    def requested(self, exchange: OpenExchange) -> dict[str, str]:
+    def subagent_of(self, exchange: OpenExchange) -> Subagent | None:
         """The attrs that say whose request this is."""
         agent_id = _agent_id(exchange)
         if agent_id and agent_id not in self._names and not exchange.side:
             self._start(agent_id, exchange)
-        return {"agent": self._names[agent_id], "agent_id": agent_id} if agent_id in self._names else {}
+        return Subagent(self._names[agent_id], agent_id) if agent_id in self._names else None
 
     def _start(self, agent_id: str, exchange: OpenExchange) -> None:
         attrs = {"name": _UNKNOWN, "agent_id": agent_id, "tools": len(exchange.request.tools)}

@@ -2,19 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.capture.files import FileHistory
-from orca.capture.shells import Shells
-from orca.capture.subagents import Subagents
 from orca.record.flow import Halt, OpenExchange
+from orca.record.hooks import RecorderHooks
 from orca.record.pairing import Pairing
 from orca.redact.redactor import Redactor
-from orca.run.plan import Failure
 from orca.trace.writer import TraceWriter
 from orca.wire.model import Reply, ToolCall, ToolResult
 from orca.wire.sse import is_stream
@@ -22,6 +19,13 @@ from orca.wire.sse import is_stream
 CLIENT_LEFT = 499
 DELIVERY = 0.001
 """Seconds for a reply's last bytes to reach the agent, before the loop is busy with writing it down."""
+
+
+class Failure(NamedTuple):
+    """A model call that failed: its status, and the redacted error."""
+
+    status: int
+    said: str
 
 
 class Recorder:
@@ -38,13 +42,9 @@ class Recorder:
         self.calling = 0
         """How many tools the conversation's last reply asked for."""
         self.agent_ended = False
-        self.files: FileHistory | None = None
-        self.shells = Shells(self, adapter.unwrap)
-        self.subagents: Subagents | None = None
+        self.hooks: list[RecorderHooks] = []
         self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
         """The first reason to end the run early."""
-        self.at_request: list[Callable[[int | None], Awaitable[None]]] = []
-        """Awaited between a request's snapshot and its event, with the recorded request's seq, if any."""
         self._log = log
         self._version_in = adapter.version_in
         self._warned: set[str] = set()
@@ -61,7 +61,12 @@ class Recorder:
     @property
     def asking(self) -> bool:
         """Whether the conversation is waiting for a reply."""
-        return self._order.locked() or any(not exchange.side for exchange in self._open)
+        return self._order.locked() or self.reply_pending
+
+    @property
+    def reply_pending(self) -> bool:
+        """Whether a request of the conversation is written and its reply is not."""
+        return any(not exchange.side for exchange in self._open)
 
     def event(
         self,
@@ -110,14 +115,10 @@ class Recorder:
             self.close_complete()
         if exchange.side:
             return self._write_request(exchange, [])  # its results are the conversation's
-        begun = self.files.begun if self.files else 0
         async with self._order:
             try:
-                # One that began after this request arrived is as good as its own.
-                if self.files and self.files.begun == begun:
-                    await self.files.take(self._is_busy)
-                for hook in self.at_request:
-                    await hook(source_seq)
+                for hook in self.hooks:
+                    await hook.before_request(exchange, source_seq)
             except OrcaError as error:
                 self.halt(error)
             self.turn += 1
@@ -160,12 +161,14 @@ class Recorder:
                 self.failed_exchanges += 1
                 self.last_failure = Failure(status, self.redactor.text(reply.error or ""))
             self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
+        calls = []
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
             attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
             call_seq = self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn)
             self._pairing.called(call, call_seq)
-            if self.subagents:
-                self.subagents.tool_called(exchange, call, call_seq)
+            calls.append((call, call_seq))
+        for hook in self.hooks:
+            hook.after_reply(exchange, calls)
 
     def open_replies(self) -> list[tuple[OpenExchange, Reply]]:
         """The replies that have begun and are not yet written, as far as they have come."""
@@ -198,6 +201,7 @@ class Recorder:
         request, call = exchange.request, exchange.call
         if version := self._version_in(call.headers.get("user-agent", "")):
             self.writer.saw_version(version)
+        subagent = next(filter(None, (hook.subagent_of(exchange) for hook in self.hooks)), None)
         attrs = {
             "model": request.model,
             "dialect": exchange.dialect.name,
@@ -206,7 +210,7 @@ class Recorder:
             "tools": len(request.tools),
             **({"origin": str(call.origin)} if call.origin else {}),
             **({"side": True} if exchange.side else {}),
-            **(self.subagents.requested(exchange) if self.subagents else {}),
+            **({"agent": subagent.name, "agent_id": subagent.id} if subagent else {}),
         }
         seq = self.event("model.request", "agent", attrs=attrs, causes=causes, body=call.body)
         self._open[exchange] = (seq, self.turn)
@@ -221,6 +225,3 @@ class Recorder:
         }
         causes = [] if call_seq is None else [call_seq]
         return self.event("tool.result", "harness", attrs=attrs, causes=causes, payload=result.text)
-
-    def _is_busy(self) -> bool:
-        return self.shells.busy or any(not exchange.side for exchange in self._open)

@@ -12,7 +12,9 @@ from orca.base.log import Log
 from orca.capture.files import FileHistory
 from orca.capture.input.stdio import start_agent
 from orca.capture.mcp.clients import find_servers
-from orca.record.flow import CUT_OFF
+from orca.capture.shells import Shells
+from orca.record.flow import CUT_OFF, OpenExchange
+from orca.record.hooks import RecorderHooks
 from orca.run.context import Run, SandboxDispatcher
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
@@ -52,15 +54,33 @@ async def run_agent(
             folder=stage.folder,
             port=port,
             mcp=servers,
+            shells=Shells(recorder, plan.adapter.unwrap),
         )
-        await _snapshot_first(run, stage)
+        recorder.hooks.append(_RunHooks(run))
         try:
-            await _run_agent(run)
+            await _snapshot_first(run, stage)
+            try:
+                await _run_agent(run)
+            finally:
+                await _wind_up(run, stage)
+            if plan.afterwards and outcome.exit:
+                await plan.afterwards(run)
         finally:
-            await _wind_up(run, stage)
-        if plan.afterwards and outcome.exit:
-            await plan.afterwards(run)
+            if run.files:
+                run.files.close()
     return outcome
+
+
+class _RunHooks(RecorderHooks):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    async def before_request(self, flow: OpenExchange, source_seq: int | None) -> None:
+        run = self._run
+        if run.files and run.files.begun <= flow.started:
+            await run.files.take(lambda: run.shells.busy or run.recorder.reply_pending)
+        for hook in run.at_request:
+            await hook(source_seq)
 
 
 async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
@@ -81,12 +101,12 @@ async def _snapshot_first(run: Run, stage: Stage) -> None:
         snapshotter = await asyncio.to_thread(
             Snapshotter, stage.folder, run_dir / "fs", cache=base is None, base=base
         )
-        run.recorder.files = FileHistory(run.recorder, stage.folder, snapshotter)
-        await run.recorder.files.take()
+        run.files = FileHistory(run.recorder, stage.folder, snapshotter)
+        await run.files.take()
 
 
 async def _run_agent(run: Run) -> None:
-    shells = run.recorder.shells
+    shells = run.shells
     run.dispatcher.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
     async with AsyncExitStack() as stack:
         for layer in (*LAYERS, open_network):
@@ -140,8 +160,8 @@ async def _watch_cut_off(run: Run) -> None:
 
 async def _wind_up(run: Run, stage: Stage) -> None:
     """The last snapshot, and what the agent did to git."""
-    if run.recorder.files:
-        await run.recorder.files.take(final=True)
+    if run.files:
+        await run.files.take(final=True)
     for finding in await asyncio.to_thread(stage.finish):
         run.recorder.note(finding.rule, **finding.attrs)
         run.io.log(Log("warn", f"workspace.{finding.rule}", finding.message))

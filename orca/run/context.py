@@ -1,8 +1,8 @@
 """A run under way, as its capture layers see it."""
 
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import Dialed, Sandbox
 
 if TYPE_CHECKING:
+    from orca.capture.files import FileHistory
     from orca.capture.mcp.sources import Sources
+    from orca.capture.shells import Shells
     from orca.proxy.handler import ModelProxy
     from orca.record.recorder import Recorder
 
@@ -68,4 +70,7 @@ class Run(ProxyContext):
     """The agent's files on the host. Everything in it is untrusted."""
     port: int
     """The proxy's port inside."""
+    shells: "Shells"
+    files: "FileHistory | None" = None
     mcp: "Sources | None" = None
+    at_request: list[Callable[[int | None], Awaitable[None]]] = field(default_factory=list)

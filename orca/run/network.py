@@ -106,7 +106,8 @@ def _playback(run: ProxyContext) -> "Playback | None":
 
     trace, rules, stop = plan.parent.trace, plan.adapter.rules, plan.fork.seq if plan.fork else None
     pace = Pace(trace, rules.mask, stop)
-    run.recorder.shells.on_end = pace.shell_ended
+    if isinstance(run, Run):
+        run.shells.on_end = pace.shell_ended
     values = dict(plan.parent.secrets)
     return Playback(
         run.recorder, Cursor(trace, rules, stop=stop, loose=plan.loose), pace, run.recorder.redactor, values

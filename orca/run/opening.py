@@ -120,8 +120,6 @@ def _end(recorder: Recorder, outcome: RunResult, abandoned: str) -> None:
         facts = {"exit_code": ended.code, "signal": ended.signal, "cause": ended.cause}
         attrs = {name: value for name, value in facts.items() if value is not None}
     try:
-        if recorder.files:
-            recorder.files.close()
         recorder.event("run.end", "orca", attrs=attrs)
         recorder.writer.seal(outcome.exit.code if outcome.exit else None)
     except OrcaError as error:  # the disk is full: what was written stays readable

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from orca.providers.outgoing import ModelOverride
     from orca.providers.routes import Routes
     from orca.record.flow import Halt
+    from orca.record.recorder import Failure
     from orca.replay.stored_run import StoredRun
     from orca.run.context import Run
 
@@ -86,13 +87,6 @@ class Plan:
         return "fork" if self.fork or self.loose else "replay"
 
 
-class Failure(NamedTuple):
-    """A model call that failed: its status, and the redacted error."""
-
-    status: int
-    said: str
-
-
 @dataclass
 class RunResult:
     """How a run that started has ended. Its trace is sealed whatever happened."""
@@ -102,7 +96,7 @@ class RunResult:
     events: int = 0
     exchanges: int = 0
     failed_exchanges: int = 0
-    last_failure: Failure | None = None
+    last_failure: "Failure | None" = None
     exit: Exit | None = None
     """None unless the agent ended by itself."""
     halt: "Halt | None" = None

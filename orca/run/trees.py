@@ -31,7 +31,7 @@ async def check_trees(run: Run) -> AsyncIterator[None]:
             if plan.at_fork:
                 await plan.at_fork(run)
 
-    run.recorder.at_request.append(at_request)
+    run.at_request.append(at_request)
     yield
 
 
@@ -40,7 +40,7 @@ async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
     from orca.base.globs import matcher
     from orca.run.verdict import CACHES
 
-    plan, recorder, files = run.plan, run.recorder, run.recorder.files
+    plan, recorder, files = run.plan, run.recorder, run.files
     if not (files and plan.parent and plan.parent.shadow.has(tree)):
         return
     ignored = matcher([*CACHES, *plan.adapter.state_files])

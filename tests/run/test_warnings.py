@@ -7,7 +7,8 @@ import pytest
 
 from orca.base.options import Options
 from orca.record.flow import Halt
-from orca.run.plan import Failure, RunResult
+from orca.record.recorder import Failure
+from orca.run.plan import RunResult
 from orca.run.record import warnings_about
 
 

@@ -46,7 +46,7 @@ async def record_pipe(run: Run, process: Process) -> None:
             message = "the agent's input is a pipe with nothing in it yet; `< /dev/null` closes it"
             run.io.log(Log("info", "stdin.open", message))
 
-    run.recorder.at_request.append(at_request)
+    run.at_request.append(at_request)
     slow = asyncio.get_running_loop().call_later(_SLOW, explain)
     try:
         while data := await (_read() if total else _read_first(run)):

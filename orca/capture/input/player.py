@@ -57,7 +57,7 @@ class InputPlayer:
         self._quiet = 0.0  # seconds of rest since the screen's marks changed
         self._still = 0.0  # and since its letters or digits did: a working agent counts the seconds
         self._least = SETTLED
-        self._recorder.at_request.append(self._hold_reply)
+        run.at_request.append(self._hold_reply)
 
     async def type_all(self) -> None:
         """Type every entry, and see that the agent ends."""
@@ -185,11 +185,11 @@ class InputPlayer:
             if await self._approve():
                 continue
             refused = answered_at == recorder.replies  # an answer that led to nothing ended the turn
-            unknown = self._still > UNKNOWN_QUESTION and not recorder.shells.busy
+            unknown = self._still > UNKNOWN_QUESTION and not self._run.shells.busy
             if self._answers and (self._shows_question() or (unknown and not refused)):
                 answered_at = recorder.replies
                 await self._answer()
-            elif refused and self._still > 2 * TURN_OVER and not recorder.shells.busy:
+            elif refused and self._still > 2 * TURN_OVER and not self._run.shells.busy:
                 return
             elif unknown and self._still > self._patience:
                 await self._give_up("the agent asks a question, and the recording holds no answer to one")
@@ -240,7 +240,7 @@ class InputPlayer:
         retries = 2 if last in (CTRL_C, CTRL_D) else 0
         if self._live and not retries:
             await self._until_turn_is_over()
-        while self._still < self._patience or (self._live and self._recorder.shells.busy):
+        while self._still < self._patience or (self._live and self._run.shells.busy):
             await self._rest()
             if retries and self._still > 3 * TURN_OVER:
                 retries -= 1

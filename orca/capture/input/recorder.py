@@ -28,7 +28,6 @@ class InputRecorder:
         self._draft = Draft()
         self._pressed = 0.0
         self._label = ""  # what stood before the cursor when the draft's text began
-        recorder.at_request.append(self._at_request)
 
     async def forward(self) -> None:
         """Hand on every byte as it came."""
@@ -85,7 +84,8 @@ class InputRecorder:
             return False
         return line != label or bool(_ASKS_FOR_SECRET.search(label))
 
-    async def _at_request(self, _: int | None) -> None:
+    async def at_request(self, _: int | None) -> None:
+        """Write a key that acted without Enter."""
         if not self._draft.text or (len(self._draft.text) == 1 and self._acted_alone()):
             self.flush()
 

@@ -34,6 +34,7 @@ async def on_users_terminal(run: Run) -> AsyncIterator[Process]:
 
     process = await _spawn(run, output, size)
     scribe = InputRecorder(process, Watch(screen, run.recorder), run.recorder)
+    run.at_request.append(scribe.at_request)
     try:
         with terminal.raw_terminal(scribe.input.put_nowait, scribe.resize):
             async with alongside(run, scribe.forward(), scribe.follow()):

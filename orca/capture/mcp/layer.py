@@ -51,7 +51,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     if plan.mode != "replay":
         for warning in _warnings(run, sources, lines):
             run.io.log(warning)
-    run.recorder.at_request += [line.at_request for line in lines]
+    run.at_request += [line.at_request for line in lines]
     effects = _effects(run, lines)
     async with AsyncExitStack() as stack:
         upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
@@ -146,7 +146,7 @@ def _warnings(run: Run, sources: Sources, lines: list[McpServerState]) -> Iterat
         if line.server and line.server.logs_in:
             message = f"the MCP server {line.name} logs in by OAuth or a helper, which orca does not do"
             yield Log("warn", "mcp.login", message, "give it a token in its headers")
-    files = run.recorder.files
+    files = run.files
     if sources.exposed and run.plan.parent is None and files and files.tree:
         kept = {path for path, _, _ in SnapshotStore(run.recorder.writer.dir / "fs").files(files.tree)}
         for source in sorted(kept.intersection(sources.exposed)):
@@ -160,11 +160,11 @@ def _warnings(run: Run, sources: Sources, lines: list[McpServerState]) -> Iterat
 
 
 def _effects(run: Run, lines: list[McpServerState]) -> Effects | None:
-    parent, files = run.plan.parent, run.recorder.files
+    parent, files = run.plan.parent, run.files
     if parent is None or files is None or run.plan.in_place:
         return None
     effects = Effects(run, parent, files, {line.name for line in lines if line.transport == "stdio"})
-    run.recorder.at_request.append(effects.at_request)
+    run.at_request.append(effects.at_request)
     return effects
 
 

@@ -17,7 +17,7 @@ from tests.capture.hooks.test_reports import Written
 @pytest.fixture
 async def recorder():
     recorder = Recorder(Written(), Redactor(), adapter_named("generic"), print)
-    recorder.subagents = Subagents(recorder)
+    recorder.hooks.append(Subagents(recorder))
     return recorder
 
 

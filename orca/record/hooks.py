@@ -1,0 +1,31 @@
+"""The points at which the recorder lets other sources of events act during a model call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orca.record.flow import OpenExchange
+from orca.wire.model import ToolCall
+
+
+class Subagent(NamedTuple):
+    """The subagent that made a model request."""
+
+    name: str
+    id: str
+
+
+class RecorderHooks:
+    """Override the hooks that you need. The recorder calls them in the order of `Recorder.hooks`."""
+
+    async def before_request(self, flow: OpenExchange, source_seq: int | None) -> None:
+        """Called before a request and its tool results are written, for one request at a time.
+
+        `source_seq` is the recorded request that it matches, or None if it is live. Side calls are skipped.
+        """
+
+    def subagent_of(self, flow: OpenExchange) -> Subagent | None:
+        """Name the subagent that made a request, if one did. Called just before the request is written."""
+        return None
+
+    def after_reply(self, flow: OpenExchange, calls: Sequence[tuple[ToolCall, int]]) -> None:
+        """Called once a reply is written, with each of its tool calls and the seq of that call's event."""
