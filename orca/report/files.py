@@ -11,7 +11,7 @@ from orca.report import content
 from orca.report.suspects import Window
 from orca.trace.derive import tree_of
 from orca.trace.reader import Event, Trace
-from orca.workspace.snapshot_store import Change, SnapshotStore
+from orca.workspace.snapshot_store import PathChange, SnapshotStore
 
 
 class FileChange(TypedDict):
@@ -145,7 +145,7 @@ def recorded_change(event: Event) -> FileChange:
     return _file_change(event.text("path"), event.text("status", "changed"), *counts, event.text("old_path"))
 
 
-def _described(change: Change) -> FileChange:
+def _described(change: PathChange) -> FileChange:
     return _file_change(change.path, change.status, change.insertions, change.deletions, change.old_path)
 
 

@@ -1,4 +1,4 @@
-"""What one recording's first snapshot leaves for the next in the same folder: its scan and its packs."""
+"""Caches a recording's first scan and its packs, so that the next one reads only the changed files."""
 
 import fcntl
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 
 from orca.base.dirs import cache_dir
 from orca.workspace import nofollow
-from orca.workspace.scan import Folder
+from orca.workspace.scan import ScannedFolder
 from orca.workspace.scratch import remove_tree
 from orca.workspace.store.objects import StoreError
 from orca.workspace.store.packs import write_whole
@@ -27,7 +27,7 @@ def purge_cache(folder: Path | None = None) -> None:
     remove_tree(_location(folder) if folder else cache_dir() / "snapshots")
 
 
-def load(folder: Path) -> tuple[Folder, ObjectReader] | None:
+def load(folder: Path) -> tuple[ScannedFolder, ObjectReader] | None:
     """The cached scan and its objects, unless any part is missing or damaged."""
     root = _location(folder)
     with suppress(OSError, StoreError, ValueError):
@@ -40,7 +40,7 @@ def load(folder: Path) -> tuple[Folder, ObjectReader] | None:
     return None
 
 
-def save(folder: Path, scan: Folder, store: Path) -> None:
+def save(folder: Path, scan: ScannedFolder, store: Path) -> None:
     """Replace the cache with this scan and the packs of `store`, unless another recording is doing so."""
     root = _location(folder)
     packs = root / "objects" / "pack"
@@ -74,19 +74,21 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _checksums(objects: ObjectReader) -> dict[bytes, tuple[int, int]]:
-    """The packs are shared with old runs, and damage to one of those must not spread to a new run."""
+    """Checksum the packs. They are hard links shared with old runs, whose damage must not spread."""
     return {
         pack.name: (zlib.crc32(pack.data), zlib.crc32(marshal.dumps(pack.offsets, 2)))
         for pack in objects.packs()
     }
 
 
-def _flatten(folder: Folder) -> tuple[Any, ...]:
+def _flatten(folder: ScannedFolder) -> tuple[Any, ...]:
     inner = {name: _flatten(each) for name, each in folder.folders.items()}
     return folder.files, folder.stamps, folder.leaves, inner, folder.tree, folder.own_bytes
 
 
-def _unflatten(flat: tuple[Any, ...]) -> Folder:
+def _unflatten(flat: tuple[Any, ...]) -> ScannedFolder:
     files, stamps, leaves, inner, tree, own_bytes = flat
     folders = {name: _unflatten(each) for name, each in inner.items()}
-    return Folder(files=files, stamps=stamps, leaves=leaves, folders=folders, tree=tree, own_bytes=own_bytes)
+    return ScannedFolder(
+        files=files, stamps=stamps, leaves=leaves, folders=folders, tree=tree, own_bytes=own_bytes
+    )

@@ -11,7 +11,7 @@ from typing import Literal
 
 from orca.workspace.store.objects import LINK, MIB, Entry
 from orca.workspace.store.reader import ObjectReader
-from orca.workspace.store.trees import Difference
+from orca.workspace.store.trees import TreeDifference
 
 MAX_TEXT = 8 * MIB
 _RENAME_PAIRS = 400
@@ -21,7 +21,7 @@ _LINE_LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 @dataclass(frozen=True)
-class Change:
+class PathChange:
     """One path's change. A binary file counts no lines. `blob` is the new content's id."""
 
     path: str
@@ -33,7 +33,7 @@ class Change:
     blob: str | None = None
 
 
-def describe(objects: ObjectReader, differences: Iterable[Difference]) -> list[Change]:
+def describe(objects: ObjectReader, differences: Iterable[TreeDifference]) -> list[PathChange]:
     """The changes, by path, with renames paired."""
     found = list(differences)
     sources = _renames(objects, found)
@@ -42,13 +42,13 @@ def describe(objects: ObjectReader, differences: Iterable[Difference]) -> list[C
     return sorted(changes, key=lambda change: change.path)
 
 
-def _change(objects: ObjectReader, difference: Difference, source: Difference | None) -> Change:
+def _change(objects: ObjectReader, difference: TreeDifference, source: TreeDifference | None) -> PathChange:
     old, new = (source or difference).old, difference.new
     same = old is not None and new is not None and old[1] == new[1]
     before, after = (b"", b"") if same else (_content(objects, old), _content(objects, new))
     text = _is_text(before) and _is_text(after)
     insertions, deletions = _count_lines(before, after) if text else (0, 0)
-    return Change(
+    return PathChange(
         path=os.fsdecode(difference.path),
         status="renamed" if source else "added" if not old else "modified" if new else "deleted",
         insertions=insertions,
@@ -85,14 +85,14 @@ def _hunks(before: bytes, after: bytes) -> bytes:
     return b"".join(patch.partition(b"\n@@ ")[1:])[1:]
 
 
-def _renames(objects: ObjectReader, found: list[Difference]) -> dict[bytes, Difference]:
+def _renames(objects: ObjectReader, found: list[TreeDifference]) -> dict[bytes, TreeDifference]:
     """For each added path, the deleted file that it was: the same content, or else half the same lines."""
 
     def identity(path: bytes, entry: Entry) -> bytes:
-        """Empty files are all alike, so one has moved only if it kept its name."""
+        """A key for matching renames. Empty files share one id, so their names must match too."""
         return entry[1] + (b"" if objects.size(entry[1]) else os.path.basename(path))
 
-    deleted: defaultdict[bytes, list[Difference]] = defaultdict(list)
+    deleted: defaultdict[bytes, list[TreeDifference]] = defaultdict(list)
     for each in reversed(found):
         if each.old and not each.new:
             deleted[identity(each.path, each.old)].append(each)
@@ -110,8 +110,8 @@ def _renames(objects: ObjectReader, found: list[Difference]) -> dict[bytes, Diff
 
 
 def _similar(
-    objects: ObjectReader, deleted: list[Difference], added: list[Difference]
-) -> dict[bytes, Difference]:
+    objects: ObjectReader, deleted: list[TreeDifference], added: list[TreeDifference]
+) -> dict[bytes, TreeDifference]:
     def lines(entry: Entry | None) -> Counter[bytes]:
         small = entry is not None and objects.size(entry[1]) <= _RENAME_SIZE
         return Counter(_content(objects, entry).splitlines() if small else ())
@@ -130,7 +130,7 @@ def _similar(
     return sources
 
 
-def patches(objects: ObjectReader, differences: Iterable[Difference]) -> Iterator[bytes]:
+def patches(objects: ObjectReader, differences: Iterable[TreeDifference]) -> Iterator[bytes]:
     """A patch for each difference, in the form that `git apply` takes."""
     for path, old, new in differences:
         if old and new and (old[0] == LINK) != (new[0] == LINK):

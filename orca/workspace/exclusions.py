@@ -1,4 +1,4 @@
-"""What a snapshot never holds, whatever the ignore files say. No I/O."""
+"""The files that snapshots always leave out, regardless of ignore rules. No I/O."""
 
 import re
 from collections.abc import Container
@@ -17,12 +17,12 @@ def is_excluded(name: bytes) -> bool:
 
 
 def is_secret(name: bytes) -> bool:
-    """Whether it is left out because such files hold secrets."""
+    """Whether files of this name usually hold secrets."""
     return _SECRET_NAME.fullmatch(name) is not None
 
 
 def may_be_key(name: bytes) -> bool:
-    """Whether the content decides: `id_deploy` is a key, and `id_generator.py` is not."""
+    """Whether the name could be an SSH key's. Only the content tells `id_deploy` from `id_generator.py`."""
     return name[:3].lower() == b"id_"
 
 

@@ -33,7 +33,7 @@ class _Pattern(NamedTuple):
 
 
 def is_ignored(rules: Rules, path: bytes, is_folder: bool) -> bool:
-    """Whether `path` itself is ignored. The caller has already asked about the folders above it."""
+    """Whether a rule ignores `path` itself. The caller must check its parent folders separately."""
     for prefix, text in reversed(rules):
         verdict = _matcher(text)(path[len(prefix) :] + (b"/" if is_folder else b""))
         if verdict is not None:

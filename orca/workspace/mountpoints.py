@@ -1,4 +1,4 @@
-"""Makes and removes the names that mounts are laid over, which the engine would leave behind as root's."""
+"""Creates and removes mount points in the workdir. The engine would leave them behind, owned by root."""
 
 import errno
 import fcntl
@@ -24,10 +24,10 @@ class MountPoints:
         self._root = folder
         self._cleanup = ExitStack()
         self.identities: set[tuple[int, int]] = set()
-        """The device and inode of each, by which it is known even after the agent moves its parent."""
+        """The device and inode of each mount point, which identify it even if the agent moves its parent."""
 
     def folder(self, path: bytes, *, lasting: bool = False) -> None:
-        """Have a real folder at `path`. Unless `lasting`, it is removed at the end if it is empty."""
+        """Ensure that `path` is a real folder. Unless `lasting`, `close` removes it if it is empty."""
         parent, name = self._parent(path)
         while True:
             with suppress(FileExistsError):
@@ -38,12 +38,12 @@ class MountPoints:
                 fcntl.flock(held, fcntl.LOCK_SH)
                 if os.path.samestat(os.fstat(held), os.lstat(name, dir_fd=parent)):
                     break
-        self._note(os.fstat(held))
+        self._remember(os.fstat(held))
         if not lasting:
             self._cleanup.callback(_remove_if_unused, parent, name, held)
 
     def file(self, path: bytes) -> None:
-        """Have a regular file at `path`. Only a scratch folder, which no other run uses, ever lacks one."""
+        """Ensure that `path` is a regular file. It takes no lock: only scratch checkouts need a new one."""
         parent, name = self._parent(path)
         with suppress(FileExistsError):
             os.close(nofollow.create_file(parent, name, 0o600))
@@ -51,7 +51,7 @@ class MountPoints:
         status = os.lstat(name, dir_fd=parent)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file", path)
-        self._note(status)
+        self._remember(status)
 
     def close(self) -> None:
         """Remove what is no longer needed."""
@@ -65,7 +65,7 @@ class MountPoints:
             self.folder(folder)
         return self._cleanup.enter_context(nofollow.opened(self._root, folder)), name
 
-    def _note(self, status: os.stat_result) -> None:
+    def _remember(self, status: os.stat_result) -> None:
         self.identities.add((status.st_dev, status.st_ino))
 
 

@@ -1,6 +1,6 @@
 """File access by descriptor, for folders in which an agent can plant or swap a link at any moment.
 
-Only the folder given to `opened` is trusted. No name below it is ever followed.
+Only the root folder given to `opened` is trusted. No symlink below it is ever followed.
 """
 
 import errno
@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orca.base.errors import OrcaError
-from orca.workspace.store.objects import MAX_DEPTH, MAX_FILE
 
+MAX_FILE = 64 << 20
+MAX_DEPTH = 128
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _FICLONE = 0x40049409
 
@@ -77,7 +78,7 @@ def read_path(root: Path | int, path: bytes, limit: int = MAX_FILE) -> bytes | N
 
 
 def create_file(parent: int, name: bytes, mode: int) -> int:
-    """A descriptor for a file that did not exist."""
+    """Create a file that must not exist yet, and return its descriptor."""
     return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)
 
 
@@ -95,7 +96,7 @@ def listing(folder: int) -> dict[bytes, bool]:
 
 
 def walk(folder: int, prefix: bytes = b"") -> Iterator[tuple[bytes, int, dict[bytes, bool]]]:
-    """Each readable folder's prefix, descriptor and listing. Delete a name from it to stay out."""
+    """Yield each readable folder's prefix, descriptor and listing. Delete a listed name to skip it."""
     names = listing(folder)
     yield prefix, folder, names
     if prefix.count(b"/") >= MAX_DEPTH:
@@ -114,7 +115,7 @@ def walk(folder: int, prefix: bytes = b"") -> Iterator[tuple[bytes, int, dict[by
 def copy_path(source_root: Path, target_root: Path, path: bytes) -> None:
     """Copy the file, link or folder at `path` from one root to the other, with its modes and times.
 
-    What the target has already is kept.
+    Files that already exist in the target are not overwritten.
     """
     folder, name = os.path.split(path)
     with opened(source_root, folder) as source, opened(target_root, folder, create=True) as target:
@@ -196,7 +197,7 @@ def _make_writable(parent: int, name: bytes) -> None:
 
 @contextmanager
 def explained(doing: str, hint: str = "check the free space and the permissions there") -> Iterator[None]:
-    """The boundary at which the system's errors become one line for the user."""
+    """Turn an `OSError` into a one-line `OrcaError` that says what orca was doing."""
     try:
         yield
     except OSError as error:

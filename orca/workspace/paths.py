@@ -1,4 +1,4 @@
-"""Host paths that the user names, and that pass through a project, where an agent can plant a link."""
+"""Checks paths that the user gives for symlinks that an agent may have planted in the project."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ _MAX_LINKS = 40
 
 
 def part_inside(path: Path, project: Path) -> Path | None:
-    """What is left of `path` when it reaches `project`, by name or by links. None if it never does."""
+    """Follow `path` until it enters `project`, and return the rest of it. None if it never enters."""
     goal, at, links = project.resolve(), Path("/"), 0
     rest = list(path.absolute().parts)
     while rest and links <= _MAX_LINKS:
@@ -24,7 +24,7 @@ def part_inside(path: Path, project: Path) -> Path | None:
 
 
 def refuse_way_out(path: Path, project: Path, hint: str) -> None:
-    """Refuse a path that a link in the project leads out of it, or into its stored runs."""
+    """Raise if a symlink inside the project redirects `path` out of the project or into `.orca`."""
     if (inside := part_inside(path, project)) is None:
         return
     root, real = project.resolve(), Path(os.path.realpath(path))

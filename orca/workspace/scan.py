@@ -13,13 +13,13 @@ from orca.base.errors import OrcaError
 from orca.workspace import nofollow
 from orca.workspace.exclusions import is_environment, is_excluded, is_private_key, may_be_key
 from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, Rules, is_ignored
+from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.store.objects import (
     EXECUTABLE,
     FILE,
     FOLDER,
     LINK,
     MAX_BYTES,
-    MAX_DEPTH,
     MAX_ENTRIES,
     MIB,
     Entry,
@@ -29,34 +29,34 @@ from orca.workspace.store.objects import (
 from orca.workspace.store.writer import StoreWriter
 
 Stamp = tuple[int, ...]
-"""What changes when a file does. It is empty when the file must be read again regardless."""
+"""The `stat` fields that show whether a file changed. An empty stamp forces the file to be read again."""
 
 _stamp: Callable[[os.stat_result], Stamp] = attrgetter(
     "st_size", "st_ctime_ns", "st_mtime_ns", "st_ino", "st_mode"
 )
 _SECOND = 1_000_000_000
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-_OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 @dataclass(slots=True)
-class Folder:
+class ScannedFolder:
     """What one scan found in a folder. It is never changed afterwards."""
 
     stamp: Stamp = ()
     rules: Rules = ()
     has_ignore_file: bool = False
     files: list[bytes] = field(default_factory=list)
-    """The names that the rules let in, other than folders."""
+    """The files and links that are not ignored."""
     stamps: list[Stamp] = field(default_factory=list)
     leaves: dict[bytes, Entry] = field(default_factory=dict)
     """Those of `files` that could be stored."""
-    folders: dict[bytes, "Folder"] = field(default_factory=dict)
+    folders: dict[bytes, "ScannedFolder"] = field(default_factory=dict)
     tree: bytes | None = None
     """None if there is nothing to store."""
     own_bytes: int = 0
 
-    def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, "Folder"]]:
+    def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, "ScannedFolder"]]:
         """This folder and all below it, each with its prefix."""
         yield prefix, self
         for name, folder in self.folders.items():
@@ -74,7 +74,7 @@ class Folder:
 class Scan:
     """One pass over a folder. `tracked` names the paths that stay in though they are ignored.
 
-    `relist` is for a last scan that another run made, when other paths may have been tracked.
+    `relist` lists every folder again. A scan cached by another run needs it: tracked paths may differ.
     """
 
     def __init__(self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool) -> None:
@@ -85,30 +85,32 @@ class Scan:
         self._entries = self._bytes = 0
         self.skipped: list[tuple[bytes, str]] = []
 
-    def folder(self, fd: int, old: Folder, outer: Rules, prefix: bytes = b"", shut: bool = False) -> Folder:
-        """Scan a folder, given its last scan. `shut` means that it is ignored, but for tracked paths."""
+    def folder(
+        self, fd: int, old: ScannedFolder, outer: Rules, prefix: bytes = b"", ignored: bool = False
+    ) -> ScannedFolder:
+        """Scan a folder, reusing its previous scan. In an `ignored` folder only tracked paths are kept."""
         status = os.fstat(fd)
         names = None if _stamp(status) == old.stamp and not self._relist else nofollow.listing(fd)
         if prefix and names and is_environment(names):
-            return Folder()
-        new = Folder(self._settled(status), outer)
+            return ScannedFolder()
+        new = ScannedFolder(self._stable_stamp(status), outer)
         new.has_ignore_file = old.has_ignore_file if names is None else names.get(IGNORE_FILE) is False
-        if shut:
+        if ignored:
             new.rules = ((prefix, b"*"),)
         elif new.has_ignore_file and (text := nofollow.read_path(fd, IGNORE_FILE, MAX_IGNORE_FILE)):
             new.rules = (*outer, (prefix, text))
         if names is None and new.rules == old.rules:
             new.files, folders = old.files, list(old.folders)
         else:
-            new.files, folders = self._admit(names or nofollow.listing(fd), old, new.rules, prefix)
+            new.files, folders = self._included(names or nofollow.listing(fd), old, new.rules, prefix)
         self._scan_files(fd, old, new, prefix)
         for name in folders:
             new.folders[name] = self._subfolder(fd, name, old, new.rules, prefix)
         self._store_tree(old, new, prefix)
         return new
 
-    def _admit(
-        self, names: dict[bytes, bool], old: Folder, rules: Rules, prefix: bytes
+    def _included(
+        self, names: dict[bytes, bool], old: ScannedFolder, rules: Rules, prefix: bytes
     ) -> tuple[list[bytes], list[bytes]]:
         admitted = old.leaves if rules == old.rules and not self._relist else {}
         files: list[bytes] = []
@@ -117,7 +119,7 @@ class Scan:
             known = not is_folder and name in admitted and name != IGNORE_FILE
             if known or (not is_excluded(name) and self._wanted(rules, prefix + name, is_folder)):
                 (folders if is_folder else files).append(name)
-        # An ignore file that ignores itself still shapes its folder, so a replay needs it.
+        # Keep a .gitignore even if it ignores itself: a replay needs its rules.
         if (files or folders) and names.get(IGNORE_FILE) is False and IGNORE_FILE not in files:
             files.append(IGNORE_FILE)
         return files, folders
@@ -125,11 +127,11 @@ class Scan:
     def _wanted(self, rules: Rules, path: bytes, is_folder: bool) -> bool:
         return not is_ignored(rules, path, is_folder) or self._tracked(path)
 
-    def _scan_files(self, fd: int, old: Folder, new: Folder, prefix: bytes) -> None:
+    def _scan_files(self, fd: int, old: ScannedFolder, new: ScannedFolder, prefix: bytes) -> None:
         stamps = _stamps(fd, new.files) if old.files else [()] * len(new.files)
         if stamps == old.stamps and new.files == old.files and () not in stamps:
             new.stamps, new.leaves, new.own_bytes = old.stamps, old.leaves, old.own_bytes
-            self._spend(len(new.leaves), new.own_bytes)
+            self._count(len(new.leaves), new.own_bytes)
             return
         before = dict(zip(old.files, old.stamps, strict=True))
         for name, stamp in zip(new.files, stamps, strict=True):
@@ -141,7 +143,7 @@ class Scan:
             if leaf:
                 new.leaves[name] = leaf
                 new.own_bytes += size
-                self._spend(1, size)
+                self._count(1, size)
 
     def _read(self, fd: int, name: bytes, path: bytes) -> tuple[Entry | None, int, Stamp]:
         try:
@@ -153,9 +155,11 @@ class Scan:
         if may_be_key(name) and is_private_key(data):
             return None, 0, ()
         mode = LINK if stat.S_ISLNK(status.st_mode) else EXECUTABLE if status.st_mode & 0o100 else FILE
-        return (mode, self._store.put("blob", data, path)), len(data), self._settled(status)
+        return (mode, self._store.put("blob", data, path)), len(data), self._stable_stamp(status)
 
-    def _subfolder(self, parent: int, name: bytes, old: Folder, rules: Rules, prefix: bytes) -> Folder:
+    def _subfolder(
+        self, parent: int, name: bytes, old: ScannedFolder, rules: Rules, prefix: bytes
+    ) -> ScannedFolder:
         path = prefix + name
         try:
             _check_name(name)
@@ -164,33 +168,33 @@ class Scan:
             fd = nofollow.open_folder(parent, name)
         except OSError as error:
             self._skip(path, error)
-            return Folder()
+            return ScannedFolder()
         try:
-            shut = is_ignored(rules, path, True)
-            return self.folder(fd, old.folders.get(name) or Folder(), rules, path + b"/", shut)
+            ignored = is_ignored(rules, path, True)
+            return self.folder(fd, old.folders.get(name) or ScannedFolder(), rules, path + b"/", ignored)
         finally:
             os.close(fd)
 
-    def _store_tree(self, old: Folder, new: Folder, prefix: bytes) -> None:
+    def _store_tree(self, old: ScannedFolder, new: ScannedFolder, prefix: bytes) -> None:
         subtrees = _subtrees(new)
-        self._spend(len(subtrees), 0)
+        self._count(len(subtrees), 0)
         if old.tree and new.leaves == old.leaves and subtrees == _subtrees(old):
             new.tree = old.tree
         elif new.leaves or subtrees or not prefix:
             new.tree = self._store.put("tree", encode_tree(new.leaves | subtrees), prefix)
 
-    def _settled(self, status: os.stat_result) -> Stamp:
-        """A stamp, unless the file is so fresh that another write could leave its times as they are."""
+    def _stable_stamp(self, status: os.stat_result) -> Stamp:
+        """The file's stamp, or an empty one if it changed so recently that a new write might not show."""
         tick = _SECOND // 25 if status.st_ctime_ns % (_SECOND // 100) else 2 * _SECOND
         return _stamp(status) if status.st_ctime_ns < self._started - tick else ()
 
     def _skip(self, path: bytes, error: OSError) -> None:
-        if error.errno in _OUR_FAULT:
+        if error.errno in _OUT_OF_RESOURCES:
             raise error
         if error.errno not in _GONE:
             self.skipped.append((path, "unreadable" if error.errno == errno.EACCES else str(error.strerror)))
 
-    def _spend(self, entries: int, size: int) -> None:
+    def _count(self, entries: int, size: int) -> None:
         self._entries += entries
         self._bytes += size
         if self._entries > MAX_ENTRIES or self._bytes > MAX_BYTES:
@@ -201,7 +205,7 @@ class Scan:
 
 
 def _stamps(fd: int, names: list[bytes]) -> list[Stamp]:
-    """The hot loop of an unchanged tree, kept free of Python frames."""
+    """Stat these files. This dominates the scan of an unchanged tree, so it makes no Python calls."""
     try:
         return list(map(_stamp, map(partial(os.lstat, dir_fd=fd), names)))
     except OSError:
@@ -222,5 +226,5 @@ def _check_name(name: bytes) -> None:
         raise OSError(errno.EINVAL, "a name that git refuses")
 
 
-def _subtrees(folder: Folder) -> dict[bytes, Entry]:
+def _subtrees(folder: ScannedFolder) -> dict[bytes, Entry]:
     return {name: (FOLDER, inner.tree) for name, inner in folder.folders.items() if inner.tree}

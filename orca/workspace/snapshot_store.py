@@ -1,4 +1,4 @@
-"""A run's snapshots, read as untrusted input."""
+"""Reads, compares and checks out a run's snapshots, treating them as untrusted input."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -7,20 +7,20 @@ from pathlib import Path
 
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
-from orca.workspace.changes import Change, describe, patches
+from orca.workspace.changes import PathChange, describe, patches
 from orca.workspace.exclusions import is_excluded
 from orca.workspace.store.objects import EXECUTABLE, FOLDER, GITLINK, LINK, MIB, Entry, StoreError, parse_id
 from orca.workspace.store.reader import ObjectReader
-from orca.workspace.store.trees import Difference, Trees, differences
+from orca.workspace.store.trees import TreeDifference, Trees, differences
 from orca.workspace.store.writer import EXCLUDE
 
-__all__ = ["Change", "SnapshotStore", "StoreError"]
+__all__ = ["PathChange", "SnapshotStore", "StoreError"]
 
 MAX_PATCH = 256 * MIB
 
 
 class SnapshotStore:
-    """The store at a run's `fs/`, which need not exist. Damage and bombs raise `StoreError`."""
+    """The store in a run's `fs/` folder, which need not exist. Bad or oversized data raises `StoreError`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,7 +58,7 @@ class SnapshotStore:
             mode, oid = entry
         return None if mode in (FOLDER, GITLINK) else self.objects.read(oid, "blob")
 
-    def diff(self, a: str | None, b: str) -> list[Change]:
+    def diff(self, a: str | None, b: str) -> list[PathChange]:
         """What changed from tree `a`, or from nothing, to tree `b`."""
         return describe(self.objects, self._differences(self, a, b))
 
@@ -67,7 +67,7 @@ class SnapshotStore:
         return sorted({os.fsdecode(each.path) for each in self._differences(other, other_tree, tree)})
 
     def patch(self, a: str | None, b: str, paths: Collection[str] | None = None) -> bytes:
-        """The same as a patch for `git apply`, for every file or for those at or below `paths`."""
+        """The diff from `a` to `b` as a patch for `git apply`, limited to `paths` if they are given."""
         found = self._differences(self, a, b)
         if paths is not None:
             prefixes = tuple(os.fsencode(path).rstrip(b"/") + b"/" for path in paths)
@@ -90,7 +90,7 @@ class SnapshotStore:
     def correct(self, folder: Path, current: "SnapshotStore", current_tree: str, tree: str) -> None:
         """Make a live folder, whose snapshot in `current` is `current_tree`, equal to `tree`.
 
-        What snapshots leave out is not touched.
+        Files that snapshots leave out, such as ignored ones, are not touched.
         """
         with nofollow.explained("restore the snapshot"), nofollow.opened(folder) as root:
             for path, old, new in self._differences(current, current_tree, tree):
@@ -109,11 +109,11 @@ class SnapshotStore:
         self.trees.measure(oid)
         return oid
 
-    def _differences(self, before: "SnapshotStore", a: str | None, b: str) -> Iterator[Difference]:
+    def _differences(self, before: "SnapshotStore", a: str | None, b: str) -> Iterator[TreeDifference]:
         return differences(before.trees, before._measured(a) if a else None, self.trees, self._measured(b))
 
     def _write_tree(self, folder: int, tree: bytes) -> None:
-        # Every name is created exclusively, so two that this file system takes for one are refused.
+        # Names are created with O_EXCL, so two that collide on a case-insensitive file system are refused.
         for name, entry in self.trees.entries(tree).items():
             if entry[0] == FOLDER:
                 os.mkdir(name, dir_fd=folder)
@@ -134,12 +134,11 @@ class SnapshotStore:
 
 
 def _clear(parent: int, name: bytes) -> None:
-    """Make way for a file. A folder there must hold no files by now, or they are ones that no tree has."""
+    """Remove what is at `name`. A folder that still holds files is refused: no snapshot has them."""
     with suppress(NotADirectoryError, FileNotFoundError), nofollow.opened(parent, name) as folder:
         if not all(all(names.values()) for _, _, names in nofollow.walk(folder)):
-            raise OrcaError(
-                f"cannot restore the snapshot: {os.fsdecode(name)} holds ignored files", "move them away"
-            )
+            problem = f"cannot restore the snapshot: {os.fsdecode(name)} holds ignored files"
+            raise OrcaError(problem, "move them away")
     nofollow.remove(parent, name)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from orca.workspace import cache as scan_cache
 from orca.workspace import nofollow
-from orca.workspace.changes import Change, describe
+from orca.workspace.changes import PathChange, describe
 from orca.workspace.repo.repository import outer_ignores, tracked_paths
-from orca.workspace.scan import Folder, Scan
+from orca.workspace.scan import Scan, ScannedFolder
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import EMPTY_TREE
 from orca.workspace.store.trees import differences
@@ -21,10 +21,10 @@ _WORTH_CACHING = 256
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A tree, what changed since the last (nothing, for the first), and what could not be stored."""
+    """A snapshot's tree id, its changes since the previous snapshot, and the paths that were skipped."""
 
     tree: str
-    changes: list[Change]
+    changes: list[PathChange]
     skipped: list[tuple[str, str]]
     """Each path with the reason. A path is listed when it is first skipped, not at every snapshot."""
 
@@ -48,8 +48,8 @@ class Snapshotter:
         with nofollow.explained("write the snapshots"):
             self._store = StoreWriter(fs_dir, exclude)
         self.shadow = SnapshotStore(fs_dir)
-        self._first: Folder | None = None
-        self._last = Folder()
+        self._first: ScannedFolder | None = None
+        self._last = ScannedFolder()
         self._skipped: set[tuple[bytes, str]] = set()
 
     def take(self) -> Snapshot:
@@ -59,7 +59,7 @@ class Snapshotter:
                 scan, found = self._first_scan()
                 self._first = self._last = found
             else:
-                # From here on the first tree says what is tracked, since a replay knows no more than that.
+                # A path counts as tracked if the first snapshot has it, because a replay has no index to ask.
                 scan, found = self._scan(self._last, self._first.holds)
             tree = found.tree or EMPTY_TREE
             self._store.commit(tree)
@@ -70,17 +70,17 @@ class Snapshotter:
         return Snapshot(tree.hex(), changes, skipped)
 
     def close(self) -> None:
-        """Let go of what is held in memory. Every snapshot is on disk already."""
-        self._first, self._last = None, Folder()
+        """Free the scan results. Every snapshot is already on disk."""
+        self._first, self._last = None, ScannedFolder()
 
-    def _scan(self, old: Folder, tracked: Callable[[bytes], bool]) -> tuple[Scan, Folder]:
+    def _scan(self, old: ScannedFolder, tracked: Callable[[bytes], bool]) -> tuple[Scan, ScannedFolder]:
         scan = Scan(self._store, tracked, relist=self._first is None)
         with nofollow.opened(self._folder) as root:
             return scan, scan.folder(root, old, self._rules)
 
-    def _first_scan(self) -> tuple[Scan, Folder]:
+    def _first_scan(self) -> tuple[Scan, ScannedFolder]:
         cached = scan_cache.load(self._folder) if self._cache else None
-        old, lender = cached or (Folder(), self._base[0].objects if self._base else None)
+        old, lender = cached or (ScannedFolder(), self._base[0].objects if self._base else None)
         packs = lender.opened_packs() if lender else []
         self._store.expect(oid for pack in packs for oid in pack.offsets)
         tracked = functools.cache(lambda: _with_folders(self._tracked()))
@@ -99,8 +99,8 @@ class Snapshotter:
     def _tracked(self) -> Iterable[bytes]:
         if self._base is None:
             return tracked_paths(self._folder)
-        shadow, tree = self._base
-        return (os.fsencode(path) for path, _, _ in shadow.files(tree))
+        store, tree = self._base
+        return (os.fsencode(path) for path, _, _ in store.files(tree))
 
 
 def _with_folders(paths: Iterable[bytes]) -> set[bytes]:
@@ -112,7 +112,7 @@ def _with_folders(paths: Iterable[bytes]) -> set[bytes]:
     return found
 
 
-def _objects(root: Folder) -> set[bytes]:
+def _objects(root: ScannedFolder) -> set[bytes]:
     ids = set()
     for _, folder in root.walk():
         if folder.tree:

@@ -13,7 +13,7 @@ from orca.base.mount import Mount
 from orca.workspace import nofollow
 from orca.workspace.ignored.dependencies import fingerprint, interpreters
 from orca.workspace.ignored.secrets import secret_values
-from orca.workspace.ignored.start_state import RecordedGit, StartState, load_conditions, recorded_git_facts
+from orca.workspace.ignored.start_state import RecordedGit, StartState, load_start_state, recorded_git_facts
 from orca.workspace.ignored.survey import Survey, survey
 from orca.workspace.mountpoints import MountPoints
 from orca.workspace.repo.aftermath import Finding, adopt, new_repositories
@@ -236,7 +236,7 @@ def stage_scratch(
         if tree:
             snapshots.checkout(tree, stage.folder)
         stage.git = recorded_git_facts(parent_dir)
-        recorded = load_conditions(parent_dir) if project else StartState()
+        recorded = load_start_state(parent_dir) if project else StartState()
         if dependencies:
             cached = survey(dependencies)
             for path in cached.dependencies + cached.ignored:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from orca.workspace import nofollow
 from orca.workspace.cache import purge_cache
+from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import (
     FOLDER,
     GITLINK,
     MAX_BYTES,
-    MAX_DEPTH,
     MAX_ENTRIES,
     MIB,
     Entry,
@@ -27,17 +27,17 @@ from orca.workspace.store.writer import StoreWriter
 
 __all__ = ["StoreError", "copy_store", "purge_cache", "rewrite_store", "search_store"]
 
-_FREE = Extent(entries=100_000, size=512 * MIB, depth=MAX_DEPTH)
-"""What any store may expand to. Past that, it must be in proportion to what it takes on disk."""
+_BASE_LIMITS = Extent(entries=100_000, size=512 * MIB, depth=MAX_DEPTH)
+"""The expanded size that any store is allowed. A larger one gets a limit based on its size on disk."""
 _EXPANSION = 100
 _HISTORY = 8
-"""How many times over its largest allowed tree a store's distinct objects may add up to."""
+"""All of a store's distinct objects together may be this many times the size limit for one tree."""
 
 
 def copy_store(src_fs: Path, dst_fs: Path, trees: Iterable[str]) -> list[str]:
-    """Make a new store of what `trees` reach, and nothing else. Returns those that the source holds.
+    """Copy the objects reachable from `trees` into a new store. Returns the trees that were found.
 
-    Every object is checked. A bomb is refused before anything is written.
+    Every object is checked. A decompression bomb is refused before anything is written.
     """
     return list(_Copy(SnapshotStore(src_fs), None).run(dst_fs, trees)[0])
 
@@ -57,11 +57,11 @@ def search_store(fs: Path, predicate: Callable[[bytes], bool]) -> list[str]:
 
     The store's own ignore rules are searched too, and are listed as `info/exclude`.
     """
-    shadow = SnapshotStore(fs)
-    found = ["info/exclude"] if (rules := shadow.exclude()) and predicate(rules) else []
+    store = SnapshotStore(fs)
+    found = ["info/exclude"] if (rules := store.exclude()) and predicate(rules) else []
     with nofollow.explained("search the snapshots"):
-        for oid in dict.fromkeys(shadow.objects.ids()):
-            kind, data = shadow.objects.read_any(oid)
+        for oid in dict.fromkeys(store.objects.ids()):
+            kind, data = store.objects.read_any(oid)
             if any(map(predicate, parse_tree(data) if kind == "tree" else [data])):
                 found.append(oid.hex())
     return found
@@ -95,9 +95,8 @@ class _Copy:
             if mode == FOLDER:
                 self._ids[entry] = store.put("tree", self._tree(store, oid, path), path)
             else:
-                self._ids[entry] = store.put(
-                    "blob", self._rewrite(self._source.objects.read(oid, "blob")), path
-                )
+                data = self._rewrite(self._source.objects.read(oid, "blob"))
+                self._ids[entry] = store.put("blob", data, path)
         return self._ids[entry]
 
     def _tree(self, store: StoreWriter, oid: bytes, path: bytes) -> bytes:
@@ -117,5 +116,5 @@ def _limits(root: Path) -> Extent:
     with suppress(OSError), nofollow.opened(root, b"objects") as objects:
         for _, folder, names in nofollow.walk(objects):
             stored += sum(os.lstat(name, dir_fd=folder).st_size for name in names if not names[name])
-    entries, size = _FREE.entries + stored, _FREE.size + stored * _EXPANSION
+    entries, size = _BASE_LIMITS.entries + stored, _BASE_LIMITS.size + stored * _EXPANSION
     return Extent(min(entries, MAX_ENTRIES), min(size, MAX_BYTES), MAX_DEPTH)

@@ -1,4 +1,4 @@
-"""Installed dependencies: too big for snapshots, and needed by a replay all the same."""
+"""Installed dependencies, such as node_modules. Snapshots leave them out, but a replay needs them."""
 
 import hashlib
 import os
@@ -17,21 +17,18 @@ _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
 def harvest(folder: Path, cache_dir: Path) -> None:
-    """After a setup command, keep the dependencies and ignored folders that it left in `folder`."""
+    """Copy the dependencies and ignored folders that --setup made in `folder` into the cache."""
     with nofollow.explained("keep what --setup installed"):
         found = survey(folder)
         for path in found.dependencies + found.ignored:
             nofollow.copy_path(folder, cache_dir, path)
-        # The marker lets a survey of the cache tell an ignored `vendor` from one that is source.
-        nofollow.write_path(cache_dir, IGNORE_FILE, b"".join(map(_rule, found.dependencies + found.ignored)))
-
-
-def _rule(path: bytes) -> bytes:
-    return literal(path) + b"\n"
+        # With this .gitignore, a survey of the cache sees `vendor` as dependencies and not as source.
+        rules = (literal(path) + b"\n" for path in found.dependencies + found.ignored)
+        nofollow.write_path(cache_dir, IGNORE_FILE, b"".join(rules))
 
 
 def fingerprint(folder: Path, path: bytes) -> str:
-    """Changes when a package is added, removed or upgraded, and not when one is merely used."""
+    """A hash that changes when a package is added, removed or upgraded, but not when one is used."""
     digest = hashlib.sha256()
     with suppress(OSError), nofollow.opened(folder, path) as root:
         for prefix, fd, names in nofollow.walk(root):
@@ -45,7 +42,7 @@ def fingerprint(folder: Path, path: bytes) -> str:
 
 
 def interpreters(folder: Path, dependencies: Iterable[bytes]) -> list[Path]:
-    """The base interpreters that these virtual environments name. The folder chose them: check them."""
+    """The base interpreters that these virtual environments name. The paths are untrusted."""
     named = (each for path in dependencies for each in _named_interpreters(folder, path))
     paths = (Path(os.fsdecode(os.path.normpath(each))) for each in named)
     return [path for path in dict.fromkeys(paths) if _PYTHON.fullmatch(path.name) and os.path.isfile(path)]

@@ -1,4 +1,4 @@
-"""What a run started from that its snapshots do not hold, kept in its `workspace/` folder.
+"""The parts of a run's starting state that snapshots leave out, stored in its `workspace/` folder.
 
 It names the user and the project's branches, so it is for the user's own replays and is not exported.
 """
@@ -34,7 +34,7 @@ class RecordedGit:
 
 @dataclass
 class StartState:
-    """Names and fingerprints only. What they refer to is found afresh, and checked, in the project."""
+    """Names and fingerprints only. A replay looks up the content in the project, and checks it."""
 
     repositories: list[RecordedGit] = field(default_factory=list)
     dependencies: dict[bytes, str] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class StartState:
                     self.statuses[path] = (status.st_mode & 0o777, status.st_mtime_ns)
 
     def restore_details(self, checkout: Path) -> None:
-        """Give a fresh checkout what git's trees have no place for: empty folders, permissions and times."""
+        """Restore what git trees cannot hold: empty folders, permissions and modification times."""
         for path in self.empty:
             with suppress(OSError), nofollow.opened(checkout, path, create=True):
                 pass
@@ -65,7 +65,7 @@ class StartState:
                     os.fchmod(descriptor, mode & 0o677 | 0o400 | status.st_mode & 0o100)
 
     def save(self, run_dir: Path) -> None:
-        """Write them into a run's folder."""
+        """Write this state into a run's folder."""
         files = {_STATE: json.dumps(self._as_json()).encode()}
         for number, git in enumerate(self.repositories):
             files |= {b"git/%d/%s" % (number, name): data for name, data in git.state.files.items()}
@@ -95,15 +95,15 @@ class StartState:
 
 
 def _by_folder(root: Path, paths: Iterable[bytes]) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each path's open folder, its name there, and itself. Those whose folders are gone are passed over."""
+    """Yield each path's parent descriptor, base name and full path. Skip it if its parent is gone."""
     for folder, group in groupby(paths, os.path.dirname):
         with suppress(OSError), nofollow.opened(root, folder) as parent:
             for path in group:
                 yield parent, os.path.basename(path), path
 
 
-def load_conditions(run_dir: Path) -> StartState:
-    """What a run saved. It is empty for one that saved nothing."""
+def load_start_state(run_dir: Path) -> StartState:
+    """Read a run's start state. It is empty if the run saved none."""
     try:
         saved = nofollow.read_path(run_dir, FOLDER.encode() + b"/" + _STATE)
         if saved is None:

@@ -1,4 +1,4 @@
-"""Finds what snapshots leave out of a folder and a sandbox must still account for."""
+"""Lists what snapshots leave out of a folder: dependencies, secret files, repositories and more."""
 
 import os
 import re

@@ -1,6 +1,7 @@
 """Git's delta encoding and the variable-length integers of its files. No I/O."""
 
-from orca.workspace.store.objects import MAX_FILE, StoreError
+from orca.workspace.nofollow import MAX_FILE
+from orca.workspace.store.objects import StoreError
 
 _MAX_INSERT = 0x7F
 _MAX_COPY = 0xFFFFFF
@@ -9,7 +10,7 @@ _BLOCK = 64
 
 
 def encode_size(value: int) -> bytes:
-    """Seven bits a byte, lowest first."""
+    """Encode a size as git's varint: seven bits per byte, lowest first."""
     out = bytearray()
     while value > 0x7F:
         out.append(value & 0x7F | 0x80)
@@ -28,7 +29,7 @@ def decode_size(data: bytes, position: int) -> tuple[int, int]:
 
 
 def encode_offset(value: int) -> bytes:
-    """Seven bits a byte, highest first, with no two spellings of one value."""
+    """Encode an offset as git does: seven bits per byte, highest first, one encoding for each value."""
     out = [value & 0x7F]
     while value := value >> 7:
         value -= 1
@@ -81,7 +82,7 @@ def _shared_length(base: bytes, source: int, data: bytes, position: int) -> int:
 
 
 def _next_shared(base: bytes, data: bytes, position: int) -> tuple[int, int]:
-    """A later place in `data` that `base` holds too, probed at doubling distances, and where it does."""
+    """Find the next block of `data` that `base` has too, and return its offset in each."""
     skip = 0
     while position + skip < len(data):
         source = base.find(data[position + skip : position + skip + _BLOCK])
@@ -97,7 +98,7 @@ def result_size(delta: bytes) -> int:
 
 
 def apply_delta(base: bytes, delta: bytes) -> bytes:
-    """What an untrusted delta makes of `base`."""
+    """Apply an untrusted delta to `base`."""
     base_size, position = decode_size(delta, 0)
     size, position = decode_size(delta, position)
     if base_size != len(base) or size > MAX_FILE:

@@ -51,9 +51,8 @@ def _parse(data: bytes) -> list[IndexEntry]:
         end = data.index(b"\0", start)
         path = shared + data[start:end]
         position = end + 1 if version == 4 else position + ((end - position) // 8 + 1) * 8
-        entries.append(
-            IndexEntry(path, mode, oid, times, owner, flags & ~(_EXTENDED | _NAME_LENGTH), extended)
-        )
+        flags &= ~(_EXTENDED | _NAME_LENGTH)
+        entries.append(IndexEntry(path, mode, oid, times, owner, flags, extended))
     return entries
 
 

@@ -1,4 +1,4 @@
-"""Git's objects, and the limits that every store is held to. No I/O."""
+"""Git's object ids and trees. No I/O."""
 
 import hashlib
 import re
@@ -8,10 +8,8 @@ from typing import Literal
 from orca.base.errors import OrcaError
 
 MIB = 1 << 20
-MAX_FILE = 64 * MIB
 MAX_BYTES = 8192 * MIB
 MAX_ENTRIES = 1_000_000
-MAX_DEPTH = 128
 
 FILE, EXECUTABLE, LINK, FOLDER, GITLINK = 0o100644, 0o100755, 0o120000, 0o40000, 0o160000
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orca.workspace import nofollow
+from orca.workspace.nofollow import MAX_FILE
 from orca.workspace.store.delta import decode_offset, decode_size, encode_offset, encode_size
-from orca.workspace.store.objects import MAX_FILE, MIB, Kind, StoreError
+from orca.workspace.store.objects import MIB, Kind, StoreError
 
 KINDS: dict[int, Kind] = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _CODES = {kind: code for code, kind in KINDS.items()}
@@ -70,12 +71,12 @@ class Pack:
     def inflate(self, header: Header, limit: int = MAX_FILE) -> bytes:
         """An entry's bytes, or the first `limit` of them."""
         wanted = min(header.size, limit)
-        # Deflate never needs more input than this; a stream that does is padded to waste time.
+        # A real deflate stream never needs more input than this. A longer one is a denial of service.
         packed = self.data[header.start : header.start + wanted + wanted // 4 + 512]
         return inflate(packed, wanted)
 
     def whole_entries(self) -> Iterator[tuple[bytes, int, int]]:
-        """The id, start and end of each entry that is no delta."""
+        """The id, start and end of each entry that is not a delta."""
         order = sorted(self.offsets, key=self.offsets.__getitem__)
         bounds = [*map(self.offsets.__getitem__, order), len(self.data) - _TRAILER]
         for oid, start, end in zip(order, bounds, bounds[1:], strict=False):
@@ -116,14 +117,13 @@ class PackBuilder:
 
     def add(self, oid: bytes, kind: Kind, data: bytes) -> None:
         """Add a whole object."""
-        self.add_raw(oid, _entry_header(_CODES[kind], len(data)) + _deflate(data))
+        self.add_raw(oid, _entry_header(_CODES[kind], len(data)) + zlib.compress(data, 1))
 
     def add_delta(self, oid: bytes, base: bytes, delta: bytes) -> None:
         """Add an object as a delta against `base`, which this pack holds."""
         distance = _HEADER + len(self.body) - self.entries[base][0]
-        self.add_raw(
-            oid, _entry_header(_OFFSET_DELTA, len(delta)) + encode_offset(distance) + _deflate(delta)
-        )
+        header = _entry_header(_OFFSET_DELTA, len(delta)) + encode_offset(distance)
+        self.add_raw(oid, header + zlib.compress(delta, 1))
 
     def add_raw(self, oid: bytes, entry: bytes) -> None:
         """Add an entry that is already encoded."""
@@ -155,10 +155,6 @@ def _entry_header(code: int, size: int) -> bytes:
     if size < 16:
         return bytes([code << 4 | size])
     return bytes([0x80 | code << 4 | size & 15]) + encode_size(size >> 4)
-
-
-def _deflate(data: bytes) -> bytes:
-    return zlib.compress(data, 1)
 
 
 def write_whole(path: Path, *parts: bytes | bytearray) -> None:

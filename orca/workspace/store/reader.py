@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from orca.workspace import nofollow
+from orca.workspace.nofollow import MAX_FILE
 from orca.workspace.store.delta import apply_delta, result_size
-from orca.workspace.store.objects import EMPTY_TREE, MAX_FILE, MIB, Kind, StoreError, object_id
+from orca.workspace.store.objects import EMPTY_TREE, MIB, Kind, StoreError, object_id
 from orca.workspace.store.packs import KINDS, Header, Pack, inflate
 
 MAX_OBJECTS = 2_000_000

@@ -1,13 +1,13 @@
-"""Walks untrusted trees within budgets on what they expand to."""
+"""Walks untrusted git trees, with limits on their expanded size and depth."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.store.objects import (
     FOLDER,
     GITLINK,
     MAX_BYTES,
-    MAX_DEPTH,
     MAX_ENTRIES,
     MIB,
     Entry,
@@ -18,7 +18,7 @@ from orca.workspace.store.reader import ObjectReader
 
 
 class Extent(NamedTuple):
-    """What a tree expands to."""
+    """A tree's totals when checked out: entries, bytes and depth."""
 
     entries: int
     size: int
@@ -28,7 +28,7 @@ class Extent(NamedTuple):
 LIMITS = Extent(MAX_ENTRIES, MAX_BYTES, MAX_DEPTH)
 
 
-class Difference(NamedTuple):
+class TreeDifference(NamedTuple):
     """A file or link that two trees disagree on. It is None in a tree that lacks it."""
 
     path: bytes
@@ -89,7 +89,7 @@ class Trees:
 
 def differences(
     before: Trees, old: bytes | None, after: Trees, new: bytes | None, prefix: bytes = b""
-) -> Iterator[Difference]:
+) -> Iterator[TreeDifference]:
     """Where two measured trees differ. A name's removal comes before whatever replaces it."""
     if old == new:
         return
@@ -97,10 +97,10 @@ def differences(
     for name in sorted({name for name, _ in left.items() ^ right.items()}):
         (old_file, old_tree), (new_file, new_tree) = _split(left.get(name)), _split(right.get(name))
         if old_file:
-            yield Difference(prefix + name, old_file, new_file)
+            yield TreeDifference(prefix + name, old_file, new_file)
         yield from differences(before, old_tree, after, new_tree, prefix + name + b"/")
         if new_file and not old_file:
-            yield Difference(prefix + name, None, new_file)
+            yield TreeDifference(prefix + name, None, new_file)
 
 
 def _split(entry: Entry | None) -> tuple[Entry | None, bytes | None]:

@@ -54,7 +54,7 @@ class StoreWriter:
         return oid
 
     def expect(self, ids: Iterable[bytes]) -> None:
-        """Let `put` pass over these objects, since `borrow` will bring those that turn out to be needed."""
+        """Make `put` skip these objects. `borrow` later copies those that are needed from their store."""
         self._lent = set(ids)
 
     def borrow(self, lender: ObjectReader, packs: Iterable[Pack], needed: set[bytes]) -> None:
