@@ -15,8 +15,7 @@ from orca.record.journal import Journal
 from orca.redact.redactor import Redactor
 
 if TYPE_CHECKING:
-    from orca.trace.models import Event
-    from orca.trace.reader import Trace
+    from orca.trace.reader import Event, Trace
 
 MAX_KEPT = 128 << 20
 """The largest reply that is recorded. A larger one passes through, and cannot be replayed."""

@@ -12,6 +12,7 @@ from orca.record.flow import Halt, OpenExchange
 from orca.record.hooks import RecorderHooks
 from orca.record.pairing import Pairing
 from orca.redact.redactor import Redactor
+from orca.trace.event import Event
 from orca.trace.writer import TraceWriter
 from orca.wire.model import Reply, ToolCall, ToolResult
 from orca.wire.sse import is_stream
@@ -67,6 +68,24 @@ class Recorder:
     def reply_pending(self) -> bool:
         """Whether a request of the conversation is written and its reply is not."""
         return any(not exchange.side for exchange in self._open)
+
+    def write(
+        self,
+        event: Event,
+        *,
+        causes: Sequence[int] = (),
+        body: str | bytes | None = None,
+        payload: Any = None,
+        turn: int | None = None,
+    ) -> int:
+        """Redact and append an event, in the current turn unless told otherwise. Returns its seq."""
+        self._close_ended()
+        turn = self.turn if turn is None else turn
+        try:
+            return self.writer.write(event, turn=turn, causes=causes, body=body, payload=payload)
+        except OrcaError as error:
+            self.halt(error)
+            return max(self.writer.count - 1, 0)
 
     def event(
         self,

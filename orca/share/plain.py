@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orca.share.draft import Draft
-from orca.trace.models import Event
-from orca.trace.reader import Trace
+from orca.trace.reader import Event, Trace
 
 
 def write_plain(trace: Trace, folder: Path) -> None:

@@ -12,8 +12,7 @@ from orca.trace import files, jsonio
 from orca.trace.jsonio import Json
 from orca.trace.layout import EVENTS
 from orca.trace.log import lines, parse_event
-from orca.trace.models import Event
-from orca.trace.reader import Trace
+from orca.trace.reader import Event, Trace
 from orca.wire.dialect import Dialect, dialect_named
 
 # Attributes that orca itself acts on. With a placeholder in one, the event would mean something else.

@@ -2,20 +2,44 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
-from orca.trace.models import Checkpoint, Event, Exchange
+from orca.trace.event import Event
+from orca.trace.events import FsSnapshot, ModelRequest, ModelResponse, NetRequest, NetResponse
 
 _TREE = re.compile(r"[0-9a-f]{40}")
+Request = TypeVar("Request", bound=Event)
+Response = TypeVar("Response", bound=Event)
 
 
-def pair(events: Sequence[Event], family: str) -> list[Exchange]:
-    """Pair `<family>.request` with `<family>.response`: by `causes`, or by position where there are none."""
-    asks, answers = f"{family}.request", f"{family}.response"
-    requests = [event for event in events if event.type == asks]
+class Exchange(NamedTuple):
+    """A model request, and its response if one was recorded."""
+
+    request: ModelRequest
+    response: ModelResponse | None
+
+
+class NetExchange(NamedTuple):
+    """Any other HTTP request or tunnel, and its response if one was recorded."""
+
+    request: NetRequest
+    response: NetResponse | None
+
+
+class Checkpoint(NamedTuple):
+    """An event at which the files are known, so that a fork can start there."""
+
+    seq: int
+    turn: int
+    tree: str | None
+
+
+def pair(requests: list[Request], answers: list[Response]) -> list[tuple[Request, Response | None]]:
+    """Give each request its response: by `causes`, or by position where there are none."""
     known = {request.seq for request in requests}
-    responses: dict[int, Event] = {}
+    responses: dict[int, Response] = {}
     loose = []
-    for response in (event for event in events if event.type == answers):
+    for response in answers:
         cause = next((seq for seq in response.causes if seq in known), None)
         if cause is not None:
             responses.setdefault(cause, response)
@@ -25,7 +49,7 @@ def pair(events: Sequence[Event], family: str) -> list[Exchange]:
     for response in loose:
         if waiting and waiting[-1] < response.seq:
             responses[waiting.pop()] = response
-    return [Exchange(request, responses.get(request.seq)) for request in requests]
+    return [(request, responses.get(request.seq)) for request in requests]
 
 
 def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[Checkpoint]:
@@ -36,7 +60,7 @@ def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[
     for event in events:
         if end is not None and event.seq > end:
             break
-        if event.type == "fs.snapshot":
+        if isinstance(event, FsSnapshot):
             snapshot = event
         if snapshot is not None and event.turn == snapshot.turn:
             found.append(Checkpoint(event.seq, event.turn, tree_of(snapshot)))

@@ -23,3 +23,4 @@ MAX_VALUES = 8_000_000
 MAX_PAYLOAD = 256 * MIB
 MAX_DEPTH = 128
 MAX_PROBLEMS = 10_000
+MAX_INTEGER = 1 << 53  # beyond this, some JSON readers lose digits

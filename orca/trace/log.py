@@ -6,12 +6,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
+from orca.trace.event import Event
 from orca.trace.layout import EVENTS, MAX_EVENTS, MAX_LINE, MAX_LOG, MAX_PROBLEMS, MAX_VALUES, MIB
-from orca.trace.models import Event
+from orca.trace.models import Envelope
+
+_validate = TypeAdapter(Envelope).validator.validate_python
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +80,7 @@ def lines(file: BinaryIO) -> Iterator[bytes]:
 
 def parse_event(line: bytes) -> Event:
     """One line as an event. Raises ValueError."""
-    event = Event.model_validate(jsonio.loads(line))
+    event = Event.from_envelope(_validate(jsonio.loads(line)))
     if any(cause >= event.seq for cause in event.causes):
         raise ValueError("causes: an event can only be caused by earlier ones")
     return event

@@ -1,12 +1,13 @@
 """The manifest and the event envelope, as they are checked on reading. `schemas/` says the same in JSON."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NotRequired
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict  # pydantic cannot check typing.TypedDict before Python 3.12
 
 from orca.trace.jsonio import Json
-from orca.trace.layout import RUN_ID
+from orca.trace.layout import MAX_INTEGER, RUN_ID
 
 EventType = Literal[
     "run.start", "run.end",
@@ -17,7 +18,6 @@ EventType = Literal[
     "session.snapshot", "divergence", "error", "fork", "route.decision", "note", "checkpoint",
 ]  # fmt: skip
 Actor = Literal["agent", "harness", "model", "orca", "gateway", "tool", "user"]
-_EXACT = 1 << 53  # the integers that every JSON reader keeps
 
 
 def _real_time(text: str) -> str:
@@ -28,7 +28,7 @@ def _real_time(text: str) -> str:
     return text
 
 
-Count = Annotated[int, Field(ge=0, lt=_EXACT)]
+Count = Annotated[int, Field(ge=0, lt=MAX_INTEGER)]
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID.pattern}$")]
 Time = Annotated[
     str,
@@ -105,12 +105,14 @@ class Manifest(_Model):
     ended_at: Time | None = None
     counts: Counts | None = None
     redaction: Redaction | None = None
-    exit_code: Annotated[int, Field(gt=-_EXACT, lt=_EXACT)] | None = None
+    exit_code: Annotated[int, Field(gt=-MAX_INTEGER, lt=MAX_INTEGER)] | None = None
     integrity: Integrity | None = None
 
 
-class Event(_Model):
-    """A line of `events.jsonl`. `attrs` may hold anything, so read it through the typed accessors."""
+class Envelope(TypedDict):
+    """A line of `events.jsonl`."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)  # type: ignore[misc]
 
     seq: Count
     ts: Time
@@ -118,57 +120,7 @@ class Event(_Model):
     turn: Count
     type: EventType
     actor: Actor
-    causes: list[Count] = Field(default_factory=list)
-    attrs: dict[str, Json] = Field(default_factory=dict)
-    payload: Json = None
-    redacted: list[str] = Field(default_factory=list)
-
-    def raw(self) -> dict[str, Json]:
-        """The envelope as it is stored, with references unresolved."""
-        return {name: value for name, value in self if name in self.model_fields_set}
-
-    def text(self, key: str, default: str = "") -> str:
-        """An attribute that should be a string."""
-        value = self.attrs.get(key)
-        return value if isinstance(value, str) else default
-
-    def number(self, key: str, default: int = 0) -> int:
-        """An attribute that should be a number, rounded."""
-        value = self.optional_number(key)
-        return default if value is None else value
-
-    def optional_number(self, key: str) -> int | None:
-        """The same, where absence has a meaning of its own."""
-        value = self.attrs.get(key)
-        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _EXACT:
-            return round(value)
-        return None
-
-    def flag(self, key: str) -> bool:
-        """Whether an attribute is `true`."""
-        return self.attrs.get(key) is True
-
-    def texts(self, key: str) -> list[str]:
-        """The strings in an attribute that should be a list of them."""
-        value = self.attrs.get(key)
-        return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
-
-    def mapping(self, key: str) -> dict[str, Json]:
-        """An attribute that should be an object."""
-        value = self.attrs.get(key)
-        return value if isinstance(value, dict) else {}
-
-
-class Exchange(NamedTuple):
-    """A request, and its response if one was recorded."""
-
-    request: Event
-    response: Event | None
-
-
-class Checkpoint(NamedTuple):
-    """An event at which the files are known, so that a fork can start there."""
-
-    seq: int
-    turn: int
-    tree: str | None
+    causes: NotRequired[list[Count]]
+    attrs: NotRequired[dict[str, Json]]
+    payload: NotRequired[Json]
+    redacted: NotRequired[list[str]]

@@ -4,17 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar, overload
 
 from orca.base.errors import OrcaError
 from orca.trace import derive, files, jsonio, layout
+from orca.trace.derive import Checkpoint, Exchange, NetExchange
+from orca.trace.event import Event
+from orca.trace.events import ModelRequest, ModelResponse, NetRequest, NetResponse, RunStart
 from orca.trace.jsonio import Json
 from orca.trace.log import explain, read_log
-from orca.trace.models import Checkpoint, Event, Exchange, Manifest
+from orca.trace.models import Manifest
+from orca.trace.notes import Note
 from orca.trace.payloads import PayloadReader, decode_body
 
 __all__ = ["Checkpoint", "Event", "Exchange", "Manifest", "Trace"]
 
+E = TypeVar("E", bound=Event)
 _DAMAGED = "the run is damaged; record it again, or ask for a fresh copy"
 
 
@@ -30,6 +35,8 @@ class Trace:
         self.events = list(self._log.events.values())
         self.problems = self._log.problems
         self.start: dict[str, Json] = next((event.attrs for event in self.of("run.start")), {})
+        self.run_start = next(iter(self.of(RunStart)), RunStart.__new__(RunStart))
+        """The `run.start` event. If there is none, every field of this one reads as missing."""
         self._refuse_newer(document)
         with self._reading(layout.MANIFEST):
             self.manifest = Manifest.model_validate(document)
@@ -39,13 +46,23 @@ class Trace:
         """The event with this `seq`, if there is one."""
         return self._log.events.get(seq)
 
-    def of(self, *types: str) -> list[Event]:
-        """The events of these types, in order."""
-        return [event for event in self.events if event.type in types]
+    @overload
+    def of(self, *kinds: type[E]) -> list[E]: ...
+    @overload
+    def of(self, *kinds: str) -> list[Event]: ...
+    def of(self, *kinds: Json) -> Json:
+        """The events of these classes, in order."""
+        if kinds and isinstance(kinds[0], str):
+            return [event for event in self.events if event.type in kinds]
+        return [event for event in self.events if isinstance(event, kinds)]
+
+    def cause(self, event: Event, kind: type[E]) -> E | None:
+        """The first of an event's causes that is of this class."""
+        return next((cause for cause in map(self.event, event.causes) if isinstance(cause, kind)), None)
 
     def notes(self, rule: str) -> list[Event]:
         """The notes with this rule, in order."""
-        return [event for event in self.of("note") if event.text("rule") == rule]
+        return [event for event in self.of(Note) if event.text("rule") == rule]
 
     def payload(self, event: Event) -> Json:
         """An event's payload, wherever it is stored."""
@@ -64,11 +81,11 @@ class Trace:
 
     def exchanges(self) -> list[Exchange]:
         """The model calls, in the order of their requests."""
-        return derive.pair(self.events, "model")
+        return [Exchange(*pair) for pair in derive.pair(self.of(ModelRequest), self.of(ModelResponse))]
 
-    def net_exchanges(self) -> list[Exchange]:
+    def net_exchanges(self) -> list[NetExchange]:
         """All other traffic, in the order of its requests."""
-        return derive.pair(self.events, "net")
+        return [NetExchange(*pair) for pair in derive.pair(self.of(NetRequest), self.of(NetResponse))]
 
     def checkpoints(self) -> list[Checkpoint]:
         """The events that a fork can start from."""

@@ -16,6 +16,7 @@ from pathlib import Path
 from orca.base.errors import OrcaError
 from orca.redact.redactor import Redactor
 from orca.trace import files, jsonio, layout
+from orca.trace.event import Event
 from orca.trace.jsonio import Json
 from orca.trace.ledger import Ledger
 from orca.trace.payloads import PayloadWriter, encode_body
@@ -74,6 +75,20 @@ class TraceWriter:
         store.create()
         with self._writing():
             self._create(store.runs_dir / f".{run_id}.new")
+
+    def write(
+        self,
+        event: Event,
+        *,
+        turn: int,
+        causes: Iterable[int] = (),
+        payload: Json = None,
+        body: str | bytes | None = None,
+    ) -> int:
+        """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire."""
+        return self.append(
+            event.type, event.actor, turn=turn, attrs=event.attrs, causes=causes, payload=payload, body=body
+        )
 
     def append(
         self,

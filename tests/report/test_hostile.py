@@ -9,7 +9,7 @@ from typing import get_args
 
 import pytest
 
-from orca.trace.models import Event
+from orca.trace.models import EventType
 from tests.report.story import Story
 
 EVIL = "E\x1b]52;c;aGk=\x07\x1b[2J\x9b1A\r\x08\u202e\nV"
@@ -20,7 +20,7 @@ level detail model upstream stop_reason signal cause tree server tool paths ref 
 node mode sandbox engine limits mounts enforced allow_host exit_code input_tokens output_tokens duration_ms
 bytes changes blocked helper turns count text agent_id parent verdict entries""".split()  # noqa: SIM905
 NOTES = ("typed", "stdin", "verify", "mcp_instrumented", "mcp_exited", "git_commits", "git_commits_refused")
-TYPES = get_args(Event.model_fields["type"].annotation)
+TYPES = get_args(EventType)
 
 
 def reports(orca, story, other):

@@ -1,0 +1,165 @@
+"""One class for each kind of `note`: a fact of orca's for which the v0 format has no event type."""
+
+from orca.trace.event import Event
+from orca.trace.jsonio import Json
+
+
+class Note(Event, type="note"):
+    """Any note. One whose rule orca does not know is read as this class."""
+
+    @property
+    def rule(self) -> str:
+        """The kind of note, as it is stored."""
+        return rule if isinstance(rule := self.attrs.get("rule"), str) else ""
+
+
+class SecretInSnapshot(Note, rule="secret_in_snapshot"):
+    """A snapshot holds this redacted value anyway, so a replay can put it back."""
+
+    placeholder: str
+    blob: str
+    offset: int
+    length: int
+
+
+class FsSkipped(Note, rule="fs_skipped"):
+    """Files that snapshots leave out, each with the reason."""
+
+    count: int
+    paths: dict[str, str]
+
+
+class TreeNote(Note):
+    """The fields of a note that a fork's files differed from its checkpoint."""
+
+    tree: str
+    count: int
+    paths: list[str]
+
+
+class TreeCorrected(TreeNote, rule="tree_corrected"):
+    """The files were restored, and `tree` is the result."""
+
+
+class TreeDiffers(TreeNote, rule="tree_differs"):
+    """The files were left as they were, and `tree` is the checkpoint's."""
+
+
+class GitCommits(Note, rule="git_commits"):
+    """The agent's commits were kept under `ref`, and `command` adopts them."""
+
+    ref: str
+    commit: str
+    command: str
+
+
+class GitCommitsRefused(Note, rule="git_commits_refused"):
+    """The agent's commits could not be kept."""
+
+    reason: str
+
+
+class NestedGit(Note, rule="nested_git"):
+    """The agent made or changed git folders, whose hooks git would run."""
+
+    paths: list[str]
+    count: int
+
+
+class Verified(Note, rule="verify"):
+    """The result of a comparison's --verify command. The payload is the end of its output."""
+
+    command: str
+    verdict: str  # pass, fail or error
+    exit_code: int | None
+    duration_ms: int | None
+    protected_edits: list[str]
+
+
+class McpInstrumented(Note, rule="mcp_instrumented"):
+    """The MCP servers that the agent was given."""
+
+    servers: list[str]
+    entries: dict[str, Json]
+    source: str = ""  # the file of --mcp-config
+
+
+class McpExited(Note, rule="mcp_exited"):
+    """An MCP server ended while the agent was still connected."""
+
+    server: str
+    exit_code: int | None
+
+
+class McpLive(Note, rule="mcp_live"):
+    """A fork connected to the real MCP server, which saw none of the earlier calls."""
+
+    server: str
+    calls_skipped: int
+
+
+class TerminalSize(Note, rule="terminal"):
+    """The agent ran on a terminal."""
+
+    rows: int
+    columns: int
+
+
+class TypedInput(Note, rule="typed", actor="user"):
+    """What the user typed, up to Enter. The payload is the steps that a replay types."""
+
+    kind: str  # prompt, answer, keys or hidden
+    line: str  # for people to read; stored as `text`
+
+
+class PipedInput(Note, rule="stdin", actor="user"):
+    """Input that was piped to the agent. The payload is its text."""
+
+    bytes: int
+    replies: int  # how many the model had given by then
+    end: bool = False
+    binary: bool = False  # the text has one character for each byte
+
+
+class SessionFile(Note, rule="session"):
+    """A file of the earlier conversation that the agent resumed. The payload is its lines."""
+
+    path: str
+
+
+class PublishedPort(Note, rule="published"):
+    """A port in the sandbox was opened on the host's loopback."""
+
+    port: int
+    host_port: int
+
+
+class FetchHook(Note, rule="fetch_hook"):
+    """The hosts, joined by commas, whose `fetch` calls were sent to the proxy."""
+
+    hosts: str
+
+
+class TlsIntercept(Note, rule="tls_intercept"):
+    """The hosts, joined by commas, whose traffic was decrypted."""
+
+    hosts: str
+    ca_sha256: str
+
+
+class StructureTruncated(Note, rule="structure_truncated"):
+    """Later `agent.*` and `graph.*` reports were left out."""
+
+    limit: int
+
+
+class RefusalsNotWritten(Note, rule="refusals_not_written"):
+    """Further refused connections were left out."""
+
+    at_least: int
+
+
+class IdenticalTrees(Note, rule="identical_tree_across_turns"):
+    """Several turns ended with the same files. Only OrcaReplay writes it."""
+
+    turns: Json
