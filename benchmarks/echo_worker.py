@@ -8,10 +8,10 @@ import json
 import shutil
 
 from orca import cli
-from orca.runner import job_runner as workshop
+from orca.runner import job_runner
 from orca.trace.store import new_run_id
 
-run_job, once, first = workshop.run_job, asyncio.Lock(), {}
+run_job, once, first = job_runner.run_job, asyncio.Lock(), {}
 
 
 async def echo(job, store, options, log):
@@ -24,5 +24,5 @@ async def echo(job, store, options, log):
     return first | {"forkRunId": run_id, "repeat": job.repeat}
 
 
-workshop.run_job = echo
+job_runner.run_job = echo
 cli.main()

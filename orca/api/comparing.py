@@ -104,12 +104,12 @@ class Comparing(Sharing, Runners):
     ) -> "AbstractAsyncContextManager[Backend]":
         from contextlib import nullcontext
 
-        from orca.compare.backends import Local
+        from orca.compare.backends import LocalBackend
 
         if scheduler is None:
             if cert is not None:
                 raise UsageError("--cert is for a scheduler, and none is named", "add --scheduler ADDRESS")
-            return nullcontext(Local(self._store, options, self._log, jobs))
+            return nullcontext(LocalBackend(self._store, options, self._log, jobs))
         link = self._link(scheduler, "client", cert, wait)
         from orca.runner.backend import open_remote, refuse_workers_choices
 

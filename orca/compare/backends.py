@@ -11,27 +11,27 @@ from orca.compare.jobs import Job, Row, Task, Verdict
 from orca.trace.store import Store
 
 
-class Lost(OrcaError):
-    """A backend has gone: its scheduler, or all its workers. No fork can run."""
+class BackendLost(OrcaError):
+    """The backend lost its scheduler or all of its workers, so no more forks can run."""
 
 
 class Backend(Protocol):
-    """Runs `run_baseline` and `run_job` somewhere. A call that is cancelled leaves no container."""
+    """Runs baselines and forks, locally or on a cluster. Cancelling a call removes its container."""
 
     @property
     def slots(self) -> int:
-        """How many calls to have under way. It may change while they run."""
+        """How many calls may run at once. This can change during a comparison."""
 
     async def baseline(self, task: Task) -> Verdict | None:
-        """What the task's check says of the checkpoint itself."""
+        """Run the task's --verify command on the unchanged checkpoint, and return its verdict."""
 
     async def run(self, job: Job) -> Row:
-        """One fork's row, once its trace is in the caller's store. An exception ends the comparison."""
+        """Run one fork, put its trace in the caller's store and return its row. Raising ends the comparison."""
 
 
 @dataclass(frozen=True)
-class Local:
-    """This machine's engine, with `slots` containers side by side."""
+class LocalBackend:
+    """The backend that runs forks on this machine, up to `slots` containers at once."""
 
     store: Store
     options: Options
@@ -39,9 +39,7 @@ class Local:
     slots: int = 1
 
     async def baseline(self, task: Task) -> Verdict | None:
-        """Check the checkpoint here."""
         return await run_baseline(task, self.store, self.options, self.log)
 
     async def run(self, job: Job) -> Row:
-        """Fork here."""
         return await run_job(job, self.store, self.options, self.log)

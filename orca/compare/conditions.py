@@ -1,4 +1,4 @@
-"""What a fork ran under, beyond its task. A saved row is taken up again only under the same."""
+"""The options, server and image that a fork ran with. --resume reuses a row only if they are unchanged."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from orca.trace.store import Store
 
 
 class Conditions:
-    """Each task's options, each model's server. Unless `local`, a runner has the images and servers."""
+    """A digest of the settings for each task and model. Servers and the image count only when `local`."""
 
     def __init__(self, store: Store, grid: Grid, options: Options, *, local: bool = True) -> None:
         self._digests: dict[tuple[str, str], str] = {}
@@ -31,21 +31,22 @@ class Conditions:
                 text = json.dumps([settings, routes and _server(routes, model)], sort_keys=True)
                 self._digests[task.name, model] = hashlib.sha256(text.encode()).hexdigest()[:12]
         if local and options.image not in (None, HOST_IMAGE):
-            with suppress(OrcaError):  # the first fork will say what is wrong
+            with suppress(OrcaError):  # the first fork reports the error
                 self._image = id_of(str(options.image))
 
     def digest(self, row: Row) -> str:
-        """What to save with a row."""
+        """The digest to save with a row."""
         return self._digests[row["task"], row["model"]]
 
     def hold_for(self, row: Row, digest: object) -> bool:
-        """Whether a saved row was made as it would be now. An image's tag can move."""
+        """Whether a saved row was made with the current settings and the current image id."""
         moved = self._image and row.get("image", self._image) != self._image
         return digest == self.digest(row) and not moved
 
 
 def _settings(options: Options) -> dict[str, object]:
-    """A secret's value is left out: it may be renewed, and its digest must not be written."""
+    """The options to hash. Secret values are left out: they get rotated, and their hash must not be stored.
+    """
     variables = {name: "" if is_secret_name(name) else value for name, value in variables_of(options).items()}
     own = {name: value for name, value in asdict(options).items() if not name.startswith("upstream_")}
     return own | {"env": variables}

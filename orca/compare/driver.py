@@ -1,4 +1,4 @@
-"""Drive a comparison: the baselines, then each missing fork, on any backend."""
+"""Run a comparison on a local or remote backend: first the baselines, then each fork that has no result."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from orca.base.errors import OrcaError, SandboxError, UsageError
 from orca.base.log import Log, OnLog
-from orca.compare.backends import Backend, Lost
+from orca.compare.backends import Backend, BackendLost
 from orca.compare.jobs import Job, Key, Progress, Row, Task
 from orca.compare.results import Results
 
 Item = TypeVar("Item")
 
-_RECOUNT_SECONDS = 1.0  # a worker that joins need not wait for another's fork to end
+_RECOUNT_SECONDS = 1.0  # how often to check whether new workers have added slots
 
 
 async def drive(
@@ -24,7 +24,7 @@ async def drive(
     on_progress: Callable[[Progress], None],
     budget: float | None = None,
 ) -> None:
-    """Run what `results` lacks. `on_progress` hears when a fork starts, and when its row is saved."""
+    """Run the jobs that have no row in `results`. Call `on_progress` when a fork starts and when it ends."""
     total, running = len(results.grid), dict[Key, Job]()
 
     def tell(row: Row | None = None) -> None:
@@ -43,15 +43,15 @@ async def drive(
 
     tell()
     tasks = dict.fromkeys(job.task for job in affordable())
-    await _side_by_side(iter(tasks), partial(_baseline, backend=backend, log=log), backend)
-    await _side_by_side(affordable(), fork, backend)
+    await _run_concurrently(iter(tasks), partial(_baseline, backend=backend, log=log), backend)
+    await _run_concurrently(affordable(), fork, backend)
     if len(results) < total:
         message = f"{total - len(results)} of {total} forks were not started: {_over(results, budget)}"
         log(Log("warn", "compare.budget", message, "change --budget and add --resume"))
 
 
 def _over(results: Results, budget: float | None) -> str | None:
-    """Why no more forks may start. Those under way go on, so the total can pass the budget."""
+    """Why the budget forbids more forks, if it does. Running forks finish, so the total can exceed it."""
     if budget is not None and results.uncosted:
         return f"the cost of a fork on {results.uncosted} is unknown, so --budget cannot hold"
     if budget is not None and results.spent >= budget:
@@ -62,8 +62,8 @@ def _over(results: Results, budget: float | None) -> str | None:
 async def _baseline(task: Task, backend: Backend, log: OnLog) -> None:
     try:
         verdict = await backend.baseline(task)
-    except (Lost, SandboxError, UsageError):
-        raise  # no task would fare better
+    except (BackendLost, SandboxError, UsageError):
+        raise  # every other task would fail the same way
     except OrcaError as error:
         return log(Log("warn", "compare.baseline", f"{task.name}: {error.message}", error.hint))
     if verdict == "pass":
@@ -74,10 +74,13 @@ async def _baseline(task: Task, backend: Backend, log: OnLog) -> None:
         log(Log("warn", "verify.cannot_start", message, "check its spelling, --setup and --image"))
 
 
-async def _side_by_side(
+async def _run_concurrently(
     items: Iterator[Item], work: Callable[[Item], Coroutine[Any, Any, None]], backend: Backend
 ) -> None:
-    """An item is drawn only when it can start. The first exception cancels the rest, and waits for them."""
+    """Run `work` on each item, up to `backend.slots` at once. The first exception cancels the rest.
+
+    An item is taken from the iterator only when a slot is free, so the budget is checked at that moment.
+    """
     under_way: set[asyncio.Task[None]] = set()
     try:
         while True:

@@ -1,4 +1,4 @@
-"""Run one job, or one task's baseline, on this machine. A worker calls the same two functions."""
+"""Run one fork or one baseline on this machine, and turn the fork's trace into a result row."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ async def run_job(job: Job, store: Store, options: Options, log: OnLog) -> Row:
         row = await _fork(job, store, options, _about(f"{job.model} on {job.task.name}", log))
     except OrcaError as error:
         row = error_row(job, f"{error.message} ({error.hint})" if error.hint else error.message)
-    except Exception as error:  # one fork must never cost the others their results
+    except Exception as error:  # one fork's failure must not end the comparison
         row = error_row(job, f"{type(error).__name__}: {error}")
     row["wallMs"] = round((time.monotonic() - began) * 1000)
     return row
@@ -82,7 +82,7 @@ def _tighter(one: Cap | None, other: Cap | None) -> Cap | None:
 
 
 def _about(label: str, log: OnLog) -> OnLog:
-    """Name the fork in each message. What is merely of interest was said once, by the baseline."""
+    """Prefix each message with `label`, and lower info to debug, since the baseline has logged it already."""
 
     def labelled(entry: Log) -> None:
         level = "debug" if entry.level == "info" else entry.level

@@ -1,4 +1,4 @@
-"""What to run and what came of it, as plain data that can cross to another machine. It holds no key."""
+"""A comparison's tasks, jobs and result rows. They hold no API key, so they can be sent to workers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from orca.base.words import some
 VERIFY_TIMEOUT = 600.0
 
 Verdict = Literal["pass", "fail", "error"]
-"""`error` says nothing about the model: the provider, the sandbox or the check itself did not work."""
+"""`error` means that the provider, the sandbox or the check broke. It does not count against the model."""
 
 Key = tuple[str, str, int]
 """A task's name, a model and a repeat: one fork of a comparison."""
@@ -17,7 +17,7 @@ Key = tuple[str, str, int]
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """A checkpoint of a run, and how to judge what a model makes of it."""
+    """A checkpoint to fork from, and the check that judges each fork."""
 
     name: str
     run: str
@@ -42,7 +42,7 @@ class Job:
 
     @property
     def key(self) -> Key:
-        """What tells it from the other jobs of its comparison."""
+        """The job's unique key within its comparison."""
         return self.task.name, self.model, self.repeat
 
 
@@ -58,7 +58,9 @@ class Grid:
         return len(self.tasks) * len(self.models) * self.repeat
 
     def __iter__(self) -> Iterator[Job]:
-        """Round by round, so that a comparison that is cut short has treated the models alike."""
+        """Yield one whole repeat after another, so that an interrupted comparison has tried the models
+        evenly.
+        """
         for repeat in range(1, self.repeat + 1):
             for task in self.tasks:
                 for model in self.models:
@@ -92,7 +94,7 @@ class Row(TypedDict):
 
 
 class Progress(NamedTuple):
-    """Where a comparison stands. `row` is the result that has just arrived, if one has."""
+    """A progress report. `row` is the result that has just arrived, if any."""
 
     done: int
     total: int
@@ -109,7 +111,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def key_of(row: Row) -> Key:
-    """The key of the job that a row answers."""
+    """The key of the job that produced a row."""
     return row["task"], row["model"], row["repeat"]
 
 
@@ -135,7 +137,7 @@ def error_row(job: Job, message: str) -> Row:
 
 
 def remark(row: Row) -> str:
-    """What there is to say of a fork beyond its verdict. Often nothing."""
+    """A row's error, stop reason and protected edits as one line, or "" if it has none."""
     edits = row.get("protectedEdits")
     parts = (
         row.get("error"),

@@ -1,4 +1,4 @@
-"""From runs, a suite and flags to a grid of jobs. What is wrong is refused before a token is spent."""
+"""Turn runs, a suite file and flags into a grid of jobs. Bad input is refused before any model is called."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from orca.base.globs import typed_globs
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
-from orca.compare.suite import MAX_REPEAT, Entry, Settings, Suite, load_suite
+from orca.compare.suite import MAX_REPEAT, Suite, SuiteTask, TaskSettings, load_suite
 from orca.providers.prices import require_price
 from orca.replay.stored_run import StoredRun
 from orca.run.replay import check_replayable, fork_point
@@ -18,13 +18,13 @@ from orca.trace.store import Store
 
 
 class Planner:
-    """`flags` win over a task's own settings, and those over the suite's. Protected globs add up."""
+    """Builds the grid. Flags override a task's settings, which override the suite's. Protect globs add up."""
 
     def __init__(
         self,
         store: Store,
         options: Options,
-        flags: Settings,
+        flags: TaskSettings,
         loose: bool,
         log: OnLog,
         import_bundle: Callable[[Path], str],
@@ -37,7 +37,7 @@ class Planner:
         self._import_bundle = import_bundle
 
     def grid(self, names: Sequence[str], models: Sequence[str], repeat: int | None) -> Grid:
-        """`names` are runs and bundles, or one suite file."""
+        """Build the grid for `names`, which are runs and bundles, or one suite file."""
         suite, folder = self._suite(names)
         lists = [models] if isinstance(models, str) else models or suite.models or load_config().models
         chosen = [model.strip() for listed in lists for model in listed.split(",")]
@@ -53,14 +53,14 @@ class Planner:
 
     def _suite(self, names: Sequence[str]) -> tuple[Suite, Path]:
         if not any(name.lower().endswith(".toml") for name in names):
-            entries = [Entry.model_construct(run=name) for name in names or ["last"]]
+            entries = [SuiteTask.model_construct(run=name) for name in names or ["last"]]
             return Suite(task=entries), self._store.project
         if len(names) > 1:
             raise UsageError("a suite file stands alone", "add the other runs to it as [[task]] tables")
         path = self._store.project / names[0]
         return load_suite(path), path.parent
 
-    def _task(self, entry: Entry, suite: Suite, folder: Path) -> Task:
+    def _task(self, entry: SuiteTask, suite: Suite, folder: Path) -> Task:
         layers = (suite, entry, self._flags)
         given = {name: value for layer in layers for name, value in layer if value is not None}
         protect = tuple(glob for layer in layers for glob in typed_globs(layer.protect, "--protect"))
@@ -99,7 +99,7 @@ class Planner:
             elif bundle.suffix.lower() == ".zip":
                 raise OrcaError(f"there is no bundle {bundle}", "a suite's paths start from its own folder")
             return self._store.resolve(name)
-        # Were it the newest run, a second comparison, or --resume, would start from a fork of the first.
+        # Skip forks when resolving `last`, or a second comparison would start from a fork made by the first.
         runs = self._store.runs()
         here = {run.run_id for run in runs}
         found = next((run.dir for run in runs if run.parent_run not in here), None)
@@ -109,7 +109,7 @@ class Planner:
 
 
 def check_prices(models: Sequence[str], max_cost: float | None, budget: float | None) -> None:
-    """A cap on cost cannot hold for a model that has no price."""
+    """Refuse --max-cost or --budget if a model has no known price, since the cap could not be enforced."""
     if max_cost is not None or budget is not None:
         prices = load_config().prices
         for model in models:

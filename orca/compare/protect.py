@@ -1,6 +1,6 @@
-"""--protect: files that a model may not change its own marks with.
+"""--protect: files, such as tests, that are restored before --verify runs.
 
-The folder itself is walked, and not a snapshot of it: a model can hide a file from snapshots by ignoring it.
+This walks the folder and not a snapshot, because a model could hide a file from snapshots by ignoring it.
 """
 
 import hashlib
@@ -25,7 +25,8 @@ class _File(NamedTuple):
 
 
 class Protection:
-    """Keeps the files that match `globs` in the private folder `stash`. It follows no link."""
+    """Copies the files that match `globs` to the private folder `stash`, and restores them. Follows no link.
+    """
 
     def __init__(self, globs: Sequence[str], stash: Path) -> None:
         self._picks = matcher(globs)
@@ -33,7 +34,7 @@ class Protection:
         self._kept: dict[bytes, _File] = {}
 
     def keep(self, folder: Path) -> int:
-        """Take note of the protected files as they are now, and return how many there are."""
+        """Save the protected files as they are now, and return how many there are."""
         with nofollow.explained("read the protected files"):
             self._kept = dict(self._survey(folder))
             for path, file in self._kept.items():
@@ -42,7 +43,9 @@ class Protection:
         return len(self._kept)
 
     def restore(self, folder: Path) -> list[str]:
-        """Undo every change to them, additions included. Returns the paths that had changed, less caches."""
+        """Undo all edits, deletions and additions of protected files. Return the changed paths, except
+        caches.
+        """
         with nofollow.explained("restore the protected files"):
             now = dict(self._survey(folder))
             changed = sorted({path for path, _ in now.items() ^ self._kept.items()})
@@ -55,19 +58,20 @@ class Protection:
         return [name for name in map(os.fsdecode, changed) if not is_cache(name)]
 
     def _survey(self, folder: Path) -> Iterator[tuple[bytes, _File]]:
-        _open_up(None, os.fsencode(folder))
+        _make_accessible(None, os.fsencode(folder))
         with nofollow.opened(folder) as root:
             for prefix, parent, names in nofollow.walk(root):
                 for name, is_folder in list(names.items()):
                     if name in _NOT_WALKED:
                         del names[name]
                     elif is_folder:
-                        _open_up(parent, name)
+                        _make_accessible(parent, name)
                     elif self._matches(parent, name, os.fsdecode(prefix + name)):
                         yield prefix + name, _describe(parent, name)
 
     def _matches(self, parent: int, name: bytes, path: str) -> bool:
-        """A link counts as a folder too, since it may stand for one."""
+        """Whether a path is protected. A symlink also matches folder patterns, since it may replace a folder.
+        """
         if self._picks(path):
             return True
         return self._picks(f"{path}/") and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode)
@@ -94,8 +98,8 @@ def _describe(parent: int, name: bytes) -> _File:
         return _File(mode & (stat.S_IFREG | stat.S_IXUSR), hashlib.file_digest(file, "sha256").digest())
 
 
-def _open_up(parent: int | None, name: bytes) -> None:
-    """A folder that cannot be listed or written could shelter a file. Only a mount point is not ours."""
+def _make_accessible(parent: int | None, name: bytes) -> None:
+    """Give the owner full access to a folder, so that no file can hide in it. Only a mount point refuses."""
     mode = stat.S_IMODE(os.lstat(name, dir_fd=parent).st_mode)
     if mode & stat.S_IRWXU != stat.S_IRWXU:
         with suppress(PermissionError):

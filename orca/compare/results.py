@@ -29,21 +29,21 @@ class Results:
         self.grid = grid
         self.path = path
         self.spent = 0.0
-        """By every fork in the file."""
+        """The total cost of the forks in the file, in dollars."""
         self.uncosted: str | None = None
-        """A model that was judged without a known cost, so that `spent` is too low."""
+        """A model with a judged fork of unknown cost, if any. `spent` is then too low."""
         self._file = file
         self._tasks = {task.name: number for number, task in enumerate(grid.tasks)}
         self._done: set[Key] = set()
         self._conditions = conditions
         others = set()
         for row, current in self._read():
-            judged = row["verdict"] != "error"  # an error is no result, so it is tried again
+            judged = row["verdict"] != "error"  # a fork that ended in an error is run again
             self._count(row, done=judged and current)
             if judged and self._in_grid(row):
                 others.add(key_of(row))
         self.outdated = len(others - self._done)
-        """How many forks have a result only from other conditions."""
+        """How many jobs have a saved result that cannot be reused because the settings changed."""
 
     def __len__(self) -> int:
         return len(self._done)
@@ -81,7 +81,8 @@ class Results:
         return row["task"] in self._tasks and row["model"] in grid.models and row["repeat"] <= grid.repeat
 
     def _read(self) -> Iterator[tuple[Row, bool]]:
-        """Each row, and whether it is of this grid and these conditions."""
+        """Yield each saved row, and whether it belongs to this grid and was made with the current settings.
+        """
         for saved in _saved_rows(self._file):
             digest = saved.pop("conditions", None)
             row, conditions = Row(**saved), self._conditions  # type: ignore[typeddict-item]
@@ -92,7 +93,7 @@ class Results:
 def open_results(
     store: Store, grid: Grid, conditions: "Conditions | None" = None, *, resume: bool = False
 ) -> Iterator[Results]:
-    """A new file, or with `resume` the newest one of the same tasks. Models and repeats may differ."""
+    """Open a new results file, or with `resume` the newest one for the same tasks, whatever its models."""
     tasks = json.dumps([asdict(task) for task in grid.tasks], sort_keys=True)
     digest, folder = hashlib.sha256(tasks.encode()).hexdigest()[:12], store.root / "compare"
     store.create()
@@ -111,12 +112,12 @@ def open_results(
                 file.write(b"\n")
             yield Results(grid, path, file, conditions)
         finally:
-            if not file.seek(0, os.SEEK_END):  # or it would be the newest, and hide the rows of another
+            if not file.seek(0, os.SEEK_END):  # an empty file would hide earlier rows from --resume
                 path.unlink(missing_ok=True)
 
 
 def revise_results(store: Store, revise: Callable[[Saved], Saved | None], *, dry_run: bool) -> list[Path]:
-    """Replace each saved row, or drop it for None. Returns the files that are due a change, but in use."""
+    """Replace each saved row with `revise(row)`, or drop it on None. Return the files skipped as in use."""
     in_use = []
     for path in list(files.walk(store.root / "compare")):
         if path.suffix != ".jsonl" or path.is_symlink():
@@ -137,7 +138,7 @@ def revise_results(store: Store, revise: Callable[[Saved], Saved | None], *, dry
 def _saved_rows(file: BinaryIO) -> Iterator[Saved]:
     file.seek(0)
     for line in file:
-        with suppress(ValueError):  # a line that a kill cut short: its fork is missing, and runs again
+        with suppress(ValueError):  # a line cut short by a kill; that fork runs again
             row = json.loads(line)
             if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
                 yield row

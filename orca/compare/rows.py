@@ -10,7 +10,7 @@ from orca.trace.reader import Event, Trace
 
 
 def row_of(job: Job, outcome: RunResult) -> Row:
-    """The row of a fork that has a trace. Tokens and cost are those of its live calls."""
+    """Build a finished fork's row from its trace. Tokens and cost cover its live calls only."""
     trace = Trace(outcome.dir)
     live, check = usage(trace)["live"], next(iter(trace.notes("verify")), None)
     row = error_row(job, _fault(trace, outcome, check) or "")
@@ -38,7 +38,7 @@ def row_of(job: Job, outcome: RunResult) -> Row:
 
 
 def _fault(trace: Trace, outcome: RunResult, check: Event | None) -> str | None:
-    """What went wrong that is not the model's doing."""
+    """Describe a failure that is not the model's fault, if there was one."""
     if outcome.error and not isinstance(outcome.error, TimedOut):
         return outcome.error.message
     if (halt := outcome.halt) and halt.kind != "limit":
@@ -53,7 +53,7 @@ def _fault(trace: Trace, outcome: RunResult, check: Event | None) -> str | None:
 
 
 def _cap(job: Job, outcome: RunResult, check: Event | None) -> str | None:
-    """The limit of the user's that the model did not stay within."""
+    """Describe the user's limit (turns, cost or time) that stopped the fork, if one did."""
     if outcome.halt:
         return outcome.halt.reason
     if outcome.error:

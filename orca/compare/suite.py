@@ -23,7 +23,7 @@ Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pa
 Several = Annotated[list[Words], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class Settings(BaseModel):
+class TaskSettings(BaseModel):
     """What a task may set, and what the top of the file may set for every task."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
@@ -35,25 +35,25 @@ class Settings(BaseModel):
     protect: Several = []
 
 
-class Entry(Settings):
+class SuiteTask(TaskSettings):
     """A `[[task]]`. `run` is a run id, `last`, or the path of a bundle from the suite's folder."""
 
     run: Words
     name: Words | None = None
 
 
-class Suite(Settings):
+class Suite(TaskSettings):
     """The whole file."""
 
     models: Several = []
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
-    task: list[Entry] = Field(min_length=1)
+    task: list[SuiteTask] = Field(min_length=1)
 
 
-def settings_from(flags: Mapping[str, object], protect: Sequence[str]) -> Settings:
-    """The same settings as flags give them, checked by the same rules."""
+def settings_from(flags: Mapping[str, object], protect: Sequence[str]) -> TaskSettings:
+    """Validate command-line flags by the same rules as a suite's settings."""
     try:
-        return Settings.model_validate(
+        return TaskSettings.model_validate(
             {**flags, "protect": protect if isinstance(protect, str) else [*protect]}
         )
     except ValidationError as error:
@@ -77,7 +77,7 @@ def load_suite(path: Path) -> Suite:
 
 
 def _explain(error: ValidationError) -> str:
-    """A misspelt key comes first, since it is often why another is missing."""
+    """Describe one validation error. An unknown key is preferred, since a typo also makes a key go missing."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     where = " ".join(str(part + 1) if isinstance(part, int) else part for part in first["loc"])
     if first["loc"] == ("task",) and first["type"] != "extra_forbidden":

@@ -1,4 +1,4 @@
-"""Rows added up. An `error` says nothing about a model, so it is counted apart and left out of every rate."""
+"""Statistics over result rows. Rows with the verdict `error` are counted apart and left out of every rate."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -16,7 +16,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 class Tally(TypedDict):
-    """Some forks' results. `cost` is all that they spent; the other figures cover those that were judged."""
+    """Totals for a group of forks. `cost` covers all of them; rates and averages cover the judged ones."""
 
     passed: int
     failed: int
@@ -64,17 +64,17 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Group]) -> dict[Group, lis
 
 
 def by_model(rows: Sequence[Row]) -> dict[str, Tally]:
-    """Each model, over all tasks."""
+    """Tally each model over all tasks."""
     return {model: tally(own) for model, own in grouped(rows, lambda row: row["model"]).items()}
 
 
 def by_task(rows: Sequence[Row]) -> dict[tuple[str, str], Tally]:
-    """Each task, on each model."""
+    """Tally each pair of task and model."""
     return {key: tally(own) for key, own in grouped(rows, lambda row: (row["task"], row["model"])).items()}
 
 
 def in_words(figures: Tally) -> tuple[str, ...]:
-    """The cells under `HEADERS`."""
+    """Format a tally as the table cells that go under `HEADERS`."""
     rate, interval = figures["passRate"], figures["interval"]
     return (
         f"{figures['passed']}/{figures['passed'] + figures['failed']}",
@@ -88,7 +88,7 @@ def in_words(figures: Tally) -> tuple[str, ...]:
 
 
 def _percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a share as a percentage, without rounding a partial result to 0% or 100%."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 

@@ -1,4 +1,4 @@
-"""Saved rows quote their runs, so they follow when a run is scrubbed or removed."""
+"""Update saved comparison rows when a run is scrubbed or removed, since rows quote text from their runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ def scrub_results(store: Store, run_id: str, literals: Sequence[str], *, dry_run
 
 
 def collect_results(store: Store) -> None:
-    """Drop the rows whose parent is gone. One whose fork is gone keeps its figures, and loses its quotes."""
+    """Drop the rows whose parent run is gone. If only the fork is gone, remove the text quoted from it."""
     kept = {run.run_id for run in store.runs()}
 
     def prune(row: Saved) -> Saved | None:

@@ -1,4 +1,5 @@
-"""--verify: the user's own check, in the fork's sandbox, once the agent has gone and the network with it."""
+"""--verify: run the user's check in the fork's sandbox, after the agent has exited and the proxy is closed.
+"""
 
 import asyncio
 from pathlib import Path
@@ -16,19 +17,19 @@ LISTED = 50
 
 
 class Verifier:
-    """The two hooks of a fork that is to be checked. `stash` is a private folder."""
+    """The hooks that run at the fork point and after the agent. `stash` holds copies of protected files."""
 
     def __init__(self, task: Task, stash: Path) -> None:
         self._task = task
         self._protection = Protection(task.protect, stash) if task.protect else None
 
     async def at_fork(self, run: Run) -> None:
-        """Put the protected files aside, before the new model has had a say."""
+        """Save the protected files before the new model can change them."""
         if self._protection and not await asyncio.to_thread(self._protection.keep, run.folder):
             run.recorder.warn("--protect matches no file at the checkpoint")
 
     async def afterwards(self, run: Run) -> None:
-        """Bring the protected files back, run the check, and write it down."""
+        """Restore the protected files, run the check, and record its result in the trace."""
         if not run.outcome.went_live:
             return
         edited = await asyncio.to_thread(self._protection.restore, run.folder) if self._protection else []
@@ -53,7 +54,7 @@ async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> Ran:
 
 
 def verdict_of(ran: Ran) -> Verdict:
-    """A check that runs out of time has failed. One that cannot start has checked nothing."""
+    """The verdict of a check: `fail` if it timed out or exited non-zero, `error` if it could not start."""
     if not ran.started:
         return "error"
     return "pass" if ran.exit_code == 0 else "fail"

@@ -1,1 +1,1 @@
-"""Comparisons on other machines. Dask queues the forks and survives lost workers; the rest is orca's."""
+"""Run comparisons on other machines. Dask queues the forks and reruns those of a lost worker."""

@@ -1,4 +1,4 @@
-"""What the caller, the scheduler and the workers share: Dask's settings, TLS, and the first handshake."""
+"""How clients and workers reach a scheduler: its address, TLS, Dask's settings and the version check."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from orca.runner.certificates import Role, authority_in
 from orca.version import __version__
 
 SILENCE_SECONDS = 60
-"""After this long without a word, a scheduler or a worker is lost."""
+"""A scheduler or worker that sends nothing for this long is treated as lost."""
 
 _SETTINGS = {
     "distributed.scheduler.worker-saturation": 1.0,  # a fork waits at the scheduler until a slot is free
@@ -38,7 +38,7 @@ _LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "t
 
 @dataclass(frozen=True)
 class SchedulerAccess:
-    """A scheduler's address, and what one role needs in order to use it."""
+    """A scheduler's address, and the TLS settings with which one role connects to it."""
 
     address: Address
     role: Role
@@ -60,7 +60,8 @@ class SchedulerAccess:
         return cls(address, role, Security(require_encryption=True, **trust, **files))
 
     async def greet(self, wait: float) -> None:
-        """Meet the scheduler, or say why not. Dask's own client and worker would keep trying in silence."""
+        """Check that the scheduler answers and runs this version. Dask alone would retry without a message.
+        """
         arguments = self.security.get_connection_args(self.role)
         try:
             async with (

@@ -12,7 +12,7 @@ DEFAULT_PORT = 8786
 
 @dataclass(frozen=True)
 class Address:
-    """Its text is Dask's form."""
+    """A scheduler's or worker's address. `str()` gives it in Dask's form."""
 
     tls: bool
     host: str
@@ -24,12 +24,13 @@ class Address:
 
     @property
     def everywhere(self) -> "Address":
-        """Where to listen in order to be found at this address, which may be a forwarded one."""
+        """The address to bind: all interfaces under TLS, since this address may be forwarded from elsewhere.
+        """
         return replace(self, host="::" if ":" in self.host else "0.0.0.0") if self.tls else self
 
 
 def parse_address(text: str) -> Address:
-    """`tls://HOST[:PORT]`, or `tcp://` with a loopback host."""
+    """Parse `tls://HOST[:PORT]` or `tcp://HOST[:PORT]`. Without TLS, the host must be loopback."""
     try:
         url = urlsplit(text.strip())
         host, port = url.hostname, DEFAULT_PORT if url.port is None else url.port
@@ -49,7 +50,7 @@ def parse_address(text: str) -> Address:
 
 
 def parse_advertised(text: str, scheduler: Address) -> Address:
-    """`HOST:PORT`, on the scheduler's kind of connection."""
+    """Parse --advertise HOST:PORT. It uses TLS if the scheduler does."""
     if not re.fullmatch(r"[^/]+:[1-9]\d*", text.strip()):
         raise UsageError(f"--advertise {text[:100]} is not HOST:PORT", "write it as worker-1.example:8790")
     return parse_address(f"{'tls' if scheduler.tls else 'tcp'}://{text.strip()}")
@@ -58,5 +59,5 @@ def parse_advertised(text: str, scheduler: Address) -> Address:
 def _is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
-    except ValueError:  # a name, which may lead anywhere
+    except ValueError:  # a host name could resolve to any address
         return False

@@ -1,4 +1,4 @@
-"""What a worker sends back. It travels as JSON, and the caller checks it as it would any outside input."""
+"""What travels between a client and its workers: runs as bundles, and answers as JSON that is validated."""
 
 from typing import Annotated, Any, cast, get_type_hints
 
@@ -12,7 +12,7 @@ MAX_BUNDLE = 1 << 30
 MAX_LOGS = 100
 
 Sent = tuple[str, bytes]
-"""An `Answer` as JSON, and the fork's bundle if there is one."""
+"""An `WorkerAnswer` as JSON, and the fork's bundle if there is one."""
 
 _ERRORS = {kind.exit_code: kind for kind in (UsageError, SandboxError)}
 _Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -32,12 +32,12 @@ class Refusal(BaseModel):
     exit_code: int = 1
 
     def error(self, worker: str) -> OrcaError:
-        """The error as the worker had it."""
+        """Rebuild the worker's error, with the same exit code."""
         return _ERRORS.get(self.exit_code, OrcaError)(f"worker {worker}: {self.message}", self.hint)
 
 
-class Answer(BaseModel):
-    """A baseline's `verdict`, a fork's `row`, or a refusal. A refusal's `row` stands if none does better."""
+class WorkerAnswer(BaseModel):
+    """A baseline's `verdict`, a fork's `row`, or a refusal. A refusal's `row` is used if all workers refuse."""
 
     worker: str
     logs: list[Log] = Field([], max_length=MAX_LOGS)
@@ -46,7 +46,7 @@ class Answer(BaseModel):
     row: dict[str, Any] | None = None
 
     def row_for(self, job: Job) -> Row:
-        """The row, if it is well formed and answers this job. Raises ValueError."""
+        """Validate the row and return it. Raises ValueError if it is malformed or belongs to another job."""
         row = cast(Row, _Row.model_validate(self.row).model_dump(exclude_unset=True))
         if (key_of(row), row["runId"], row["forkPoint"]) != (job.key, job.task.run, job.task.from_seq):
             raise ValueError("it is the row of another fork")

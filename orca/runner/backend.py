@@ -10,11 +10,11 @@ from distributed import KilledWorker
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.compare.backends import Lost
+from orca.compare.backends import BackendLost
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.permissions import grants
 from orca.runner.access import SchedulerAccess
-from orca.runner.answers import Answer
+from orca.runner.answers import WorkerAnswer
 from orca.runner.bundles import pack, unpack
 from orca.runner.cluster import Cluster, open_cluster
 from orca.trace.store import Store
@@ -22,11 +22,11 @@ from orca.workspace.scratch import remove_tree
 
 _IN_A_TASK = ("setup", "max_turns", "max_cost")
 _LEFT_BEHIND = ("setup", "env", "mount", "mcp_config")
-_MOST_PROVIDERS = 3  # each costs a sandbox, and a misspelt model would go round every worker
+_MOST_PROVIDERS = 3  # retries of a provider's refusal; a misspelt model would try every worker
 
 
-class Remote:
-    """A worker that cannot begin some work passes it to the others, so one bad worker spoils no row."""
+class ClusterBackend:
+    """The backend that runs forks on a cluster. Work that one worker refuses is offered to the others."""
 
     def __init__(self, cluster: Cluster, store: Store, log: OnLog) -> None:
         self._cluster = cluster
@@ -38,7 +38,7 @@ class Remote:
 
     @property
     def slots(self) -> int:
-        """What the workers can take between them."""
+        """The total number of forks that the workers can run at once."""
         return sum(member.slots for member in self._cluster.workers.values())
 
     async def baseline(self, task: Task) -> Verdict | None:
@@ -50,14 +50,16 @@ class Remote:
         """Fork on some worker, and import the fork."""
         try:
             answer, bundle = await self._ask(job)
-        except Lost:
+        except BackendLost:
             raise
         except OrcaError as error:
             return error_row(job, f"{error.message} ({error.hint})" if error.hint else error.message)
         return await asyncio.to_thread(receive, job, answer, bundle, self._store)
 
-    async def _ask(self, work: Task | Job) -> tuple[Answer, bytes]:
-        """The first answer that is no refusal, or else the last with a row. Failing that, raise a refusal."""
+    async def _ask(self, work: Task | Job) -> tuple[WorkerAnswer, bytes]:
+        """Offer `work` to workers until one accepts. If all refuse, return the last failed row, or else
+        raise.
+        """
         await self._shelve(work.task if isinstance(work, Job) else work)
         refused: set[str] = set()
         untried: set[str] = set()
@@ -74,7 +76,7 @@ class Remote:
             if not (untried := self._cluster.workers.keys() - refused) or failures == _MOST_PROVIDERS:
                 answer, bundle = failed or (answer, bundle)
                 break
-            if not error.message.startswith(tuple(self._refusals)):  # a fork's has the hint at its end
+            if not error.message.startswith(tuple(self._refusals)):  # a fork's message ends with its hint
                 self._refusals.add(error.message)
                 self._log(Log("warn", "runner.refused", f"{error.message}; trying another", error.hint))
         for entry in answer.logs:
@@ -94,26 +96,26 @@ class Remote:
                 hint = "give --setup to `orca compare`, and the other flags to `orca worker`"
                 self._log(Log("warn", "runner.left_behind", message, hint))
 
-    async def _submit(self, work: Task | Job, prefer: set[str]) -> tuple[Answer, bytes]:
+    async def _submit(self, work: Task | Job, prefer: set[str]) -> tuple[WorkerAnswer, bytes]:
         try:
             text, bundle = await self._cluster.submit(work, prefer)
-            return Answer.model_validate_json(text), bundle
-        except Lost:
+            return WorkerAnswer.model_validate_json(text), bundle
+        except BackendLost:
             raise
         except KilledWorker as error:
             raise OrcaError(f"{error.allowed_failures + 1} workers were lost while they ran it") from error
-        except Exception as error:  # one fork must never cost the others their results
+        except Exception as error:  # one fork's failure must not end the comparison
             raise OrcaError(f"a worker failed: {type(error).__name__}: {error}") from error
 
 
 def _left_behind(task: Task, store: Store) -> list[str]:
-    """The flags that a local fork would inherit from the recording, and a stranger's does not."""
+    """The recording's flags that a local fork would inherit, but that are not sent to workers."""
     granted = (grants.lookup(store.resolve(task.run)) or {}) | ({"setup": None} if task.setup else {})
     return [f"--{name.replace('_', '-')}" for name in _LEFT_BEHIND if granted.get(name)]
 
 
-def receive(job: Job, answer: Answer, bundle: bytes, store: Store) -> Row:
-    """A worker's row, once the fork that it names is in the store. What does not check out is an error."""
+def receive(job: Job, answer: WorkerAnswer, bundle: bytes, store: Store) -> Row:
+    """Validate a worker's row and import its fork. If either is invalid, return an `error` row."""
     try:
         row = answer.row_for(job)
     except ValueError:
@@ -122,7 +124,7 @@ def receive(job: Job, answer: Answer, bundle: bytes, store: Store) -> Row:
         try:
             _import_fork(job, row["forkRunId"], bundle, store)
         except OrcaError as error:
-            del row["forkRunId"]  # what it spent stays, for the budget
+            del row["forkRunId"]  # keep the cost, which counts against the budget
             row["verdict"], row["error"] = "error", f"the fork from worker {answer.worker}: {error.message}"
     return row
 
@@ -137,7 +139,7 @@ def _import_fork(job: Job, run_id: str, bundle: bytes, store: Store) -> None:
 
 
 def refuse_workers_choices(options: Options, jobs: int) -> None:
-    """A flag that no worker would heed must not look as if it had been."""
+    """Refuse flags that have no effect with --scheduler, because each worker sets them for itself."""
     given = [
         f"--{'no-' * (field.default is True)}{field.name.replace('_', '-')}"
         for field in fields(options)
@@ -148,9 +150,11 @@ def refuse_workers_choices(options: Options, jobs: int) -> None:
 
 
 @asynccontextmanager
-async def open_remote(link: SchedulerAccess, wait: float, store: Store, log: OnLog) -> AsyncIterator[Remote]:
-    """The backend, once the scheduler has a worker."""
-    async with open_cluster(link, wait, log) as cluster:
-        remote = Remote(cluster, store, log)
+async def open_remote(
+    access: SchedulerAccess, wait: float, store: Store, log: OnLog
+) -> AsyncIterator[ClusterBackend]:
+    """Connect to the scheduler, wait for a worker, and yield the backend."""
+    async with open_cluster(access, wait, log) as cluster:
+        remote = ClusterBackend(cluster, store, log)
         log(Log("info", "runner.ready", f"workers: {len(cluster.workers)}, forks at a time: {remote.slots}"))
         yield remote

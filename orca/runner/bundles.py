@@ -12,7 +12,7 @@ from orca.trace.store import Store
 
 
 def pack(store: Store, run: str) -> bytes:
-    """A run's bundle."""
+    """Export a run as a bundle in memory."""
     with failing_as(f"pack {run}"), tempfile.TemporaryDirectory(prefix="orca-") as folder:
         path = Path(folder, f"{run}.orca.zip")
         export_bundle(store.open(run), path, None)
@@ -23,7 +23,7 @@ def pack(store: Store, run: str) -> bytes:
 
 
 def unpack(store: Store, bundle: bytes) -> Imported:
-    """Import a bundle, as a stranger's."""
+    """Import a bundle. Like any imported run, it gets no grants."""
     with failing_as("unpack a bundle"), tempfile.NamedTemporaryFile(prefix="orca-", suffix=".zip") as file:
         file.write(bundle)
         file.flush()

@@ -53,7 +53,7 @@ def make_certificates(folder: Path, days: int) -> tuple[dict[Role, Path], dateti
 
 
 def authority_in(path: Path, role: Role) -> str:
-    """The authority that a role's file trusts, as PEM. A file that cannot serve the role is refused."""
+    """Check that a PEM file is valid for `role`, and return the authority's certificate in it."""
     hint = f"give the {role}.pem that `orca certs` made"
     try:
         own, *_, authority = x509.load_pem_x509_certificates(path.read_bytes())

@@ -1,4 +1,4 @@
-"""The caller's view of a scheduler: who works there, and a way to wait that cannot hang."""
+"""The client's connection to a scheduler. Every wait ends if the scheduler or all workers are lost."""
 
 import asyncio
 import concurrent.futures
@@ -12,7 +12,7 @@ from distributed import Client
 
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.compare.backends import Lost
+from orca.compare.backends import BackendLost
 from orca.compare.jobs import Job, Task
 from orca.runner.access import SILENCE_SECONDS, SchedulerAccess, using_dask
 from orca.runner.answers import Sent
@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.5
 
 
-class Member(NamedTuple):
+class WorkerInfo(NamedTuple):
     """A worker as the scheduler knows it. The address is resolved, so it need not be the advertised one."""
 
     address: str
@@ -31,32 +31,32 @@ class Member(NamedTuple):
 
 
 class Cluster:
-    """Each call raises `Lost` if the scheduler goes, or has no worker for `wait` seconds."""
+    """Each call raises `BackendLost` if the scheduler goes, or has no worker for `wait` seconds."""
 
-    def __init__(self, client: Client, link: SchedulerAccess, wait: float, log: OnLog) -> None:
-        self.workers: dict[str, Member] = {}
-        """By name."""
+    def __init__(self, client: Client, access: SchedulerAccess, wait: float, log: OnLog) -> None:
+        self.workers: dict[str, WorkerInfo] = {}
+        """The connected workers, by name."""
         self._client = client
         self._scheduler: Any = client.scheduler
-        self._address = link.address
+        self._address = access.address
         self._wait = wait
         self._log = log
-        self._manned = asyncio.Event()
+        self._has_had_worker = asyncio.Event()
         self._watch = asyncio.create_task(self._until_lost())
 
     async def ready(self) -> None:
         """Wait for a first worker."""
-        await self._guarded(self._manned.wait())
+        await self._guarded(self._has_had_worker.wait())
 
     async def shelve(self, run: str, bundle: bytes) -> None:
-        """Leave a run at the scheduler, where each worker fetches it when it first needs it."""
+        """Upload a run's bundle to the scheduler. Each worker fetches it from there on first use."""
         shelving = self._scheduler.shelve_run(caller=self._client.id, run=run, bundle=bundle)
         if trouble := await self._guarded(shelving):
             hint = "make room there, or start it with another TMPDIR"
             raise OrcaError(f"the scheduler cannot keep {run} in {trouble}", hint)
 
     async def submit(self, work: Task | Job, prefer: Collection[str]) -> Sent:
-        """Have `work` done, by a worker named in `prefer` if any is left. Dask reruns a lost worker's."""
+        """Run `work` on a worker, preferably one named in `prefer`. Dask reruns it if that worker is lost."""
         key, client = f"orca-{uuid4().hex}", self._client
         if client.status != "running":
             raise self._gone()
@@ -78,10 +78,10 @@ class Cluster:
                 workers = (await self._scheduler.identity())["workers"]
         except OSError as error:
             raise self._gone() from error
-        self.workers = {worker["name"]: Member(at, worker["nthreads"]) for at, worker in workers.items()}
+        self.workers = {worker["name"]: WorkerInfo(at, worker["nthreads"]) for at, worker in workers.items()}
 
     def close(self) -> None:
-        """Stop watching."""
+        """Stop polling the scheduler."""
         self._watch.cancel()
 
     async def _guarded(self, awaited: Awaitable[Result]) -> Result:
@@ -100,37 +100,41 @@ class Cluster:
         finally:
             task.cancel()
 
-    async def _until_lost(self) -> Lost:
+    async def _until_lost(self) -> BackendLost:
         empty_since = None
         while True:
             try:
                 await self.refresh()
-            except Lost as error:
+            except BackendLost as error:
                 return error
             if self.workers:
                 empty_since = None
-                self._manned.set()
+                self._has_had_worker.set()
             elif empty_since is None:
                 empty_since = time.monotonic()
                 self._log(Log("info", "runner.waiting", f"waiting up to {self._wait:g} s for a worker"))
             elif time.monotonic() - empty_since > self._wait:
-                hint = f"start `orca worker {self._address}`{', and add --resume' * self._manned.is_set()}"
-                return Lost(f"the scheduler at {self._address} has no workers", hint)
+                hint = f"start `orca worker {self._address}`{', and add --resume' * self._has_had_worker.is_set()}"
+                return BackendLost(f"the scheduler at {self._address} has no workers", hint)
             await asyncio.sleep(_POLL_SECONDS)
 
-    def _gone(self) -> Lost:
-        return Lost(f"the scheduler at {self._address} was lost", "add --resume once it is back")
+    def _gone(self) -> BackendLost:
+        return BackendLost(f"the scheduler at {self._address} was lost", "add --resume once it is back")
 
 
 @asynccontextmanager
-async def open_cluster(link: SchedulerAccess, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
-    """Connect, and wait for a worker. On exit, the workers stop whatever they still do for us."""
+async def open_cluster(access: SchedulerAccess, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
+    """Connect, and wait for a worker. On exit, the workers cancel this client's remaining work."""
     async with using_dask(log):
-        await link.greet(wait)
+        await access.greet(wait)
         async with Client(
-            str(link.address), security=link.security, timeout=wait, asynchronous=True, set_as_default=False
+            str(access.address),
+            security=access.security,
+            timeout=wait,
+            asynchronous=True,
+            set_as_default=False,
         ) as client:
-            cluster = Cluster(client, link, wait, log)
+            cluster = Cluster(client, access, wait, log)
             try:
                 await cluster.ready()
                 yield cluster

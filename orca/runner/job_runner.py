@@ -1,4 +1,4 @@
-"""What a worker does with a task: fetch the run once, and call what a local comparison calls."""
+"""Run a job on a worker: fetch its run once, then fork it exactly as a local comparison does."""
 
 import asyncio
 import os
@@ -16,29 +16,29 @@ from orca.base.options import Options
 from orca.compare.forks import run_baseline, run_job
 from orca.compare.jobs import Job, Row, Task
 from orca.runner.access import SILENCE_SECONDS
-from orca.runner.answers import MAX_LOGS, Answer, Refusal, Sent
+from orca.runner.answers import MAX_LOGS, Refusal, Sent, WorkerAnswer
 from orca.runner.bundles import pack, unpack
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 
-_SAID_ONCE = {"workspace.warning"}  # by the baseline, of files that every fork shares
+_SAID_ONCE = {"workspace.warning"}  # the baseline has reported these already
 
 
 async def perform(key: str, caller: str, work: Task | Job) -> Sent:
-    """The one function that a caller submits: a task's baseline, or a fork."""
-    workshop = get_worker().plugins[JobRunner.name]
-    assert isinstance(workshop, JobRunner)
-    return await workshop.perform(key, caller, work)
+    """Run a baseline or a fork on the current worker. This is the only function that clients submit."""
+    job_runner = get_worker().plugins[JobRunner.name]
+    assert isinstance(job_runner, JobRunner)
+    return await job_runner.perform(key, caller, work)
 
 
-def _unserved(row: Row) -> bool:
-    """Whether the provider turned the fork away before it cost anything. Another worker's key may do."""
+def _rejected_by_provider(row: Row) -> bool:
+    """Whether the provider rejected the fork before it cost anything, so that another worker may try it."""
     unpaid = not (row["inputTokens"] or row["outputTokens"] or "verifyExitCode" in row)
     return row["verdict"] == "error" and row["liveCalls"] > 0 and unpaid
 
 
 class JobRunner(WorkerPlugin):
-    """The owner's options, and a store under `folder` for each caller. Nothing here is ever sent."""
+    """Holds the worker's options and one store for each client. Neither is ever sent over the network."""
 
     name = "orca"
 
@@ -56,13 +56,13 @@ class JobRunner(WorkerPlugin):
         self._worker = worker
 
     def transition(self, key: Hashable, start: str, finish: str, **kwargs: Any) -> None:
-        """Dask lets a task that nobody wants run to its end, but a fork would go on spending."""
+        """Cancel a fork that its client has dropped. Dask would let it run on, and it would keep spending."""
         if start == "executing" and key in self._running:
             self._running[key][1].cancel()
 
     async def perform(self, key: str, caller: str, work: Task | Job) -> Sent:
         """Run `work` until it ends, or its caller no longer wants it."""
-        answer, bundle = Answer(worker=str(self._worker.name)), b""
+        answer, bundle = WorkerAnswer(worker=str(self._worker.name)), b""
         task, running = work.task if isinstance(work, Job) else work, asyncio.current_task()
         assert running
 
@@ -81,12 +81,12 @@ class JobRunner(WorkerPlugin):
             if isinstance(work, Job):
                 row, bundle = await self._fork(work, store, log)
                 answer.row = dict(row)
-                if _unserved(row):
+                if _rejected_by_provider(row):
                     message = f"its provider did not serve {work.model}"
                     answer.refusal = Refusal(message=message, hint=row["error"])
             else:
                 answer.verdict = await run_baseline(task, store, self._options, log)
-        except Exception as cause:  # Dask would raise it in the caller, where an OSError is a lost scheduler
+        except Exception as cause:  # an OSError raised in the client would look like a lost scheduler
             error = cause if isinstance(cause, OrcaError) else OrcaError(f"{type(cause).__name__}: {cause}")
             self._log(Log("warn", "worker.refused", f"{task.name}: {error.message}", error.hint))
             answer.refusal = Refusal(message=error.message, hint=error.hint, exit_code=error.exit_code)
@@ -123,7 +123,7 @@ class JobRunner(WorkerPlugin):
         except OrcaError as error:
             del row["forkRunId"]
             row["verdict"], row["error"] = "error", f"the fork could not be sent back: {error.message}"
-        with suppress(OSError):  # it goes with the caller's store
+        with suppress(OSError):  # otherwise it is removed with the client's store
             await asyncio.to_thread(remove_tree, store.runs_dir / fork)
         self.forks += 1
         self._log(Log("info", "worker.forked", f"{job.model} on {job.task.name}: {row['verdict']}"))

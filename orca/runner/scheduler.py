@@ -1,4 +1,4 @@
-"""Dask's scheduler with one port and no other, and a shelf for the runs that workers fetch."""
+"""Dask's scheduler, without its HTTP port, and with storage for the bundles that workers fetch."""
 
 import asyncio
 import tempfile
@@ -17,16 +17,16 @@ from orca.version import __version__
 
 
 class _Scheduler(Scheduler):
-    """A caller's bundles stay on the shelf, in files that have no name, for as long as it is connected."""
+    """Keeps each client's bundles in unnamed temporary files until that client disconnects."""
 
-    def __init__(self, link: SchedulerAccess, log: OnLog) -> None:
+    def __init__(self, access: SchedulerAccess, log: OnLog) -> None:
         self._log = log
         self._shelf: dict[str, dict[str, IO[bytes]]] = {}
-        super().__init__(host=str(link.address), security=link.security, dashboard=False)
+        super().__init__(host=str(access.address), security=access.security, dashboard=False)
         self.handlers |= {"shelve_run": self._shelve, "fetch_run": self._fetch, "callers": self._callers}
 
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        """Dask has no setting that closes this port, which would ask for no certificate."""
+        """Do not start Dask's HTTP server: it has no authentication, and no setting turns it off."""
 
     def is_rootish(self, ts: TaskState) -> bool:
         """Queue each fork here until any slot is free, rather than behind one worker's slow fork."""
@@ -41,7 +41,7 @@ class _Scheduler(Scheduler):
             file.close()
 
     def _shelve(self, caller: str, run: str, bundle: bytes) -> str | None:
-        """Returns what went wrong. Raised in the caller, an OSError would pass for a lost connection."""
+        """Store a bundle. An error is returned as text, since the client takes an OSError for a lost link."""
         try:
             if caller in self.clients:
                 with ExitStack() as stack:
@@ -64,15 +64,15 @@ class _Scheduler(Scheduler):
         return list(self._shelf)
 
 
-async def schedule(link: SchedulerAccess, log: OnLog, until: threading.Event) -> Address:
+async def schedule(access: SchedulerAccess, log: OnLog, until: threading.Event) -> Address:
     """Serve until `until` is set or the task is cancelled, and return the address that was served."""
     async with using_dask(log):
-        scheduler = _Scheduler(link, log)
+        scheduler = _Scheduler(access, log)
         try:
             await scheduler
         except RuntimeError as error:  # Dask's wrapper for whatever kept it from starting
             reason = getattr(error.__cause__, "strerror", error.__cause__)
-            raise OrcaError(f"cannot listen on {link.address}: {reason}", "choose another address") from error
+            raise OrcaError(f"cannot listen on {access.address}: {reason}", "choose another address") from error
         address = parse_address(scheduler.listen_address)
         if not address.tls:
             message = "without TLS, every user of this machine can run code as you"

@@ -1,4 +1,4 @@
-"""A worker's life: size it to its engine, join a scheduler, and serve."""
+"""`orca worker`: work out how many forks fit on this machine, join a scheduler, and run its jobs."""
 
 import asyncio
 import os
@@ -28,11 +28,11 @@ _TIDY_SECONDS = 5
 
 class _Worker(Worker):
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        """Dask has no setting that closes this port, which would ask for no certificate."""
+        """Do not start Dask's HTTP server: it has no authentication, and no setting turns it off."""
 
 
 def capacity(cores: int, memory: int, limits: Limits) -> int:
-    """How many sandboxes fit when each takes all that it may. One without a CPU limit counts as one core."""
+    """How many sandboxes fit if each uses its full limits. One without a CPU limit counts as one core."""
     return max(1, min(int(cores / (limits.cpus or 1)), memory // limits.memory))
 
 
@@ -49,7 +49,7 @@ def check_machine(options: Options, log: OnLog) -> int:
 
 
 async def work(
-    link: SchedulerAccess,
+    access: SchedulerAccess,
     options: Options,
     log: OnLog,
     until: threading.Event,
@@ -59,37 +59,37 @@ async def work(
     advertised: Address | None,
     wait: float,
 ) -> tuple[str, int]:
-    """Serve until `until` is set or the task is cancelled. Returns the worker's name, and its forks."""
-    await asyncio.to_thread(sweep)  # what a killed worker left
+    """Serve until `until` is set or the task is cancelled. Return the worker's name and its fork count."""
+    await asyncio.to_thread(sweep)  # remove the scratch folders of killed workers
     name = f"{socket.gethostname()}-{os.urandom(2).hex()}"
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(scratch_folder("worker"))
         await stack.enter_async_context(using_dask(log))
-        await link.greet(wait)
-        workshop = JobRunner(folder, options, allow_setup, log)
+        await access.greet(wait)
+        job_runner = JobRunner(folder, options, allow_setup, log)
         worker = _Worker(
-            str(link.address),
-            security=link.security,
-            host=str(advertised.everywhere if advertised else _facing(link.address)),
+            str(access.address),
+            security=access.security,
+            host=str(advertised.everywhere if advertised else _facing(access.address)),
             contact_address=str(advertised) if advertised else None,
             name=name,
             nthreads=slots,
             memory_limit=0,  # the sandboxes hold the memory, and the engine limits them
             local_directory=str(folder),
             death_timeout=wait,
-            plugins=(workshop,),
+            plugins=(job_runner,),
         )
         stack.push_async_callback(worker.close)
         await _join(worker, wait)
         forks = f"{slots} fork{'s' * (slots > 1)}"
-        log(Log("info", "worker.ready", f"worker {name} joined {link.address}, for {forks} at a time"))
+        log(Log("info", "worker.ready", f"worker {name} joined {access.address}, for {forks} at a time"))
         with suppress(asyncio.CancelledError):
-            await _serve(worker, workshop, until)
-    return name, workshop.forks
+            await _serve(worker, job_runner, until)
+    return name, job_runner.forks
 
 
 def _facing(scheduler: Address) -> Address:
-    """Any free port of the interface that leads to the scheduler. Dask's default is every interface."""
+    """The address to bind: a free port on the interface that reaches the scheduler, not on all of them."""
     family, kind, _, _, target = socket.getaddrinfo(scheduler.host, scheduler.port, type=socket.SOCK_DGRAM)[0]
     with socket.socket(family, kind) as probe:
         probe.connect(target)  # sends nothing
@@ -97,7 +97,7 @@ def _facing(scheduler: Address) -> Address:
 
 
 async def _join(worker: Worker, wait: float) -> None:
-    """The scheduler dials a worker for its results, so one that it cannot reach would stall every fork."""
+    """Start the worker, and check that the scheduler can connect back to it, as it must to fetch results."""
     try:
         await worker
     except (RuntimeError, TimeoutError) as error:  # Dask's wrappers for whatever kept it from starting
@@ -114,7 +114,7 @@ async def _join(worker: Worker, wait: float) -> None:
     raise OrcaError(f"the scheduler cannot reach this worker at {address}", hint)
 
 
-async def _serve(worker: Worker, workshop: JobRunner, until: threading.Event) -> None:
+async def _serve(worker: Worker, job_runner: JobRunner, until: threading.Event) -> None:
     lost = OrcaError("the scheduler was lost", "start the worker again once it is back")
     tidied = time.monotonic()
     while not until.is_set():
@@ -122,7 +122,7 @@ async def _serve(worker: Worker, workshop: JobRunner, until: threading.Event) ->
             raise lost
         if time.monotonic() - tidied > _TIDY_SECONDS:
             try:
-                await workshop.tidy()
+                await job_runner.tidy()
             except TimeoutError:  # Dask would wait for ever on a scheduler that is connected but silent
                 raise lost from None
             except OSError:

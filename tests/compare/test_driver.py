@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from orca import OrcaError
-from orca.compare.backends import Lost
+from orca.compare.backends import BackendLost
 from orca.compare.driver import drive
 from orca.compare.jobs import Grid, Task
 from orca.compare.results import open_results
@@ -62,11 +62,11 @@ async def test_a_new_slot_is_used_before_any_fork_has_ended(tmp_path):
 
 async def test_a_backend_that_is_lost_in_a_baseline_ends_the_comparison(tmp_path):
     async def baseline(task):
-        raise Lost("it has gone")
+        raise BackendLost("it has gone")
 
     backend = Rows()
     backend.baseline = baseline
-    with pytest.raises(Lost):
+    with pytest.raises(BackendLost):
         await compare(tmp_path, backend)
     assert not backend.ran
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from orca import Options, Orca, OrcaError, UsageError
-from orca.runner import access as link
+from orca.runner import access
 from orca.runner.addresses import Address
 from orca.runner.certificates import authority_in
 from tests.compare.models import CHECK, GIVE_UP, NOTE, RIGHT, WRONG, final_files
@@ -118,7 +118,7 @@ class TestWithNoWorker:
             compare(caller, runners, models=["claude-a"], scheduler=plain, cert=None, wait=1)
 
     def test_another_version_is_refused(self, caller, runners, monkeypatch):
-        monkeypatch.setattr(link, "__version__", "0.0.0")
+        monkeypatch.setattr(access, "__version__", "0.0.0")
         with pytest.raises(OrcaError, match=r"and this is 0\.0\.0"):
             compare(caller, runners, models=["claude-a"])
 

@@ -12,7 +12,7 @@ from orca.compare.jobs import Job, Task
 from orca.runner import certificates
 from orca.runner.access import SchedulerAccess
 from orca.runner.addresses import parse_address, parse_advertised
-from orca.runner.answers import Answer
+from orca.runner.answers import WorkerAnswer
 from orca.runner.backend import receive, refuse_workers_choices
 from orca.runner.bundles import pack
 from orca.runner.worker import capacity
@@ -137,7 +137,7 @@ def test_a_caller_cannot_choose_for_a_worker():
 
 
 def received(store, sent, bundle=b""):
-    answer = Answer.model_validate_json(json.dumps({"worker": "w", "row": sent}))
+    answer = WorkerAnswer.model_validate_json(json.dumps({"worker": "w", "row": sent}))
     return receive(JOB, answer, bundle, store)
 
 

@@ -1,4 +1,4 @@
-"""A comparison as a file, whose name says which kind."""
+"""Write a comparison's report. The file's extension selects the format."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ _CARDS = (".svg", ".png")
 
 
 def check_report_path(path: Path) -> None:
-    """Refuse a name that could not be written, before a token is spent."""
+    """Refuse an unknown extension or a missing folder. Called before the comparison spends anything."""
     if path.suffix.lower() not in (*_WRITERS, *_CARDS):
         raise UsageError(
             f"cannot tell what to write to {path}", f"end it in {', '.join((*_WRITERS, *_CARDS))}"

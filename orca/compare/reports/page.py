@@ -1,4 +1,4 @@
-"""One HTML page, with no script and nothing to fetch."""
+"""The HTML report: one self-contained page without scripts."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from orca.compare.tally import HEADERS, by_model, by_task, in_words, tally
 
 
 def page(rows: Sequence[Row]) -> str:
-    """The report by model, by task and by fork, under the plot."""
+    """Render the plot, followed by tables by model, by task and by fork."""
     environment = Environment(
         loader=PackageLoader("orca.compare.reports", "."),
         autoescape=True,

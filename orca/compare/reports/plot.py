@@ -11,7 +11,7 @@ _INSET = 40
 
 
 class Point(NamedTuple):
-    """A model, with the ends of its interval. `number` is its place among all the models, from 1."""
+    """One model's point and confidence interval. `number` is its position in the list of models, from 1."""
 
     number: int
     model: str
@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Positions in the picture. A model has none if it was never judged, or has no cost above zero."""
+    """The plot's points and axis ticks. `left_out` names the models with no judged fork or no cost."""
 
     points: list[Point]
     costs: list[tuple[float, str]]
@@ -31,7 +31,7 @@ class Plot(NamedTuple):
 
 
 def plot(models: Mapping[str, Tally]) -> Plot:
-    """Lay the models out."""
+    """Compute the position of each model and of the axis ticks."""
     costs = {model: cost for model, figures in models.items() if (cost := figures["costPerFork"])}
     ticks = _ticks(min(costs.values(), default=1), max(costs.values(), default=1))
 
@@ -53,7 +53,7 @@ def plot(models: Mapping[str, Tally]) -> Plot:
 
 
 def _ticks(least: float, most: float) -> list[float]:
-    """Round amounts, from one below the least to one above the most."""
+    """Round amounts for the cost axis, from just below `least` to just above `most`."""
     steps = (1, 2, 5) if most / least < 300 else (1,)
     amounts = [step * 10.0**power for power in range(-9, 16) for step in steps]
     first = max((amount for amount in amounts if amount < least), default=least)
