@@ -12,7 +12,7 @@ from orca.base.options import Options
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
 
-    from orca.compare.backends import Backend
+    from orca.compare.driver import Backend
     from orca.compare.jobs import Progress, Row
 
 
@@ -104,7 +104,7 @@ class Comparing(Sharing, Runners):
     ) -> "AbstractAsyncContextManager[Backend]":
         from contextlib import nullcontext
 
-        from orca.compare.backends import LocalBackend
+        from orca.compare.driver import LocalBackend
 
         if scheduler is None:
             if cert is not None:

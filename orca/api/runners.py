@@ -82,7 +82,7 @@ class Runners(Base):
         import asyncio
 
         from orca.run.choices import check_options
-        from orca.runner.addresses import parse_advertised
+        from orca.runner.access import parse_advertised
         from orca.runner.worker import check_machine, work
 
         options = check_options(options or Options(), self.cwd)

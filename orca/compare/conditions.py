@@ -45,8 +45,7 @@ class Conditions:
 
 
 def _settings(options: Options) -> dict[str, object]:
-    """The options to hash. Secret values are left out: they get rotated, and their hash must not be stored.
-    """
+    """The options to hash. Secrets are left out: they get rotated, and their hash must not be stored."""
     variables = {name: "" if is_secret_name(name) else value for name, value in variables_of(options).items()}
     own = {name: value for name, value in asdict(options).items() if not name.startswith("upstream_")}
     return own | {"env": variables}

@@ -2,19 +2,56 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from orca.base.errors import OrcaError, SandboxError, UsageError
 from orca.base.log import Log, OnLog
-from orca.compare.backends import Backend, BackendLost
-from orca.compare.jobs import Job, Key, Progress, Row, Task
+from orca.base.options import Options
+from orca.compare.forks import run_baseline, run_job
+from orca.compare.jobs import Job, Key, Progress, Row, Task, Verdict
 from orca.compare.results import Results
+from orca.trace.store import Store
 
 Item = TypeVar("Item")
 
 _RECOUNT_SECONDS = 1.0  # how often to check whether new workers have added slots
+
+
+class BackendLost(OrcaError):
+    """The backend lost its scheduler or all of its workers, so no more forks can run."""
+
+
+class Backend(Protocol):
+    """Runs baselines and forks, locally or on a cluster. Cancelling a call removes its container."""
+
+    @property
+    def slots(self) -> int:
+        """How many calls may run at once. This can change during a comparison."""
+
+    async def baseline(self, task: Task) -> Verdict | None:
+        """Run the task's --verify command on the unchanged checkpoint, and return its verdict."""
+
+    async def run(self, job: Job) -> Row:
+        """Run one fork, store its trace locally and return its row. An exception ends the comparison."""
+
+
+@dataclass(frozen=True)
+class LocalBackend:
+    """The backend that runs forks on this machine, up to `slots` containers at once."""
+
+    store: Store
+    options: Options
+    log: OnLog
+    slots: int = 1
+
+    async def baseline(self, task: Task) -> Verdict | None:
+        return await run_baseline(task, self.store, self.options, self.log)
+
+    async def run(self, job: Job) -> Row:
+        return await run_job(job, self.store, self.options, self.log)
 
 
 async def drive(

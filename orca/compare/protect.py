@@ -25,8 +25,7 @@ class _File(NamedTuple):
 
 
 class Protection:
-    """Copies the files that match `globs` to the private folder `stash`, and restores them. Follows no link.
-    """
+    """Copies the files that match `globs` to the private folder `stash`, and back. Follows no link."""
 
     def __init__(self, globs: Sequence[str], stash: Path) -> None:
         self._picks = matcher(globs)
@@ -70,8 +69,7 @@ class Protection:
                         yield prefix + name, _describe(parent, name)
 
     def _matches(self, parent: int, name: bytes, path: str) -> bool:
-        """Whether a path is protected. A symlink also matches folder patterns, since it may replace a folder.
-        """
+        """Whether a path is protected. A symlink can replace a folder, so folder patterns apply to it."""
         if self._picks(path):
             return True
         return self._picks(f"{path}/") and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode)

@@ -81,8 +81,7 @@ class Results:
         return row["task"] in self._tasks and row["model"] in grid.models and row["repeat"] <= grid.repeat
 
     def _read(self) -> Iterator[tuple[Row, bool]]:
-        """Yield each saved row, and whether it belongs to this grid and was made with the current settings.
-        """
+        """Yield each saved row, and whether it is in this grid and was made with the current settings."""
         for saved in _saved_rows(self._file):
             digest = saved.pop("conditions", None)
             row, conditions = Row(**saved), self._conditions  # type: ignore[typeddict-item]

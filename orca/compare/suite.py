@@ -77,7 +77,7 @@ def load_suite(path: Path) -> Suite:
 
 
 def _explain(error: ValidationError) -> str:
-    """Describe one validation error. An unknown key is preferred, since a typo also makes a key go missing."""
+    """Describe one validation error. Prefer an unknown key, since a typo also makes a key go missing."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     where = " ".join(str(part + 1) if isinstance(part, int) else part for part in first["loc"])
     if first["loc"] == ("task",) and first["type"] != "extra_forbidden":

@@ -1,5 +1,4 @@
-"""--verify: run the user's check in the fork's sandbox, after the agent has exited and the proxy is closed.
-"""
+"""--verify: run the user's check in the fork's sandbox, offline, after the agent has exited."""
 
 import asyncio
 from pathlib import Path

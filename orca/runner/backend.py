@@ -10,13 +10,12 @@ from distributed import KilledWorker
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.compare.backends import BackendLost
+from orca.compare.driver import BackendLost
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.permissions import grants
 from orca.runner.access import SchedulerAccess
-from orca.runner.answers import WorkerAnswer
-from orca.runner.bundles import pack, unpack
 from orca.runner.cluster import Cluster, open_cluster
+from orca.runner.messages import WorkerAnswer, pack, unpack
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 

@@ -12,11 +12,11 @@ from distributed import Client
 
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.compare.backends import BackendLost
+from orca.compare.driver import BackendLost
 from orca.compare.jobs import Job, Task
 from orca.runner.access import SILENCE_SECONDS, SchedulerAccess, using_dask
-from orca.runner.answers import Sent
 from orca.runner.job_runner import perform
+from orca.runner.messages import Sent
 
 Result = TypeVar("Result")
 
@@ -41,12 +41,12 @@ class Cluster:
         self._address = access.address
         self._wait = wait
         self._log = log
-        self._has_had_worker = asyncio.Event()
+        self._joined = asyncio.Event()
         self._watch = asyncio.create_task(self._until_lost())
 
     async def ready(self) -> None:
         """Wait for a first worker."""
-        await self._guarded(self._has_had_worker.wait())
+        await self._guarded(self._joined.wait())
 
     async def shelve(self, run: str, bundle: bytes) -> None:
         """Upload a run's bundle to the scheduler. Each worker fetches it from there on first use."""
@@ -109,12 +109,12 @@ class Cluster:
                 return error
             if self.workers:
                 empty_since = None
-                self._has_had_worker.set()
+                self._joined.set()
             elif empty_since is None:
                 empty_since = time.monotonic()
                 self._log(Log("info", "runner.waiting", f"waiting up to {self._wait:g} s for a worker"))
             elif time.monotonic() - empty_since > self._wait:
-                hint = f"start `orca worker {self._address}`{', and add --resume' * self._has_had_worker.is_set()}"
+                hint = f"start `orca worker {self._address}`{', and add --resume' * self._joined.is_set()}"
                 return BackendLost(f"the scheduler at {self._address} has no workers", hint)
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -124,7 +124,7 @@ class Cluster:
 
 @asynccontextmanager
 async def open_cluster(access: SchedulerAccess, wait: float, log: OnLog) -> AsyncIterator[Cluster]:
-    """Connect, and wait for a worker. On exit, the workers cancel this client's remaining work."""
+    """Connect and wait for a worker. On exit, the workers cancel this client's remaining work."""
     async with using_dask(log):
         await access.greet(wait)
         async with Client(

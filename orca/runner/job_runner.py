@@ -16,8 +16,7 @@ from orca.base.options import Options
 from orca.compare.forks import run_baseline, run_job
 from orca.compare.jobs import Job, Row, Task
 from orca.runner.access import SILENCE_SECONDS
-from orca.runner.answers import MAX_LOGS, Refusal, Sent, WorkerAnswer
-from orca.runner.bundles import pack, unpack
+from orca.runner.messages import MAX_LOGS, Refusal, Sent, WorkerAnswer, pack, unpack
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
 

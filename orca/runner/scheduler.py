@@ -11,8 +11,7 @@ from distributed.scheduler import TaskState
 
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.runner.access import SchedulerAccess, using_dask
-from orca.runner.addresses import Address, parse_address
+from orca.runner.access import Address, SchedulerAccess, parse_address, using_dask
 from orca.version import __version__
 
 
@@ -72,7 +71,9 @@ async def schedule(access: SchedulerAccess, log: OnLog, until: threading.Event) 
             await scheduler
         except RuntimeError as error:  # Dask's wrapper for whatever kept it from starting
             reason = getattr(error.__cause__, "strerror", error.__cause__)
-            raise OrcaError(f"cannot listen on {access.address}: {reason}", "choose another address") from error
+            raise OrcaError(
+                f"cannot listen on {access.address}: {reason}", "choose another address"
+            ) from error
         address = parse_address(scheduler.listen_address)
         if not address.tls:
             message = "without TLS, every user of this machine can run code as you"

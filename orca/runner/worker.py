@@ -16,8 +16,7 @@ from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.run.choices import limits_of
 from orca.run.record import routes_for
-from orca.runner.access import SchedulerAccess, using_dask
-from orca.runner.addresses import Address
+from orca.runner.access import Address, SchedulerAccess, using_dask
 from orca.runner.job_runner import JobRunner
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import Limits

@@ -6,8 +6,7 @@ import tracemalloc
 import pytest
 
 from orca import OrcaError
-from orca.compare.backends import BackendLost
-from orca.compare.driver import drive
+from orca.compare.driver import BackendLost, drive
 from orca.compare.jobs import Grid, Task
 from orca.compare.results import open_results
 from orca.trace.store import Store

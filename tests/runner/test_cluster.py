@@ -14,7 +14,7 @@ import pytest
 
 from orca import Options, Orca, OrcaError, UsageError
 from orca.runner import access
-from orca.runner.addresses import Address
+from orca.runner.access import Address
 from orca.runner.certificates import authority_in
 from tests.compare.models import CHECK, GIVE_UP, NOTE, RIGHT, WRONG, final_files
 from tests.support.origin import ScriptedOrigin, fail, say

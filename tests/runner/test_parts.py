@@ -10,11 +10,9 @@ import pytest
 from orca import Options, Orca, OrcaError, UsageError
 from orca.compare.jobs import Job, Task
 from orca.runner import certificates
-from orca.runner.access import SchedulerAccess
-from orca.runner.addresses import parse_address, parse_advertised
-from orca.runner.answers import WorkerAnswer
+from orca.runner.access import SchedulerAccess, parse_address, parse_advertised
 from orca.runner.backend import receive, refuse_workers_choices
-from orca.runner.bundles import pack
+from orca.runner.messages import WorkerAnswer, pack
 from orca.runner.worker import capacity
 from orca.runtime.spec import GIB, Limits
 from orca.trace.store import Store

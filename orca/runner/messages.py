@@ -1,5 +1,7 @@
 """What travels between a client and its workers: runs as bundles, and answers as JSON that is validated."""
 
+import tempfile
+from pathlib import Path
 from typing import Annotated, Any, cast, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -7,6 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from orca.base.errors import OrcaError, SandboxError, UsageError
 from orca.base.log import Log
 from orca.compare.jobs import Job, Row, Verdict, key_of
+from orca.share.exporting import export_bundle
+from orca.share.importing import Imported, import_bundle
+from orca.trace.files import failing_as
+from orca.trace.store import Store
 
 MAX_BUNDLE = 1 << 30
 MAX_LOGS = 100
@@ -37,7 +43,7 @@ class Refusal(BaseModel):
 
 
 class WorkerAnswer(BaseModel):
-    """A baseline's `verdict`, a fork's `row`, or a refusal. A refusal's `row` is used if all workers refuse."""
+    """A baseline's `verdict`, a fork's `row`, or a refusal. A refusal's `row` is used if all refuse."""
 
     worker: str
     logs: list[Log] = Field([], max_length=MAX_LOGS)
@@ -52,3 +58,22 @@ class WorkerAnswer(BaseModel):
             raise ValueError("it is the row of another fork")
         row["worker"] = self.worker
         return row
+
+
+def pack(store: Store, run: str) -> bytes:
+    """Export a run as a bundle in memory."""
+    with failing_as(f"pack {run}"), tempfile.TemporaryDirectory(prefix="orca-") as folder:
+        path = Path(folder, f"{run}.orca.zip")
+        export_bundle(store.open(run), path, None)
+        if path.stat().st_size > MAX_BUNDLE:
+            message = f"the bundle of {run} is over {MAX_BUNDLE >> 30} GiB, the most that runners carry"
+            raise OrcaError(message, "compare it without --scheduler")
+        return path.read_bytes()
+
+
+def unpack(store: Store, bundle: bytes) -> Imported:
+    """Import a bundle. Like any imported run, it gets no grants."""
+    with failing_as("unpack a bundle"), tempfile.NamedTemporaryFile(prefix="orca-", suffix=".zip") as file:
+        file.write(bundle)
+        file.flush()
+        return import_bundle(store, Path(file.name), None)
