@@ -9,13 +9,11 @@ from typing import Any, Literal
 
 from orca.adapters.base import Launch
 from orca.base.errors import OrcaError
+from orca.redact.names import is_secret_name
 
 Table = dict[str, Any]
 Syntax = Literal["json", "json5", "toml", "yaml"]
 
-_SECRET_NAME = re.compile(
-    r"(key|token|secret|passw(or)?d|passphrase|credentials?|authorization|headers)$", re.I
-)
 _VENDOR = re.compile(r"https://(api\.(openai|anthropic)|generativelanguage\.googleapis)\.com(/|$)")
 
 
@@ -118,7 +116,7 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
     redactor = Redactor()
 
     def is_secret(name: str, value: Any) -> bool:
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name):
             return isinstance(value, str | list | dict)
         return isinstance(value, str) and redactor.text(value) != value
 

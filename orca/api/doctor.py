@@ -48,7 +48,14 @@ def _sandbox(store: Store) -> Check:
     async def probe() -> int | None:
         run_id = new_run_id()
         with scratch_folder(run_id) as scratch:
-            spec = Spec(run_id, subfolder(scratch, "folder"), "/workspace", subfolder(scratch, "runtime"))
+            spec = Spec(
+                run_id,
+                subfolder(scratch, "folder"),
+                "/workspace",
+                subfolder(scratch, "runtime"),
+                user_programs=True,
+                may_drop_guards=True,
+            )
             async with open_container(spec, SandboxDispatcher(lambda log: None)) as sandbox:
                 return (await run_command(sandbox, "touch probe && sh -c true", spec.workdir, 60)).exit_code
 

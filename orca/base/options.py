@@ -1,10 +1,14 @@
 """The choices that every command which runs an agent shares."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from orca.base.errors import UsageError
+
+CONTAINER_ONLY = ("publish", "image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
+"""The options that have no meaning without a sandbox."""
 
 _LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost": 0}
 """The lowest value of each limit. Further down, some would mean no limit at all."""
@@ -54,6 +58,18 @@ class Options:
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and not least <= value < math.inf:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number of {least:g} or more")
+
+    def variables(self) -> dict[str, str]:
+        """The variables of `env`, each written `NAME[=VALUE]`. A bare name takes this process's value."""
+        variables = {}
+        for name, given, value in (text.partition("=") for text in self.env):
+            if not (name.isascii() and name.isidentifier()):
+                raise UsageError(f"--env {name}: that is not a variable's name", "write NAME or NAME=VALUE")
+            if not given and name not in os.environ:
+                hint = f"export it, or write {name}=VALUE"
+                raise UsageError(f"--env {name}: that variable is not set", hint)
+            variables[name] = value if given else os.environ[name]
+        return variables
 
 
 def refuse_bare_text(name: str, annotation: object, value: object) -> None:

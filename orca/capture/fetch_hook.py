@@ -50,7 +50,7 @@ def _recorded(run: Run, given: list[str]) -> list[str]:
     except UsageError as error:  # a name may have been scrubbed
         run.recorder.warn(f"{error.message}; name the hosts to hook in {HOSTS_VARIABLE}")
         return []
-    if plan.trusted or plan.mode == "replay":
+    if plan.permissions.recorded_choices or plan.permissions.network == "none":
         return hosts
     if dropped := ",".join(host for host in hosts if host not in given):
         run.recorder.warn(f"this run is not yours, so set {HOSTS_VARIABLE}={dropped} to hook what it hooked")

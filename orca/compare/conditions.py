@@ -10,11 +10,19 @@ from orca.base.options import Options
 from orca.compare.jobs import Grid, Row
 from orca.permissions import grants
 from orca.providers.routes import Routes
-from orca.run.choices import check_options, is_secret_name, variables_of, with_grants
+from orca.redact.names import is_secret_name
+from orca.run.choices import check_options
 from orca.run.record import routes_for
 from orca.runtime.images import id_of
 from orca.runtime.spec import HOST_IMAGE
 from orca.trace.store import Store
+
+# Any other option is hashed only when it is set, so that a new option leaves saved rows valid.
+_ALWAYS_HASHED = (
+    *("sandbox", "image", "runtime", "mount", "env", "allow_host", "publish", "setup", "memory", "cpus"),
+    *("pids", "disk", "timeout", "tls_intercept", "tls_hosts", "fs", "shell", "agent_spans", "mcp_config"),
+    *("retrieval_store", "max_turns", "max_cost", "allow_hosted_tools", "allow_agent_auth"),
+)
 
 
 class Conditions:
@@ -25,7 +33,7 @@ class Conditions:
         self._image: str | None = None
         for task in grid.tasks:
             granted = grants.lookup(store.resolve(task.run)) if local else None
-            given = check_options(with_grants(options, granted or {}), store.project)
+            given = check_options(grants.with_grants(options, granted or {}), store.project)
             settings, routes = _settings(given), routes_for(given) if local else None
             for model in grid.models:
                 text = json.dumps([settings, routes and _server(routes, model)], sort_keys=True)
@@ -46,8 +54,13 @@ class Conditions:
 
 def _settings(options: Options) -> dict[str, object]:
     """The options to hash. Secrets are left out: they get rotated, and their hash must not be stored."""
-    variables = {name: "" if is_secret_name(name) else value for name, value in variables_of(options).items()}
-    own = {name: value for name, value in asdict(options).items() if not name.startswith("upstream_")}
+    variables = {name: "" if is_secret_name(name) else value for name, value in options.variables().items()}
+    defaults = asdict(Options())
+    own = {
+        name: value
+        for name, value in asdict(options).items()
+        if not name.startswith("upstream_") and (name in _ALWAYS_HASHED or value not in ([], defaults[name]))
+    }
     return own | {"env": variables}
 
 

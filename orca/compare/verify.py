@@ -6,7 +6,6 @@ from typing import Any
 
 from orca.compare.jobs import Task, Verdict
 from orca.compare.protect import Protection
-from orca.run.choices import variables_of
 from orca.run.command import Ran, run_command
 from orca.run.context import Run
 from orca.run.plan import Plan
@@ -48,7 +47,7 @@ async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> Ran:
     """Run a task's check in the workdir."""
     assert task.verify
     return await run_command(
-        sandbox, task.verify, plan.workdir, task.verify_timeout, variables_of(plan.options)
+        sandbox, task.verify, plan.workdir, task.verify_timeout, plan.permissions.variables
     )
 
 

@@ -1,11 +1,9 @@
 """Which hosts a run may reach, besides its model. Decisions only: nothing here resolves or dials."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from orca.net.addresses import HostPort, is_loopback, is_public, literal, parse_patterns
-
-Mode = Literal["record", "replay", "fork"]
+from orca.permissions import Network
 
 WEB_PORTS = (80, 443)
 
@@ -13,16 +11,16 @@ WEB_PORTS = (80, 443)
 class EgressRules:
     """The egress rules of one run. `allow` holds the user's `--allow-host` values, never a trace's."""
 
-    def __init__(self, mode: Mode, allow: Sequence[str] = (), *, trusted: bool = True) -> None:
-        self.mode = mode
+    def __init__(self, network: Network, allow: Sequence[str]) -> None:
+        self.offline = network == "none"
         self._grants = parse_patterns(allow, "--allow-host")
-        self._open = mode == "record" and trusted and not self._grants
+        self._open = network == "public"
         self.ports = sorted({grant.port for grant in self._grants if grant.port} - set(WEB_PORTS))
         """The ports, besides 80 and 443, on which the sandbox must listen for granted services."""
 
     def refusal(self, endpoint: HostPort) -> str | None:
         """Why this host may not be reached, or None if it may be looked up."""
-        if self.mode == "replay":
+        if self.offline:
             return "a replay reaches no host, and this was not recorded"
         if self._granted_by_port(endpoint):
             return None

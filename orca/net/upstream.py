@@ -126,7 +126,7 @@ class Upstream:
         with _explained("bad upstream URL"):
             origin, target = parse_url(url)
         endpoint = endpoint_of(origin)
-        if not granted or self._policy.mode == "replay":
+        if not granted or self._policy.offline:
             self._check(endpoint)
         return self._send(method, URL(f"{origin}{target}", encoded=True), endpoint, headers, body, granted)
 

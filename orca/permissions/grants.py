@@ -7,17 +7,42 @@ a matching entry is a stranger's.
 
 import hashlib
 import json
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from orca.base.dirs import state_dir
 from orca.base.files import write_private
+from orca.base.options import CONTAINER_ONLY, Options
 
-Granted = dict[str, Any]
+Grants = dict[str, Any]
+# Hosts, published ports and a fork's permissions are not kept: each run must be given them.
+_KEPT = (
+    *("image", "runtime", "mount", "env", "setup", "memory", "cpus", "pids", "disk"),
+    *("mcp_config", "upstream_anthropic", "upstream_openai", "upstream_gemini"),
+)
 _CONTENT_ADDRESSED = {"blobs", "fs"}  # events name these by hash, so their digest covers them
 
 
-def remember(run_dir: Path, granted: Granted, *, sealed: bool = True) -> None:
+def grants_of(options: Options) -> Grants:
+    """The options to keep for later replays and forks. Writable mounts are kept as read-only."""
+    kept = {name: value for name, value in asdict(options).items() if name in _KEPT and value}
+    return kept | {"mount": [f"{text.rpartition(':')[0]}:ro" for text in options.mount]}
+
+
+def with_grants(options: Options, granted: Grants) -> Options:
+    """Fill in what the flags left unset. Lists add up, and the flags come last so that they win."""
+    names = [name for name in _KEPT if name in granted and (options.sandbox or name not in CONTAINER_ONLY)]
+    merged: dict[str, Any] = {
+        name: [*granted[name], *getattr(options, name)]
+        if isinstance(granted[name], list)
+        else getattr(options, name) or granted[name]
+        for name in names
+    }
+    return replace(options, **merged)
+
+
+def remember(run_dir: Path, granted: Grants, *, sealed: bool = True) -> None:
     """Mark the run as the user's own. Until it is sealed, its growing files cannot be in the digest."""
     entry = {
         "dir": str(run_dir.resolve()),
@@ -28,7 +53,7 @@ def remember(run_dir: Path, granted: Granted, *, sealed: bool = True) -> None:
     write_private(entry_path(run_dir.name), json.dumps(entry, indent=2).encode())
 
 
-def lookup(run_dir: Path) -> Granted | None:
+def lookup(run_dir: Path) -> Grants | None:
     """What was granted to this run, or None if it is a stranger's."""
     try:
         entry = json.loads(entry_path(run_dir.name).read_bytes())

@@ -23,7 +23,7 @@ async def list_models(endpoint: Endpoint) -> list[str]:
     try:
         async with (
             asyncio.timeout(SECONDS),
-            Upstream(EgressRules("record")) as upstream,
+            Upstream(EgressRules("granted", ())) as upstream,
             upstream.request("GET", url, headers, b"", granted=True) as reply,
         ):
             if reply.status != 200:

@@ -112,8 +112,6 @@ class Routes:
             self.named["xai"] = _endpoint("xai", url, "openai-responses", xai)
         for name, provider in self._providers.items():
             self.named[name] = _endpoint(name, provider.url, provider.api, self._key(provider))
-        self.defaults_only = False
-        """Whether an agent is kept from reaching the named providers by their addresses."""
         self._gateway = self._find_gateway(config.gateway if config else None)
         self.families = {family: self._find_family(family, upstreams.get(family)) for family in _VENDORS}
 
@@ -151,23 +149,26 @@ class Routes:
                 endpoint = replace(endpoint, url=url, dialects=("openai-responses",))
             self.families[family] = endpoint
 
-    def for_call(self, family: str, origin: Origin | None, path: str) -> Endpoint:
-        """The server for a call that keeps its model. `origin` is None if it came to the base URL."""
-        named = {} if self.defaults_only else self.named
+    def for_call(self, family: str, origin: Origin | None, path: str, *, named: bool) -> Endpoint:
+        """The server for a call that keeps its model. `origin` is None if it came to the base URL.
+
+        Only with `named` can the call reach one of the user's named providers.
+        """
+        providers = self.named if named else {}
         if origin is None:
-            azure = named.get("azure") if path.startswith("/openai/") else None
+            azure = providers.get("azure") if path.startswith("/openai/") else None
             return azure or self.families[family]
         for vendor, (_, url, _, _) in _VENDORS.items():
             if str(origin) == url:
                 return self.families[vendor]
-        known = (e for e in (*named.values(), *self.families.values()) if e.origin == origin)
+        known = (e for e in (*providers.values(), *self.families.values()) if e.origin == origin)
         if endpoint := next(known, None):
             return replace(endpoint, verbatim=True)
         return self.stranger(origin)
 
     def serves_models(self, origin: Origin) -> bool:
         """Whether this is a vendor's API or one of the user's model servers."""
-        return self.for_call("openai", origin, "").granted
+        return self.for_call("openai", origin, "", named=True).granted
 
     @staticmethod
     def stranger(origin: Origin) -> Endpoint:

@@ -6,10 +6,11 @@ import random
 import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
+from orca.permissions import Permissions
 from orca.providers.budget import Budget
 from orca.providers.outgoing import ModelOverride, Outgoing, as_it_is, renamed, translated, without_tools
 from orca.providers.routes import Routes
@@ -31,43 +32,41 @@ _SIDE_POSTS = re.compile(r"(/messages/count_tokens|/responses/(compact|input_tok
 _SIDE_GETS = re.compile(r"/models(/[^/]+)?$")
 
 
-@dataclass(frozen=True)
-class Terms:
-    """What a run may do live. A recording may do all that its agent asks; a fork is `guarded`."""
-
-    guarded: bool = False
-    hosted_tools: bool = True
-    unasked_tools: tuple[str, ...] = ()
-    """Provider-run tools that the agent always offers. They are withheld, where any other is refused."""
-    agent_auth: bool = True
-    free_retrieval: bool = True
-    """Whether embedding and rerank calls are left out of the budget's turns."""
-    swap: ModelOverride | None = None
-    budget: Budget = field(default_factory=Budget)
-
-
 class Live:
     """Sends calls to the user's upstreams."""
 
-    def __init__(self, run: RunSide, routes: Routes, upstream: Upstream, terms: Terms) -> None:
+    def __init__(
+        self,
+        run: RunSide,
+        routes: Routes,
+        upstream: Upstream,
+        permissions: Permissions,
+        budget: Budget,
+        unasked_tools: tuple[str, ...],
+        override: ModelOverride | None,
+    ) -> None:
+        """`unasked_tools` are hosted tools that the agent always offers. They are withheld, not refused."""
         self.calls = 0
         self._run = run
         self._routes = routes
         self._upstream = upstream
-        self._terms = terms
+        self._permissions = permissions
+        self._budget = budget
+        self._unasked_tools = unasked_tools
+        self._override = override
         self._plain = False
         """The new model refuses the agent's own form of request, and takes the portable one."""
 
     def admit(self, exchange: OpenExchange) -> Outgoing | Halt:
         """The request to send for this exchange, or why none may be."""
-        call, terms = exchange.call, self._terms
-        if not terms.hosted_tools:
+        call, permissions = exchange.call, self._permissions
+        if not permissions.hosted_tools:
             self._withhold_tools(exchange)
             if ways := ways_out(exchange.request):
                 reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
                 return Halt("refused", reason, ("--allow-hosted-tools grants it",))
-        if terms.swap and terms.swap.applies(exchange.request, exchange.side):
-            route = terms.swap.route
+        if self._override and self._override.applies(exchange.request, exchange.side):
+            route = self._override.route
             try:
                 if route.dialect == exchange.dialect.name and not self._plain:
                     outgoing = renamed(call, exchange.dialect, exchange.document, route)
@@ -76,17 +75,21 @@ class Live:
             except WireError as error:
                 return Halt("failed", f"the request cannot go to {route.name}: {error}")
         else:
-            if terms.guarded:  # send what was checked: another parser may read a doubled key otherwise
+            if (
+                permissions.inference_only
+            ):  # send what was checked: another parser may read a doubled key otherwise
                 call = replace(call, body=json.dumps(exchange.document).encode())
-            endpoint = self._routes.for_call(exchange.dialect.family, call.origin, call.path)
-            outgoing = as_it_is(call, endpoint, agent_auth=terms.agent_auth)
-        if limit := terms.budget.admit(_model(exchange, outgoing)):
-            return Halt("limit" if terms.budget.used_up else "failed", limit)
+            endpoint = self._routes.for_call(
+                exchange.dialect.family, call.origin, call.path, named=self._permissions.named_providers
+            )
+            outgoing = as_it_is(call, endpoint, agent_auth=permissions.agent_auth)
+        if limit := self._budget.admit(_model(exchange, outgoing)):
+            return Halt("limit" if self._budget.used_up else "failed", limit)
         return outgoing
 
     def _withhold_tools(self, exchange: OpenExchange) -> None:
         offered = {tool.name for tool in exchange.request.tools if tool.kind == "hosted"}
-        if names := sorted(offered.intersection(self._terms.unasked_tools)):
+        if names := sorted(offered.intersection(self._unasked_tools)):
             exchange.document = without_tools(exchange.document, names)
             exchange.request = exchange.dialect.parse_request(exchange.call.path, exchange.document)
             exchange.attrs["withheld_tools"] = names
@@ -94,16 +97,18 @@ class Live:
 
     def side_request(self, call: HttpRequest) -> Outgoing | None:
         """The request to send for a call that is no conversation, or None if it may not go live."""
-        post, guarded = call.method == "POST", self._terms.guarded
+        post, guarded = call.method == "POST", self._permissions.inference_only
         listed = post and _RETRIEVAL.search(call.path)
         if not guarded:
             listed = listed or (_SIDE_POSTS if post else _SIDE_GETS).search(call.path)
-        if listed and not self._terms.free_retrieval and (limit := self._terms.budget.admit(None)):
+        if listed and not self._permissions.free_retrieval and (limit := self._budget.admit(None)):
             self._run.halt(Halt("limit", limit))
             return None
         if listed and call.method in ("GET", "POST"):
-            endpoint = self._routes.for_call(_family(call), call.origin, call.path)
-            return as_it_is(call, endpoint, agent_auth=self._terms.agent_auth)
+            endpoint = self._routes.for_call(
+                _family(call), call.origin, call.path, named=self._permissions.named_providers
+            )
+            return as_it_is(call, endpoint, agent_auth=self._permissions.agent_auth)
         if call.origin is None or (guarded and self._routes.serves_models(call.origin)):
             return None
         # A tool's own traffic. It gets no key, and the egress policy decides whether it leaves.
@@ -137,7 +142,7 @@ class Live:
                 exchange.ending = "aborted"
         finally:
             self._account(exchange, outgoing)
-            if self._terms.guarded and exchange.status in HOPELESS and not exchange.side:
+            if self._permissions.inference_only and exchange.status in HOPELESS and not exchange.side:
                 self._run.halt(_turned_away(exchange, outgoing))  # an agent may retry for minutes
 
     async def _ask(
@@ -150,7 +155,7 @@ class Live:
                 if reply.status in INVALID and (plainer := _plainer(exchange, outgoing)):
                     return plainer
                 # A busy provider is no fault of the model under test, and some agents give up at once.
-                if not (self._terms.guarded and reply.status in BUSY and attempt < RETRIES):
+                if not (self._permissions.inference_only and reply.status in BUSY and attempt < RETRIES):
                     self._note_form(exchange, outgoing, reply.status)
                     await self._relay(exchange, outgoing, reply)
                     break
@@ -195,9 +200,9 @@ class Live:
                 "dropped": list(outgoing.translation.dropped) if outgoing.translation else [],
             }
             self._run.event("route.decision", "gateway", attrs=attrs)
-        if self._terms.budget.max_cost is not None and exchange.status == 200:
+        if self._budget.max_cost is not None and exchange.status == 200:
             usage = exchange.usage or exchange.dialect.parse_reply(200, exchange.reply_text).usage
-            self._terms.budget.charge(model, usage)
+            self._budget.charge(model, usage)
 
 
 async def _without_keys(reply: UpstreamReply, secrets: Sequence[str]) -> AsyncIterator[bytes]:

@@ -12,6 +12,7 @@ from orca.redact import entropy, shapes
 from orca.redact.bodies import edit_strings, rewrite
 from orca.redact.detect import Detector, Form
 from orca.redact.edits import Edit, apply, escape, is_json, through_json
+from orca.redact.names import is_secret_name
 from orca.redact.placeholder import PLACEHOLDER, placeholder_for
 from orca.redact.protocol import Strings, with_strings
 
@@ -25,13 +26,9 @@ _CACHE_SIZE = 16_000_000  # characters
 _LONG_TEXT = 8192
 _ENTRY_SIZE = 100  # what an entry costs beyond its text
 
-_SECRET_NAME = r"(?:[a-z0-9]+[_-])*(?:api[_-]?key|token|secret|password|passwd|credentials?)"
-_SECRET_HEADER = re.compile(
-    rf"{_SECRET_NAME}|.*(?:authorization|cookie2?|-auth|-key|-assertion)|authentication", re.IGNORECASE
-)
-_SECRET_OPTION = re.compile(rf"--{_SECRET_NAME}", re.IGNORECASE)
-_SECRET_ARGUMENT = re.compile(
-    rf"(?:(?:--)?{_SECRET_NAME}=|(?:(?:proxy-)?authorization|cookie|x-api-key): *(?:bearer |basic )?)(.+)",
+# NAME=VALUE, or a header as curl takes it. A prompt that begins "Token: ..." is neither.
+_NAMED_ARGUMENT = re.compile(
+    r"([\w-]+(?==)|\w+-[\w-]+|authorization|cookie)(?:=|: *(?:bearer |basic )?)(.+)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -91,19 +88,17 @@ class Redactor:
         redacted = []
         for before, argument in zip(["", *argv], map(self.text, argv), strict=False):
             if self._finder.detector.guess:
-                if _SECRET_OPTION.fullmatch(before) and not argument.startswith("-"):
+                if _is_secret_option(before) and not argument.startswith("-"):
                     argument = self._hide(argument, 0, len(argument), "argument")
-                elif named := _SECRET_ARGUMENT.fullmatch(argument):
-                    argument = self._hide(argument, *named.span(1), "argument")
+                elif (named := _NAMED_ARGUMENT.fullmatch(argument)) and is_secret_name(named[1]):
+                    argument = self._hide(argument, *named.span(2), "argument")
             redacted.append(argument)
         return redacted
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Drop credentials and cookies, and redact the rest."""
         return {
-            self.text(name): self.text(value)
-            for name, value in headers.items()
-            if not _SECRET_HEADER.fullmatch(name)
+            self.text(name): self.text(value) for name, value in headers.items() if not is_secret_name(name)
         }
 
     def _hide(self, text: str, start: int, end: int, kind: str) -> str:
@@ -111,6 +106,10 @@ class Redactor:
         if not secret or PLACEHOLDER.search(secret):
             return text
         return apply(text, [(start, end, self._finder.name(secret, kind))])
+
+
+def _is_secret_option(word: str) -> bool:
+    return word.startswith("--") and "=" not in word and is_secret_name(word)
 
 
 class _Finder:

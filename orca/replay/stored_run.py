@@ -20,7 +20,7 @@ class StoredRun:
     """A trace, and what the user granted to it. `granted` is None for a stranger's run."""
 
     trace: Trace
-    granted: grants.Granted | None
+    granted: grants.Grants | None
 
     @classmethod
     def open(cls, run_dir: Path) -> "StoredRun":
@@ -51,9 +51,9 @@ class StoredRun:
         return str(path)
 
     @property
-    def project(self) -> Path | None:
-        """The user's own project folder; None for a stranger's run, which gets nothing from any."""
-        return None if self.granted is None else self.trace.dir.parents[2]
+    def project(self) -> Path:
+        """The folder whose `.orca` holds this run. `Permissions.project` says if a rerun may read it."""
+        return self.trace.dir.parent.parent.parent
 
     @cached_property
     def trees(self) -> list[str]:

@@ -126,7 +126,7 @@ async def _run_agent(run: Run) -> None:
 
 async def _supervise(run: Run, process: Process) -> None:
     """Wait for the agent's end, or for a reason to end it."""
-    stopped, timeout = run.recorder.stopped, run.plan.options.timeout
+    stopped, timeout = run.recorder.stopped, run.plan.permissions.timeout
     ended = asyncio.ensure_future(process.wait())
     watcher = asyncio.ensure_future(_watch_cut_off(run))
     try:

@@ -13,9 +13,10 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.net.addresses import AddressError, HostPort, is_loopback, literal, parse_host
+from orca.permissions.grants import with_grants
 from orca.proxy.server import ProxyServer
 from orca.replay.stored_run import StoredRun
-from orca.run.choices import check_options, with_grants
+from orca.run.choices import check_options
 from orca.run.context import ProxyContext
 from orca.run.invitation import invitation, launch_for
 from orca.run.network import open_gateway
@@ -49,11 +50,8 @@ def plan_attach(
     options = replace(options, sandbox=False, fs=False, shell=False)
     parent = StoredRun.open(store.resolve(replay)) if replay else None
     if parent:
-        if parent.granted is None:
-            message = f"{parent.trace.run_id} is a stranger's run, and its tool calls would run in no sandbox"
-            raise OrcaError(message, "a run is yours only in the folder that you recorded it in, unchanged")
         check_replayable(parent.trace, log, attached=True)
-        options = with_grants(options, {k: v for k, v in parent.granted.items() if k != "env"})
+        options = with_grants(options, {k: v for k, v in (parent.granted or {}).items() if k != "env"})
     adapter = parent.adapter if parent and not agent else adapter_named(agent or "exec")
     plan = Plan(
         store=store,
@@ -64,6 +62,10 @@ def plan_attach(
         routes=None if parent else routes_for(options),
         parent=parent,
     )
+    if not plan.permissions.unconfined:
+        message = f"{parent and parent.trace.run_id} is a stranger's run, and "
+        message += "its tool calls would run in no sandbox"
+        raise OrcaError(message, "a run is yours only in the folder that you recorded it in, unchanged")
     if loose:
         return going_live(plan, log, loose=True, fork=False, from_seq=None, model=None, login=False)
     return plan
@@ -113,7 +115,7 @@ async def hold_open(
             accepting = asyncio.create_task(_accept(door, gateway))
             try:
                 with suppress(asyncio.CancelledError, TimeoutError):
-                    async with asyncio.timeout(plan.options.timeout):
+                    async with asyncio.timeout(plan.permissions.timeout):
                         await _wait(run, until)
             finally:
                 accepting.cancel()

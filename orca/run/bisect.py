@@ -7,7 +7,6 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.replay.stored_run import StoredRun
-from orca.run.choices import variables_of
 from orca.run.command import Ran, run_command
 from orca.run.context import SandboxDispatcher
 from orca.run.place import base_spec, open_sandbox, spec_for, staged
@@ -79,9 +78,9 @@ class Prober:
                 staged(plan, spec, scratch, self._log, tree) as stage,
                 open_sandbox(plan, spec_for(spec, stage), SandboxDispatcher(self._log), self._log) as sandbox,
             ):
-                variables = {"PWD": plan.workdir, **variables_of(plan.options)}
+                variables = {"PWD": plan.workdir, **plan.permissions.variables}
                 return await run_command(
-                    sandbox, self._command, plan.workdir, plan.options.timeout, variables
+                    sandbox, self._command, plan.workdir, plan.permissions.timeout, variables
                 )
 
     def _log(self, log: Log) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from orca.adapters import Adapter, Launch
 from orca.base.errors import OrcaError, UsageError
 from orca.providers.credentials import DUMMY_KEY
-from orca.run.choices import variables_of
 from orca.run.logins import subscription_of
 from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
@@ -31,7 +30,7 @@ def command_of(plan: Plan) -> list[str]:
 
 def programs_of(plan: Plan) -> list[Path]:
     """The host's copy of the agent. A stranger's run gets its adapter's program, and none that it names."""
-    name = command_of(plan)[0] if plan.trusted else plan.adapter.program
+    name = command_of(plan)[0] if plan.permissions.user_programs else plan.adapter.program
     found = shutil.which(name) if name and (os.path.isabs(name) or os.sep not in name) else None
     return (
         [Path(found).absolute()] if found and not Path(found).absolute().is_relative_to(plan.workdir) else []
@@ -76,19 +75,19 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         proxy=proxy,
         home=sandbox.home,
         workdir=plan.workdir,
-        user_home=Path.home() if plan.trusted else None,
-        host_env=os.environ if plan.trusted else {},
+        user_home=Path.home() if plan.permissions.user_settings else None,
+        host_env=os.environ if plan.permissions.user_settings else {},
         sandboxed=plan.options.sandbox,
         facts=facts,
         reachable=reachable,
         replaying=plan.parent is not None,
-        settings_folder=settings_folder(plan.adapter) if plan.trusted else None,
+        settings_folder=settings_folder(plan.adapter) if plan.permissions.user_settings else None,
         redirected=plan.routes.redirected() if plan.routes else frozenset(),
     )
     launch.files |= _settings(plan.adapter, launch)
     if plan.adapter.prepare:
         plan.adapter.prepare(launch)
-    launch.env |= variables_of(plan.options)
+    launch.env |= plan.permissions.variables
     return launch
 
 

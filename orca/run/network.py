@@ -12,7 +12,7 @@ from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.upstream import Upstream
 from orca.providers.budget import Budget
 from orca.proxy.handler import ModelProxy
-from orca.proxy.live import Live, Terms
+from orca.proxy.live import Live
 from orca.proxy.server import ProxyServer
 from orca.proxy.traffic import Traffic
 from orca.run.context import ProxyContext, Run
@@ -31,7 +31,7 @@ _MAX_PORTS = 64
 async def open_gateway(run: ProxyContext, token: str | None = None) -> AsyncIterator[ProxyServer]:
     """The proxy, ready to accept sockets. On exit it writes its last events and fills in the outcome."""
     plan, recorder = run.plan, run.recorder
-    policy = EgressRules(plan.mode, plan.options.allow_host, trusted=plan.trusted)
+    policy = EgressRules(plan.permissions.network, plan.permissions.hosts)
     traffic = Traffic(
         recorder, plan.parent.trace if plan.parent else None, recorder.redactor, plan.adapter.rules
     )
@@ -43,7 +43,15 @@ async def open_gateway(run: ProxyContext, token: str | None = None) -> AsyncIter
         upstream = live = None
         if plan.routes:
             upstream = await stack.enter_async_context(Upstream(policy))
-            live = Live(recorder, plan.routes, upstream, _terms(plan))
+            live = Live(
+                recorder,
+                plan.routes,
+                upstream,
+                plan.permissions,
+                _budget(plan),
+                plan.adapter.unasked_tools,
+                plan.fork.swap if plan.fork else None,
+            )
         run.proxy = ModelProxy(recorder, traffic, plan.adapter.is_side_call, playback, live)
         gateway = ProxyServer(
             policy,
@@ -114,29 +122,20 @@ def _playback(run: ProxyContext) -> "Playback | None":
     )
 
 
-def _terms(plan: Plan) -> Terms:
-    if plan.mode == "record":
-        return Terms()
+def _budget(plan: Plan) -> Budget:
+    permissions = plan.permissions
+    if permissions.max_cost is None:
+        return Budget(permissions.max_turns)
     from orca.base.config import load_config
-    from orca.providers.prices import cost_of
-    from orca.run.replay import STRANGER_COST
+    from orca.providers.prices import cost_of, has_price
 
-    options, prices = plan.options, load_config().prices
-    # A stranger's trace must not lift the cap on cost by naming a model that has no price.
-    unpriced = options.max_cost is None and not plan.trusted
-    return Terms(
-        guarded=True,
-        free_retrieval=plan.trusted,
-        hosted_tools=options.allow_hosted_tools,
-        unasked_tools=plan.adapter.unasked_tools,
-        agent_auth=options.allow_agent_auth,
-        swap=plan.fork.swap if plan.fork else None,
-        budget=Budget(
-            options.max_turns,
-            STRANGER_COST if unpriced else options.max_cost,
-            lambda model, usage: cost_of(model, usage, prices),
-            lenient=unpriced,
-        ),
+    prices = load_config().prices
+    return Budget(
+        permissions.max_turns,
+        permissions.max_cost,
+        lambda model, usage: cost_of(model, usage, prices),
+        # Even then the priced calls are capped, so naming an unpriced model lifts no cap.
+        lenient=permissions.unpriced_model and not has_price(plan.live_model, prices),
     )
 
 

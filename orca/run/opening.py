@@ -9,8 +9,8 @@ from orca.adapters import Launch
 from orca.base.errors import OrcaError
 from orca.permissions import grants
 from orca.record.recorder import Recorder
+from orca.redact.names import is_secret_name
 from orca.redact.redactor import Redactor
-from orca.run.choices import grants_of, is_secret_name, variables_of
 from orca.run.launch import passed_variables
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import HOST_IMAGE
@@ -60,13 +60,13 @@ def open_trace(
 
 
 def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
-    own = plan.parent.secrets.items() if plan.parent and plan.trusted else ()
+    own = plan.parent.secrets.items() if plan.parent and plan.permissions.recorded_choices else ()
     # What the user scrubbed may be shorter than `know` accepts.
     scrubbed = (value for name, value in own if name.startswith("<secret:scrub:") and name != value)
     redactor = Redactor(scrubbed, workdir=plan.workdir)
     for key in plan.routes.keys() if plan.routes else ():
         redactor.know(key, "api_key")
-    given = [value for name, value in variables_of(plan.options).items() if is_secret_name(name)]
+    given = [value for name, value in plan.permissions.variables.items() if is_secret_name(name)]
     for value in (*given, *(stage.secrets if stage else ())):
         redactor.know(value, "env")
     for value in plan.parent.secrets.values() if plan.parent else ():
@@ -74,12 +74,12 @@ def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
     return redactor
 
 
-def _granted(plan: Plan, facts: Mapping[str, Any]) -> grants.Granted | None:
-    if not plan.trusted:
+def _granted(plan: Plan, facts: Mapping[str, Any]) -> grants.Grants | None:
+    if not plan.permissions.keeps_grants:
         return None
     image = facts.get("image")
     pinned = image if image == HOST_IMAGE else facts.get("image_id")  # a tag can move
-    return grants_of(replace(plan.options, image=pinned))
+    return grants.grants_of(replace(plan.options, image=pinned))
 
 
 def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Launch) -> None:
@@ -88,12 +88,12 @@ def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Lau
         "cwd": plan.workdir,
         "proxy": launch.proxy,
         "mode": "fork" if plan.fork else "replay" if plan.parent else "record",
-        "trusted": plan.trusted,
+        "trusted": plan.permissions.keeps_grants,
         "shell": plan.options.shell,
         "agent_env": passed_variables(plan),
         "adapter_facts": launch.facts,
-        "given_env": sorted(variables_of(plan.options)),
-        "allow_host": list(plan.options.allow_host),
+        "given_env": sorted(plan.permissions.variables),
+        "allow_host": list(plan.permissions.hosts),
         **facts,
     }
     if plan.parent:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orca.base.log import Log, OnLog
-from orca.run.choices import limits_of, mounts_of
+from orca.run.choices import limits_of
 from orca.run.image import image_for
 from orca.run.launch import programs_of
 from orca.run.plan import Plan
@@ -25,9 +25,10 @@ async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         workdir=plan.workdir,
         scratch=subfolder(scratch, "runtime"),
         image=await image_for(plan, log),
-        mounts=mounts_of(options, plan.store.project),
+        mounts=plan.permissions.mounts,
         programs=programs_of(plan),
-        trusted=plan.trusted,
+        user_programs=plan.permissions.user_programs,
+        may_drop_guards=plan.permissions.unconfined,
         limits=limits_of(options),
         runtime=options.runtime,
         trace=plan.store.runs_dir / plan.run_id if plan.parent and not plan.in_place else None,
@@ -54,7 +55,7 @@ async def staged(plan: Plan, spec: Spec, scratch: Path, log: OnLog, tree: str | 
             tree,
             plan.workdir,
             private,
-            project=parent.project,
+            project=plan.permissions.project,
             dependencies=dependencies,
         )
     with closing(stage):

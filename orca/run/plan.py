@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
 from orca.base.log import OnLog, OnOutput
 from orca.base.options import Options
+from orca.permissions import Mode, Permissions, permissions_for
 from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
@@ -58,6 +60,8 @@ class Plan:
     parent: "StoredRun | None" = None
     fork: Fork | None = None
     loose: bool = False
+    live_model: str = ""
+    """The model that a fork or a loose replay asks, once it has left the trace."""
     in_place: bool = False
     keep_folder: bool = False
     at_fork: Callable[["Run"], Awaitable[None]] | None = None
@@ -65,10 +69,12 @@ class Plan:
     afterwards: Callable[["Run"], Awaitable[None]] | None = None
     """Runs in the same sandbox, offline, once the agent has ended and its files are in the trace."""
 
-    @property
-    def trusted(self) -> bool:
-        """Whether this is the user's own run."""
-        return self.parent is None or self.parent.granted is not None
+    @cached_property
+    def permissions(self) -> Permissions:
+        """What this run may mount, read, reach and spend."""
+        if self.parent is None:
+            return permissions_for(self.mode, self.options, {}, self.store.project)
+        return permissions_for(self.mode, self.options, self.parent.granted, self.parent.project)
 
     @property
     def first_tree(self) -> str | None:
@@ -80,7 +86,7 @@ class Plan:
         return parent.tree_at(0) if self.options.fs or has_files else None
 
     @property
-    def mode(self) -> Literal["record", "replay", "fork"]:
+    def mode(self) -> Mode:
         """Which egress policy applies. A loose replay can go live, so it has a fork's."""
         if self.parent is None:
             return "record"

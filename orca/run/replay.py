@@ -2,63 +2,53 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from orca.base.config import load_config
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
+from orca.permissions.grants import with_grants
+from orca.providers.outgoing import ModelOverride
+from orca.providers.prices import has_price, require_price
 from orca.providers.routes import Routes
 from orca.replay.recorded import is_side, recorded_request
 from orca.replay.stored_run import StoredRun
-from orca.run.choices import check_options, with_grants
+from orca.run.choices import check_options
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
 from orca.trace.derive import tree_of
 from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
 
-if TYPE_CHECKING:
-    from orca.providers.outgoing import ModelOverride
-
-STRANGER_TIMEOUT = 3600.0
-STRANGER_TURNS = 50
-STRANGER_COST = 5.0
-
 
 def plan_rerun(
     store: Store, parent: StoredRun, options: Options, log: OnLog, *, in_place: bool = False
 ) -> Plan:
     """The plan to run a recording's agent again, with what its owner granted and nothing that it asks for."""
-    run_id = parent.trace.run_id
-    if parent.granted is None:
-        if in_place or not options.sandbox:
-            flag = "--in-place" if in_place else "--no-sandbox"
-            hint = f"drop {flag}; a run is yours only in the folder that you recorded it in, unchanged"
-            raise OrcaError(f"{run_id} is a stranger's run, so it cannot have {flag}", hint)
-        log(
-            Log(
-                "info",
-                "replay.stranger",
-                f"{run_id} is a stranger's run: it gets none of your files or settings",
-            )
-        )
-        options = replace(options, timeout=options.timeout or STRANGER_TIMEOUT)
-    else:
-        options = with_grants(options, parent.granted)
+    options = check_options(with_grants(options, parent.granted or {}), store.project)
+    plan = Plan(
+        store=store,
+        adapter=parent.adapter,
+        argv=parent.argv,
+        workdir=parent.workdir,
+        options=options,
+        parent=parent,
+        in_place=in_place,
+    )
+    run_id, permissions = parent.trace.run_id, plan.permissions
+    if (in_place or not options.sandbox) and not permissions.unconfined:
+        flag = "--in-place" if in_place else "--no-sandbox"
+        hint = f"drop {flag}; a run is yours only in the folder that you recorded it in, unchanged"
+        raise OrcaError(f"{run_id} is a stranger's run, so it cannot have {flag}", hint)
+    if not permissions.user_settings:
+        message = f"{run_id} is a stranger's run: it gets none of your files or settings"
+        log(Log("info", "replay.stranger", message))
     if not options.sandbox and not in_place:
         hint = "add --in-place, which lets the replay change this folder"
         raise UsageError("without a sandbox, the recorded paths lead to the real project", hint)
     if in_place and parent.workdir != str(store.project):
         raise OrcaError(f"{run_id} was recorded in {parent.workdir}", "drop --in-place")
-    return Plan(
-        store=store,
-        adapter=parent.adapter,
-        argv=parent.argv,
-        workdir=parent.workdir,
-        options=check_options(options, store.project),
-        parent=parent,
-        in_place=in_place,
-    )
+    return plan
 
 
 def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> None:
@@ -105,12 +95,15 @@ def going_live(
     """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
     assert plan.parent
     trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
-    routes.defaults_only = not plan.trusted  # only --model may choose another provider
     point = fork_point(trace, from_seq, log) if fork else None
-    if point and (model := model or (trace.manifest.fork_model if plan.trusted else None)):
+    if point and (
+        model := model or (trace.manifest.fork_model if plan.permissions.recorded_choices else None)
+    ):
         point = replace(point, model=model, swap=_swap(trace, routes, model))
     asked = point.swap.route.name if point and point.swap else _main_model(trace)
-    return replace(plan, routes=routes, loose=loose, fork=point, options=_capped(plan, asked, log))
+    plan = replace(plan, routes=routes, loose=loose, fork=point, live_model=asked)
+    _check_caps(plan, log)
+    return plan
 
 
 def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
@@ -150,9 +143,7 @@ def _main_model(trace: Trace) -> str:
     return max(weights, key=lambda key: (key[0], weights[key]), default=(False, ""))[1]
 
 
-def _swap(trace: Trace, routes: Routes, model: str) -> "ModelOverride":
-    from orca.providers.outgoing import ModelOverride
-
+def _swap(trace: Trace, routes: Routes, model: str) -> ModelOverride:
     main, requests = _main_model(trace), [exchange.request for exchange in _conversation(trace)]
     spoken = next(request.text("dialect") for request in requests if (request.text("model") or "") == main)
     others = {request.text("model") or "" for request in requests} - {main}
@@ -160,22 +151,15 @@ def _swap(trace: Trace, routes: Routes, model: str) -> "ModelOverride":
     return ModelOverride(routes.for_model(model, dialect), main, frozenset(others))
 
 
-def _capped(plan: Plan, model: str, log: OnLog) -> Options:
-    """A cost cap needs a price. A stranger's fork has caps by default: its prompts are not the user's."""
-    options = plan.options
-    if options.max_cost is None and plan.trusted:
-        return options
-    from orca.base.config import load_config
-    from orca.providers.prices import has_price, require_price
-
+def _check_caps(plan: Plan, log: OnLog) -> None:
+    """Refuse a cap on cost that cannot hold, and tell the user of caps that they did not set."""
+    permissions, model = plan.permissions, plan.live_model
+    if permissions.max_cost is None:
+        return
     prices = load_config().prices
-    priced = has_price(model, prices)
-    if options.max_cost is not None:
+    if not permissions.unpriced_model:
         require_price(model, prices, "--max-cost")
-    if plan.trusted:
-        return options
-    turns = options.max_turns or STRANGER_TURNS
-    cost = options.max_cost if options.max_cost is not None else STRANGER_COST if priced else None
-    spend = f" and ${cost:g}" if cost is not None else f"; {model} has no price to cap"
-    log(Log("info", "fork.capped", f"a stranger's fork stops at {turns} turns{spend}"))
-    return replace(options, max_turns=turns, max_cost=cost)
+    if (permissions.max_turns, permissions.max_cost) != (plan.options.max_turns, plan.options.max_cost):
+        priced = has_price(model, prices)
+        spend = f" and ${permissions.max_cost:g}" if priced else f"; {model} has no price to cap"
+        log(Log("info", "fork.capped", f"a stranger's fork stops at {permissions.max_turns} turns{spend}"))

@@ -13,7 +13,6 @@ from filelock import AsyncFileLock, FileLock, Timeout
 from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.run.choices import variables_of
 from orca.run.command import run_command
 from orca.run.context import SandboxDispatcher
 from orca.run.place import spec_for, subfolder
@@ -39,7 +38,7 @@ async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) ->
         with closing(Snapshotter(Path(plan.workdir), source / "fs", cache=True)) as snapshotter:
             tree = (await asyncio.to_thread(snapshotter.take)).tree
     # The tree is in the key, so a stranger's run can never fill the cache of another project.
-    inputs = [command, tree, plan.workdir, spec.image or HOST_IMAGE, plan.trusted]
+    inputs = [command, tree, plan.workdir, spec.image or HOST_IMAGE, spec.user_programs]
     key = hashlib.sha256(json.dumps(inputs).encode())
     cache = cache_dir() / "dependencies" / key.hexdigest()[:32]
     cache.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -74,7 +73,7 @@ def _drop_unused(caches: Path) -> None:
 
 async def _install(plan: Plan, spec: Spec, command: str, log: OnLog) -> None:
     async with open_container(spec, SandboxDispatcher(log)) as sandbox:
-        ran = await run_command(sandbox, command, plan.workdir, SETUP_TIMEOUT, variables_of(plan.options))
+        ran = await run_command(sandbox, command, plan.workdir, SETUP_TIMEOUT, plan.permissions.variables)
     if ran.exit_code != 0:
         for line in ran.output.splitlines()[-15:]:
             log(Log("info", "setup.output", f"  {line}"))

@@ -32,7 +32,9 @@ def _version(engine: Engine) -> Check:
 
 
 def _guards(engine: Engine) -> Check:
-    every_limit = Spec("doctor", Path(), "", Path(), limits=Limits(cpus=1))
+    every_limit = Spec(
+        "doctor", Path(), "", Path(), user_programs=False, may_drop_guards=True, limits=Limits(cpus=1)
+    )
     if dropped := dropped_guards(engine, every_limit, ()):
         detail = f"the engine does not enforce {' or '.join(dropped)}"
         return _check(

@@ -97,7 +97,7 @@ class _Container:
             self._undo.callback(remove_container, engine, self._name)
             created = engine.api.create_container_from_config(config, self._name)  # type: ignore[no-untyped-call]
             self.dropped = lockdown.dropped_guards(engine, spec, created.get("Warnings") or ())
-            if self.dropped and not spec.trusted:
+            if self.dropped and not spec.may_drop_guards:
                 raise lockdown.unguarded(self.dropped)
             channel = self._attach()
             self._watch_disk()

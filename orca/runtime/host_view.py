@@ -24,7 +24,7 @@ class HostView:
         self._spec = spec
         writable = [mount.source for mount in spec.mounts if mount.writable]
         # A stranger picks the workdir's name, and must not thereby pick what is passed over on the host.
-        own = [Path(spec.workdir)] if spec.trusted else []
+        own = [Path(spec.workdir)] if spec.user_programs else []
         self._installs = Installs(environ, [spec.folder, *own, *writable])
         self._sources: dict[str, Path] = {}
         self._links: dict[Path, Path] = {}
@@ -32,7 +32,7 @@ class HostView:
         self._path: list[str] = []
         self._needed = list(needed)
         self.env: dict[str, str] = {}
-        if spec.trusted:
+        if spec.user_programs:
             self._add_toolchains(environ)
         for program in spec.programs:
             self._add_program(Path(os.path.abspath(program)))
@@ -123,7 +123,7 @@ class HostView:
     def _given(self, path: Path) -> bool:
         """Whether the path is inside without any help from here."""
         given = [mount.target for mount in self._spec.mounts]
-        own = [self._spec.workdir] if self._spec.trusted else []
+        own = [self._spec.workdir] if self._spec.user_programs else []
         return in_system(path) or any(within(path, folder) for folder in (*given, *own))
 
     def _link_mounts(self, targets: list[str]) -> list[Mount]:

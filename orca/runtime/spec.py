@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -33,13 +33,16 @@ class Spec:
     """Where that folder appears inside."""
     scratch: Path
     """A private folder for the runtime's own files. The caller removes it."""
+    _: KW_ONLY
+    user_programs: bool
+    """Whether the `host` image shows the user's toolchains, besides the system's programs."""
+    may_drop_guards: bool
+    """Whether a limit that the engine cannot enforce is a warning. If not, it is an error."""
     image: str | None = None
     """`host`, an image's name or id, or None for the platform's default."""
     mounts: Sequence[Mount] = ()
     programs: Sequence[Path] = ()
     """Host executables whose installs the `host` image must hold."""
-    trusted: bool = True
-    """False for a stranger's run: no toolchains, and a limit that the engine drops is an error."""
     limits: Limits = field(default_factory=Limits)
     runtime: str | None = None
     network: bool = False

@@ -70,7 +70,7 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
     return rebuild.outcome
 
 
-def _regrant(run_dir: Path, granted: grants.Granted | None, texts: list[str]) -> None:
+def _regrant(run_dir: Path, granted: grants.Grants | None, texts: list[str]) -> None:
     """A scrub keeps a run the user's own, and never makes it so."""
     if granted is None:
         drop_grants(run_dir)

@@ -22,7 +22,9 @@ def launcher(project, monkeypatch):
             if replaying is not None:
                 recorded = {"adapter_facts": dict(replaying)}
                 parent = SimpleNamespace(
-                    start_map=lambda name: recorded.get(name, {}), granted=trusted or None
+                    start_map=lambda name: recorded.get(name, {}),
+                    granted={} if trusted else None,
+                    project=None,
                 )
                 plan = replace(plan, parent=parent, routes=None)
             return prepare_launch(plan, sandbox, 9)

@@ -6,7 +6,8 @@ import pytest
 
 from orca.base.options import Options
 from orca.permissions import grants
-from orca.run.choices import check_options, grants_of, with_grants
+from orca.permissions.grants import grants_of, with_grants
+from orca.run.choices import check_options
 
 GRANTED = {"image": "host"}
 

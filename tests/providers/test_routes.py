@@ -128,7 +128,7 @@ def test_a_base_url_works_with_or_without_its_version(base, target, url):
 def test_a_url_that_the_agent_spelled_out_is_left_alone(host, target):
     origin = Origin("https", host, 443)
     call = HttpRequest("POST", origin, target, {}, b"")
-    outgoing = as_it_is(call, routes().for_call("openai", origin, call.path), agent_auth=False)
+    outgoing = as_it_is(call, routes().for_call("openai", origin, call.path, named=True), agent_auth=False)
     assert outgoing.url == f"https://{host}{target}"
     assert outgoing.secrets == (("r-key",) if host == "router.test" else ())
 
@@ -167,8 +167,7 @@ def test_a_withheld_tool_goes_from_wherever_it_was_offered():
 )
 def test_a_strangers_agent_cannot_pick_a_provider_by_its_address(origin, path, name):
     known = routes()
-    assert known.for_call("openai", origin, path).name == name
-    known.defaults_only = True
-    reached = known.for_call("openai", origin, path)
+    assert known.for_call("openai", origin, path, named=True).name == name
+    reached = known.for_call("openai", origin, path, named=False)
     assert reached == (Routes.stranger(origin) if origin else known.families["openai"])
     assert known.for_model(f"{name}/any", "openai").endpoint == known.named[name]

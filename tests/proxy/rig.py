@@ -4,13 +4,16 @@ import asyncio
 import socket
 import ssl
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
 
+from orca import Options
 from orca.net.egress import EgressRules
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream
+from orca.permissions import permissions_for
 from orca.proxy.server import ProxyServer
 
 
@@ -84,9 +87,14 @@ class Rig:
         return self.client.request(method, url, proxy=self.url, **options)
 
 
+def egress_for(mode, allow=(), *, own=True):
+    permissions = permissions_for(mode, Options(allow_host=allow), {} if own else None, Path())
+    return EgressRules(permissions.network, permissions.hosts)
+
+
 @asynccontextmanager
 async def rigged(handler=None, *, mode="record", allow=(), decrypt=None, journal=None, **options):
-    rig, policy = Rig(handler, journal or Notebook()), EgressRules(mode, allow)
+    rig, policy = Rig(handler, journal or Notebook()), egress_for(mode, allow)
     rig.interception = Interception(decrypt) if decrypt else None
     async with AsyncExitStack() as stack:
         rig.upstream = None if mode == "replay" else await stack.enter_async_context(Upstream(policy))

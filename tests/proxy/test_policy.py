@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import AddressError, HostPort, parse_endpoint, parse_host, parse_url
 from orca.net.chaining import UserProxies
-from orca.net.egress import EgressRules
 from orca.net.tls import MODEL_HOSTS, parse_hosts
+from tests.proxy.rig import egress_for
 
 NOT_PUBLIC = [
     *("127.0.0.1", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1"),
@@ -57,28 +57,28 @@ def test_whatever_parses_is_plain_and_parses_to_itself(text):
 @pytest.mark.parametrize("address", NOT_PUBLIC)
 def test_an_address_that_is_not_public_needs_a_grant_by_port(address):
     direct = HostPort(parse_host(address), 443)
-    assert EgressRules("record").refusal(direct)
-    assert EgressRules("record", [str(direct).removesuffix(":443")]).refusal(direct)
-    assert EgressRules("record", [str(direct)]).refusal(direct) is None
-    for policy in (EgressRules("record"), EgressRules("fork", ["example.com"])):
+    assert egress_for("record").refusal(direct)
+    assert egress_for("record", [str(direct).removesuffix(":443")]).refusal(direct)
+    assert egress_for("record", [str(direct)]).refusal(direct) is None
+    for policy in (egress_for("record"), egress_for("fork", ["example.com"])):
         assert policy.dialable(WEB, [address, *PUBLIC]) == PUBLIC
-    assert EgressRules("fork", ["example.com:443"]).dialable(WEB, [address]) == [address]
+    assert egress_for("fork", ["example.com:443"]).dialable(WEB, [address]) == [address]
 
 
 def test_each_mode_has_its_default():
-    assert allows(EgressRules("record"), "example.com:22")
-    assert not allows(EgressRules("record"), "localhost:80") and not allows(
-        EgressRules("record"), "a.localhost:80"
+    assert allows(egress_for("record"), "example.com:22")
+    assert not allows(egress_for("record"), "localhost:80") and not allows(
+        egress_for("record"), "a.localhost:80"
     )
-    assert not allows(EgressRules("record", trusted=False), "example.com:443")
-    assert not allows(EgressRules("record", ["other.com"]), "example.com:443")
-    assert not allows(EgressRules("fork"), "example.com:443")
-    assert allows(EgressRules("fork", ["example.com"], trusted=False), "example.com:443")
-    assert EgressRules("replay", ["example.com:443"]).dialable(WEB, PUBLIC) == []
+    assert not allows(egress_for("record", own=False), "example.com:443")
+    assert not allows(egress_for("record", ["other.com"]), "example.com:443")
+    assert not allows(egress_for("fork"), "example.com:443")
+    assert allows(egress_for("fork", ["example.com"], own=False), "example.com:443")
+    assert egress_for("replay", ["example.com:443"]).dialable(WEB, PUBLIC) == []
 
 
 def test_grants_keep_to_labels_and_ports():
-    policy = EgressRules(
+    policy = egress_for(
         "fork", ["*.example.com", "plain.org", " DB.corp:5432", "127.0.0.1:6379", "x.org:443"]
     )
     granted = ["a.example.com:443", "a.b.example.com:80", "plain.org:80", "db.corp:5432", "127.0.0.1:6379"]
@@ -94,7 +94,7 @@ def test_grants_keep_to_labels_and_ports():
 )
 def test_a_bad_grant_is_a_usage_error(grant):
     with pytest.raises(UsageError, match="--allow-host"):
-        EgressRules("record", [grant])
+        egress_for("record", [grant])
 
 
 def test_tls_hosts_replace_or_extend_the_list():

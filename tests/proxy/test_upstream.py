@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError
 from orca.net.codings import PIECE, Decoder, zstd
-from orca.net.egress import EgressRules
 from orca.net.upstream import Refused, Upstream, UpstreamError
-from tests.proxy.rig import tcp_server
+from tests.proxy.rig import egress_for, tcp_server
 from tests.support.tls import PrivateCA, WebOrigin
 
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstd.compress}
@@ -19,7 +18,7 @@ PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compres
 
 async def fetch(url, headers=None, *, granted=True, allow=(), mode="record"):
     async with (
-        Upstream(EgressRules(mode, allow)) as upstream,
+        Upstream(egress_for(mode, allow)) as upstream,
         upstream.request("GET", url, headers or {}, b"", granted=granted) as reply,
     ):
         return reply, b"".join([chunk async for chunk in reply.chunks()])
@@ -64,7 +63,7 @@ async def test_a_gzip_stream_is_decoded_event_by_event_and_its_truncation_is_an_
 
     async with (
         tcp_server(serve) as port,
-        Upstream(EgressRules("record")) as upstream,
+        Upstream(egress_for("record")) as upstream,
         upstream.request("GET", f"http://127.0.0.1:{port}", {}, b"", granted=True) as reply,
     ):
         chunks = reply.chunks()
@@ -77,7 +76,7 @@ async def test_a_gzip_stream_is_decoded_event_by_event_and_its_truncation_is_an_
 async def test_what_came_before_a_cut_reaches_even_a_late_reader():
     with WebOrigin({"/": (200, {}, [b"one", b"two", None])}) as origin:
         async with (
-            Upstream(EgressRules("record")) as upstream,
+            Upstream(egress_for("record")) as upstream,
             upstream.request("GET", origin.url, {}, b"", granted=True) as reply,
         ):
             while not reply._content.exception():
@@ -93,7 +92,7 @@ async def test_nothing_is_added_followed_or_remembered(tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login me password secret\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     with WebOrigin(lambda _: (302, {"Location": "/next", "Set-Cookie": "a=1"}, b"")) as origin:
-        async with Upstream(EgressRules("record")) as upstream:
+        async with Upstream(egress_for("record")) as upstream:
             for _ in range(2):
                 headers = {"host": "other", "accept-encoding": "sdch, br;q=1"}
                 async with upstream.request(
@@ -130,7 +129,7 @@ async def test_the_origins_certificate_is_always_verified(tmp_path, monkeypatch)
             await fetch(f"https://other.test:{origin.port}")
     monkeypatch.setenv("ORCA_TLS_UPSTREAM_CA", str(tmp_path / "missing.pem"))
     with pytest.raises(OrcaError, match="ORCA_TLS_UPSTREAM_CA: cannot load"):
-        Upstream(EgressRules("record"))
+        Upstream(egress_for("record"))
 
 
 async def test_errors_name_the_cause_and_quote_no_url(dead_port):

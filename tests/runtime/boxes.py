@@ -80,7 +80,14 @@ def make_spec(tmp_path, **fields):
     folder = fields.pop("folder", tmp_path / "project")
     folder.mkdir(parents=True, exist_ok=True)
     (tmp_path / run_id).mkdir(mode=0o700)
-    return Spec(run_id, folder, **{"workdir": str(folder), "scratch": tmp_path / run_id, **fields})
+    own = fields.pop("trusted", True)
+    return Spec(
+        run_id,
+        folder,
+        user_programs=own,
+        may_drop_guards=own,
+        **{"workdir": str(folder), "scratch": tmp_path / run_id, **fields},
+    )
 
 
 @asynccontextmanager

@@ -91,7 +91,17 @@ async def open_box(runtime, tmp_path):
     folder = tmp_path / "my work"
     folder.mkdir()
     host = Listener()
-    async with opener(Spec("run_test", folder, str(folder), tmp_path / "scratch 'x'"), host) as sandbox:
+    async with opener(
+        Spec(
+            "run_test",
+            folder,
+            str(folder),
+            tmp_path / "scratch 'x'",
+            user_programs=True,
+            may_drop_guards=True,
+        ),
+        host,
+    ) as sandbox:
         yield Box(sandbox, host, folder)
 
 

@@ -22,7 +22,15 @@ COMMIT = "echo agent > made; git add made; git commit -qm 'By the agent'"
 def inside(runs, tmp_path_factory):
     async def run(stage, script):
         scratch = tmp_path_factory.mktemp("runtime")
-        spec = Spec(f"run_{os.urandom(6).hex()}", stage.folder, runs.workdir, scratch, mounts=stage.mounts)
+        spec = Spec(
+            f"run_{os.urandom(6).hex()}",
+            stage.folder,
+            runs.workdir,
+            scratch,
+            mounts=stage.mounts,
+            user_programs=True,
+            may_drop_guards=True,
+        )
         host = SimpleNamespace(connected=None, reported=lambda report: None, warned=lambda message: None)
         output = bytearray()
         async with open_container(spec, host) as sandbox:

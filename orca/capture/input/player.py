@@ -259,8 +259,8 @@ def _opening(plan: Plan) -> str | None:
     """The flag by which an action could have an effect outside the sandbox."""
     flags = {
         "--in-place": plan.in_place,
-        "--allow-host": plan.options.allow_host,
-        "a writable --mount": any(mount.endswith(":rw") for mount in plan.options.mount),
+        "--allow-host": plan.permissions.hosts,
+        "a writable --mount": any(mount.writable for mount in plan.permissions.mounts),
     }
     return next((flag for flag, given in flags.items() if given), None)
 

@@ -40,7 +40,7 @@ async def _on_pipes(run: Run) -> AsyncIterator[Process]:
 
 def _output(run: Run) -> Output:
     """Only the user's own runs may drive the user's terminal."""
-    if run.plan.trusted:
+    if run.plan.permissions.terminal:
         return run.io.output
     sanitizers = {"stdout": Sanitizer(), "stderr": Sanitizer()}
 

@@ -147,7 +147,7 @@ def _find_codex(sources: Sources) -> None:
         sources.users(folder and folder / "config.toml"),
         sources.users(folder / f"{profile}.config.toml" if folder and profile else None),
         sources.projects(".codex/config.toml"),
-        Config(_split_codex(launch.argv)[0], "the command line", sources.trusted),
+        Config(_split_codex(launch.argv)[0], "the command line", sources.user_settings),
     ]
     entries: Table = {}
     for layer in layers:

@@ -40,7 +40,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     plan = run.plan
     # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
     token, port = ("mcp", PORT) if plan.options.sandbox else (secrets.token_hex(16), 0)
-    policy = EgressRules(plan.mode, plan.options.allow_host, trusted=plan.trusted)
+    policy = EgressRules(plan.permissions.network, plan.permissions.hosts)
     if plan.parent:
         entries, named = _recorded_entries(plan.parent.trace)
     else:
@@ -109,7 +109,7 @@ def _line(run: Run, name: str, entry: Table, server: Server | None, policy: Egre
 
 
 def _obstacle(server: Server | None, transport: str, policy: EgressRules) -> str:
-    if policy.mode == "replay":
+    if policy.offline:
         return "a replay starts no server"
     if server is None or server.transport != transport or server.is_redacted:
         return f"no config here has it as a {transport} server; --mcp-config names one"

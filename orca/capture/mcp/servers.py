@@ -22,7 +22,7 @@ _CONNECTION = (
     *("env_http_headers", "bearer_token", "bearer_token_env_var", *_LOGINS),
 )
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_CREDENTIAL_HEADER = re.compile(r".*authorization|cookie", re.IGNORECASE)
+_SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Server:
         options = zip(self.argv, self.argv[1:], strict=False)
         named = [
             *self.env.items(),
-            *self.headers.items(),
+            *((name, _SCHEME.sub("", value)) for name, value in self.headers.items()),
             *parse_qsl(parts.query),
             *((flag, value) for flag, value in options if flag.startswith("--") and "=" not in flag),
             *(("", word) for word in self.argv if "://" in word),
@@ -63,9 +63,6 @@ class Server:
         ]
         for name, value in named:
             yield from secrets_of(name, value)
-        for name, value in self.headers.items():
-            if _CREDENTIAL_HEADER.fullmatch(name):
-                yield from value.split()[-1:]
 
 
 def read_server(name: str, entry: object, source: str, env: Mapping[str, str], *, expand: bool) -> Server:

@@ -45,12 +45,12 @@ class Sources:
         self.exposed: list[str] = []
         """The project's files that hold a secret in the clear."""
         self.launch = launch
-        self.trusted = plan.trusted
+        self.user_settings = plan.permissions.user_settings
         self._strict = plan.parent is None
         self._secrets: set[str] = set()
         self._project = plan.store.project
         self._workdir = Path(plan.workdir)
-        self._folder = (plan.parent and plan.parent.project) or folder
+        self._folder = (plan.parent and plan.permissions.project) or folder
 
     def add(self, config: Config, entries: object, *, expand: bool = True, needed: bool = False) -> None:
         """Take in a table of entries. A bad one is left out with a warning, unless it is `needed`."""
@@ -84,7 +84,7 @@ class Sources:
     def users(self, path: Path | None) -> Config:
         """One of the user's settings files, which need not exist."""
         with self._forgiving():
-            if path and self.trusted and path.is_file():
+            if path and self.user_settings and path.is_file():
                 return self._on_host(path)
         return Config({}, "", False)
 
@@ -100,11 +100,11 @@ class Sources:
         with self._forgiving(needed=True):
             if word.lstrip().startswith("{"):
                 source = "the command line"
-                return Config(_parse(_small(os.fsencode(word), source), source), source, self.trusted)
+                return Config(_parse(_small(os.fsencode(word), source), source), source, self.user_settings)
             path = Path(os.path.normpath(self._workdir / word))
             if path.is_relative_to(self._workdir):
                 return _inside(self._folder, str(path.relative_to(self._workdir)))
-            if self.trusted:
+            if self.user_settings:
                 return self._on_host(path)
         return Config({}, "", False)
 

@@ -5,19 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from orca.redact.names import is_secret_name
 from orca.workspace import nofollow
 from orca.workspace.store.objects import MIB
 
 _MIN_LENGTH = 6
 _TEMPLATE = re.compile(rb"\.(example|sample|template|dist)$")
-_SECRET_NAME = re.compile(
-    r"SECRET|TOKEN|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE|WEBHOOK|KEYS?(?![A-Z])"
-    r"|(?<![A-Z])(PASS|PWD|PW|PAT|AUTH|SALT|PEPPER|DSN|SIGNATURE|COOKIE)(?![A-Z])"
-)
-_ABOUT_A_SECRET = re.compile(
-    r"_(FILE|PATH|DIR|URL|URI|HOST|DOMAIN|NAME|USER|USERNAME|TYPE|MODE|METHOD|PROVIDER|ALGORITHM|HEADER"
-    r"|PREFIX|TTL|EXPIRY|EXPIRES_IN|TIMEOUT|LIMIT|LENGTH|ENABLED)$|MAX_"
-)
 # Replacing one of these words wherever it occurs would wreck a trace, and hide nothing.
 _COMMONPLACE = re.compile(
     r"password|secret|change.?me|example|default|postgres|development|production|testing"
@@ -47,9 +40,7 @@ def _secrets_in(text: str) -> Iterator[str]:
 
 def secrets_of(name: str, value: str) -> Iterator[str]:
     """What may be secret in the value of a variable, a header or a flag."""
-    name = name.upper().replace("-", "_")
-    named = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
-    candidates = [value] if named or _RANDOM.search(value) else []
+    candidates = [value] if is_secret_name(name) or _RANDOM.search(value) else []
     for candidate in candidates + _URL_PASSWORD.findall(value):
         if len(candidate) >= _MIN_LENGTH and not _COMMONPLACE.fullmatch(candidate):
             yield candidate

@@ -103,7 +103,10 @@ def test_codex_runs_on_a_chatgpt_login(keyless):
 def test_a_chatgpt_login_goes_to_chatgpt(tmp_path):
     chatgpt_login(tmp_path)
     routes = signed_in(CODEX, tmp_path)
-    for endpoint in (routes.for_call("openai", None, ""), routes.for_model("gpt-5.5", "openai").endpoint):
+    for endpoint in (
+        routes.for_call("openai", None, "", named=True),
+        routes.for_model("gpt-5.5", "openai").endpoint,
+    ):
         assert endpoint.url_for("/v1/responses") == "https://chatgpt.com/backend-api/codex/responses"
     assert not routes.redirected()
 

@@ -38,7 +38,7 @@ def find(project, monkeypatch):
             options=Options(**options),
             parent=parent,
         )
-        home = project.home if plan.trusted else None
+        home = project.home if plan.permissions.user_settings else None
         launch = Launch(
             [agent, *arguments], {"GIVEN": "by-flag"}, "", "/fresh", workdir, home, {}, True, {}, False
         )
