@@ -1,6 +1,6 @@
 """Measure redaction: false hits in real code, misses among random tokens, and time per exchange.
 
-python benchmarks/redaction.py          the figures in docs/redaction.md
+python benchmarks/redaction.py          the figures in docs/performance.md
 python benchmarks/redaction.py hits     every false hit, to see what they are
 python benchmarks/redaction.py fit      the table for orca/redact/bigrams.py
 """

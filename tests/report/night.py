@@ -1,4 +1,4 @@
-"""The bug hunt of docs/bug-hunt.md: overnight, Claude Code tidies a project and breaks its tests."""
+"""The bug hunt of docs/first-run.md: Claude Code tidies a project and breaks its tests."""
 
 from tests.support.origin import call, say
 from tests.support.runs import record_claude

@@ -1,4 +1,4 @@
-"""The recipe of docs/ci.md: record an agent here, and check a changed one in another checkout and HOME."""
+"""The CI recipe of docs/replay.md: record an agent, then check a changed one in another checkout."""
 
 import shutil
 
