@@ -2,17 +2,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+# Without cached bytecode, each test worker compiles every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-agents lint bench lock
+.PHONY: demo test test-heavy test-agents test-slow lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
 
 test: .venv/.ready
-	$(PYTEST) -m "not agents"
+	$(PYTEST) -m "not (heavy or agents or slow)"
+
+test-heavy: .venv/.ready
+	$(PYTEST) -m "heavy and not (agents or slow)"
 
 test-agents: .venv/.ready
-	$(PYTEST) -m agents
+	$(PYTEST) -m "agents and not slow"
+
+test-slow: .venv/.ready
+	$(PYTEST) -m slow
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

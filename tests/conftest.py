@@ -13,6 +13,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FOREIGN = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "GOOGLE_API", "AZURE_OPENAI")
+HEAVY_FIXTURES = {"browser", "hunt"}  # a test that uses one of these is marked `heavy`
 
 
 @functools.cache
@@ -24,6 +25,19 @@ def engine_problem():
     except Exception as error:
         return f"no Docker engine answers: {error}"
     return None
+
+
+def pytest_xdist_auto_num_workers():
+    """One worker more than there are cores, because a container test spends part of its time waiting."""
+    if not os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS"):
+        return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) + 1
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if HEAVY_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("heavy")
 
 
 def pytest_runtest_setup(item):

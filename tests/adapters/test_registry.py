@@ -81,6 +81,23 @@ def test_a_broken_package_is_named(project, tmp_path, source, problem):
     assert "orca_acme:ACME" in done.err and problem in done.err
 
 
+@pytest.mark.parametrize(
+    ("system", "tools", "side"),
+    [
+        ("You are a title generator.", [], True),
+        ("You are a title generator.", ["bash"], False),
+        ("Code.", [], False),
+    ],
+)
+def test_a_title_request_without_tools_is_a_side_call_of_opencode(system, tools, side):
+    path = "/v1/chat/completions"
+    body = {
+        "messages": [{"role": "system", "content": system}, {"role": "user", "content": "Fix add()"}],
+        "tools": [{"type": "function", "function": {"name": name}} for name in tools],
+    }
+    assert adapter_named("opencode").is_side_call(dialect_for("POST", path).parse_request(path, body)) is side
+
+
 def test_only_the_title_is_a_side_call_in_a_captured_opencode_run(shared):
     path = "/v1/chat/completions"
     bodies = (json.loads(file.read_text()) for file in sorted((shared / "captures/opencode/run1").iterdir()))

@@ -48,10 +48,11 @@ def save(path, text):
 @pytest.mark.parametrize(
     ("flags", "script"), [([], CODE_MODE), (["-m", "gpt-5.5"], PLAIN_TOOLS)], ids=["code mode", "plain tools"]
 )
-def test_codex_is_reproduced_twenty_times(calc, record, flags, script):
+@pytest.mark.parametrize("replays", [2, pytest.param(20, marks=pytest.mark.slow)])
+def test_every_replay_of_codex_is_reproduced(calc, record, flags, script, replays):
     trace = record("codex", script, "codex", "--", "exec", *flags, TASK)
     assert (checks(trace), changed(trace)) == ([1, 0], {"calc.py"})
-    assert [calc.replayed(trace.run_id)["reused"] for _ in range(20)] == [4] * 20
+    assert [calc.replayed(trace.run_id)["reused"] for _ in range(replays)] == [4] * replays
 
 
 def test_codex_gets_the_users_settings(calc, record):

@@ -47,6 +47,7 @@ def test_examples(text, line, block):
 def test_nothing_is_left_that_a_terminal_acts_on(text):
     for character in printable(text) + printable_block(text).replace("\n", "").replace("\t", ""):
         assert unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and character != "\u202e"
+    assert printable(f"a{text}").startswith("a") and printable_block(f"a{text}").startswith("a")
 
 
 @given(tricky, st.integers(1, 9))

@@ -9,7 +9,7 @@ from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.runs import CALC, claude_fix, record_claude
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.agents]
 
 NOTE = call("Bash", {"command": "echo once >> log.txt"}, "A note first.", thinking="Leave a note.")
 

@@ -10,6 +10,7 @@ from tests.support.installs import CHECKOUT, from_wheel, install
 
 
 @pytest.mark.docker
+@pytest.mark.heavy
 def test_from_a_wheel(project):
     assert (
         replace(project, program=(from_wheel(),)).orca("quickstart", "--json").json["replay"]["sandbox"]
@@ -18,6 +19,7 @@ def test_from_a_wheel(project):
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="needs a git checkout")
+@pytest.mark.heavy
 def test_from_a_git_url(project, tmp_path):
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=CHECKOUT, text=True).strip()
     program = install(tmp_path, f"orca-replay @ git+{CHECKOUT.as_uri()}@{head}")

@@ -57,6 +57,7 @@ def replay(recorded, live, rules):
     return [cursor.take(request) for request in live]
 
 
+@pytest.mark.agents
 def test_claude_is_exact_at_home_and_major_on_another_machine(run):
     recorded = run("claude", notes="Use tabs.")
     again = replay(recorded, run("claude", notes="Use tabs."), claude.RULES)
@@ -65,6 +66,7 @@ def test_claude_is_exact_at_home_and_major_on_another_machine(run):
     assert [(match.key, match.level) for match in elsewhere] == [(0, "major"), (1, "major")]
 
 
+@pytest.mark.agents
 def test_claude_with_large_output_a_background_job_and_a_subagent(run):
     recorded, live = run("busy claude"), run("busy claude")
     results = replay(recorded, live, claude.RULES)
@@ -79,6 +81,7 @@ def test_claude_with_large_output_a_background_job_and_a_subagent(run):
         assert (new in repr(recorded), new in repr(live), len(new)) == (False, True, len(old))
 
 
+@pytest.mark.agents
 def test_codex_is_minor_and_its_session_is_paired(run):
     recorded, live = run("codex"), run("codex")
     first, second = replay(recorded, live, codex.RULES)

@@ -51,8 +51,11 @@ def test_the_hello_is_read_however_it_is_split_into_records():
 
 @given(st.integers(0, len(HELLO) - 1), st.integers(0, 255))
 def test_a_damaged_hello_gives_a_clean_name_or_an_address_error(at, byte):
+    damaged = HELLO[:at] + bytes([byte]) + HELLO[at + 1 :]
+    if 11 <= at < 43:  # the client's random bytes, which may be anything
+        assert name_in(damaged) == "api.example.com"
     with suppress(AddressError):
-        assert (name_in(HELLO[:at] + bytes([byte]) + HELLO[at + 1 :]) or "").isascii()
+        assert (name_in(damaged) or "").isascii()
 
 
 def test_each_run_has_its_own_ca_for_a_day_and_hands_out_no_key():

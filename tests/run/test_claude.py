@@ -25,7 +25,8 @@ def final_tree(project, run):
     return project.trace(run).of("fs.snapshot")[-1].attrs["tree"]
 
 
-def test_twenty_replays_of_a_fix_are_reproduced(dirty):
+@pytest.mark.parametrize("replays", [2, pytest.param(20, marks=pytest.mark.slow)])
+def test_every_replay_of_a_fix_is_reproduced(dirty, replays):
     run = record_claude(dirty, claude_fix(dirty)).json["runId"]
     trace = dirty.trace(run)
     check_trace(trace.dir)
@@ -38,7 +39,7 @@ def test_twenty_replays_of_a_fix_are_reproduced(dirty):
     assert not any(KEY.encode() in path.read_bytes() for path in trace.dir.rglob("*") if path.is_file())
 
     before = dirty.contents()
-    for _ in range(20):
+    for _ in range(replays):
         result = dirty.replayed("last", "--sandbox")
         assert (result["runId"], result["reused"], result["liveCalls"]) == (run, 4, 0)
         assert final_tree(dirty, result["traceRunId"]) == final_tree(dirty, run)
@@ -73,6 +74,7 @@ def test_a_replay_on_another_date_is_reproduced_and_says_so(dirty):
     assert not dirty.orca("replay", "--json", "--strict", "--env", "TZ=Etc/GMT-14", code=1).json["unmatched"]
 
 
+@pytest.mark.heavy
 def test_it_works_for_a_user_who_is_not_root():
     with unprivileged_project() as project:
         project.write(CALC)

@@ -18,7 +18,7 @@ from tests.support.runs import AGENT, CALC, record_agent, sh
 pytestmark = pytest.mark.docker
 
 
-@pytest.fixture(params=["this user", "another user"])
+@pytest.fixture(params=["this user", pytest.param("another user", marks=pytest.mark.heavy)])
 def project(request, project):
     """Each test runs again as a user who is not root, from the built wheel."""
     if request.param == "this user":

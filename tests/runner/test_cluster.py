@@ -22,7 +22,7 @@ from tests.support.project import KEY, Project
 from tests.support.runners import Runners, wait_for
 from tests.support.runs import CALC, record_agent
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 WORKER_KEY = "sk-ant-made-up-for-the-worker-9876543210"
 

@@ -17,7 +17,7 @@ from tests.support.project import Project
 from tests.support.runners import Service, wait_for
 from tests.support.runs import CALC, record_agent
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 WORKER_KEY = "sk-ant-made-up-for-the-stack-9876543210"
 PASSED_THE_GATE, SLOTS = 6, 2

@@ -38,7 +38,7 @@ def gvisor(tmp_path_factory):
         yield address
 
 
-@pytest.fixture(params=["runc", "runsc"])
+@pytest.fixture(params=["runc", pytest.param("runsc", marks=pytest.mark.heavy)])
 def guarded(request, tmp_path, monkeypatch):
     """Opens the sandbox that a stranger's run gets."""
     address = request.getfixturevalue("gvisor") if request.param == "runsc" else None

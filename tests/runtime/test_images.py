@@ -102,6 +102,7 @@ async def test_a_missing_image_is_never_pulled(tmp_path):
 
 
 @pytest.mark.docker
+@pytest.mark.heavy
 async def test_a_plain_image_gets_the_shims_and_shows_nothing_of_the_host(tmp_path):
     calls = [["/bin/bash", "-lc", "exit 3"], ["/bin/sh", "-c", "exit 4"], ["env", "-i", "sh", "-c", "exit 5"]]
     async with box(tmp_path, image=base_image(), workdir="/root/project", trusted=False) as inside:
@@ -118,6 +119,7 @@ async def test_a_plain_image_gets_the_shims_and_shows_nothing_of_the_host(tmp_pa
 
 
 @pytest.mark.docker
+@pytest.mark.heavy
 async def test_an_image_without_python_is_refused_with_the_way_forward(tmp_path):
     dockerfile = io.BytesIO(f"FROM {base_image()}\nRUN rm /usr/bin/python3".encode())
     image, _ = docker.from_env(timeout=600).images.build(fileobj=dockerfile, network_mode="none", rm=True)
@@ -128,6 +130,7 @@ async def test_an_image_without_python_is_refused_with_the_way_forward(tmp_path)
 
 
 @pytest.mark.docker
+@pytest.mark.heavy
 async def test_a_built_image_trusts_the_users_root(tmp_path):
     root = tmp_path / "project/root.pem"
     root.parent.mkdir()

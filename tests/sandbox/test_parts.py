@@ -3,7 +3,7 @@ import struct
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orca.base.dirs import bundled
@@ -63,10 +63,14 @@ def test_other_questions_get_no_address(asked, code):
     assert (flags & 15, answers) == (code, 0)
 
 
+@example(24, b"trailing bytes")
 @given(st.integers(0, 24), st.binary())
 def test_a_damaged_query_gets_its_own_id_back_or_nothing(keep, rest):
     asked = query(b"a.test")[:keep] + rest
-    assert (Names().answer(asked) or asked)[:2] == asked[:2]
+    reply = Names().answer(asked)
+    if keep == len(query(b"a.test")):  # the question is whole, whatever follows it
+        assert reply == Names().answer(query(b"a.test")) is not None
+    assert reply is None or (reply[:2] == asked[:2] and reply[2] & 0x80)
 
 
 def test_the_code_inside_needs_only_python_3_9():

@@ -6,6 +6,7 @@ import os
 import socket
 import tempfile
 from contextlib import asynccontextmanager, suppress
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -54,10 +55,14 @@ def test_frames_cross_either_way_however_they_are_cut(sent, size):
 @given(st.lists(any_frame, min_size=1), st.integers(0), st.integers(0, 255))
 def test_damage_gives_a_violation_or_frames_that_were_really_there(sent, place, byte):
     data = bytearray(b"".join(frame.encode() for frame in sent))
-    data[place % len(data)] = byte
-    received = []
+    place %= len(data)
+    data[place] = byte
+    decoder = Decoder()
+    received = list(decoder.feed(data[:place]))
+    ends = accumulate(len(frame.encode()) for frame in sent)
+    assert received == [frame for frame, end in zip(sent, ends, strict=True) if end <= place]
     with suppress(Violation):
-        received.extend(Decoder().feed(data))
+        received.extend(decoder.feed(data[place:]))
     assert data.startswith(b"".join(frame.encode() for frame in received))
 
 

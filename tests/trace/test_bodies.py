@@ -89,6 +89,7 @@ def test_damage_is_an_error_and_never_another_body(tmp_path_factory, position, f
     writer = PayloadWriter(folder)
     reference = writer.put(body, wire=True)
     writer.close()
+    assert PayloadReader(folder).text(reference) == body
     data = bytearray((folder / "bodies.zst").read_bytes())
     position %= len(data)
     data[position] ^= flip

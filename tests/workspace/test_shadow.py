@@ -1,4 +1,5 @@
 import os
+import random
 from contextlib import suppress
 
 import pytest
@@ -196,6 +197,7 @@ def test_a_damaged_pack_gives_the_right_bytes_or_an_error(work, snapshotter):
         path.write_bytes(whole)
 
     damage()
+    assert {tree: SnapshotStore(taker.shadow.path).read(tree, "a") for tree in versions} == versions
 
 
 @given(st.lists(st.binary(min_size=30, max_size=200), min_size=1, max_size=8), st.data())
@@ -204,6 +206,15 @@ def test_a_delta_rebuilds_its_object(pieces, data):
     edited = b"".join(data.draw(st.lists(st.sampled_from(pieces) | st.binary(max_size=9))))
     delta = make_delta(base, edited)
     assert delta is None or apply_delta(base, delta) == edited
+    assert apply_delta(base, make_delta(base, base)) == base
+
+
+@given(st.integers(0, 2**32), st.integers(0, 4000), st.integers(0, 100), st.binary(max_size=100))
+def test_one_small_edit_always_gives_a_small_delta(seed, at, removed, added):
+    base = random.Random(seed).randbytes(4000)
+    edited = base[:at] + added + base[at + removed :]
+    delta = make_delta(base, edited)
+    assert len(delta) < 400 and apply_delta(base, delta) == edited
 
 
 def test_a_copy_holds_only_what_its_trees_reach(work, snapshotter, store):

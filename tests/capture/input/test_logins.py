@@ -51,6 +51,7 @@ def keyless(project):
 
 
 @pytest.mark.docker
+@pytest.mark.agents
 def test_claude_code_runs_on_a_login_that_the_host_renews(keyless):
     keyless.on_path(agents.claude_bin())
     folder = keyless.home / ".claude"
@@ -85,6 +86,7 @@ def test_claude_code_runs_on_a_login_that_the_host_renews(keyless):
 
 
 @pytest.mark.docker
+@pytest.mark.agents
 def test_codex_runs_on_a_chatgpt_login(keyless):
     keyless.on_path(agents.codex_bin())
     token = chatgpt_login(keyless.home / ".codex")

@@ -12,7 +12,7 @@ from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.schemas import check_trace
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.agents]
 
 PASTED = "a\nlog\nof\nfive\nlines "
 TITLE = say('{"title": "A title"}')

@@ -18,6 +18,7 @@ ID = "127da1fc-cabc-4786-b4cc-c2aa1a5e2d39"
 
 
 @pytest.mark.docker
+@pytest.mark.agents
 def test_claude_code_continues_and_resumes_and_a_stranger_replays_it(tmp_path):
     project = Project.under(tmp_path / "x290a5Wkj4Qz7", "my project 8fK2mQ9x")  # it looks like a secret
     project.on_path(agents.claude_bin())
@@ -47,6 +48,7 @@ def test_claude_code_continues_and_resumes_and_a_stranger_replays_it(tmp_path):
 
 
 @pytest.mark.docker
+@pytest.mark.agents
 def test_codex_resumes_its_last_conversation_and_that_replays(project):
     project.on_path(agents.codex_bin())
     project.write({"a.txt": "a\n"})

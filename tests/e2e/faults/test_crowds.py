@@ -14,8 +14,9 @@ from tests.support.watch import finished, running
 pytestmark = pytest.mark.docker
 
 
-def test_eight_recordings_at_once_in_one_project(project):
-    together = threading.Barrier(8, timeout=300)
+@pytest.mark.parametrize("count", [3, pytest.param(8, marks=pytest.mark.slow)])
+def test_several_recordings_at_once_in_one_project(project, count):
+    together = threading.Barrier(count, timeout=300)
 
     def script(ask):
         together.wait()
@@ -29,10 +30,10 @@ def test_eight_recordings_at_once_in_one_project(project):
         project.use(origin)
         processes = [
             stack.enter_context(running(project, "record", "--json", *command, f"agent {n}"))
-            for n in range(8)
+            for n in range(count)
         ]
         results = [finished(process) for process in processes]
-    assert [done.code for done in results] == [0] * 8, results
+    assert [done.code for done in results] == [0] * count, results
     assert project.git("status", "--porcelain") == ""
     for number, done in enumerate(results):
         trace = project.trace(done.json["runId"])
@@ -41,6 +42,7 @@ def test_eight_recordings_at_once_in_one_project(project):
         project.replayed(trace.run_id)
 
 
+@pytest.mark.heavy
 def test_a_slow_reader_holds_up_none_of_64_streams(project):
     together = threading.Barrier(64, timeout=300)
 

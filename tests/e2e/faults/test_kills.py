@@ -12,6 +12,7 @@ from tests.support.watch import eventually, running
 pytestmark = pytest.mark.docker
 
 TURNS = 8
+QUICK_SEEDS = (1, 5, 9)  # a kill during start-up, one in the middle, and one at the end
 AGENT = f"""
     import subprocess
     for turn in range({TURNS}):
@@ -26,7 +27,10 @@ def answer(ask):
     return say(f"An answer to {ask.last_text}, in several parts.", delta=4, pause=0.001)
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize(
+    "seed",
+    [seed if seed in QUICK_SEEDS else pytest.param(seed, marks=pytest.mark.slow) for seed in range(50)],
+)
 def test_a_killed_recording_opens_and_replays_and_leaves_no_container(project, seed):
     chance = random.Random(seed)
     requests = seed % (TURNS + 2) - 1  # the kill comes a moment after this many; -1 and 0 are in start-up
