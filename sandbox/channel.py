@@ -21,7 +21,7 @@ class HostGone(Exception):
 
 
 class Channel:
-    """Frames over two descriptors. Writes block: the host always reads, and the windows bound what waits."""
+    """Sends and receives frames. Blocking writes are safe, since the host always reads."""
 
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.incoming = incoming
@@ -65,5 +65,5 @@ class Channel:
         self.send(MESSAGE, stream, json.dumps({"event": event, **fields}).encode())
 
     def report(self, line: bytes) -> None:
-        """Pass a report on, unread. An empty one tells the host that one was too long."""
+        """Forward a report without parsing it. One that is too long is sent empty, so the host can warn."""
         self.send(REPORT, 0, line if len(line) <= MAX_PAYLOAD else b"")

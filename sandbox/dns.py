@@ -1,4 +1,4 @@
-"""A DNS stub that never forwards. Each name gets its own loopback address, so a connection tells its name."""
+"""A DNS stub that never forwards. Each name gets its own loopback address, which identifies it later."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""The head and tail of a command's output.
+"""Keep the head and tail of a command's output.
 
-The host redacts afterwards, and would not know half of a secret. So no cut leaves part of a line (or, in
-one long line, part of a word), or part of a PEM block.
+The host redacts afterwards, and would not recognise half of a secret. So a cut never splits a line or a PEM
+block. In output that is one long line, it never splits a word.
 """
 
 from __future__ import annotations

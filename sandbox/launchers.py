@@ -1,4 +1,4 @@
-"""Task runners. One that starts the agent forks `sh -c` to do it, and that shell is none of the agent's."""
+"""Recognise the shell that a task runner (make, npm) uses to start the agent, so it is not recorded."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _parent(pid: int) -> int:
 
 
 def _name(pid: int) -> str:
-    """npm gives itself a title such as `npm run dev`, and the others show as `node /path/to/yarn.js`."""
+    """A process's program name, allowing for titles such as `npm run dev` and `node /path/to/yarn.js`."""
     with open(f"/proc/{pid}/cmdline", "rb") as file:
         title, _, rest = os.fsdecode(file.read(4096)).partition("\0")
     if os.path.basename(title) == "node":

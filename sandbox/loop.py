@@ -45,7 +45,7 @@ class Loop:
             self._urgent.unregister(fd)
 
     def run_urgent(self) -> None:
-        """Take the reports that are waiting. Called before a request is passed on, so none is overtaken."""
+        """Forward waiting reports. Called before forwarding a request, so they reach the host first."""
         for _ in range(64):  # Bounded, so that a flood cannot starve the rest.
             ready = self._urgent.select(0)
             if not ready:

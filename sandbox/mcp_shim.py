@@ -37,7 +37,7 @@ class Shim:
         self._tell(name.encode())
 
     def run(self) -> NoReturn:
-        """Do as the host says."""
+        """Relay the agent's input to the host, and carry out the host's instructions until told to exit."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._pass_signal)
         threading.Thread(target=self._hear_agent, daemon=True).start()
@@ -63,7 +63,7 @@ class Shim:
     def _start(self, argv: list[str], env: dict[str, str], cwd: str | None) -> None:
         from sandbox.shim import mark_nested
 
-        # A server's own shells are not the agent's commands, and a replay would wait for them in vain.
+        # Do not record the server's shells: they are not the agent's commands, and a replay runs none.
         environment = {**os.environb, **{os.fsencode(k): os.fsencode(v) for k, v in env.items()}}
         mark_nested(environment)
         try:

@@ -19,7 +19,7 @@ from .loop import Loop
 from .shim import mark_nested
 
 KILL_SECONDS = 10
-FINAL_READS = 512  # More than a pipe or terminal holds, and an end if a background job writes on.
+FINAL_READS = 512  # enough to drain a pipe, yet bounded if a background job keeps writing
 
 
 class Process:
@@ -105,7 +105,7 @@ class Process:
             data = os.read(fd, CHUNK)
         except BlockingIOError:
             return False
-        except OSError:  # How a terminal says that its last user has gone.
+        except OSError:  # A terminal raises EIO once its last user has closed it.
             data = b""
         if data:
             self._channel.send(self._outputs[fd], self._stream, data)
@@ -138,7 +138,7 @@ class Process:
 
 
 class Processes:
-    """Every running program, and the orphans that fall to the supervisor."""
+    """Starts, tracks and reaps programs, including the orphans that the supervisor inherits."""
 
     def __init__(self, loop: Loop, channel: Channel) -> None:
         self._loop, self._channel = loop, channel
@@ -170,7 +170,7 @@ class Processes:
         self.running[stream] = process
 
     def is_launcher(self, pid: int) -> bool:
-        """True for an `sh -c` that starts the agent: the first that a program becomes, or a task runner's."""
+        """Whether `pid` is a shell that only starts the agent: the first one, or a task runner's."""
         for process in self.running.values():
             if process.pid == pid and process.launching:
                 process.launching = False
@@ -206,7 +206,7 @@ class Processes:
 def _become(
     argv: list[str], env: dict[str, str], cwd: str, ends: list[int], failure: int, shims: bool
 ) -> None:
-    """In the forked child: shed all that is the supervisor's, and exec. Never returns."""
+    """In the forked child, reset descriptors and signals and exec the program. Never returns."""
     code, subject = 126, cwd
     try:
         os.setsid()

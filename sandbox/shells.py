@@ -17,7 +17,7 @@ from .taps import Tap, tap
 
 
 class ShellCall:
-    """One call of a shell, from the shim's greeting to the result."""
+    """One shell command, from the shim's first message to the report of its result."""
 
     def __init__(
         self, loop: Loop, channel: Channel, link: socket.socket, number: int, skip: Callable[[int], bool]
@@ -101,7 +101,7 @@ class ShellCall:
             self._finish(self._status)
 
     def _lost(self) -> None:
-        """The shim was killed. Its caller meant that for the shell."""
+        """Handle a shim that was killed, by killing its shell, which is what the caller meant to kill."""
         if self._taps and self._status is None:
             if self._shell and self._shell != os.getpid():
                 system.kill(self._shell)

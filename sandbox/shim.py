@@ -58,7 +58,7 @@ class Shell:
             self.env[b"LC_CTYPE"] = encode(ctype[1:])
 
     def become(self) -> "NoReturn":
-        """Replace this process with the shell."""
+        """Exec the real shell, with the signal state that its caller set."""
         for number, ignored in self.ignored.items():
             # The first stage's probe cannot see past a blocked signal.
             if not ignored or number in self.mask:
@@ -88,7 +88,7 @@ def is_open(fd: int) -> bool:
 
 
 def announce(address: str, argv: "tuple[str, ...]") -> "tuple[socket.socket, dict[int, int]] | None":
-    """The link to the supervisor and the outputs that it relays, or None if this call is not recorded."""
+    """Report this call. Return the socket and the replacement outputs, or None if it is not recorded."""
     outputs = [fd for fd in (1, 2) if is_open(fd)]
     try:
         cwd = os.getcwd()
@@ -113,7 +113,7 @@ def announce(address: str, argv: "tuple[str, ...]") -> "tuple[socket.socket, dic
 
 
 def start(shell: Shell, link: "socket.socket", relays: "dict[int, int]") -> int:
-    """Fork the shell, then let go of every descriptor, so that the shell alone decides when each closes."""
+    """Fork the shell, and close our copies of its descriptors, so that they close when the shell's do."""
     child = os.fork()
     if child == 0:
         link.sendall(b"%d\n" % os.getpid())
@@ -129,7 +129,7 @@ def start(shell: Shell, link: "socket.socket", relays: "dict[int, int]") -> int:
 
 
 def wait(child: int, signals: "set[signal.Signals]") -> int:
-    """The child's wait status. Until then, signals that were sent to this process are sent on to it."""
+    """Wait for the child and return its status. Meanwhile, forward signals to it."""
     while True:
         if sys.platform == "darwin":
             number, shared = signal.sigwait(signals), False

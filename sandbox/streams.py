@@ -72,7 +72,7 @@ class Stream:
         except BlockingIOError:
             sent = 0
         except OSError:
-            # While there is more to read, the reset waits its turn behind it.
+            # If there is more to read, the reset is sent after that data.
             if not self._reading and not self._broken:
                 self._channel.send(RESET, self._number)
             sent, self._broken = len(self._pending), True
@@ -137,7 +137,7 @@ class Ports:
         try:  # Loopback answers at once, unless the server's backlog is full.
             sock = socket.create_connection(("127.0.0.1", port), 1)
         except ConnectionRefusedError as refused:
-            try:  # Node takes `localhost` to mean this one alone.
+            try:  # A Node server on `localhost` may listen only on IPv6.
                 sock = socket.create_connection(("::1", port), 1)
             except OSError:
                 raise refused from None

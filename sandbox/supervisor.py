@@ -23,7 +23,7 @@ from .streams import Ports
 
 
 class Supervisor:
-    """Joins the parts to the channel."""
+    """Dispatches the host's requests to the ports, processes and file operations."""
 
     def __init__(self, channel: Channel, folder: str, dns: bool) -> None:
         self._channel = channel
@@ -104,7 +104,7 @@ class Supervisor:
 
 
 def _prepare(folder: str) -> None:
-    """Make HOME, and what the shims' first stage runs: this Python, and the second stage compiled for it."""
+    """Create HOME, and the two files that the shims run: a link to this Python, and shim.py compiled."""
     os.makedirs(f"{folder}/home", 0o700, exist_ok=True)
     os.symlink(os.path.realpath(sys.executable), f"{folder}/python")
     with open(shim.__file__, "rb") as source:
@@ -114,7 +114,7 @@ def _prepare(folder: str) -> None:
 
 
 def _tidy(folder: str) -> None:
-    """Outside a container nobody else will, if orca was killed."""
+    """Remove the run's folder. Under --no-sandbox it would otherwise stay if orca was killed."""
     with suppress(OSError):
         for name in ("python", "shim.pyc", "shim.sock", "report.sock"):
             os.unlink(f"{folder}/{name}")

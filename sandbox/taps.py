@@ -1,4 +1,4 @@
-"""Ways to see what a shell writes to an output, without changing what the agent gets."""
+"""Capture a shell's output without changing what the agent receives."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .excerpt import HALF, Excerpt
 
 
 class Tap:
-    """An output that is passed through unseen: a terminal, a device, or one that is closed."""
+    """An output that is not captured: a terminal, a device, or a closed descriptor. The base of all taps."""
 
     seen = False
     replacement: int | None = None
@@ -28,7 +28,7 @@ class Tap:
         self.excerpt = Excerpt()
 
     def shell_ended(self) -> None:
-        """Note how far the shell got."""
+        """Note how much the shell had written when it exited."""
 
     def delivered(self) -> bool:
         """Whether the agent has all that was written before the shell ended."""
@@ -107,7 +107,7 @@ class Relay(Tap):
     def _copy(self) -> None:
         poll = select.poll()
         poll.register(self._source, select.POLLIN)
-        poll.register(self._target, 0)  # If the agent hangs up, so must we: the shell is owed its SIGPIPE.
+        poll.register(self._target, 0)  # If the agent closes its end, close ours, so the shell gets SIGPIPE.
         while any(fd == self._source for fd, _ in poll.poll()):
             with self._lock:
                 data = os.read(self._source, CHUNK)
@@ -130,7 +130,7 @@ class Relay(Tap):
 
 
 def tap(fd: int, progress: Callable[[], None]) -> Tap:
-    """The tap that suits `fd`, which it takes over. `progress` is called, from a thread, on delivery."""
+    """Create the right tap for `fd`, which it then owns. A thread calls `progress` on delivery."""
     with suppress(OSError):
         mode = os.fstat(fd).st_mode
         if stat.S_ISREG(mode):

@@ -11,7 +11,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.match.rules import Drift, Rules
 
 __all__ = ["Adapter", "Config", "Drift", "Launch", "Rules", "asks_to"]
-"""What an adapter is written with. docs/agents.md lists the fields that are public."""
+"""The public adapter API. docs/agents.md lists the public fields."""
 
 _BUILT_IN = ("generic", "claude", "codex", "aider", "gemini", "goose", "grok", "mini", "openclaw", "opencode")
 _MEND = "mend or remove its package"

@@ -30,27 +30,27 @@ class Launch:
     user_home: Path | None
     """The user's HOME on the host, for their settings. None in a stranger's run, which gets none."""
     host_env: Mapping[str, str]
-    """orca's own environment, to look at and not to pass on. Empty in a stranger's run."""
+    """orca's own environment, for reading only: it is not passed to the agent. Empty in a stranger's run."""
     sandboxed: bool
     facts: dict[str, str]
-    """What `prepare` chose when recording. It is kept in the trace, and comes back, untrusted, in replay."""
+    """Values that `prepare` stores in the trace when recording. A replay gets them back, untrusted."""
     replaying: bool
     files: dict[str, bytes] = field(default_factory=dict)
     """Files to create first, by absolute path or relative to the fresh HOME."""
     settings_folder: Path | None = None
     """The host's folder of the user's settings for this agent. None in a stranger's run."""
     redirected: frozenset[str] = frozenset()
-    """The API families for which the user gave orca another server than the vendor's."""
+    """The API families for which the user configured a server other than the vendor's."""
     reachable: frozenset[str] = frozenset()
     """The APIs for which the user had a key or a server when recording."""
     captured: list[str] = field(default_factory=list)
-    """More hosts whose calls the proxy reads."""
+    """Extra hosts, as HOST:PORT, whose calls the proxy records."""
     warnings: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
     """Values to keep out of the trace."""
 
     def keep(self, name: str, value: object) -> str:
-        """When recording, `value` as text, which the trace keeps. In a replay, what was kept."""
+        """When recording, store `value` in `facts` as text. Return the stored text, or ""."""
         if value and not self.replaying:
             self.facts[name] = str(value)
         return self.facts.get(name, "")
@@ -65,7 +65,7 @@ class Launch:
         return self.settings_folder / name
 
     def forward(self, url: str, source: str) -> str:
-        """A base URL on the proxy that stands for `url`. This grants it nothing, and no key."""
+        """Return a base URL on the proxy that forwards to `url`. This grants no access and no key."""
         found = _BASE_URL.fullmatch(url)
         if not found:
             raise UsageError(f"{source} is not a plain http(s) URL", "write it as https://HOST[:PORT][/PATH]")
@@ -75,14 +75,14 @@ class Launch:
 
 @dataclass(frozen=True, kw_only=True)
 class Approvals:
-    """For an agent whose vendor approves its actions, and that asks the user if a provider does not."""
+    """How to answer the approval prompts that an agent shows when its vendor's automatic check is missing."""
 
     notice: str
-    """The text with which it says so. Enter dismisses it."""
+    """The notice that automatic approval is unavailable. Enter dismisses it."""
     question: str
-    """The text that it shows for each action from then on."""
+    """The prompt that the agent then shows for each action."""
     yes: tuple[str, ...]
-    """The keys that approve it."""
+    """The keystrokes that approve the action."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class Adapter:
     env_by_api: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """More variables for each API that the user can reach. Many agents choose by which keys are set."""
     passes: tuple[str, ...] = ()
-    """Host variables that it gets too. They are kept in the trace, so never a secret."""
+    """Host variables to pass to the agent. They are stored in the trace, so never list a secret."""
     settings_folder: tuple[str, str] = ("", "")
     """Where under HOME it keeps the user's settings, and the variable that moves that folder."""
     settings: tuple[str, ...] = ()
@@ -107,7 +107,7 @@ class Adapter:
     fetch_hook: tuple[str, ...] = ()
     """Hosts whose `fetch` calls a Node or Bun preload sends to the proxy."""
     login: Login | None = None
-    """With one in use, `prepare` finds the subscription's plan in `facts["login"]`."""
+    """The agent's subscription login. When it is in use, `facts["login"]` holds the plan's name."""
     sessions: Sessions | None = None
     approvals: Approvals | None = None
     prepare: Callable[[Launch], None] | None = None
@@ -116,14 +116,14 @@ class Adapter:
     is_side_call: Callable[[Request], bool] = lambda request: False
     """Titles, quota checks and the like, which never end a run or count against it."""
     unasked_tools: tuple[str, ...] = ()
-    """Provider-run tools that it offers by default. A fork withholds them, and does not stop for them."""
+    """Provider-run tools that the agent offers by default. A fork removes them instead of stopping."""
     unwrap: Callable[[str], str | None] = lambda script: script
-    """The command inside the script that it gave a shell; None if that was its own housekeeping."""
+    """Extracts the model's command from a script that the agent ran. None for the agent's own scripts."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
 
     def env_for(self, apis: Collection[str]) -> dict[str, str]:
-        """Its variables, not yet filled in, for a user who can reach these APIs."""
+        """The agent's variables for a user who can reach these APIs, with `{proxy}` and `{key}` unfilled."""
         tables = (self.env, *(env for api, env in self.env_by_api.items() if api in apis))
         return {name: value for table in tables for name, value in table.items()}
 

@@ -49,7 +49,7 @@ def _prepare(launch: Launch) -> None:
 
 
 def _is_side_call(request: Request) -> bool:
-    """Titles and quota checks: one question, with no tools on offer."""
+    """Whether a request asks for a session title or checks the quota."""
     naming = any(text.lstrip().startswith("You are naming a coding session") for text in request.system)
     return (
         not request.tools and len(request.messages) == 1 and (naming or request.params.get("max_tokens") == 1)
@@ -57,7 +57,7 @@ def _is_side_call(request: Request) -> bool:
 
 
 def _unwrap(script: str) -> str | None:
-    """A tool's command is the argument of `eval`, between loading a snapshot and saving the folder."""
+    """Extract the tool's command, which Claude Code passes to `eval` inside a wrapper script."""
     if found := _EVAL.search(script):
         try:
             return " ".join(shlex.split(found[1]))

@@ -75,7 +75,7 @@ def _check_provider(launch: Launch, settings: Table) -> None:
 
 
 def _leave_sandboxing_to_orca(argv: list[str]) -> None:
-    """Codex's sandbox needs namespaces, which a container denies: commands would fail, and Codex exit 0."""
+    """Turn off Codex's own sandbox. In a container it cannot start: commands fail, yet Codex exits 0."""
     if option(argv, "-s", "--sandbox") == "read-only" or "--approve-for-me" in argv:
         hint = "drop Codex's --sandbox read-only or --approve-for-me, or pass --no-sandbox to orca"
         raise OrcaError("Codex's own sandbox cannot start inside a container", hint)
@@ -84,13 +84,13 @@ def _leave_sandboxing_to_orca(argv: list[str]) -> None:
 
 
 def _is_side_call(request: Request) -> bool:
-    """Its terminal interface has the model name each conversation."""
+    """Whether a request asks for a conversation's title, as the terminal interface does."""
     about = section(request.params, "client_metadata").get("x-codex-turn-metadata")
     return isinstance(about, str) and '"thread_source":"thread_title"' in about
 
 
 def _unwrap(script: str) -> str | None:
-    """A tool's command is the argument of a last `exec`, after a snapshot of the shell is loaded."""
+    """Extract the tool's command, which Codex passes to a final `exec` after loading a shell snapshot."""
     if found := _EXEC.search(script):
         try:
             return " ".join(shlex.split(found[1]))

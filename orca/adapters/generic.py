@@ -18,14 +18,14 @@ SDK_BY_API = {
     "azure": {"AZURE_OPENAI_ENDPOINT": "{proxy}", "AZURE_OPENAI_API_KEY": "{key}"},
 }
 OFFLINE_PRICES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-"""LiteLLM would fetch its list of models when recording, and fall back on another in replay."""
+"""Use LiteLLM's bundled model list. Otherwise a recording would fetch one that a replay cannot."""
 SDK_ENV = SDK_BY_API["openai"] | SDK_BY_API["anthropic"] | OFFLINE_PRICES
 
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)(?:=(/[\w./-]*))?", re.ASCII)
 
 
 def _redirect_own_variables(launch: Launch) -> None:
-    """ORCA_BASE_URL_VARS is `NAME[=PATH],...`. One that is set on the host keeps its own server."""
+    """Point the variables in ORCA_BASE_URL_VARS at the proxy. One set on the host is forwarded there."""
     listed = launch.keep("base_url_vars", launch.host_env.get("ORCA_BASE_URL_VARS"))
     for entry in filter(None, map(str.strip, listed.split(","))):
         if not (found := _VARIABLE.fullmatch(entry)):

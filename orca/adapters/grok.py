@@ -1,4 +1,4 @@
-"""grok-cli. Its calls keep their own server, for which the host holds GROK_API_KEY."""
+"""grok-cli. Its calls are forwarded to its own server, and GROK_API_KEY stays on the host."""
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.settings import Config

@@ -23,9 +23,9 @@ class Login:
 
     family: str
     file: str
-    """In the agent's settings folder."""
+    """The login file's name, in the agent's settings folder."""
     parse: Callable[[Any], Token]
-    """Takes that file's JSON, and may raise anything that indexing it does."""
+    """Extracts the token from that file's JSON. It may raise any lookup error on malformed input."""
     command: str
     """What the user runs to log in."""
     keychain: str | None = None

@@ -1,4 +1,4 @@
-"""OpenClaw. The fetch hook takes its own calls, and the variables those of the agents that it starts."""
+"""OpenClaw. A fetch hook redirects its own calls, and variables redirect the agents that it starts."""
 
 from orca.adapters.base import Adapter, Launch
 from orca.adapters.generic import SDK_BY_API, VENDOR_HOSTS
@@ -14,7 +14,7 @@ _CONFIG = Config(
 
 
 def _prepare(launch: Launch) -> None:
-    """Its workspace is the folder that orca snapshots, and it is not to fill that with templates."""
+    """Make the workdir OpenClaw's workspace, and stop it from creating template files there."""
     defaults = {"workspace": launch.workdir, "skipBootstrap": True}
     _CONFIG.write(launch, _CONFIG.read(launch), agents={"defaults": defaults})
 

@@ -14,7 +14,7 @@ class Sessions:
 
     folder: str
     resumed: Callable[[Sequence[str]], str | None]
-    """From the agent's arguments: an id, `LATEST`, `ANY` if the agent is to choose, or None for a new one."""
+    """Reads which session the arguments resume: an id, `LATEST`, `ANY` (the agent picks), or None."""
     resume: str
     """The argument that goes before an id."""
 
@@ -33,7 +33,7 @@ def _codex(arguments: Sequence[str]) -> str | None:
 
 
 def _flags_in(word: str) -> list[str]:
-    """`-pc` is two flags, and `--resume=ID` a flag and its value."""
+    """Split an argument: `-pc` into two flags, and `--resume=ID` into a flag and its value."""
     if re.fullmatch(r"-[a-z]+", word):
         return [f"-{letter}" for letter in word[1:]]
     return word.split("=", 1) if word.startswith("--") else [word]

@@ -19,19 +19,19 @@ _VENDOR = re.compile(r"https://(api\.(openai|anthropic)|generativelanguage\.goog
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """A settings file that the fresh HOME gets a copy of. It serves as an adapter's `prepare`."""
+    """An agent's settings file, copied into the fresh HOME. It can be used as an adapter's `prepare`."""
 
     path: str
-    """Its place under the fresh HOME. The user's own has the same name, in the adapter's settings folder."""
+    """The path in the fresh HOME. The user's file has the same name, in the adapter's settings folder."""
     syntax: Syntax = "json"
     withheld: tuple[str, ...] = ()
-    """Names to leave out, at any depth, beside all that looks like a secret."""
+    """Keys to leave out at any depth, in addition to everything that looks like a secret."""
     missed: tuple[str, ...] = ()
-    """More to leave out, with a warning: top-level tables that name programs or services of the host's."""
+    """Top-level keys to leave out with a warning, because they name programs or services on the host."""
     servers: Mapping[str, str] = field(default_factory=dict)
     """Settings that name a model server, each with its API family. They are left out too."""
     pinned: Mapping[str, type] = field(default_factory=dict)
-    """The settings that shape a run, which are kept with its recording."""
+    """The settings that affect a run, with their types. They are stored in the trace for replays."""
     forced: Table = field(default_factory=dict)
 
     def __call__(self, launch: Launch) -> None:
@@ -43,7 +43,7 @@ class Config:
         return read_table(launch.settings_file(PurePosixPath(self.path).name), self.syntax)
 
     def write(self, launch: Launch, table: Table, **forced: Any) -> Table:
-        """Put `table` in the fresh HOME, less its secrets, as JSON, which is JSON5 and YAML too."""
+        """Write `table` without its secrets into the fresh HOME, as JSON, which is valid JSON5 and YAML."""
         for name, family in self.servers.items():
             url = launch.host_env.get(name) or section(table, "env").get(name) or table.get(name)
             if url and not _VENDOR.match(str(url)):
@@ -92,7 +92,7 @@ def _parse(text: str, syntax: Syntax) -> Any:
 
 
 def merged(table: Table, over: Table) -> Table:
-    """`table` with `over` laid on top, at every depth."""
+    """Merge `over` into a copy of `table`, recursively."""
     deeper = {
         name: merged(section(table, name), value) for name, value in over.items() if type(value) is dict
     }
@@ -108,7 +108,7 @@ def section(table: Table, *names: Any) -> Table:
 
 
 def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
-    """A copy less, at any depth, the `withheld` names and all that is named or shaped like a secret."""
+    """Copy a table without the `withheld` keys and anything that looks like a secret, at any depth."""
     if not table:
         return {}
     from orca.redact.redactor import Redactor
@@ -132,7 +132,7 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
 
 
 def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:
-    """Keep these settings with the recording, so that they hold in any replay, a stranger's too."""
+    """When recording, store these settings in the trace. When replaying, apply the stored ones."""
     if not launch.replaying:
         if kept := {name: table[name] for name, kind in kinds.items() if isinstance(table.get(name), kind)}:
             launch.facts["settings"] = json.dumps(kept, default=str)
@@ -159,7 +159,7 @@ def option(argv: list[str], *flags: str) -> str | None:
 
 
 def require_upstream(launch: Launch, family: str, chosen: str) -> None:
-    """The agent's settings name another server, so its calls must not go to the vendor unasked."""
+    """Refuse to record if the agent is set to use another server, and orca would call the vendor."""
     if not launch.replaying and family not in launch.redirected:
         hint = f"pass its URL as --upstream-{family}, with its key in {family.upper()}_API_KEY"
         raise OrcaError(f"{chosen}, and orca takes a model server only from its own flags and config", hint)

@@ -1,4 +1,4 @@
-"""The user's own config file: gateways, providers and prices. A project has no say in it."""
+"""The user's config file: gateways, providers and prices. It is never read from a project."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -47,7 +47,7 @@ class Price(_Section):
 
 
 class Config(_Section):
-    """config.json."""
+    """The contents of config.json."""
 
     gateway: GatewayConfig | None = None
     providers: dict[_Name, ProviderConfig] = {}
@@ -76,7 +76,7 @@ def load_config() -> Config:
 
 
 def checked_config(draft: dict[str, Any]) -> Config:
-    """The config that `orca setup` is about to save."""
+    """Validate the config that `orca setup` is about to save."""
     try:
         return Config.model_validate(draft)
     except ValidationError as error:
@@ -84,7 +84,7 @@ def checked_config(draft: dict[str, Any]) -> Config:
 
 
 def _explain(error: ValidationError) -> str:
-    """Where and what, but never the value, which may be a key."""
+    """Describe a validation error without quoting the value, which may be an API key."""
     first = error.errors()[0]
     where, said = ".".join(str(part) for part in first["loc"] if part != "[key]"), first["msg"]
     if first["type"] == "string_pattern_mismatch":

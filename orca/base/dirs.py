@@ -5,22 +5,22 @@ from pathlib import Path
 
 
 def config_dir() -> Path:
-    """The user's own settings and keys."""
+    """The folder of the user's settings and keys."""
     return _folder("config", "XDG_CONFIG_HOME", ".config")
 
 
 def state_dir() -> Path:
-    """What the user granted to the runs that they recorded."""
+    """The folder of the grants that the user gave to their own runs."""
     return _folder("state", "XDG_STATE_HOME", ".local/state")
 
 
 def cache_dir() -> Path:
-    """Scratch folders and caches. It is under HOME, the one folder that every engine's VM shares."""
+    """The folder of scratch folders and caches. It is under HOME, which engines in a VM can mount."""
     return _folder("cache", "XDG_CACHE_HOME", ".cache")
 
 
 def bundled(name: str) -> Path:
-    """`sandbox` or `images`: inside the wheel, or beside the package in a checkout."""
+    """The path of the `sandbox` or `images` folder, in an installed wheel or in a checkout."""
     package = Path(__file__).resolve().parents[1]
     packed = package / "_bundled"
     return (packed if packed.is_dir() else package.parent) / name

@@ -1,4 +1,4 @@
-"""Writing the user's own small files."""
+"""Atomic writes of small private files."""
 
 import os
 import tempfile

@@ -6,14 +6,14 @@ from orca.base.errors import UsageError
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Whether a relative path is picked. The faster backends refuse a name that is not UTF-8."""
-    from pathspec import GitIgnoreSpec  # slow to load, and most replays have no path to ask about
+    """Build a test for relative paths. It uses the simple backend, as others refuse non-UTF-8 names."""
+    from pathspec import GitIgnoreSpec  # slow to import, and most replays do not need it
 
     return GitIgnoreSpec.from_lines(patterns, backend="simple").match_file
 
 
 def typed_globs(given: Iterable[str], flag: str) -> list[str]:
-    """Check the patterns of a flag. What a shell calls `./x` is `/x` here."""
+    """Validate a flag's patterns, and rewrite a leading `./` as gitignore's `/`."""
     globs = [given] if isinstance(given, str) else given
     anchored = [glob[1:] if glob.startswith("./") else glob for glob in globs]
     try:

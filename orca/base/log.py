@@ -1,4 +1,4 @@
-"""What orca has to say while it works. The caller decides where it goes."""
+"""Progress messages and warnings. They go to a callback, so the caller decides how to show them."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""A host path as a sandbox sees it."""
+"""A bind mount of a host path into the sandbox."""
 
 from dataclasses import dataclass
 from pathlib import Path

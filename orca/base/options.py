@@ -73,6 +73,6 @@ class Options:
 
 
 def refuse_bare_text(name: str, annotation: object, value: object) -> None:
-    """A string passes for a `Sequence[str]`, with type checkers too, and would be taken letter by letter."""
+    """Refuse a string where a list is expected. Type checkers allow it, but it reads as letters."""
     if isinstance(value, str) and str(annotation).startswith("collections.abc.Sequence["):
         raise UsageError(f"{name} takes a list, and was given a string", f"write {name}=[...]")

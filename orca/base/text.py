@@ -1,4 +1,4 @@
-"""Untrusted text, made safe for a terminal: it can move no cursor, set no clipboard, reorder no line."""
+"""Make untrusted text safe to print: it cannot move the cursor, set the clipboard or reorder a line."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ import re
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-# A command string (a title, a link) ends at its line, so that one left open cannot hide what follows.
+# An unterminated command string (a title or link) stops at the line's end, so it hides no later text.
 _STRING = r"\x1b[\]PX^_][^\x07\x1b\n]{0,4096}"
 _CONTROL = r"\x1b\[[0-?]{0,64}[ -/]{0,4}"
 _SEQUENCE = re.compile(rf"{_STRING}(?:\x07|\x1b\\)|{_CONTROL}[@-~]|\x1b[ -/]{{0,4}}[0-~]")
@@ -15,12 +15,12 @@ _UNFINISHED = re.compile(rf"(?:{_STRING}\x1b?|{_CONTROL}|\x1b[ -/]{{0,4}}|\r)\Z"
 
 
 def printable(text: str) -> str:
-    """One line. What a terminal would act on is spelled out, as in `\\x1b` or `\\n`."""
+    r"""Make text safe as one line. Control characters are shown as escapes, such as `\x1b` or `\n`."""
     return _spell_out(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def printable_block(text: str) -> str:
-    """A program's output. Lines and tabs stay, escape sequences go, other controls are spelled out."""
+    """Make a program's output safe: keep newlines and tabs, drop escape sequences, escape other controls."""
     return _spell_out(_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 

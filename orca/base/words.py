@@ -1,4 +1,4 @@
-"""Numbers and excerpts, worded one way in every report."""
+"""Format counts, sizes, durations, costs and excerpts in the same way for every report."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ EXCERPT = 300
 
 
 class Words(NamedTuple):
-    """What a row of the timeline says of an event."""
+    """The text of one event's row in a timeline."""
 
     label: str
     detail: str = ""
@@ -35,7 +35,7 @@ def some(names: Sequence[str], limit: int = 3) -> str:
 
 
 def joined(*parts: str) -> str:
-    """The parts that are not empty."""
+    """Join the non-empty parts with commas."""
     return ", ".join(filter(None, parts))
 
 

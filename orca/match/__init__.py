@@ -1,1 +1,1 @@
-"""Which recorded exchange answers this request, and what differs. No I/O."""
+"""Find the recorded exchange that answers a live request, and report what differs. No I/O."""

@@ -23,7 +23,7 @@ def find_pairs(recorded: Sequence[Masked], live: Sequence[Masked], rules: Rules)
     """(recorded, live) tokens from the lines that differ between two versions of one text."""
 
     def own_pattern(line: Masked, index: int) -> Hashable | None:
-        # An adapter's pattern spells out its own context. Any two UUIDs, by contrast, look alike.
+        # An adapter's pattern includes context, so it identifies a token. A common one, like UUID, does not.
         drift = line.tokens[index].drift
         return drift.name if drift in rules.drifts else None
 
@@ -61,7 +61,7 @@ def _label(line: Masked, index: int) -> Hashable | None:
 
 
 def _secrets_in_place(recorded: Sequence[Masked], live: Sequence[Masked]) -> Iterator[Pair]:
-    """A file of secrets reads the same in every run. A listing of random ids is sorted anew."""
+    """Pair secrets by position if the texts are otherwise equal. Not ids: a listing may sort them anew."""
     if [line.text for line in recorded] == [line.text for line in live]:
         yield from zip(_secrets(recorded), _secrets(live), strict=False)
 
@@ -71,7 +71,7 @@ def _secrets(lines: Sequence[Masked]) -> list[str]:
 
 
 def _plain_values(recorded: Sequence[Masked], live: Sequence[Masked], paired: set[str]) -> Iterator[Pair]:
-    """Values that the recorder knew for secrets and this run does not, on otherwise equal lines."""
+    """Pair a recorded placeholder with a live value that was not redacted, if the line is otherwise equal."""
     places: dict[tuple[str, str], list[Token]] = defaultdict(list)
     for line in recorded:
         for token in line.tokens:
@@ -89,7 +89,7 @@ def _plain_values(recorded: Sequence[Masked], live: Sequence[Masked], paired: se
 
 
 class Bindings:
-    """The pairs that a run has shown so far. The first word on a token stands."""
+    """The recorded-to-live token pairs found so far. A token keeps the first partner that it gets."""
 
     def __init__(self) -> None:
         self.live_of: dict[str, str] = {}
@@ -99,7 +99,7 @@ class Bindings:
         """Keep the pairs that contradict neither each other nor what is known."""
         partners = defaultdict(set)
         for old, new in pairs:
-            # Two secrets may share a stand-in value, but a live id is the partner of one id only.
+            # Two secrets may have the same dummy value, but a live id pairs with only one recorded id.
             if old not in self.live_of and (new not in self._recorded_of or PLACEHOLDER.fullmatch(old)):
                 partners[old].add(new)
         for old, (new, *others) in partners.items():
@@ -107,12 +107,12 @@ class Bindings:
                 self.live_of[old], self._recorded_of[new] = new, old
 
     def as_recorded(self, text: str, extra: Iterable[Pair] = ()) -> str:
-        """`text` with each live token spelled as in the recording."""
+        """Replace each paired live token in `text` with its recorded partner."""
         known = {**{new: old for old, new in extra}, **self._recorded_of}
         return _swap(text, {new: old for new, old in known.items() if new in text})
 
     def conceal(self, text: str, extra: Iterable[Pair] = ()) -> str:
-        """`text` without the plain values that stand where the recording has a secret."""
+        """Hide the live values in `text` that are paired with a recorded secret."""
         for old, new in (*self.live_of.items(), *extra):
             if new in text and PLACEHOLDER.fullmatch(old) and not PLACEHOLDER.fullmatch(new):
                 text = text.replace(new, "<secret>")
@@ -120,7 +120,7 @@ class Bindings:
 
 
 def _swap(text: str, table: dict[str, str]) -> str:
-    # Placeholders mask alike as they are.
+    # Placeholders need no swap, since they are all masked in the same way.
     words = {new: old for new, old in table.items() if not PLACEHOLDER.fullmatch(new)}
     if not words:
         return text

@@ -14,7 +14,7 @@ WORD = re.compile(r"[0-9A-Za-z]+")
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`size` counts the characters that no known drift explains, and `drifted` the masked values."""
+    """How two texts differ. `size` counts unexplained characters, and `drifted` counts masked values."""
 
     recorded: str
     live: str
@@ -67,7 +67,7 @@ def _unexplained(old: Sequence[Masked], new: Sequence[Masked]) -> tuple[list[Mas
 def _respelled(
     sides: Sequence[Sequence[Masked]], rules: Rules, bindings: Bindings, pairs: Sequence[Pair]
 ) -> list[list[Masked]]:
-    """The lines, masked again with bound ids undone: a reply can quote an id where no pattern expects one."""
+    """Mask the lines again after mapping live ids back, since no pattern finds an id everywhere."""
     result = []
     for lines in sides:
         spelled = bindings.as_recorded(_joined(lines), pairs).split("\n")
@@ -87,7 +87,7 @@ def _drifted(old: Sequence[Masked], new: Sequence[Masked]) -> list[str]:
 
 
 def _exclusive(pairs: Sequence[Pair], recorded: str, live: str) -> tuple[Pair, ...]:
-    """A token that both runs hold is no stand-in for another, even where it takes the other's place."""
+    """Drop the pairs in which either token appears in both texts, since such a token was not replaced."""
     if not pairs:
         return ()
     ours, theirs = set(WORD.findall(recorded)), set(WORD.findall(live))

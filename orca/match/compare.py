@@ -11,12 +11,12 @@ from orca.match.outline import Outline, Part
 from orca.match.results import Difference, Level, excerpts
 from orca.match.rules import Rules
 
-# Instructions may drift this far and stay minor: a share of their own text, and characters in all.
+# A change to the instructions is minor up to this share of their text, and this many characters in all.
 MINOR_SHARE, MINOR_TOTAL = 0.02, 256
 
 
 class Finding(NamedTuple):
-    """A change, and where it is. One in a `notice` is weak evidence for a binding."""
+    """A change in one field. `notice` marks text injected by the agent: weak evidence for pairs."""
 
     field: str
     change: Change
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """All that differs between two requests that ask the same."""
+    """All the differences between a live request and a recorded one with the same conversation."""
 
     findings: list[Finding]
 
@@ -42,19 +42,19 @@ class Comparison:
 
     @property
     def distance(self) -> tuple[int, int, int]:
-        """Orders candidates: what is unexplained counts first, then drifted values, then fields."""
+        """A sort key for candidates: unexplained characters, then drifted values, then changed fields."""
         return self.size, sum(finding.change.drifted for finding in self.findings), len(self.findings)
 
     @property
     def level(self) -> Level:
-        """The rung of the ladder."""
+        """How close the match is: exact, minor or major."""
         if self.size > MINOR_TOTAL or any(finding.major for finding in self.findings):
             return "major"
         return "minor" if self.findings else "exact"
 
 
 class Comparer:
-    """Every request resends the conversation, so the work on each text is kept, under its hash."""
+    """Compares outlines. Results are cached by text hash, since each request repeats the conversation."""
 
     def __init__(self, rules: Rules, bindings: Bindings) -> None:
         self._rules, self._bindings = rules, bindings
@@ -62,7 +62,7 @@ class Comparer:
         self._prompts: dict[int, int] = {}
 
     def essence(self, part: Part) -> int:
-        """A hash of what must be equal in this part of the spine for there to be any match."""
+        """Hash what must be equal in this part of the conversation for two requests to match at all."""
         if part.kind == "content":
             return hash(part.label)
         if part.kind == "fixed":
@@ -73,7 +73,7 @@ class Comparer:
         return self._prompts[key]
 
     def obstacles(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
-        """What rules a match out, up to the place where the conversations stop lining up."""
+        """Yield the differences that rule out a match, up to where the conversations stop lining up."""
         for old, new in zip_longest(recorded.spine, live.spine):
             if old is None or new is None or old.label != new.label:
                 ours, theirs = (f"{part.label}: {part.text}" if part else "" for part in (old, new))
@@ -88,7 +88,7 @@ class Comparer:
                 yield Finding(new.field, Change(*excerpts(ours, theirs), size=size), True)
 
     def compare(self, recorded: Outline, live: Outline) -> Comparison:
-        """Grade two outlines whose spines have the same essence."""
+        """Compare two outlines whose conversations have equal `match_key` values."""
         findings = [
             self._finding(old, new)
             for old, new in zip(recorded.spine, live.spine, strict=True)
@@ -122,7 +122,7 @@ class Comparer:
                 yield self._finding(old, new)
 
     def _notices(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
-        """Turn by turn, and then the turns that differ as one text, since a notice may come late."""
+        """Compare injected text by turn, then the differing turns joined, as a notice may come late."""
         unsettled = []
         for turn in sorted(recorded.notices.keys() | live.notices.keys()):
             old, new = recorded.notices.get(turn, []), live.notices.get(turn, [])
@@ -155,6 +155,6 @@ def _first_unequal(old: list[Part], new: list[Part]) -> str:
 
 
 def _rearranged(recorded: Outline, live: Outline) -> Finding:
-    """The same texts in other places, such as parallel tools' results in another order."""
+    """The finding for equal texts in another order, such as the results of parallel tool calls."""
     moved = ((a.field, b.field) for a, b in zip(recorded.spine, live.spine, strict=True) if a != b)
     return Finding("messages", Change(*next(moved, ("one layout", "another")), cause="order"), False)

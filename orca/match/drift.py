@@ -1,4 +1,4 @@
-"""What changes from one run to the next, whichever agent it is."""
+"""Patterns for text that changes between runs of any agent, such as dates, durations and ids."""
 
 from dataclasses import dataclass
 
@@ -64,7 +64,7 @@ SECRET = Drift("secret", f"({PLACEHOLDER.pattern})", maps=True)
 
 # Where two overlap, the earlier wins.
 COMMON = (
-    Drift("image", r"^\[image \S+ sha256:(\w+)\]$"),  # how an outline spells one
+    Drift("image", r"^\[image \S+ sha256:(\w+)\]$"),  # an image, as outline.py writes it
     Drift("uuid", rf"(?<![0-9A-Za-z]){UUID}(?![0-9A-Za-z])", maps=True),
     Drift("id", r"\b(?:toolu|call|msg|req|resp|chatcmpl)[_-](?=[A-Za-z]{0,63}\d)[A-Za-z0-9]{20,64}\b"),
     Drift("kernel", r"\b(?:Linux|Darwin)[ -](?:version |[\w.-]{1,64} )?(\d+\.\d+\.\d+[\w.+~-]*)"),

@@ -1,7 +1,7 @@
-"""Which recorded call answers an HTTP request that is no conversation. No I/O.
+"""Find the recorded call that answers an HTTP request other than a model call. No I/O.
 
-A request is known by its method, origin, target, body and the few headers that choose what comes
-back. Both sides are redacted, under different salts, so a placeholder equals any other.
+Requests are compared by method, origin, target, body and the few headers that select the response. The two
+sides are redacted with different salts, so any placeholder equals any other.
 """
 
 import json
@@ -62,18 +62,18 @@ class PlainMatch:
 
 @dataclass(frozen=True)
 class _Print:
-    """A request, reduced to what matching needs."""
+    """The digests of a request that matching compares."""
 
     exact: bytes
     masked: bytes
     secrets: list[str]
     batch: list[bytes]
     embedded: list[bytes]
-    """Each text to embed, together with the model and all else that shapes its vector."""
+    """A digest of each text to embed, together with the model and the other settings."""
 
 
 class PlainMatcher:
-    """Serves each recorded call once, in order. A GET or HEAD may have its last answer again."""
+    """Serves each recorded call once, in order. A repeated GET or HEAD gets its last answer again."""
 
     def __init__(
         self, candidates: Iterable[Candidate], load: Callable[[int], PlainRequest], rules: Rules
@@ -110,7 +110,7 @@ class PlainMatcher:
         return self._gather(asked)
 
     def _gather(self, asked: _Print) -> PlainMatch | None:
-        """Workers that race cut the same texts into other batches. A vector depends on its text alone."""
+        """Match an embeddings call text by text, since concurrent workers may batch the texts differently."""
         if not asked.embedded or not all(text in self._vectors for text in asked.embedded):
             return None
         sources = [self._vectors[text] for text in asked.embedded]
@@ -118,7 +118,7 @@ class PlainMatcher:
         return PlainMatch(sources[0][0], {}, doubt, None, sources)
 
     def _holds_same_secrets(self, recorded: _Print, asked: _Print) -> bool:
-        """A client that was served a placeholder sends that very placeholder back."""
+        """Whether each placeholder is the recorded one, echoed by the client, or is paired with it."""
         return all(new in (old, self._bound.get(old)) for old, new in _pairs(recorded, asked))
 
     def _doubt(self, choices: list[_Print], asked: _Print) -> str | None:
@@ -143,7 +143,7 @@ def is_retrieval(target: str) -> bool:
 
 
 def reindexed(reply: bytes, order: list[int]) -> bytes | None:
-    """A batch's reply for the same items in another order, or None if it does not number them."""
+    """Renumber a batch's reply for the same items in another order. None if its items have no index."""
     try:
         document = json.loads(reply)
         lists = {name: document[name] for _, name in _BATCHES.values() if name in document}
@@ -158,7 +158,7 @@ def reindexed(reply: bytes, order: list[int]) -> bytes | None:
 
 
 def gathered(sources: list[tuple[int, int]], reply_of: Callable[[int], bytes]) -> bytes | None:
-    """One reply with the vectors of several, or None if they do not number them."""
+    """Build one embeddings reply from the vectors of several. None if their items have no index."""
     try:
         replies = {key: json.loads(reply_of(key)) for key in dict(sources)}
         vectors = {(key, item["index"]): item for key, reply in replies.items() for item in reply["data"]}
@@ -180,7 +180,7 @@ def _order(recorded: list[bytes], live: list[bytes]) -> list[int] | None:
 
 
 def _print_of(request: PlainRequest, rules: Rules) -> _Print:
-    # A token count or a compaction carries a whole conversation, and drifts as one does.
+    # A token count or a compaction holds a whole conversation, so it gets the same masks as one.
     counting = _COUNTING.search(request.target.partition("?")[0])
     mask = (lambda text: rules.scan(text).text) if counting else rules.mask
     head = [unquote(request.target), *(request.headers.get(*header) for header in _SELECTING_HEADERS.items())]
@@ -219,11 +219,11 @@ def _drop(document: Any, dotted: str) -> None:
 
 
 def _sort_batch(target: str, document: Any, mask: Callable[[str], str]) -> list[bytes]:
-    """Put a batch's texts in one order, in place. Returns their digests, in the order that they had."""
+    """Sort a batch's texts in place, and return their digests in the original order."""
     name, _ = _BATCHES.get("/" + target.partition("?")[0].rpartition("/")[2], (None, None))
     items = document.get(name) if isinstance(document, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        return []  # a list of numbers is one text's tokens, and their order is its meaning
+        return []  # a list of numbers is the tokens of one text, so its order matters
     digests = [_digest(_masked(item, mask)) + _digest(item) for item in items]
     items[:] = [item for _, item in sorted(zip(digests, items, strict=True))]
     return digests

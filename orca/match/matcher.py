@@ -1,4 +1,4 @@
-"""Hands out each recorded exchange once, to the live request that it answers."""
+"""Match each live model request to a recorded one. A recorded exchange is served only once."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ NEAREST_TRIED = 8  # how many likely recordings are read again to explain a miss
 
 
 class Sketch(NamedTuple):
-    """All that stays in memory of a recorded request. Those with the same `ask` may match."""
+    """Hashes of a recorded request, kept in place of its body. Only those with equal `ask` can match."""
 
     fingerprint: int
     ask: int
@@ -26,7 +26,7 @@ class Sketch(NamedTuple):
 
 
 class Matcher:
-    """`keys` name the recorded requests in order, and `load` reads one. No request is kept."""
+    """`keys` identify the recorded requests, in order. `load` reads one on demand, to save memory."""
 
     def __init__(self, keys: Sequence[int], load: Callable[[int], Request], rules: Rules) -> None:
         self._load, self._rules = load, rules
@@ -44,9 +44,9 @@ class Matcher:
         return list(self._waiting)
 
     def take(self, live: Request) -> Match | Miss:
-        """Find the recording that answers `live`, which is redacted already, and use it up."""
+        """Find the recorded exchange for `live`, which must already be redacted, and mark it as served."""
         outline = Outline(live, self._rules)
-        # While a run repeats itself exactly, each recording is read once and nothing is masked.
+        # Fast path: while the run repeats itself exactly, compare only with the next recorded request.
         if self._in_step and self._waiting:
             cursor = next(iter(self._waiting))
             if self._outline(cursor).fingerprint() == outline.fingerprint():
@@ -64,7 +64,7 @@ class Matcher:
         best = self._best(waiting, live)
         if best and not best[1].size:
             return self._serve(*best)
-        # A repeat of a served request must not take the answer of a look-alike that is still to come.
+        # A repeat of a served request must not consume a similar request that is still to come.
         served = self._best([key for key in alike if key not in self._waiting], live)
         if served and not (best and served[1].size):
             reason = "the recording's answer to this request was already served"
@@ -72,7 +72,7 @@ class Matcher:
         return self._serve(*best) if best else self._never_seen(live, sketch)
 
     def _best(self, keys: list[int], live: Outline) -> tuple[int, Comparison] | None:
-        """The closest of `keys`, and of equals the earliest, so that retries come in order."""
+        """The closest of `keys`. Ties go to the earliest, so that retries are served in order."""
         distinct = {self._sketches[key].fingerprint: key for key in reversed(keys)}
         graded = ((key, self._comparer.compare(self._outline(key), live)) for key in distinct.values())
         return min(graded, key=lambda entry: (entry[1].distance, self._places[entry[0]]), default=None)
@@ -90,7 +90,7 @@ class Matcher:
         return Match(key, level, RUNGS[level], differences, dict(self._bindings.live_of), reordered)
 
     def _shortlist(self, findings: list[Finding]) -> list[Difference]:
-        """A difference stays in the history of every later request, so new ones go first."""
+        """Pick the differences to show: major first, then new, since old ones recur in later requests."""
         entries = [(finding.major, finding.difference) for finding in findings]
         entries.sort(key=lambda entry: (not entry[0], entry[1] in self._reported))
         return [difference for _, difference in entries[:MAX_DIFFERENCES]]

@@ -1,4 +1,4 @@
-"""Which recorded call answers a live one, and what differs. No I/O."""
+"""Find the recorded MCP call that answers a live one, and report what differs. No I/O."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ _ABOUT_THE_CLIENT = ("initialize", "server/discover")
 
 @dataclass(frozen=True)
 class Frame:
-    """One recorded message. A server's last has an `exit_code` instead."""
+    """One recorded message, or the server's exit, which has an `exit_code` and no message."""
 
     seq: int
     from_agent: bool
@@ -38,20 +38,20 @@ class Call:
 
 @dataclass(frozen=True)
 class Hit:
-    """`pairs` leads from the recording's placeholders to the values that stood in their place, unchecked."""
+    """A matched call. `pairs` maps recorded placeholders to the live values in their place, unverified."""
 
     call: Call
     pairs: dict[str, str] = field(default_factory=dict)
 
 
 class McpMatcher:
-    """One server's recording. Each call is served once, in any order; upkeep may repeat."""
+    """Matches calls to one server's recording, once each and in any order. Routine requests may repeat."""
 
     def __init__(self, frames: Iterable[Frame], redactor: Redactor) -> None:
         self.answered: set[int] = set()
         """The server's own requests that the agent answered."""
         self.dead: int | None = None
-        """Its exit code, if it ended without ever saying anything."""
+        """The server's exit code, if it exited without sending any message."""
         self.versions: object = None
         """The protocol versions that it offered to `server/discover`."""
         self._redactor = redactor
@@ -62,7 +62,7 @@ class McpMatcher:
         self._keep_era()
 
     def take(self, live: Message, values: Mapping[str, str]) -> Hit | Miss:
-        """`values` holds what the run knows of the recording's placeholders and ids."""
+        """Match a live message. `values` maps the recording's placeholders and ids to their live values."""
         key, waiting = _key(live), self._waiting.get(live.method, [])
         hit = next((Hit(call) for call in waiting if self._keys[call.seq] == key), None)
         if hit := hit or self._take_restored(key, waiting, values):
@@ -81,7 +81,7 @@ class McpMatcher:
         return [call for calls in self._waiting.values() for call in calls if call.message.is_call]
 
     def _keep_era(self) -> None:
-        """A client whose `server/discover` is slow turns to `initialize`. Its replay must end up alike."""
+        """Drop a `server/discover` that the client gave up on, so that it uses `initialize` in replay too."""
         greeted = [call for call in self._waiting.get("initialize", ()) if _result(call)]
         probes = self._waiting.get("server/discover", [])
         for probe in [probe for probe in probes if _result(probe)]:
@@ -95,7 +95,7 @@ class McpMatcher:
         for call, (text, _) in restored:
             if text == key:
                 return Hit(call)
-        # No two runs name a secret alike, so where the recording has one, any secret will do.
+        # Placeholders differ between runs, so an unknown recorded placeholder matches any live secret.
         redacted = self._redactor.body(key)
         for call, (text, unknown) in restored:
             recorded = self._redactor.body(text) if unknown else ""
@@ -149,7 +149,7 @@ def _result(call: Call) -> dict[str, Any]:
 
 
 def _answers(response: Message, call: Call) -> bool:
-    """Not if it came after the agent gave up, or is only the end of a subscription that had begun."""
+    """Whether `response` answers `call`. A subscription's closing response does not count."""
     asked = call.message
     return (
         asked.kind == "request" and asked.id == response.id and not (asked.method == LISTEN and call.replies)
@@ -157,7 +157,7 @@ def _answers(response: Message, call: Call) -> bool:
 
 
 def _key(message: Message) -> str:
-    """All that must be equal in two messages. A request's id and its `_meta` change from run to run."""
+    """The text by which messages are compared. It omits a request's id and `_meta`, which vary by run."""
     if message.kind == "response":
         content = {name: message.data.get(name) for name in ("id", "result", "error")}
     elif message.method in _ABOUT_THE_CLIENT:

@@ -1,4 +1,4 @@
-"""A request as named pieces of text, sorted by how much each matters to a match."""
+"""Split a request into named pieces of text, grouped by how much each matters to a match."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ SAID = "the model's text"
 
 
 class Part(NamedTuple):
-    """One piece. `label` says what it is; two conversations line up only if their labels do."""
+    """One piece of a request. Two conversations line up only if their parts have the same labels."""
 
     kind: Kind
     label: str
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 
 class Outline:
-    """The `spine` is the conversation itself. The `setup` and the agent's `notices` surround it."""
+    """A request's `conversation`, its `setup` (instructions, tools, parameters) and injected `notices`."""
 
     def __init__(self, request: Request, rules: Rules) -> None:
         self._rules = rules
@@ -33,20 +33,20 @@ class Outline:
         self.spine = [
             Part("fixed", "API", "dialect", request.dialect),
             Part("fixed", "model", "model", request.model),
-            # A reply is served byte for byte, so a stream cannot answer a call that wants none.
+            # Replies are served byte for byte, so a streamed one cannot answer a non-streaming call.
             Part("fixed", "stream", "stream", json.dumps(request.stream)),
         ]
         self.setup = {part.field: part for part in _setup(request, rules)}
-        self.notices: dict[int, list[Part]] = defaultdict(list)  # by the model's turns before them
+        self.notices: dict[int, list[Part]] = defaultdict(list)  # keyed by the number of model turns before
         self._read(request)
 
     @property
     def unprompted(self) -> bool:
-        """Whether nothing but the agent's own notice follows the model's last words."""
+        """Whether the model's last text is followed only by text that the agent injected."""
         return self.spine[-1].label == SAID and self._last_role != "assistant"
 
     def fingerprint(self) -> int:
-        """Equal for exact matches, within this process."""
+        """A hash that is equal for exact matches. It is valid only within this process."""
         notices = tuple(tuple(parts) for parts in self.notices.values())
         return hash((tuple(self.spine), frozenset(self.setup.values()), notices))
 

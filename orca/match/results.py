@@ -1,4 +1,4 @@
-"""What the matcher answers."""
+"""The results of matching: a Match or a Miss, with the differences to show."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -44,10 +44,10 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class Miss:
-    """Nothing may be served.
+    """No recorded exchange answers the request.
 
-    `already_served` tells a repeat from a request that was never seen. `unprompted` marks a turn that
-    holds nothing but the agent's own notice, as when a background job ends after the last reply.
+    `already_served` marks a repeat of a request that was served before. `unprompted` marks a turn that holds
+    only text injected by the agent, as when a background job ends after the last reply.
     """
 
     reason: str
@@ -58,7 +58,7 @@ class Miss:
 
 
 def excerpts(recorded: str, live: str) -> tuple[str, str]:
-    """Both texts, cut down to the place where they part."""
+    """Cut both texts down to the region where they differ."""
     head = _shared_start(recorded, live)
     tail = _shared_start(recorded[head:][::-1], live[head:][::-1])
     start = max(0, head - CONTEXT)

@@ -1,4 +1,4 @@
-"""An adapter's account of what varies in its agent's requests, applied to text."""
+"""Mask the text that varies between runs, using the common patterns and an adapter's own."""
 
 import re
 from dataclasses import dataclass
@@ -50,11 +50,11 @@ class Rules:
         return [(drift, re.compile(drift.pattern, re.M)) for drift in (SECRET, *self.drifts, *COMMON)]
 
     def mask(self, text: str) -> str:
-        """`text` without the drift that even a user's own words may have."""
+        """Mask only the drift that may also be ignored in a user's prompt."""
         return self.scan(text, prompt=True).text
 
     def scan(self, text: str, *, prompt: bool = False) -> Masked:
-        """Mask `text`, and keep what was hidden."""
+        """Mask `text`, and return it with the values that were masked."""
         pieces: list[str] = []
         tokens = []
         position = offset = 0
@@ -86,7 +86,7 @@ class Rules:
         return text.split("\n")
 
     def separate(self, text: str) -> tuple[str, list[str]]:
-        """The text without what the agent injected, and the injected pieces."""
+        """Split text into the user's own part and the pieces that the agent injected."""
         injected: list[str] = []
         for opening, closing in self.harness:
             kept, position = [], 0

@@ -1,7 +1,7 @@
-"""How source code spells its words. Made by `python benchmarks/redaction.py fit`.
+"""Character-pair statistics of source code. Made by `python benchmarks/redaction.py fit`.
 
-Row r, column c is the cost of ALPHABET[c] after ALPHABET[r], in half bits, as a base-36 digit.
-The row of "_" stands for the start of a word.
+Row r, column c is the cost of ALPHABET[c] after ALPHABET[r], in half bits, as a base-36 digit. The row of "_"
+stands for the start of a word.
 """
 
 ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"

@@ -1,4 +1,4 @@
-"""Edit a body by what it says: each JSON string decoded, each streamed text joined."""
+"""Edit the decoded text of a body: each JSON string is unescaped, and streamed fragments are joined."""
 
 import json
 import re
@@ -23,11 +23,11 @@ _TORN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 
 
 class Reader(Protocol):
-    """Says what to change in the texts of a body."""
+    """Decides which edits to make in each text of a body."""
 
     @property
     def clean(self) -> Container[str]:
-        """Texts that need not be asked about."""
+        """Texts that are known to need no edits."""
 
     def text(self, text: str) -> Sequence[Edit]:
         """Edits for a decoded string, or for anything that is not JSON."""
@@ -76,7 +76,7 @@ def edit_strings(strings: Strings, reader: Reader) -> dict[int, Sequence[Edit]]:
 
 
 def _share_out(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]]:
-    """The new text goes whole into the piece where the old began; later pieces only lose their part."""
+    """Split edits of a joined text among its pieces. New text goes into the piece where the edit starts."""
     starts = [0, *accumulate(map(len, pieces))]
     shares: dict[int, list[Edit]] = defaultdict(list)
     for start, end, new in edits:
@@ -126,7 +126,7 @@ def _read_events(body: str, pattern: re.Pattern[str], strings: Strings) -> list[
 
 
 def _add_torn(value: Any, strings: Strings) -> None:
-    """The indexes of a torn event may be lost; its fragment then continues the latest text of its kind."""
+    """Add an event that was cut off. If it lost its indexes, it continues the latest text of its kind."""
     lanes = strings.lanes
     earlier = list(lanes)
     strings.add(value, event=True)
@@ -136,10 +136,10 @@ def _add_torn(value: Any, strings: Strings) -> None:
 
 
 def _parse(text: str) -> Any:
-    """An object or array that holds every string of the text, or None."""
+    """Parse a JSON object or array. None if it is invalid, or if a repeated key would hide a string."""
     try:
         value = orjson.loads(text)
-        # A repeated key hides the value before it, and then quotes go missing.
+        # A repeated key drops the earlier value, which shows as a lower count of quotes.
         if orjson.dumps(value).count(b'"') == text.count('"') and "u0022" not in text:
             return value if isinstance(value, (dict, list)) else None
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):

@@ -1,4 +1,4 @@
-"""Find the secrets in one plain text, and settle which rule gets what."""
+"""Find the secrets in one plain text. Where rules overlap, the first to match wins."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.shapes import Span
 
 Form = Literal["text", "opaque", "binary"]
-"""Only in text does a token that looks random count as a secret."""
+"""The kind of input. The entropy rule applies only to "text"."""
 
 _MAX_ESCAPES = 4  # levels of escapes that are undone in text that is not JSON
 _MIN_SHAPE = 8  # nothing shorter has a secret's form
@@ -41,16 +41,16 @@ class _Claims:
 
 @dataclass
 class Detector:
-    """Known values, and whether to look for anything else."""
+    """Finds known secret values and, if `guess` is set, anything else that looks like a secret."""
 
     known: dict[str, str] = field(default_factory=dict)
     """The kind of each value, longest value first."""
     guess: bool = True
     public: re.Pattern[str] | None = None
-    """What is no secret, however random it looks."""
+    """Text that the entropy rule must skip, however random it looks."""
 
     def find(self, text: str, form: Form = "text", *, cut_off: bool = False, depth: int = 0) -> list[Span]:
-        """The secrets of a text, in order. One that may be `cut_off` can end inside a known value."""
+        """Find the secrets in a text, in order. With `cut_off`, it may end in part of a known value."""
         claims = _Claims(text)
         if "<secret:" in text:
             claims.add((*match.span(), "") for match in PLACEHOLDER.finditer(text))
@@ -58,8 +58,8 @@ class Detector:
         claims.add(self._known_in(text))
         if cut_off:
             claims.add(self._known_at_end(text))
-        # Once with the known values in place, so that they hide no key that they are part of, and
-        # once without, since taking one out can leave the start of a word or the end of a URL.
+        # Search twice. With known values in place, to find keys that contain one. With them blanked out,
+        # since that can expose the start of a word or the end of a URL.
         for view in dict.fromkeys((text, claims.rest())):
             if depth < _MAX_ESCAPES and (decoded := unescape(view)) != view:
                 claims.add(lift(view, self.find(decoded, form, depth=depth + 1)))
@@ -96,7 +96,7 @@ def _without(pattern: re.Pattern[str] | None, text: str) -> str:
 
 
 def _keys(text: str, form: Form) -> Iterator[Span]:
-    """Keys by their form, but for those that megabytes of base64 spell by chance."""
+    """Find keys by their format, skipping chance matches inside long base64 data."""
     if ";base64," in text:
         text = _without(_DATA_URL, text)
     if form == "opaque" and _BASE64.fullmatch(text):

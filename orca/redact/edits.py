@@ -65,17 +65,17 @@ def lift(raw: str, edits: Iterable[Edit], offset: int = 0) -> list[Edit]:
 
 
 def into_string(document: str, start: int, end: int, edits: Sequence[Edit]) -> list[Edit]:
-    """Turn edits of a string's value into edits of the document that spells it from start to end."""
+    """Turn edits of a decoded string into edits of its escaped form at `document[start:end]`."""
     return lift(document[start:end], [(first, last, escape(new)) for first, last, new in edits], start)
 
 
 def split_at_quotes(document: str) -> list[str]:
-    """What lies outside and inside a JSON text's strings, by turns, with its length but not its escapes."""
+    """Split JSON at its unescaped quotes. Escaped ones become `__`, so that offsets stay the same."""
     return document.replace("\\\\", "__").replace('\\"', "__").split('"')
 
 
 def quote_offsets(document: str, offset: int = 0) -> list[int]:
-    """Where a JSON text's strings open and close, by turns; last its end, which closes a torn string."""
+    """The offset of each unescaped quote in JSON, then the end offset, which closes a cut-off string."""
     return list(map(add, accumulate(map(len, split_at_quotes(document))), count(offset)))
 
 

@@ -1,8 +1,8 @@
-"""Tokens that are known only by looking random.
+"""Find secrets that have no known format and can be recognised only because they look random.
 
-Counting distinct characters cannot tell `convertUtf8ToBase64String` from a key. So a token is
-judged by its *surprise*: how many more bits it takes to spell as source code, each character
-given the one before, than as a random draw from its alphabet. Names fall well below zero.
+Counting distinct characters cannot tell `convertUtf8ToBase64String` from a key. So a token is judged by its
+*surprise*: how many more bits it takes to encode as source code, each character given the one before, than as
+a random draw from its alphabet. Identifiers score well below zero.
 """
 
 import re
@@ -52,7 +52,7 @@ def _runs(text: str) -> Iterator[tuple[int, int]]:
 
 
 def spellings(path: str) -> re.Pattern[str] | None:
-    """A path with any separators, since agents name folders after it. A short one may be part of a key."""
+    """A pattern for `path` with any separators, as agents name folders after it. None for a short path."""
     parts = _PART.findall(path[:_MAX_PATH])
     return re.compile("[^A-Za-z0-9]*+".join(parts)) if len("/".join(parts)) >= MIN_LENGTH - 4 else None
 
@@ -65,13 +65,13 @@ def random_tokens(text: str) -> Iterator[Span]:
         run = _PUBLIC.sub(lambda public: "/" * len(public[0]), text[start:end])
         for first, last in _candidates(run):
             if last - first >= MIN_LENGTH and _is_random(token := run[first:last]):
-                first = last - len(token.lstrip("+-"))  # the same token on any line of a diff
+                first = last - len(token.lstrip("+-"))  # leave out a diff's leading + or -
                 padding = _PADDING.match(text, start + last)
                 yield start + first, padding.end() if padding else start + last, "high_entropy"
 
 
 def _candidates(run: str) -> Iterator[tuple[int, int]]:
-    """A slash is part of a base64 token, but a path's names are not: cut the run at those."""
+    """Split a run into candidate tokens: at the slashes of a path, but not at those inside base64."""
     if "/" not in run:
         yield 0, len(run)
         return
@@ -104,12 +104,12 @@ def _is_random(token: str) -> bool:
 
 
 def _is_alphabet(token: str) -> bool:
-    """Code often spells out "abc...xyz", which is no word and no secret either."""
+    """Whether a token is mostly consecutive characters, such as the "abc...xyz" that code often holds."""
     return len(token) < 100 and sum(ord(b) - ord(a) == 1 for a, b in pairwise(token)) > 0.8 * len(token)
 
 
 def _surprise(part: str, alphabet: int) -> float:
-    if _HEX.fullmatch(part):  # numbers, digests and UUIDs speak for neither side, but end a stretch
+    if _HEX.fullmatch(part):  # hex and digits are neutral, but a long run of them ends a stretch
         return 0.0 if len(part) < 8 else -MIN_SURPRISE
     return sum(map(_BITS.__getitem__, pairwise(f"_{part}"))) - len(part) * log2(alphabet)
 

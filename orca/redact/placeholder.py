@@ -1,4 +1,4 @@
-"""What stands in a secret's place."""
+"""The placeholder that replaces a secret: `<secret:KIND:HASH>`."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ PLACEHOLDER = re.compile(r"<secret:(?P<kind>[a-z0-9_]+):(?P<hash>[0-9a-f]{8})>")
 
 
 def placeholder_for(secret: str, kind: str, salt: bytes) -> str:
-    """Name a secret in a way that tells nothing about it to anyone without the salt."""
+    """Make a secret's placeholder. Without the salt, it reveals nothing about the secret."""
     digest = hashlib.sha256(salt + secret.encode("utf-8", "surrogatepass")).hexdigest()
     return f"<secret:{kind}:{digest[:8]}>"
 

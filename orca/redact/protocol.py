@@ -1,4 +1,4 @@
-"""What the strings in a model API's JSON are for. All that redaction knows of the dialects is here."""
+"""Classify the strings in a model API's JSON as text, opaque ids or fragments of a streamed text."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -81,7 +81,7 @@ class Strings:
                 node, items, place, lane = path.pop()
 
     def _classify(self, node: dict[str, Any], key: str, place: int, lane: Lane) -> None:
-        """Note what the next string is for."""
+        """Record whether the next string is a streamed fragment or an opaque value."""
         position = len(self.texts)
         if key in _FRAGMENT_KEYS:
             if place == _DELTA:
@@ -95,9 +95,9 @@ class Strings:
 
 
 def _enter(place: int, parent: dict[str, Any], key: str) -> int:
-    """The place of the object or array under one of `_PLACE_KEYS`."""
+    """The place (protocol, delta or tool data) of the container under one of `_PLACE_KEYS`."""
     if key in _TOOL_DATA:
-        # A request's list of input items and an event's whole response are the protocol's.
+        # A request's `input` list and an event's `response` are protocol, not tool data.
         if isinstance(parent[key], dict) and (key != "response" or "name" in parent):
             return _TOOL
     elif place in (_EVENT, _DELTA):
@@ -106,7 +106,7 @@ def _enter(place: int, parent: dict[str, Any], key: str) -> int:
 
 
 def _position(node: dict[str, Any], depth: int) -> Lane:
-    """Fragments belong together if they have the same key and the same indexes on the way to it."""
+    """The indexes on this node. Fragments with the same key and the same indexes form one text."""
     # Index 0 and no index are the same: Gemini leaves out what is zero.
     return tuple([(depth, name, str(node[name])) for name in _POSITIONS if node.get(name)])
 

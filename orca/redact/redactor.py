@@ -34,11 +34,11 @@ _NAMED_ARGUMENT = re.compile(
 
 
 class Redactor:
-    """Replaces secrets with placeholders, under a salt that lives and dies with it.
+    """Replaces secrets with placeholders, using a random salt that is never stored.
 
-    `literals` are replaced whatever their length, as the kind "scrub". With `detectors` off,
-    only they and known values are. The `workdir` is in the manifest as it is, so it is never taken for
-    a random token. Not for use from several threads.
+    `literals` are replaced whatever their length, as the kind "scrub". With `detectors` off, only they and
+    known values are. `workdir` is exempt from the entropy rule, since the manifest holds it anyway. Not
+    thread-safe.
     """
 
     def __init__(self, literals: Iterable[str] = (), detectors: bool = True, workdir: str = "") -> None:
@@ -57,7 +57,7 @@ class Redactor:
             self._finder.learn(value, kind)
 
     def text(self, text: str) -> str:
-        """Redact text that is no protocol's: a command, its output, a file."""
+        """Redact plain text, such as a command, its output or a file."""
         return apply(text, self._finder.text(text))
 
     def json(self, value: Any) -> Any:
@@ -113,7 +113,7 @@ def _is_secret_option(word: str) -> bool:
 
 
 class _Finder:
-    """Turns texts into edits. Each request repeats the conversation, so it remembers what it has read."""
+    """Finds the edits for a text. It caches them, since each request repeats the conversation."""
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
@@ -136,7 +136,7 @@ class _Finder:
         self._forget()
 
     def name(self, secret: str, kind: str) -> str:
-        """A secret keeps its first placeholder, and no two share one."""
+        """The placeholder of a secret. It is stable within the run, and unique to that secret."""
         if secret not in self._names:
             salt = self._salt
             while (placeholder := placeholder_for(secret, kind, salt)) in self.values:
@@ -149,7 +149,7 @@ class _Finder:
         edits = [(start, end, self.name(text[start:end], kind)) for start, end, kind in spans]
         needs_escapes = any(escape(text[start:end]) != text[start:end] for start, end, _ in spans)
         if needs_escapes and is_json(apply(text, edits)):
-            # Only the secret kept this from being JSON, so restoring would wrongly escape it.
+            # The text is JSON once redacted, so restoring would escape the secret. Hide the whole text.
             return [(0, len(text), self.name(text, spans[0][2]))]
         return edits
 
@@ -163,7 +163,7 @@ class _Finder:
         return through_json(text, partial(self.plain, cut_off=True), self._outside_strings)
 
     def _outside_strings(self, text: str) -> bool:
-        """A value that is JSON itself, such as a service account or a number, is in no JSON string."""
+        """Whether the text holds a known value that is itself JSON, and so lies in no one string."""
         return any(value in text for value in self._unquoted)
 
     def _remembered(self, text: str, form: Form) -> Sequence[Edit]:

@@ -8,7 +8,7 @@ from orca.redact.bodies import rewrite
 from orca.redact.edits import Edit, through_json
 from orca.redact.placeholder import PLACEHOLDER
 
-_UNMISTAKABLE = 8  # a shorter id is swapped only where it stands as a word
+_UNMISTAKABLE = 8  # a shorter id is replaced only as a whole word
 
 
 class Restored(NamedTuple):

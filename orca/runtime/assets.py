@@ -31,13 +31,13 @@ Tree = Mapping[str, bytes | Folder | Link]
 
 
 def read_tree(folder: Path, at: str) -> dict[str, bytes | Folder | Link]:
-    """A folder's files, named as if it were `at`. Byte code is left out: it is another interpreter's."""
+    """Read a folder's files as a tree rooted at `at`. Skip bytecode: the image has another Python."""
     files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     return {f"{at}/{path.relative_to(folder)}": path.read_bytes() for path in files}
 
 
 def digest(tree: Tree) -> str:
-    """A short name that changes whenever the tree does."""
+    """A short hash of the tree's names and contents."""
     total = hashlib.sha256()
     for name, entry in sorted(tree.items()):
         content = entry if isinstance(entry, bytes) else repr(entry).encode()
@@ -46,7 +46,7 @@ def digest(tree: Tree) -> str:
 
 
 def archive(tree: Tree) -> bytes:
-    """The tree as a tar that every user can read. Scripts are executable, whatever a wheel made of them."""
+    """Pack the tree as a world-readable tar. Files that start with `#!` are made executable."""
     entries = {str(parent): Folder() for name in tree for parent in Path(name.lstrip("/")).parents[:-1]}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:

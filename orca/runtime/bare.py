@@ -19,7 +19,7 @@ from orca.runtime.session import Session
 from orca.runtime.spec import Host, Sandbox, Spec
 
 INTERPRETERS = {"sh": "sh", "bash": "bash", "zsh": "bash"}
-"""Each shim, and the shell that runs its first stage."""
+"""For each shimmed shell, the interpreter that runs the shim's first stage."""
 
 
 @asynccontextmanager
@@ -86,7 +86,7 @@ def _environment(home: Path, shims: Path) -> dict[str, str]:
 
 
 def _write_shims(folder: Path, run: str) -> Path:
-    """The container's shims, with this machine's paths in place of the container's."""
+    """Write the shell shims to `folder`, with the container's paths replaced by this machine's."""
     folder.mkdir(exist_ok=True)
     sources = bundled("sandbox") / "shims"
     for name, interpreter in INTERPRETERS.items():

@@ -1,4 +1,4 @@
-"""The channel as a whole: it reads frames, routes them, and ends everything at the first bad one."""
+"""The host's end of the channel to the supervisor. It routes frames, and closes on the first invalid one."""
 
 import asyncio
 import itertools
@@ -60,7 +60,7 @@ class Channel:
             await asyncio.wait(self._tasks)
 
     def notify(self, operation: str, request: int = 0, /, **arguments: object) -> None:
-        """Send a request. Without a number it gets no reply."""
+        """Send a request. The supervisor replies only if `request` is not 0."""
         payload = json.dumps({"operation": operation, **arguments}).encode()
         if len(payload) > MAX_PAYLOAD:
             raise Refused("the request is too long")
@@ -125,12 +125,12 @@ class Channel:
             while data := await self._next():
                 for frame in decoder.feed(data):
                     self._route(frame)
-                await asyncio.sleep(0)  # A flood must not starve the run's own timers.
+                await asyncio.sleep(0)  # so that a flood of frames cannot starve the run's timers
             error = await self._explain() if self._explain else None
             self._fail(error or SandboxError("the sandbox ended unexpectedly", "run `orca doctor`"))
         except Violation as violation:
             self.violated(violation)
-        except Exception as error:  # From the host's callbacks: whoever waits on the sandbox gets it.
+        except Exception as error:  # raised by a host callback; pass it to whoever awaits the sandbox
             self._fail(error)
 
     async def _next(self) -> bytes:
@@ -145,13 +145,13 @@ class Channel:
             self._reports.receive(frame.payload)
         elif stream := self._connections.get(frame.stream) or self._processes.get(frame.stream):
             stream.receive(frame)
-        elif not 0 < frame.stream <= self._newest[frame.stream % 2]:  # Else it crossed our CLOSE.
+        elif not 0 < frame.stream <= self._newest[frame.stream % 2]:  # Frames may follow our CLOSE.
             raise Violation("a frame for a stream that was never opened")
 
     def _take_message(self, number: int, message: dict[str, Any]) -> None:
         event = message.get("event")
         if event == "reply" and number in self._replies:
-            # Noted now, since the port's first client may be in the very next frame.
+            # Record the port now, since its first client may arrive in the next frame.
             if (asked := self._listening.pop(number, None)) is not None and "error" not in message:
                 self._ports.add(asked or field(message, "result", int))
             if not (future := self._replies.pop(number)).done():

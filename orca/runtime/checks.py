@@ -14,7 +14,7 @@ _OLDEST = (20, 10)
 
 
 def engine_checks() -> list[Check]:
-    """Each has a `name`, a `status` of ok, warn or fail, a `detail`, and a `fix` unless it is ok."""
+    """Run the checks. Each has a `name`, a `status` (ok, warn or fail), a `detail` and maybe a `fix`."""
     try:
         with open_engine() as engine:
             if refusal := engine.refusal():

@@ -31,9 +31,9 @@ _READ_BUFFER = 1 << 20
 async def open_container(
     spec: Spec, host: Host, meanwhile: Callable[[], object] = lambda: None
 ) -> AsyncIterator[Sandbox]:
-    """Start a locked-down container. It is gone on exit, and also if this process is killed.
+    """Start a locked-down container. It is removed on exit, and also if this process is killed.
 
-    `meanwhile` is called while the engine starts it, which is the long wait and needs nothing from us.
+    `meanwhile` is called while the engine starts the container, to overlap other work with that wait.
     """
     check_workdir(spec.workdir)
     check_mounts(spec.mounts, spec.workdir)
@@ -71,7 +71,7 @@ async def open_container(
 
 
 class _Container:
-    """The blocking side: every call to the engine."""
+    """Makes the blocking engine calls for one container."""
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
@@ -84,7 +84,7 @@ class _Container:
         self.dropped: list[str] = []
 
     def create(self) -> socket.socket:
-        """Create it and attach to it, so that it never runs without its lifeline."""
+        """Create the container and attach before it starts, so that it always exits when orca does."""
         spec = self._spec
         engine = self._engine = self._undo.enter_context(open_engine())
         lockdown.check_engine(engine, spec)
@@ -111,11 +111,11 @@ class _Container:
             self._engine.api.start(self._name)
 
     def explain(self, stderr: bytes) -> SandboxError:
-        """Why it ended by itself."""
+        """Explain why the container ended unexpectedly."""
         return self._stopped_for or postmortem.explain(self._engine, self._name, self._spec.limits, stderr)
 
     def remove(self) -> SandboxError | None:
-        """Undo as much of `create` as was done. A failure here must not hide how the run ended."""
+        """Undo `create`. An error is returned and not raised, so that it cannot hide the run's result."""
         try:
             with engine_errors(f"remove the container {self._name}"):
                 self._undo.close()
@@ -147,8 +147,8 @@ class _Container:
 
 
 async def _check_shared(session: Session, spec: Spec) -> None:
-    """An engine in a VM, or with a private /tmp, may mount an empty folder of its own and report nothing."""
-    # Mount points prove nothing: the engine makes those in its own folder too.
+    """Check that the workdir is really mounted. An engine in a VM may silently mount an empty folder."""
+    # Look for a file that is not a mount point, since the engine creates those in an empty folder too.
     with os.scandir(spec.folder) as entries:
         paths = (f"{spec.workdir}/{entry.name}" for entry in entries if entry.name.isascii())
         witness = next((p for p in paths if not any(within(m.target, p) for m in spec.mounts)), None)

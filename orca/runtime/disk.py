@@ -15,7 +15,7 @@ RESERVE = 64 * MIB
 
 
 class DiskWatch:
-    """Watches free space, which is cheap, and measures the folders only once enough of it has gone."""
+    """Enforces the disk limit. It polls free space, and walks the folders only after a large drop."""
 
     def __init__(self, folders: Sequence[Path], limit: int) -> None:
         self._folders = folders
@@ -25,7 +25,7 @@ class DiskWatch:
         self._suspected = 0
 
     def check(self) -> SandboxError | None:
-        """Why the run must stop, if it must."""
+        """Return an error if the disk limit is exceeded or the disk is nearly full."""
         free = self._free()
         self._suspected += sum(max(0, self._last.get(device, now) - now) for device, now in free.items())
         self._first, self._last = free | self._first, free  # a trace's folder is made later

@@ -1,4 +1,4 @@
-"""The container engine: finding it, telling what kind it is, and putting its errors in our words."""
+"""Connect to the container engine, detect its features, and turn its errors into SandboxError."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ _PATIENCE = 120
 
 @dataclass(frozen=True)
 class Engine:
-    """A client, and what the engine says of itself. Every call on `api` blocks."""
+    """A Docker client and the engine's `info`. Every call on `api` blocks."""
 
     api: "APIClient"
     info: dict[str, Any]
@@ -41,7 +41,7 @@ class Engine:
 
     @property
     def local(self) -> bool:
-        """Whether it runs on this very system, so that its /usr is ours: no VM or container lies between."""
+        """Whether the engine runs directly on this system, not in a VM, so that it can mount our /usr."""
         if os.environ.get("ORCA_IN_CONTAINER"):  # on the host's network, a container has the host's name
             return False
         system = os.uname()
@@ -68,7 +68,7 @@ class Engine:
             return None
 
     def user(self) -> tuple[int, int]:
-        """The uid and gid inside that own files as the caller does outside."""
+        """The uid and gid to use inside, so that new files belong to the calling user on the host."""
         return (0, 0) if self.has("rootless") else (os.getuid(), os.getgid())
 
     def refusal(self) -> SandboxError | None:
@@ -90,7 +90,7 @@ class Engine:
 
 @contextmanager
 def open_engine() -> Iterator[Engine]:
-    """`connect`, closed on exit."""
+    """Connect to the engine for the length of a `with` block."""
     engine = connect()
     try:
         yield engine

@@ -30,7 +30,7 @@ CHUNK = 128 << 10
 
 
 class Violation(Exception):
-    """The sandbox broke the protocol. The message completes "it sent ..."."""
+    """The sandbox broke the protocol. The message is worded to follow "it sent"."""
 
 
 class Kind(IntEnum):

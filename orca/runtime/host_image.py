@@ -45,7 +45,7 @@ _OLDEST_PYTHON = 9
 
 
 def host_rootfs(engine: Engine, spec: Spec) -> Rootfs:
-    """The skeleton, imported if this engine lacks it, and the mounts that fill it."""
+    """Prepare the `host` image: import its skeleton if needed, and list the mounts that fill it."""
     if not engine.local:
         raise SandboxError(
             "the `host` image needs an engine that runs directly on this Linux system",
@@ -94,7 +94,7 @@ def _in_etc(patterns: tuple[str, ...]) -> Iterator[Path]:
 
 
 def _shell_mounts(shells: dict[str, Path], scratch: Path) -> Iterator[Mount]:
-    """Each real shell under /opt/orca, and its shim where it was. bash's wins where sh is bash."""
+    """Mount each real shell under /opt/orca, and a shim over its usual path. If sh is bash, use bash's."""
     covered = set()
     for name, real in shells.items():
         yield Mount(real, f"{REAL_SHELLS}/{name}")
@@ -133,7 +133,7 @@ def _ensure_skeleton(engine: Engine, tree: Tree, python: Path) -> str:
 
 
 def _byte_code(tree: Tree, python: Path) -> Tree:
-    """On a read-only root the supervisor would otherwise be compiled anew at every start."""
+    """Compile the sandbox's code. On a read-only root, Python would recompile it at every start."""
     with tempfile.TemporaryDirectory() as folder:
         for name, content in tree.items():
             if name.endswith(".py") and isinstance(content, bytes):

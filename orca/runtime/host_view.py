@@ -1,4 +1,4 @@
-"""What the `host` image shows of the user's own programs: the mounts, the PATH and a few variables."""
+"""Choose which of the user's programs the `host` image mounts, and the PATH and variables for them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ class HostView:
     def __init__(self, spec: Spec, environ: Mapping[str, str], needed: tuple[Path, ...] = ()) -> None:
         self._spec = spec
         writable = [mount.source for mount in spec.mounts if mount.writable]
-        # A stranger picks the workdir's name, and must not thereby pick what is passed over on the host.
+        # A foreign trace chooses the workdir's path, and must not control which host folders are skipped.
         own = [Path(spec.workdir)] if spec.user_programs else []
         self._installs = Installs(environ, [spec.folder, *own, *writable])
         self._sources: dict[str, Path] = {}
@@ -96,7 +96,7 @@ class HostView:
             self._add_program(interpreter, on_path)
 
     def _add_name(self, name: Path, real: Path) -> None:
-        """Make one of the names that lead to a program work inside."""
+        """Mount what is needed for `name`, a program or a link to one, to work inside."""
         if self._given(name):
             return
         if name.parent.name == "shims" and (found := self._installs.store_of(name)):
@@ -121,13 +121,13 @@ class HostView:
         return self._given(path) or any(within(path, folder) for folder in self._sources)
 
     def _given(self, path: Path) -> bool:
-        """Whether the path is inside without any help from here."""
+        """Whether the path is already visible inside, as a system folder or through another mount."""
         given = [mount.target for mount in self._spec.mounts]
         own = [self._spec.workdir] if self._spec.user_programs else []
         return in_system(path) or any(within(path, folder) for folder in (*given, *own))
 
     def _link_mounts(self, targets: list[str]) -> list[Mount]:
-        """A program may find its files from its real path, so a link to it has to stay a link."""
+        """Recreate links to programs as links, since a program may locate its files from its real path."""
         links = {n: real for n, real in self._links.items() if not self._shows(n) and not objection(str(n))}
         taken = [*targets, self._spec.workdir, *TEMP_FOLDERS, *(mount.target for mount in self._spec.mounts)]
         mounts: dict[str, Mount] = {}
@@ -145,7 +145,7 @@ class HostView:
 
 
 def credential_files(mounts: list[Mount]) -> Iterator[str]:
-    """Where package managers keep tokens within these folders, to be covered."""
+    """Find package managers' credential files within these mounts, so that they can be hidden."""
     for mount in mounts:
         roots = [mount.source]
         if mount.source.name == "versions":

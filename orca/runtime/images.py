@@ -1,4 +1,4 @@
-"""Real images: building one from images/, and making any image that has Python fit to be a sandbox."""
+"""Build an image from images/, and add orca's files to any image that has Python."""
 
 import io
 import re
@@ -29,7 +29,7 @@ def default_is_host() -> bool:
 
 
 def build_image(recipe: Recipe, log: Progress) -> dict[str, Any]:
-    """Build an image, and return the engine's description of it. Only here is a base ever pulled."""
+    """Build an image, and return the engine's description of it. Nothing else in orca pulls an image."""
     with open_engine() as engine:
         return _build_recipe(engine, recipe, log)
 
@@ -47,7 +47,7 @@ def id_of(name: str) -> str | None:
 
 
 def image_rootfs(engine: Engine, spec: Spec) -> Rootfs:
-    """An image that the engine already has, with this version's layer on it. Nothing is pulled."""
+    """Prepare a local image by adding the layer with orca's files. Nothing is pulled."""
     agent = agent_for(spec.programs[0].name) if spec.programs else None
     name = spec.image or default_tag(agent)
     image = _require(engine, name, agent_of_tag(name) or agent or "[AGENT]")

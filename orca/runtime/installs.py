@@ -19,7 +19,7 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"
 
 @dataclass(frozen=True)
 class Store:
-    """Where a version manager keeps its toolchains. `variable` moves it, and tells the manager inside."""
+    """Where a version manager keeps its toolchains. The variable `variable` overrides `default`."""
 
     variable: str
     default: str
@@ -43,7 +43,7 @@ _MORE_PARTS = {
     "go.env": ("go.env", "pkg", "src", "VERSION"),
     "release": ("conf", "jmods"),
 }
-"""What a conda, Homebrew, Go or Java prefix also needs, by the entry that tells it apart."""
+"""Extra parts of a conda, Homebrew, Go or Java prefix, keyed by the entry that identifies it."""
 
 _RUNTIMES = {"python": "lib*/python3*/os.py", "node": "lib/node_modules"}
 _PRIVATE = (".ssh", ".aws", ".gnupg", ".kube", ".docker")
@@ -52,7 +52,7 @@ _MAX_LINKS = 40
 
 
 class Installs:
-    """Looks at the host on behalf of one sandbox. `tainted` are the folders that its agent can write."""
+    """Locates installs on the host for one sandbox. `tainted` are the folders that its agent can write."""
 
     def __init__(self, environ: Mapping[str, str], tainted: Sequence[Path]) -> None:
         self.home = Path(environ.get("HOME") or Path.home())
@@ -69,7 +69,7 @@ class Installs:
         return any(within(path, folder) for folder in self.tainted)
 
     def resolve(self, path: Path) -> Path | None:
-        """The real path, or None if it is missing or any step of the way is the agent's to change."""
+        """Resolve symlinks. None if the path is missing or crosses a folder that the agent can write."""
         here, rest, links = "/", list(reversed(path.absolute().parts[1:])), 0
         while rest:
             step = os.path.normpath(os.path.join(here, rest.pop()))
@@ -83,7 +83,7 @@ class Installs:
         return Path(here) if os.path.exists(here) else None
 
     def source(self, path: Path) -> Path | None:
-        """What to mount so that `path` is there, or None if that would show more than an install."""
+        """The real path to mount for `path`, or None if mounting it would expose more than an install."""
         real = self.resolve(path)
         if real is None or any(within(folder, real) for folder in self._too_wide):
             return None
@@ -95,14 +95,14 @@ class Installs:
         return next((found for found in (*self.stores, *by_name) if within(path, found[1])), None)
 
     def vouches_for(self, interpreter: Path) -> bool:
-        """Whether this is a program of the system's, of a known store, or of a folder on PATH."""
+        """Whether an interpreter may be mounted: it is in the system, a version manager's store or PATH."""
         real = self.source(interpreter)
         if real is None:
             return False
         entries = filter(os.path.isabs, self.environ.get("PATH", "").split(os.pathsep))
         on_path = {self.source(Path(entry, interpreter.name)) for entry in entries}
         known = in_system(real) or self.store_of(real) or real in on_path
-        # Naming it through another venv would bring that venv along.
+        # An interpreter inside another venv would cause that venv to be mounted too.
         return bool(known) and not os.path.exists(interpreter.parent.parent / "pyvenv.cfg")
 
     def prefix_parts(self, folder: Path) -> list[Path]:
@@ -143,7 +143,7 @@ class Installs:
 
 
 def venv_interpreters(folder: Path) -> Iterator[Path]:
-    """If this is a venv's `bin`: its python, and the base of that, since it may be a copy and no link."""
+    """If `folder` is a venv's `bin`, yield its python, and the base interpreter if that python is a copy."""
     try:
         settings = (folder.parent / "pyvenv.cfg").read_text(errors="replace")
     except OSError:
@@ -156,7 +156,7 @@ def venv_interpreters(folder: Path) -> Iterator[Path]:
 
 
 def vouched_interpreters(named: Iterable[Path], folder: Path, warn: Callable[[str], None]) -> list[Path]:
-    """Those of the interpreters named by a project's venvs that may be mounted. An agent can edit a venv."""
+    """Keep the venv interpreters that are safe to mount, and warn of the rest. An agent can edit a venv."""
     installs = Installs(os.environ, [folder])
     named = list(named)
     vouched = [interpreter for interpreter in named if installs.vouches_for(interpreter)]
@@ -169,7 +169,7 @@ def vouched_interpreters(named: Iterable[Path], folder: Path, warn: Callable[[st
 
 
 def in_system(path: str | Path) -> bool:
-    """Whether the `host` image has this path in any case."""
+    """Whether the path is in a system folder, which the `host` image always mounts."""
     return any(within(path, folder) for folder in SYSTEM_FOLDERS)
 
 
@@ -178,7 +178,7 @@ def _leads_out(path: Path, prefix: Path) -> bool:
 
 
 def _npm_package(real: Path) -> Path:
-    """A global package holds its dependencies; any other has them beside it."""
+    """The folder to mount for an npm program: its package if global, or else all of node_modules."""
     at = real.parts.index("node_modules")
     modules = Path(*real.parts[: at + 1])
     if modules.parent.name != "lib":

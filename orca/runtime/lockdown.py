@@ -21,7 +21,7 @@ _NOBODY = 65534
 
 
 def container_config(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
-    """The body of the create call. It is sent as it stands, so the client adds no proxy variables."""
+    """Build the body of the engine's create call. It is sent raw, so the client adds no proxy variables."""
     uid, gid = engine.user()
     mounts = [*rootfs.mounts, *rootfs.covers, *_etc_files(spec, rootfs, uid, gid), *_project(spec)]
     if engine.local:
@@ -35,7 +35,7 @@ def container_config(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, An
         "Hostname": HOSTNAME,
         "Labels": owner_labels(spec.run_id),
         "Healthcheck": {"Test": ["NONE"]},
-        # When the attached client goes, however it goes, the supervisor reads an end of file and exits.
+        # When orca detaches for any reason, the supervisor reads end-of-file and exits.
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         "HostConfig": {
             "AutoRemove": True,
@@ -67,7 +67,7 @@ def check_engine(engine: Engine, spec: Spec) -> None:
 
 
 def dropped_guards(engine: Engine, spec: Spec, warnings: Sequence[str]) -> list[str]:
-    """What this engine will not enforce. It accepts such a container all the same, at most with a warning."""
+    """List the guards that this engine will not enforce. It would start the container without them."""
     needs = {
         "memory": "MemoryLimit",
         "pids": "PidsLimit",
@@ -85,7 +85,7 @@ def dropped_guards(engine: Engine, spec: Spec, warnings: Sequence[str]) -> list[
 
 
 def unguarded(dropped: Sequence[str]) -> SandboxError:
-    """The refusal of a stranger's run on such an engine."""
+    """The error for someone else's run on an engine that does not enforce every guard."""
     return SandboxError(
         f"this engine does not enforce {' or '.join(dropped)}, and the run is not your own",
         "use an engine that does; a rootless one needs cgroup v2 with the controllers delegated",
@@ -93,14 +93,14 @@ def unguarded(dropped: Sequence[str]) -> SandboxError:
 
 
 def base_env(rootfs: Rootfs) -> dict[str, str]:
-    """What every process inside starts from."""
+    """The base environment of every process in the container."""
     name = _user_name()
     ours = {"HOME": HOME, "SHELL": rootfs.shell, "USER": name, "LOGNAME": name}
     return {"LANG": "C.UTF-8", **rootfs.env, **ours, "PATH": ":".join(dict.fromkeys([SHIMS, *rootfs.path]))}
 
 
 def facts(engine: Engine, spec: Spec, rootfs: Rootfs, dropped: Sequence[str]) -> dict[str, Any]:
-    """What the trace says of this sandbox."""
+    """Describe the sandbox for the trace's `run.start` event."""
     uid, gid = engine.user()
     return {
         "sandbox": "docker",
@@ -153,7 +153,7 @@ def _limits(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
 
 
 def _etc_files(spec: Spec, rootfs: Rootfs, uid: int, gid: int) -> list[Mount]:
-    """The engine's own would name the host's DNS servers and search domains, and lack the user."""
+    """Write passwd, group and the DNS files. The engine's would leak the host's DNS and lack the user."""
     name = _user_name()
     others = [(n, number) for n, number in (("root", 0), ("nobody", _NOBODY)) if n != name]
     files = {

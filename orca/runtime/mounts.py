@@ -1,4 +1,4 @@
-"""Where a folder may appear inside a container, and how mounts are put to the engine."""
+"""Check where folders may be mounted in a container, and describe mounts to the engine."""
 
 import os
 import posixpath
@@ -18,7 +18,7 @@ RESERVED = (
     *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/usr", "/etc", "/boot", "/nix/store"),
     *("/dev", "/proc", "/sys", "/var/run", "/var/lock", "/opt/orca", RUN),
 )
-"""The system's folders and orca's. Nothing that a user or a trace names goes in, on or above one."""
+"""Folders of the system and of orca. No user or trace may mount anything in, on or above them."""
 
 _PATH_MAX = 4095
 
@@ -29,7 +29,7 @@ def within(path: str | PurePath, folder: str | PurePath) -> bool:
 
 
 def objection(target: str) -> str | None:
-    """Why nothing may be mounted at this path, in words that follow "it"."""
+    """Why nothing may be mounted at this path, worded to follow "it". None if the path is allowed."""
     if not target.startswith("/") or target.startswith("//") or posixpath.normpath(target) != target:
         return "is not a plain absolute path"
     if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", target) or len(target.encode()) > _PATH_MAX:
@@ -86,6 +86,6 @@ def host_mount_points() -> list[str]:
 
 
 def for_engine(mount: Mount) -> dict[str, Any]:
-    """The structured form: unlike `-v` it takes colons and commas, and never creates a missing source."""
+    """Describe a mount for the API. Unlike `-v`, this allows colons and never creates a missing source."""
     source = str(mount.source.absolute())
     return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": not mount.writable}

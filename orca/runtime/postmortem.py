@@ -1,4 +1,4 @@
-"""Why a container's channel ended. The container itself is gone by then, so the engine's events tell."""
+"""Find out why a container ended unexpectedly. It is already removed, so this reads the engine's events."""
 
 import threading
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A program inside the sandbox, as the host holds it."""
+"""The host's handle on a program that runs inside the sandbox."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -44,7 +44,7 @@ class RemoteProcess:
         return bool(await self._ask("hidden_input"))
 
     async def wait(self) -> Exit:
-        """Its end, once its output has been delivered."""
+        """Wait until the program has exited and its output has been delivered."""
         await self._ended.wait()
         if isinstance(self._end, Exception):
             raise self._end
@@ -61,7 +61,7 @@ class RemoteProcess:
             raise Violation(f"a {frame.kind.name} frame for a program")
 
     def exited(self, message: dict[str, Any]) -> None:
-        """Take the event that tells of its end."""
+        """Handle the supervisor's exit event for this program."""
         code = field(message, "code", int)
         if not 0 <= code <= 255 or self._end:
             raise Violation("an exit that cannot be")
@@ -69,7 +69,7 @@ class RemoteProcess:
         self.end(Exit(code, signal and printable(signal[:16]), cause and printable(cause[:1024])))
 
     def end(self, end: Exit | Exception) -> None:
-        """Settle what `wait` gives, unless that is settled."""
+        """Set the result of `wait`, unless it is already set."""
         self._end = self._end or end
         self._outlet.close()
         self._ended.set()

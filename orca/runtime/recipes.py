@@ -22,7 +22,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a build is made from."""
+    """The inputs of an image build."""
 
     tag: str
     base: str
@@ -62,7 +62,7 @@ def make_recipe(
     network: str | None = None,
     packages: Sequence[str] = (),
 ) -> Recipe:
-    """Check the choices, and fill in those left open from the ORCA_* variables."""
+    """Validate the build's options, and take missing ones from the ORCA_* variables."""
     for package in packages:
         if not _PACKAGE.fullmatch(package):
             raise UsageError(f"{package!r} is not a package name", "give --package once for each package")
@@ -102,7 +102,7 @@ def _install(agent: str) -> tuple[str, list[str]]:
 
 
 def _certificates(file: Path) -> list[str]:
-    """Certificates only: a key that shares their file must not end up in an image."""
+    """Read only the certificates in a PEM file, so that a private key in it never enters an image."""
     try:
         found = _CERTIFICATE.findall(file.read_text(encoding="utf-8-sig", errors="replace"))
     except OSError as error:

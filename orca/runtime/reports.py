@@ -1,4 +1,4 @@
-"""Reports from shims and hooks. Any process inside can write one, so each is checked and all are counted."""
+"""Validate and limit the reports from shims and hooks, since any process inside can send one."""
 
 from typing import Any
 

@@ -13,9 +13,9 @@ class Rootfs:
     """An image with orca's files under /opt/orca, and what goes with it."""
 
     name: str
-    """What the user calls it."""
+    """The image's name, as the user gave it."""
     image_id: str
-    """The image that `name` stood for."""
+    """The id that `name` resolved to."""
     runs_as: str
     """The image to start: `image_id`, or that with orca's layer on top."""
     arch: str
@@ -23,8 +23,8 @@ class Rootfs:
     path: Sequence[str]
     env: Mapping[str, str]
     mounts: Sequence[Mount] = ()
-    """The host's files that it shows."""
+    """The host's files and folders that are mounted into the image."""
     covers: Sequence[Mount] = ()
-    """What lies over some of those: shims over shells, and nothing over credentials."""
+    """Mounts over some of those: shims over shells, and an empty file over credential files."""
     volumes: Sequence[str] = ()
     """Folders that the image asks to have writable."""

@@ -1,4 +1,4 @@
-"""What a run can ask of a supervisor, wherever that runs."""
+"""The operations that a run performs in a sandbox, sent to the supervisor over the channel."""
 
 import base64
 import posixpath

@@ -1,4 +1,4 @@
-"""What a run asks of a sandbox, and what it gets."""
+"""The description of a sandbox to start, and the interfaces between a run and its sandbox."""
 
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -73,7 +73,7 @@ Output = Callable[[Literal["stdout", "stderr"], bytes], None]
 
 
 class Host(Protocol):
-    """The run's side of a sandbox. All that it is given comes from inside, and is untrusted."""
+    """The callbacks through which a sandbox calls the run. All their arguments are untrusted."""
 
     def connected(self, sock: socket.socket, dialed: Dialed) -> None:
         """A client connected to a port opened with `Sandbox.listen`. The host now owns `sock`."""
@@ -104,7 +104,7 @@ class Process(Protocol):
         """Whether its terminal is reading a line without showing it, as a password prompt does."""
 
     def wait(self) -> Awaitable[Exit]:
-        """Its end, once its output has been delivered. Raises `SandboxError` if the sandbox is lost."""
+        """Wait for the exit and the last output. Raises `SandboxError` if the sandbox is lost."""
 
 
 class Sandbox(Protocol):

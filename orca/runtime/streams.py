@@ -1,4 +1,4 @@
-"""The host's end of the channel's streams: windows, and connections as socket pairs."""
+"""The host's end of the channel's streams: flow control, and a socket pair for each connection."""
 
 import asyncio
 import socket
@@ -33,7 +33,7 @@ class Writer(Protocol):
 
 
 class Outlet:
-    """The sending half of a stream. It never has more than a window of data on its way."""
+    """The sending half of a stream. At most WINDOW bytes are unacknowledged at a time."""
 
     def __init__(self, writer: Writer, number: int) -> None:
         self._writer = writer
@@ -69,7 +69,7 @@ class Outlet:
             await self.drain()
 
     async def drain(self) -> None:
-        """Wait for the supervisor to read. If it has gone, the session finds out why."""
+        """Wait for the supervisor to read. A write error is ignored here, since the channel reports it."""
         with suppress(OSError):
             await self._writer.drain()
 

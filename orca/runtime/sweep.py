@@ -1,4 +1,4 @@
-"""Leaving no container behind, even when orca is killed."""
+"""Remove containers, including those left behind when orca is killed."""
 
 import os
 import subprocess
@@ -47,8 +47,8 @@ def remove_container(engine: Engine, name: str) -> bool:
 def reaper(name: str) -> Iterator[None]:
     """Remove the container `name` if this process dies within the block.
 
-    A running container ends by itself, but one that is created and not yet started would stay for ever.
-    A shell waits on a pipe, and starts Python only if the pipe closes without a word.
+    A running container exits by itself, but one that was created and never started would stay forever. A
+    small shell waits on a pipe, and runs the cleanup only if the pipe closes with nothing written.
     """
     command = [
         "/bin/sh",
@@ -71,7 +71,7 @@ def reaper(name: str) -> Iterator[None]:
 
 
 def _place() -> str:
-    """Where a process id means something. Other machines and containers can share the engine."""
+    """Identify this host and pid namespace, since other machines and containers can share the engine."""
     namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else ""
     return f"{os.uname().nodename} {namespace}"
 

@@ -1,4 +1,4 @@
-"""The user's own terminal, while an agent has it."""
+"""Put the user's terminal in raw mode and pass its input to the agent."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ def has_terminal() -> bool:
     try:
         return os.isatty(STDOUT) and os.tcgetpgrp(STDIN) == os.getpgrp()
     except OSError:
-        return os.isatty(STDIN)  # It is one, but not this session's: there is no job control to mind.
+        return os.isatty(STDIN)  # Not our controlling terminal, so job control does not apply.
 
 
 def size() -> tuple[int, int]:

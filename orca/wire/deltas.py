@@ -1,4 +1,4 @@
-"""A reply as a sequence of small steps, the same for every API, streamed or not."""
+"""A reply as a sequence of deltas, which are the same for every API, whether streamed or not."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -14,7 +14,7 @@ _ERROR_EXCERPT = 500
 
 @dataclass(slots=True)
 class Begin:
-    """The model names itself."""
+    """The reply starts, and names its model."""
 
     model: str
 
@@ -37,7 +37,7 @@ class More:
 
 @dataclass(slots=True)
 class Close:
-    """A block is whole. `seal` is the signature of a Thinking."""
+    """A block is complete. `seal` is the signature of a Thinking block."""
 
     key: Hashable
     seal: str | None = None
@@ -52,14 +52,14 @@ class Count:
 
 @dataclass(slots=True)
 class End:
-    """The reply is whole."""
+    """The reply is complete."""
 
     reason: StopReason
 
 
 @dataclass(slots=True)
 class Fail:
-    """The provider gave up. `status` is the HTTP status that says the same."""
+    """The reply ended in an error. `status` is the equivalent HTTP status."""
 
     message: str
     status: int = 500
@@ -84,7 +84,7 @@ class Reader(ABC):
         return iter(())
 
     def exhausted(self) -> Iterator[Delta]:
-        """The stream has no more events."""
+        """Yield any deltas that are due when the stream ends."""
         return iter(())
 
     def read_body(self, status: int, body: str) -> Iterator[Delta]:
@@ -99,7 +99,7 @@ class Reader(ABC):
             yield from _guarded(self.whole, data)
 
     def read_events(self, events: Iterable[sse.Event], *, last: bool = False) -> Iterator[Delta]:
-        """The deltas of some events. `last` marks what `Decoder.finish` gave, which may be torn."""
+        """Yield the deltas of some events. With `last`, the final event is ignored if it is cut short."""
         for event in events:
             if event.data == "[DONE]":
                 yield from self.done()
@@ -115,7 +115,7 @@ class Reader(ABC):
             yield from self.exhausted()
 
     def read(self, status: int, body: str) -> Iterator[Delta]:
-        """The deltas of any body."""
+        """Yield the deltas of a whole body, streamed or not."""
         if 200 <= status < 300 and sse.is_stream(body):
             decoder = sse.Decoder()
             yield from self.read_events(decoder.feed_text(body.removeprefix("\ufeff")))
@@ -145,7 +145,7 @@ def error_message(body: Json) -> str:
 
 
 def failure(body: Json, status: Json = None) -> Fail:
-    """An error that arrived under a status of 200."""
+    """The delta for an error that arrived in a reply with status 200."""
     known = isinstance(status, int) and 400 <= status < 600
     return Fail(error_message(body) or "the provider reported an error", status if known else 500)
 
@@ -159,7 +159,7 @@ def whole_block(key: Hashable, block: Block, text: str = "", seal: str | None = 
 
 
 def filled(block: Block, text: str, seal: str | None = None) -> Block:
-    """An opened block, with all that followed it."""
+    """Return an opened block with its accumulated text or arguments filled in."""
     match block:
         case Text():
             return Text(text)
@@ -171,7 +171,7 @@ def filled(block: Block, text: str, seal: str | None = None) -> Block:
 
 
 def assemble(deltas: Iterable[Delta]) -> Reply:
-    """The reply that some deltas add up to. Whatever follows its end is ignored."""
+    """Build a reply from its deltas. Deltas after the first End or Fail are ignored."""
     model, usage = "", None
     last: End | Fail | None = None
     opened: dict[Hashable, tuple[Block, list[str]]] = {}

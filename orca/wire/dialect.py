@@ -34,7 +34,7 @@ class Dialect:
     envelope: Callable[[int, str], Object]
 
     def parse_request(self, path: str, body: Json) -> Request:
-        """A request in the common shape. Raises WireError."""
+        """Parse a request into the form that all APIs share. Raises WireError."""
         body, draft, route = as_object(body), Draft(), self._route(path)
         params = without(self.read_request(body, draft), ("model", "stream"))
         in_path = route.groupdict() if route else {}
@@ -42,7 +42,7 @@ class Dialect:
         return draft.request(self.name, model, bool(in_path.get("stream") or body.get("stream")), params)
 
     def parse_reply(self, status: int, body: str) -> Reply:
-        """A reply, streamed or not, in the common shape. One that makes no sense has an `error`."""
+        """Parse a reply, streamed or not. A malformed one gives a Reply with `error` set."""
         return assemble(self.reader().read(status, body))
 
     def error_body(self, status: int, message: str) -> bytes:
@@ -50,7 +50,7 @@ class Dialect:
         return dumps(self.envelope(status, message), escaped=True).encode()
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
-        """The same call to another model."""
+        """Return the path and body of the same call, addressed to another model."""
         body, route = as_object(body), self._route(path)
         if route and route.groupdict().get("model"):
             path = path[: route.start("model")] + quote(model, safe="") + path[route.end("model") :]
@@ -111,7 +111,7 @@ _NAMED = {dialect.name: dialect for dialect in _DIALECTS} | {"codex": RESPONSES}
 
 
 def dialect_for(method: str, path: str) -> Dialect | None:
-    """The API of an inference call, under any prefix. Token counts and other side calls have none."""
+    """The API that a model call's path belongs to. None for other calls, such as token counts."""
     if method.upper() != "POST":
         return None
     return next((dialect for dialect in _DIALECTS if dialect._route(path)), None)

@@ -1,4 +1,4 @@
-"""What the four writers of replies share."""
+"""The base class for writing a translated reply in the client's API."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from orca.wire.model import Reply, Request, Text, ToolCall
 from orca.wire.shape import Object
 
 Part = Text | ToolCall
-"""The blocks that reach a client. A call's `input` is its arguments as the model wrote them."""
+"""The kinds of block that are sent to a client. A call's `input` is its arguments, unparsed."""
 
 Events = Iterator[Object]
 
@@ -30,31 +30,31 @@ class Emitter(ABC):
 
     @abstractmethod
     def begin(self) -> Events:
-        """The reply starts."""
+        """The events that start the reply."""
 
     @abstractmethod
     def open(self, part: Part) -> Events:
-        """A part starts, still empty."""
+        """The events that start a new, empty part."""
 
     @abstractmethod
     def more(self, part: Part, text: str) -> Events:
-        """The open part grows."""
+        """The events that append `text` to the open part."""
 
     @abstractmethod
     def close(self, part: Part) -> Events:
-        """The open part is whole, and `part` holds all of it."""
+        """The events that end the open part. `part` holds its full content."""
 
     @abstractmethod
     def idle(self) -> Events:
-        """A sign of life, while the model works on something that the client does not see."""
+        """Keep-alive events, sent while the model produces something that is not passed to the client."""
 
     @abstractmethod
     def end(self, reply: Reply) -> Events:
-        """The reply is whole. Its stop reason and usage count; its blocks do not."""
+        """The events that end the reply. Only the stop reason and usage of `reply` are used."""
 
     @abstractmethod
     def fail(self, status: int, message: str) -> Events:
-        """The reply ends in an error."""
+        """The events that end the reply with an error."""
 
     @abstractmethod
     def whole(self, reply: Reply) -> Object:

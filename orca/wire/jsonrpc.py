@@ -9,7 +9,7 @@ MAX_MESSAGE = 32 << 20
 METHOD_NOT_FOUND, INTERNAL_ERROR, UNSUPPORTED_VERSION = -32601, -32603, -32022
 
 HANDSHAKE = ("initialize", "notifications/initialized", "logging/setLevel")
-"""What a server must have heard before it takes a call."""
+"""The messages that a server must receive before it accepts a call."""
 LISTEN = "subscriptions/listen"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _UPKEEP = (*HANDSHAKE, LISTEN, "server/discover", "ping")
@@ -20,71 +20,71 @@ Send = Callable[["Message"], None]
 
 @dataclass(frozen=True)
 class Message:
-    """`text` is one line, and is the sender's own unless orca had to change the message."""
+    """One JSON-RPC message. `text` is its original text on one line, unless orca changed the message."""
 
     data: dict[str, Any]
     text: str
 
     @classmethod
     def of(cls, /, **fields: Any) -> "Message":
-        """A message that orca writes."""
+        """Build a new message from its fields."""
         data = {"jsonrpc": "2.0", **fields}
         return cls(data, json.dumps(data, separators=(",", ":")))
 
     @property
     def wire(self) -> bytes:
-        """Its bytes."""
+        """The message as bytes."""
         return self.text.encode(errors="surrogateescape")
 
     @property
     def id(self) -> Id | None:
-        """What pairs a response with its request."""
+        """The id that pairs a response with its request."""
         return as_id(self.data.get("id"))
 
     @property
     def method(self) -> str:
-        """Empty for a response."""
+        """The method's name, or "" for a response."""
         return str(self.data.get("method", ""))
 
     @property
     def kind(self) -> Literal["request", "notification", "response"]:
-        """Either side can send any kind."""
+        """The kind of message. Both clients and servers send all three."""
         return "response" if not self.method else "notification" if self.id is None else "request"
 
     @property
     def params(self) -> dict[str, Any]:
-        """Its parameters, `_meta` among them."""
+        """The parameters, including `_meta`."""
         return _table(self.data.get("params"))
 
     @property
     def result(self) -> dict[str, Any]:
-        """Empty unless it is a response that succeeded."""
+        """The result of a successful response, or an empty dict."""
         return _table(self.data.get("result"))
 
     @property
     def meta(self) -> dict[str, Any]:
-        """What the protocol says about it, as opposed to what it says."""
+        """The `_meta` parameter: protocol metadata, such as a progress token."""
         return _table(self.params.get("_meta"))
 
     @property
     def subject(self) -> str | None:
-        """The tool, prompt or resource that it names."""
+        """The name of the tool, prompt or resource that a request is about."""
         name = self.params.get("name") or self.params.get("uri")
         return name if isinstance(name, str) else None
 
     @property
     def failed(self) -> bool:
-        """Whether it is an error, the protocol's or a tool's."""
+        """Whether this reports a JSON-RPC error or a failed tool call."""
         return "error" in self.data or self.result.get("isError") is True
 
     @property
     def is_upkeep(self) -> bool:
-        """Whether a client sends it by itself, when and as often as it likes, and it changes nothing."""
+        """Whether this is routine traffic with no effect, such as a ping, which clients may send any time."""
         return self.kind == "notification" or self.method in _UPKEEP or self.method.endswith("/list")
 
     @property
     def is_call(self) -> bool:
-        """Whether it is a request that is part of the agent's work."""
+        """Whether this is a request that does work for the agent, and not routine traffic."""
         return self.kind == "request" and not self.is_upkeep
 
     def replacing(self, path: tuple[str, ...], value: Any) -> "Message":
@@ -97,12 +97,12 @@ class Message:
         return self if data == self.data else Message.of(**data)
 
     def refusal(self, reason: str, code: int = INTERNAL_ERROR) -> "Message":
-        """orca's own answer to this request."""
+        """Build an error response from orca to this request."""
         return Message.of(id=self.id, error={"code": code, "message": f"orca: {reason}"})
 
 
 def parse(raw: str | bytes) -> list[Message]:
-    """The message in a line or a body, or those of a batch. Anything else holds none."""
+    """Parse a line or body into its message, or the messages of a batch. Other input gives []."""
     text = (raw if isinstance(raw, str) else raw.decode(errors="surrogateescape")).strip()
     try:
         data = json.loads(text)

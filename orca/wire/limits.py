@@ -1,4 +1,4 @@
-"""What a model refuses, going by its name."""
+"""The limits of each model and the parameters that it refuses, looked up by the model's name."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""One shape for a conversation, whichever API carried it."""
+"""Requests, replies and their blocks, in one form that all the model APIs are parsed into."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -65,7 +65,7 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """A block that has no common form, kept whole so that it still counts in a match."""
+    """A block of a kind that orca does not model. It is kept whole, so that matching still compares it."""
 
     kind: str
     raw: Json

@@ -1,4 +1,4 @@
-"""What the request parsers share."""
+"""Helpers that the request parsers of all four APIs share."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from orca.wire.shape import Object, as_text, loads
 Role = Literal["user", "assistant", "system"]
 
 FIELDS = "fields"
-"""The kind of the Opaque that holds what is left of the block or message before it."""
+"""The `kind` of an Opaque block that holds the unparsed fields of the block or message before it."""
 
 _ROLES: dict[str, Role] = {
     "user": "user",
@@ -30,7 +30,7 @@ def role_of(name: Json) -> Role:
 
 
 def other_fields(source: Object, *known: str) -> Object:
-    """The fields that a parser did not read, less the empty ones and the cache markers, which move."""
+    """The fields not in `known`, except empty ones and cache markers, which move on every turn."""
     return {
         name: value
         for name, value in source.items()
@@ -39,13 +39,13 @@ def other_fields(source: Object, *known: str) -> Object:
 
 
 def leftovers(source: Object, *known: str) -> list[Block]:
-    """`other_fields` as a block, so that they still tell two requests apart."""
+    """Wrap `other_fields` in a block, so that two requests that differ only there do not match."""
     fields = other_fields(source, *known)
     return [Opaque(FIELDS, fields)] if fields else []
 
 
 def text_blocks(value: Json) -> list[Block]:
-    """A string as blocks: none, if it is empty."""
+    """A list of one Text block, or an empty list for an empty string."""
     return [Text(text)] if (text := as_text(value)) else []
 
 
@@ -65,24 +65,24 @@ def arguments(text: str) -> Json:
 
 
 def named_arguments(text: str) -> Object:
-    """`arguments`, for the APIs in which they can only be an object."""
+    """Parse a call's arguments for an API that requires an object. Anything else goes under "_raw"."""
     value = arguments(text)
     return value if isinstance(value, dict) else {"_raw": text}
 
 
 class Draft:
-    """A Request being put together."""
+    """Collects messages and tools while a request is parsed, and then builds the Request."""
 
     def __init__(self) -> None:
         self._system: list[str] = []
         self._messages: list[tuple[Role, list[Block]]] = []
         self._tools: list[Tool] = []
         self._tool_options: Object = {}
-        self._leading = True  # nobody but the system has spoken yet
+        self._leading = True  # only system messages have been added so far
         self._joinable = False
 
     def say(self, role: Role, blocks: Iterable[Block], *, join: bool = False) -> None:
-        """Add a message. Neighbours of one role that both ask to `join` become one."""
+        """Add a message. It is merged into the previous one if both have `join` and the same role."""
         kept: list[Block] = list(blocks)
         self._leading &= role == "system"
         if self._leading:
@@ -97,7 +97,7 @@ class Draft:
         self._joinable = join
 
     def offer(self, tool: Tool, options: Object | None = None) -> None:
-        """Add a tool, with those of its fields that Tool has no place for."""
+        """Add a tool. `options` are its fields that `Tool` does not model."""
         self._tools.append(tool)
         if options:
             self.note_options(f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name, options)

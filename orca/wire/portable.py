@@ -1,4 +1,4 @@
-"""A request cut down to what every API can say, with a list of what that cost."""
+"""Reduce a request to the features that every API has, and list what had to be dropped."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -29,10 +29,10 @@ _INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
 
 
 class Portable:
-    """What a renderer starts from.
+    """A request that is ready to be rendered in another API.
 
-    Its messages hold only text, media, calls and results. None is empty, and the results of a turn's
-    calls are alone in the message that follows it. `freeform` says that the target has such tools.
+    Its messages hold only text, media, calls and results. No message is empty, and the results of a turn's
+    calls are alone in the next message. `freeform` says whether the target has free-form tools.
     """
 
     def __init__(self, request: Request, model: str, *, freeform: bool) -> None:
@@ -49,7 +49,7 @@ class Portable:
             raise WireError("the request has no message that another API could read")
 
     def drop(self, what: str) -> None:
-        """Note something that does not reach the other side."""
+        """Record a feature that the translation loses."""
         if what not in self.dropped:
             self.dropped.append(what)
 
@@ -74,7 +74,7 @@ class Portable:
         return list(self.settings.stop[:most]) or None
 
     def alternating(self) -> list[Message]:
-        """The messages for a target that knows two roles only, and wants them to take turns."""
+        """The messages for an API that requires user and assistant turns to alternate, with no other role."""
         turns = groupby(map(as_reminder, self.messages), lambda message: message.role)
         return [Message(role, tuple(b for message in run for b in message.blocks)) for role, run in turns]
 
@@ -130,7 +130,7 @@ def _crosses(media: Media) -> bool:
 
 
 def in_words(block: Block) -> str:
-    """What to call a block that was dropped."""
+    """Describe a dropped block, for the warning."""
     match block:
         case Thinking():
             return "signed or encrypted reasoning" if block.seal else "reasoning"
@@ -144,7 +144,7 @@ def in_words(block: Block) -> str:
 
 
 def as_reminder(message: Message) -> Message:
-    """A system message in the middle of a conversation, as a marked user message."""
+    """Turn a mid-conversation system message into a user message with <system-reminder> tags."""
     if message.role != "system":
         return message
     return Message("user", (Text(f"<system-reminder>\n{text_of(message.blocks)}\n</system-reminder>"),))

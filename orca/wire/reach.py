@@ -1,11 +1,11 @@
-"""What in a request would make the provider reach beyond the conversation on the agent's behalf."""
+"""Find the features of a request that make the provider access the network or stored data for the agent."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from orca.wire.model import FILE_ID, Block, Json, Media, Opaque, Request, Tool, ToolResult
 
-# Defined by the provider but run by the agent. Every other such tool counts, known or not.
+# Tools that the provider defines but the agent runs. Any other hosted tool, known or not, is reported.
 _RUN_BY_AGENT = re.compile(
     r"(bash|text_editor|computer|memory)_\d+|local_shell|apply_patch|computer(_use_preview)?|computerUse"
 )
@@ -37,7 +37,7 @@ _POINTERS = {
 
 
 def ways_out(request: Request) -> list[str]:
-    """Each kind of reach in `request`, in words: provider-run tools, remote MCP, media by URL or id."""
+    """Describe each such feature in `request`: provider-run tools, remote MCP, media by URL or file id."""
     ways = [_tool_in_words(tool) for tool in request.tools if tool.kind == "hosted" and not _is_local(tool)]
     ways += [words for name, words in _PARAMS.items() if request.params.get(name) not in (None, False, [])]
     if _SEARCHING_MODEL.search(request.model):
@@ -72,7 +72,7 @@ def _in_blocks(blocks: Iterable[Block]) -> Iterator[str]:
 
 
 def _in_json(raw: Json) -> Iterator[str]:
-    """Pointers at any depth of a block that has no common form."""
+    """Find URLs and file ids at any depth of an Opaque block."""
     pending = [raw]
     while pending:
         value = pending.pop()

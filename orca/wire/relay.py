@@ -1,4 +1,4 @@
-"""From a target's deltas to a client's events."""
+"""Turn the deltas of the provider's reply into events in the client's API."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ class _Pending:
 
 
 class Relay:
-    """Passes the oldest open block on as it arrives, and holds the others until their turn."""
+    """Streams blocks to the client one at a time. Blocks that overlap the open one are buffered."""
 
     def __init__(self, portable: Portable, emitter: Emitter) -> None:
         self._portable, self._emitter = portable, emitter
@@ -30,7 +30,7 @@ class Relay:
         self._withheld = 0
 
     def take(self, delta: Delta) -> Events:
-        """The events that `delta` releases."""
+        """Take one delta, and yield the events that can now be sent."""
         match delta:
             case Open(block=Text() as text):
                 self._queue[delta.key] = _Pending(text)
@@ -47,10 +47,10 @@ class Relay:
         self._withheld = 0 if events else self._withheld + 1
         yield from events
         if self._withheld and self._withheld % _PIECES_PER_PING == 0:
-            yield from self._emitter.idle()  # or a long think would look like a dead connection
+            yield from self._emitter.idle()  # or long reasoning would look like a dead connection
 
     def flush(self) -> Events:
-        """The reply is whole, and so is whatever it left open."""
+        """Close all open blocks at the end of the reply, and yield their remaining events."""
         for pending in self._queue.values():
             pending.closed = True
         return self._drain()
@@ -83,7 +83,7 @@ class Relay:
 
 
 def _settle(pending: _Pending) -> None:
-    """Give a finished call its final input: unwrapped, and never missing."""
+    """Set a finished call's final input: unwrap free-form text, or supply an empty value."""
     if pending.wrapped:
         pending.pieces = [unwrap("".join(pending.pieces))]
     elif isinstance(pending.part, ToolCall) and not pending.pieces:

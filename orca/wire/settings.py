@@ -1,4 +1,4 @@
-"""The parameters that more than one API has, read from each API's spelling."""
+"""Read the request parameters that several APIs share, such as max_tokens, from each API's own fields."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _CHOICES = {"auto": "auto", "none": "none", "required": "required", "any": "requ
 
 @dataclass(slots=True)
 class Settings:
-    """`choice` is "auto", "none" or "required", and `forced` names the one tool that is required."""
+    """Shared parameters. `choice` is "auto", "none" or "required"; `forced` names a required tool."""
 
     max_tokens: int = 0
     temperature: Json = None
@@ -26,7 +26,7 @@ class Settings:
 
 
 def read_settings(request: Request, drop: Callable[[str], None]) -> Settings:
-    """What can cross of `request.params`. The rest is reported to `drop`."""
+    """Read the parameters that can be translated, and call `drop` for each of the others."""
     params = dict(request.params)
     for name in _HELD_BY_PROVIDER:
         if params.get(name):
@@ -45,7 +45,7 @@ def read_settings(request: Request, drop: Callable[[str], None]) -> Settings:
 
 
 def _section(params: Object, name: str) -> Object:
-    """A nested object, copied, so that taking a field from it leaves the request as it was."""
+    """Replace a nested object with a copy and return it, so that popping fields leaves the request intact."""
     section = params[name] = dict(as_object(params.get(name)))
     return section
 

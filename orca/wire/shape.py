@@ -1,6 +1,6 @@
-"""Reading JSON that anyone may have written: a wrong shape is a WireError, and null is empty.
+"""Typed access to untrusted JSON. A value of the wrong type raises WireError, and null counts as empty.
 
-The standard library does the parsing, because it keeps lone surrogates and integers of any size.
+This uses the standard library's parser, because it keeps lone surrogates and integers of any size.
 """
 
 import json
@@ -69,7 +69,7 @@ def as_text(value: Json) -> str:
 
 
 def as_count(value: Json) -> int:
-    """A whole number that is fit for arithmetic."""
+    """A non-negative integer below 2**53."""
     if isinstance(value, int | float) and 0 <= value < 2**53:
         return int(value)
     if value is None:

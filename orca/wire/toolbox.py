@@ -1,4 +1,4 @@
-"""A client's tools and call ids under names that every API accepts, and the way back."""
+"""Map a client's tool names and call ids to forms that every API accepts, and back."""
 
 import hashlib
 import re
@@ -22,7 +22,7 @@ _WRAPPER = {
 
 
 def _acceptable(wanted: str, length: int, taken: Container[str]) -> str:
-    """`wanted` if it will do, else a stand-in that is the same on every turn, so that caches hold."""
+    """Return `wanted` if it is valid and free, or else a stable substitute, so prompt caches hold."""
     name = wanted
     while not 0 < len(name) <= length or _UNSAFE.search(name) or name in taken:
         digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
@@ -31,7 +31,10 @@ def _acceptable(wanted: str, length: int, taken: Container[str]) -> str:
 
 
 class Toolbox:
-    """`offered` is what the target sees. Without `freeform`, such tools become one-argument functions."""
+    """Translates tools and calls. `offered` lists the tools as the target API gets them.
+
+    If the target has no free-form tools, each becomes a function with one string argument.
+    """
 
     def __init__(self, tools: Iterable[Tool], drop: Callable[[str], None], *, freeform: bool) -> None:
         self._drop, self._freeform = drop, freeform
@@ -56,7 +59,7 @@ class Toolbox:
         raise WireError(f"the request forces the tool {name[:_NAME_LENGTH]!r}, which cannot be offered")
 
     def outbound(self, call: ToolCall) -> ToolCall:
-        """A call from the history, as the target would have made it."""
+        """Translate a call in the conversation's history to the target's names and ids."""
         name = self._name(
             Tool(call.name, "", None, "freeform" if call.freeform else "function", call.namespace)
         )
@@ -66,12 +69,12 @@ class Toolbox:
         return ToolCall(self._id(call.id), name, value)
 
     def inbound(self, call: ToolCall) -> ToolCall:
-        """The head of a call from the target, as the client knows the tool."""
+        """Translate the name and id of a call from the target back to the client's. Its input is not set."""
         tool = self._originals.get(call.name) or Tool(call.name, "", None)
         return ToolCall(self._id(call.id), tool.name, None, tool.kind == "freeform", tool.namespace)
 
     def _id(self, wanted: str) -> str:
-        # Gemini and some local servers use one id on every turn. Go on from its last stand-in.
+        # Gemini and some local servers reuse one id on every turn, so derive from the last substitute.
         made = _acceptable(self._newest_ids.get(wanted, wanted), _ID_LENGTH, self._ids)
         self._ids.add(made)
         self._newest_ids[wanted] = made
@@ -126,7 +129,7 @@ def plain_schema(schema: Json) -> Json:
 
 
 def unwrap(text: str) -> str:
-    """A free-form input from the arguments of its one-argument function, or as written if they lack it."""
+    """Extract a free-form tool's input from its wrapper's arguments. Other text is returned unchanged."""
     match arguments(text):
         case {"input": str(value)}:
             return value

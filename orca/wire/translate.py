@@ -1,4 +1,4 @@
-"""One call, carried from the client's API to another and back."""
+"""Translate one model call: the request from the client's API to another, and the reply back."""
 
 from collections.abc import Callable, Iterable
 
@@ -76,9 +76,9 @@ class Translation:
         return "text/event-stream" if self._streaming else "application/json"
 
     def feed(self, chunk: bytes) -> bytes:
-        """What the client can be sent, now that `chunk` has arrived."""
+        """Take a chunk of the target's reply, and return the bytes to send to the client."""
         if self._is_document is None and (content := chunk.lstrip(_BEFORE_CONTENT)):
-            # Servers do answer a request for a stream with a document, and the other way round.
+            # Some servers answer a streaming request with plain JSON, or the reverse.
             self._is_document = content.startswith((b"{", b"["))
         if self._is_document:
             self._held += chunk
@@ -86,7 +86,7 @@ class Translation:
         return self._pass(self._reader.read_events(self._decoder.feed(chunk)))
 
     def finish(self) -> bytes:
-        """The rest. A reply that did not reach its end becomes an error in the client's API."""
+        """Return the last bytes for the client. An incomplete reply becomes an error in the client's API."""
         if self._is_document:
             rest = self._pass(self._reader.read_body(self.status, self._held.decode(errors="replace")))
         else:

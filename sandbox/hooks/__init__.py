@@ -13,9 +13,9 @@ PATIENCE = 10.0
 
 
 def report(kind: str, **fields: object) -> None:
-    """Send one report, and wait until it is passed on, so that nothing which follows can overtake it.
+    """Send one report and wait until it is forwarded, so that it reaches the host before later requests.
 
-    Each has a connection of its own, which threads, forks and closed descriptors cannot upset.
+    Each report uses a new connection, which is safe with threads, forks and closed descriptors.
     """
     line = json.dumps({"kind": kind, **fields}, default=str, ensure_ascii=False).encode(errors="replace")
     # Not only OSError: a test suite that forbids sockets raises errors of its own.

@@ -1,7 +1,7 @@
-"""Agents, handoffs and guardrails of the OpenAI Agents SDK.
+"""Report the agents, handoffs and guardrails of the OpenAI Agents SDK.
 
-It watches the spans themselves. A trace processor would hear nothing once a program turns tracing off or
-sets its own processors, and would hear of an agent's tools only after that agent had finished.
+This patches the span classes. A trace processor would get nothing once a program turns tracing off or sets
+its own processors, and would learn of an agent's tools only after that agent had finished.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def install() -> None:
 
 
 def _keep_from_vendor(exporter: Any) -> None:
-    """By default the SDK uploads every prompt and reply. An exporter with another endpoint is the user's."""
+    """Stop the SDK's default upload of traces to OpenAI. Exporters with another endpoint still work."""
 
     def unless_to_vendor(export: Callable[..., None]) -> Callable[..., None]:
         @wraps(export)

@@ -10,7 +10,7 @@ _REASONS = {"error": "refusal", "unknown": "end_turn"}
 
 
 class MessageEmitter(Emitter):
-    """Writes a message. Its counts come last, where the other APIs give them."""
+    """Writes a Messages reply. Token counts go in the last event, since other APIs report them last."""
 
     named_events = True
 

@@ -11,12 +11,12 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 def render(request: Portable) -> Object:
-    """The request body."""
+    """Build the request body."""
     messages: list[Object] = [
         {"role": message.role, "content": [_block(block) for block in message.blocks]}
         for message in request.alternating()
     ]
-    # The other providers cache unasked. Without these marks a comparison of cost would be unfair.
+    # Other providers cache automatically. Without these markers, a comparison of cost would be unfair.
     messages[-1]["content"][-1] |= _CACHED
     tools = [
         present(name=tool.name, description=tool.description or None, input_schema=tool.schema)

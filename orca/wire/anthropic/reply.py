@@ -32,7 +32,7 @@ _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta
 
 
 def envelope(status: int, message: str) -> Object:
-    """An error body."""
+    """Build an error body in this API's format."""
     kind = _ERRORS.get(status) or _ERRORS[400 if status < 500 else 500]
     return {"type": "error", "error": {"type": kind, "message": message}}
 
@@ -44,7 +44,7 @@ class MessageReader(Reader):
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._reason: StopReason = "unknown"
         self._seals: dict[int, str] = {}
-        self._inputs: dict[int, str] = {}  # what a call opened with, which any later piece replaces
+        self._inputs: dict[int, str] = {}  # a call's initial input, used only if no delta follows
 
     def whole(self, body: Json) -> Iterator[Delta]:
         message = as_object(body)

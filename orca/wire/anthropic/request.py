@@ -17,7 +17,7 @@ from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
 
 def read(body: Object, draft: Draft) -> Object:
-    """Fill `draft`, and return the fields that are left."""
+    """Add the request's messages and tools to `draft`, and return its other fields."""
     if body.get("messages") is None:
         raise WireError("a Messages request needs messages")
     for tool in as_objects(body.get("tools")):
@@ -30,7 +30,7 @@ def read(body: Object, draft: Draft) -> Object:
 
 
 def _say(role: Role, blocks: list[Block], draft: Draft) -> None:
-    """Add a message, and the tools that it defines inline: a provider-run one must not pass unseen."""
+    """Add a message and any tools defined inside it, so that the check for hosted tools sees them too."""
     draft.say(role, blocks)
     for block in blocks:
         if isinstance(block, Opaque) and block.kind in ("tool_addition", "compaction"):

@@ -11,7 +11,7 @@ _MOST_STOPS = 4
 
 
 def render(request: Portable) -> Object:
-    """The request body."""
+    """Build the request body."""
     openai, reasoning = limits.is_openai(request.model), limits.is_openai_reasoning(request.model)
     messages = [{"role": "system", "content": request.system}] if request.system else []
     for message in request.messages:

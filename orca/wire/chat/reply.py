@@ -18,14 +18,14 @@ _TEXT, _THINKING = Text(""), Thinking("")
 
 
 def envelope(status: int, message: str) -> Object:
-    """An error body, for both of OpenAI's APIs."""
+    """Build an error body, for Chat Completions or Responses."""
     kind = _ERRORS.get(status, "invalid_request_error" if status < 500 else "server_error")
     code = "rate_limit_exceeded" if status == 429 else None
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
 def read_error(error: Json) -> Fail:
-    """The `error` field of either API, in a reply whose status was 200."""
+    """Read the `error` field of a Chat Completions or Responses reply whose status was 200."""
     code = error.get("code") if isinstance(error, dict) else None
     if code in ("context_length_exceeded", "invalid_prompt"):
         return failure(error, 400)
@@ -33,7 +33,7 @@ def read_error(error: Json) -> Fail:
 
 
 def read_usage(usage: Object, asked: str, answered: str) -> Usage:
-    """The counts of either API. Both count cached tokens among the input."""
+    """Read the token counts of either OpenAI API. Both include cached tokens in the input count."""
     details = as_object(usage.get(f"{asked}_details"))
     read, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
     fresh = max(as_count(usage.get(asked)) - read - written, 0)

@@ -19,7 +19,7 @@ from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
 
 def read(body: Object, draft: Draft) -> Object:
-    """Fill `draft`, and return the fields that are left."""
+    """Add the request's messages and tools to `draft`, and return its other fields."""
     if body.get("messages") is None:
         raise WireError("a Chat Completions request needs messages")
     for message in as_objects(body["messages"]):

@@ -10,7 +10,7 @@ _REASONS = {"max_tokens": "MAX_TOKENS", "error": "SAFETY"}
 
 
 class CandidateEmitter(Emitter):
-    """Writes one candidate. Text goes out in pieces; the API has calls only whole."""
+    """Writes one candidate. Text is streamed in pieces, but this API sends each tool call whole."""
 
     def begin(self) -> Events:
         return iter(())

@@ -12,7 +12,7 @@ _UNSIGNED = "skip_thought_signature_validator"  # what the API takes for a call 
 
 
 def render(request: Portable) -> Object:
-    """The request body."""
+    """Build the request body."""
     names: dict[str, str] = {}  # a call's id → its tool, which its result must name
     contents = [
         {"role": "model" if message.role == "assistant" else "user", "parts": parts}

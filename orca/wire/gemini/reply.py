@@ -19,7 +19,7 @@ _ERRORS = {
 
 
 def envelope(status: int, message: str) -> Object:
-    """An error body."""
+    """Build an error body in this API's format."""
     kind = _ERRORS.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
     return {"error": {"code": status, "message": message, "status": kind}}
 

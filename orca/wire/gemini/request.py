@@ -11,7 +11,7 @@ _UNDERSCORE = re.compile(r"_([a-z])")
 
 
 def camel(value: Json) -> Object:
-    """An object under its camelCase field names. The API takes snake_case ones too."""
+    """Copy an object with its field names in camelCase. The API accepts snake_case too."""
     given = as_object(value)
     fields = {_UNDERSCORE.sub(lambda found: found[1].upper(), name): given[name] for name in given}
     if len(fields) < len(given):
@@ -25,7 +25,7 @@ def _each(value: Json) -> list[Object]:
 
 
 def read(body: Object, draft: Draft) -> Object:
-    """Fill `draft`, and return the fields that are left."""
+    """Add the request's messages and tools to `draft`, and return its other fields."""
     body = camel(body)
     if body.get("contents") is None:
         raise WireError("a generateContent request needs contents")
@@ -80,7 +80,7 @@ def read_part(part: Object, seen: Counter[str]) -> list[Block]:
 
 
 def _id(call: Object, seen: Counter[str]) -> str:
-    """Ids are optional: without them, calls and results pair by name and order."""
+    """A call's or result's id. The API allows none, and then they are paired by name and order."""
     name = as_text(call.get("name"))
     seen[name] += 1
     return as_text(call.get("id")) or f"{name}#{seen[name]}"

@@ -11,7 +11,7 @@ _LEAST_MAX_TOKENS = 16
 
 
 def render(request: Portable) -> Object:
-    """The request body."""
+    """Build the request body."""
     request.stops(0)
     max_tokens, schema = request.max_tokens(), request.output_schema
     answer = {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
@@ -41,7 +41,7 @@ def _tool(tool: Tool) -> Object:
     named = present(name=tool.name, description=tool.description or None)
     if tool.kind == "freeform":
         return present(type="custom", **named, format=tool.schema)
-    # Left unsaid, `strict` would make every optional argument required.
+    # `strict` defaults to true, which would make every optional argument required.
     return {"type": "function", **named, "parameters": tool.schema, "strict": False}
 
 

@@ -19,8 +19,8 @@ _PIECES = {
 class ResponseReader(Reader):
     """Reads a response, or the events that build one.
 
-    The API says everything up to three times: in pieces, in the finished item and in the finished
-    response. Servers leave out any of these, so each adds only what is still missing.
+    The API sends content up to three times: as deltas, in the finished item and in the finished response.
+    Servers may omit any of these, so each adds only what is still missing.
     """
 
     def __init__(self) -> None:

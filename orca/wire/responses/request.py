@@ -17,12 +17,12 @@ from orca.wire.model import (
 from orca.wire.parsing import Draft, arguments, leftovers, media_at, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_objects, as_text, without
 
-# What names an item and says nothing to the model. Codex adds the last.
+# Fields that identify an item and are not shown to the model. Codex adds the last.
 _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
 
 
 def read(body: Object, draft: Draft) -> Object:
-    """Fill `draft`, and return the fields that are left."""
+    """Add the request's messages and tools to `draft`, and return its other fields."""
     if not body.keys() & {"input", "prompt", "previous_response_id", "conversation"}:
         raise WireError("a Responses request needs input")
     draft.say("system", text_blocks(body.get("instructions")))

@@ -1,4 +1,4 @@
-"""Waits for an agent library to be imported, then steps aside for the `sitecustomize` that it shadows.
+"""Install a hook when an agent library is imported, then run the `sitecustomize` that this one shadows.
 
 Every Python program in the run starts with this file, so it imports nothing that is not already loaded.
 """
@@ -19,7 +19,7 @@ WATCHED = {"agents.tracing.processors": "openai_agents", "langgraph.pregel": "gr
 
 
 class Finder:
-    """Leaves the finding to the other finders, and wraps the loader of a watched module."""
+    """An import finder that delegates to the others, and wraps the loader of a watched module."""
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name not in WATCHED:
@@ -49,7 +49,7 @@ class Loader:
 
 
 def hooks() -> "ModuleType":
-    """The package above this folder, under a name that no program uses."""
+    """Import the hooks package under a private name, which cannot clash with the program's modules."""
     from importlib.util import module_from_spec, spec_from_file_location
 
     if PACKAGE not in sys.modules:
