@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 
+from .system import stat_fields
+
 RUNNERS = frozenset({"make", "gmake", "just", "npm", "npx", "pnpm", "pnpx", "yarn"})
 SHELLS = frozenset({"sh", "dash", "bash", "zsh"})
 MAX_DEPTH = 32
@@ -26,8 +28,7 @@ def runs_a_task(shell: int, programs: Collection[int]) -> bool:
 
 
 def _parent(pid: int) -> int:
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return int(file.read().rpartition(b")")[2].split()[1])
+    return int(stat_fields(f"/proc/{pid}")[1])
 
 
 def _name(pid: int) -> str:

@@ -57,7 +57,7 @@ def kill_children() -> None:
     elif sys.platform == "linux":
         for name in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError, IndexError):
-                if int(_status(f"/proc/{name}")[1]) == os.getpid():
+                if int(stat_fields(f"/proc/{name}")[1]) == os.getpid():
                     kill(int(name))
 
 
@@ -66,18 +66,18 @@ def is_busy() -> bool:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
         with suppress(OSError, IndexError):
-            children.setdefault(int(_status(f"/proc/{name}")[1]), []).append(int(name))
+            children.setdefault(int(stat_fields(f"/proc/{name}")[1]), []).append(int(name))
     below = children.pop(os.getpid(), [])
     for pid in below:
         below += children.pop(pid, [])
         with suppress(OSError, IndexError):
             tasks = f"/proc/{pid}/task"
-            if any(_status(f"{tasks}/{thread}")[0] in (b"R", b"D") for thread in os.listdir(tasks)):
+            if any(stat_fields(f"{tasks}/{thread}")[0] in (b"R", b"D") for thread in os.listdir(tasks)):
                 return True
     return False
 
 
-def _status(folder: str) -> list[bytes]:
-    """A process's or a thread's state, parent and so on."""
+def stat_fields(folder: str) -> list[bytes]:
+    """The fields of a /proc folder's `stat` file that follow the name: state, parent and so on."""
     with open(f"{folder}/stat", "rb") as status:
         return status.read().rpartition(b")")[2].split()

@@ -1,12 +1,22 @@
 """Aider. Unless it is told a model, it picks one by which keys are set."""
 
 from orca.adapters.base import Adapter, asks_to
-from orca.adapters.drift.aider import RULES
 from orca.adapters.generic import OFFLINE_PRICES, SDK_BY_API
 from orca.adapters.settings import Config
+from orca.match.rules import Drift, Rules
 
 _MODELS = ("model", "weak-model", "editor-model", "edit-format", "test-cmd")
 _HABITS = ("architect", "stream", "yes-always", "auto-commits", "auto-lint", "auto-test", "gitignore")
+
+# Aider has no tools, so it reports its own commits in the user's turn.
+RULES = Rules(
+    drifts=(
+        Drift("commit", r"I committed the changes with git hash ([0-9a-f]{7,40})\b", maps=True),
+        Drift("platform", r"^- Platform: (.+)"),
+        Drift("shell", r"^- Shell: (.+)"),
+    ),
+)
+
 
 AIDER = Adapter(
     id="aider",

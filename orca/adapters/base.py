@@ -1,6 +1,7 @@
 """What orca needs to know about one agent."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -136,3 +137,11 @@ class Adapter:
 def asks_to(*openings: str) -> Callable[[Request], bool]:
     """An `is_side_call` for requests with no tools, whose instructions begin in one of these ways."""
     return lambda request: not request.tools and any(s.lstrip().startswith(openings) for s in request.system)
+
+
+def unquoted(words: str) -> str:
+    """Remove one level of shell quoting. Text with unbalanced quotes is returned unchanged."""
+    try:
+        return " ".join(shlex.split(words))
+    except ValueError:
+        return words

@@ -2,14 +2,16 @@
 
 import json
 import re
-import shlex
+from collections.abc import Sequence
+from typing import Any
 
-from orca.adapters.base import Adapter, Approvals, Launch
-from orca.adapters.drift.claude import RULES
-from orca.adapters.logins import CLAUDE_LOGIN
-from orca.adapters.sessions import CLAUDE_SESSIONS
+from orca.adapters.base import Adapter, Approvals, Launch, unquoted
+from orca.adapters.logins import Login, Token
+from orca.adapters.sessions import LATEST, Sessions, session_id_in
 from orca.adapters.settings import Config, section
 from orca.base.errors import OrcaError
+from orca.match.drift import UUID
+from orca.match.rules import Drift, Rules
 from orca.wire.model import Request
 
 _CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI"}
@@ -26,6 +28,31 @@ _CONFIG = Config(
     pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
 )
 _EVAL = re.compile(r"&& eval (.*?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z", re.DOTALL)
+
+
+RULES = Rules(
+    drifts=(
+        Drift("billing header", r"\bcch=(\w+)"),
+        Drift("billing header", r"\bcc_version=([\w.]+)"),
+        Drift("session id", rf"/({UUID})/(?:tool-results|tasks|subagents|scratchpad)\b", maps=True),
+        Drift("output file", r"/tool-results/([\w-]+)\.\w+", maps=True),
+        Drift(
+            "task id",
+            r"(?:in background with ID: |agentId: |<task[-_]id>|/tasks/)([ab][0-9a-z]{6,16})\b",
+            maps=True,
+        ),
+        Drift("task id", r"SendMessage with to: '(\w+)'", maps=True),
+        Drift("paste id", r'</?pasted_content id="(\w{1,16})">', in_prompts=True),
+        Drift("user id", r"/claude-(\d+)/"),
+        Drift("token count", r"<(?:total|subagent)_tokens>(\d+)"),
+        Drift("token count", r"\b(?:total|subagent)_tokens: (\d+)"),
+    ),
+    harness=(
+        ("<system-reminder>", "</system-reminder>"),
+        ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "</task-notification>"),
+        ("<task-notification>", "</task-notification>"),
+    ),
+)
 
 
 def _prepare(launch: Launch) -> None:
@@ -59,11 +86,30 @@ def _is_side_call(request: Request) -> bool:
 def _unwrap(script: str) -> str | None:
     """Extract the tool's command, which Claude Code passes to `eval` inside a wrapper script."""
     if found := _EVAL.search(script):
-        try:
-            return " ".join(shlex.split(found[1]))
-        except ValueError:
-            return found[1]
+        return unquoted(found[1])
     return None
+
+
+def _read_login(document: Any) -> Token:
+    login = document["claudeAiOauth"]
+    expires = login.get("expiresAt")
+    return Token(
+        login["accessToken"], expires and expires / 1000, plan=login.get("subscriptionType") or Token.plan
+    )
+
+
+def _resumed_session(arguments: Sequence[str]) -> str | None:
+    words = [part for word in arguments for part in _flags_in(word)]
+    if {"-r", "--resume"} & set(words):
+        return session_id_in(words)
+    return LATEST if {"-c", "--continue"} & set(words) else None
+
+
+def _flags_in(word: str) -> list[str]:
+    """Split an argument: `-pc` into two flags, and `--resume=ID` into a flag and its value."""
+    if re.fullmatch(r"-[a-z]+", word):
+        return [f"-{letter}" for letter in word[1:]]
+    return word.split("=", 1) if word.startswith("--") else [word]
 
 
 CLAUDE = Adapter(
@@ -85,8 +131,16 @@ CLAUDE = Adapter(
         *("CLAUDE.md", "keybindings.json", "skills/[!.]*/**/*"),
         *(f"{folder}/**/*.md" for folder in ("agents", "commands", "output-styles", "rules")),
     ),
-    login=CLAUDE_LOGIN,
-    sessions=CLAUDE_SESSIONS,
+    login=Login(
+        family="anthropic",
+        file=".credentials.json",
+        parse=_read_login,
+        command="claude",
+        keychain="Claude Code-credentials",
+        variable="CLAUDE_CODE_OAUTH_TOKEN",
+        headers={"anthropic-beta": "oauth-2025-04-20"},
+    ),
+    sessions=Sessions(".claude/projects", _resumed_session, "--resume"),
     approvals=Approvals(
         notice="enter to stay in auto mode",
         question="can't check actions in this session, so this one needs your approval",

@@ -1,14 +1,19 @@
 """Codex CLI. It ignores OPENAI_BASE_URL, so it gets a provider of orca's own in a copy of its config."""
 
+import base64
+import json
 import re
-import shlex
+from collections.abc import Sequence
+from typing import Any
 
-from orca.adapters.base import Adapter, Launch
-from orca.adapters.drift.codex import RULES
-from orca.adapters.logins import CHATGPT_LOGIN
-from orca.adapters.sessions import CODEX_SESSIONS
+import tomli_w
+
+from orca.adapters.base import Adapter, Launch, unquoted
+from orca.adapters.logins import Login, Token
+from orca.adapters.sessions import LATEST, Sessions, session_id_in
 from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
 from orca.base.errors import OrcaError, UsageError
+from orca.match.rules import Drift, Rules
 from orca.wire.model import Request
 
 PROVIDER = "orca"
@@ -25,9 +30,27 @@ _OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_bas
 _EXEC = re.compile(r"^exec '[^'\n]+' -l?c (.*)\Z", re.DOTALL | re.MULTILINE)
 
 
-def _prepare(launch: Launch) -> None:
-    import tomli_w
+# In code mode a command's result is one line of JSON. Otherwise it has a header.
+RULES = Rules(
+    drifts=(
+        Drift("chunk id", r'(?:^Chunk ID: |"chunk_id":")(\w+)'),
+        Drift("duration", r'"wall_time_seconds":([\d.e-]+)'),
+        Drift("session id", r'(?:running with session ID |"session_id":)(\d+)', maps=True),
+        Drift("token count", r'(?:^Original token count: |"original_token_count":)(\d+)'),
+        Drift("helper folder", r"/codex-arg0(\w{6})\b", maps=True),
+        Drift("time zone", r"<timezone>([^<\n]+)"),
+    ),
+    harness=(
+        ("<environment_context>", "</environment_context>"),
+        ("# AGENTS.md instructions", "</INSTRUCTIONS>"),
+        ("<user_instructions>", "</user_instructions>"),
+        ("<subagent_notification>", "</subagent_notification>"),
+    ),
+    breaks=("\\n", '"output":"'),
+)
 
+
+def _prepare(launch: Launch) -> None:
     name = option(launch.argv, "-p", "--profile")
     if name and not re.fullmatch(r"[\w-]+", name):
         raise UsageError(f"{name} is not the name of a Codex profile", "use letters, digits, - and _")
@@ -92,11 +115,22 @@ def _is_side_call(request: Request) -> bool:
 def _unwrap(script: str) -> str | None:
     """Extract the tool's command, which Codex passes to a final `exec` after loading a shell snapshot."""
     if found := _EXEC.search(script):
-        try:
-            return " ".join(shlex.split(found[1]))
-        except ValueError:
-            return found[1]
+        return unquoted(found[1])
     return None if "# Snapshot file" in script or "/shell_snapshots/" in script else script
+
+
+def _read_login(document: Any) -> Token:
+    tokens = document["tokens"] or {}
+    token, account = tokens["access_token"], tokens.get("account_id")
+    claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    expires = claims.get("exp")
+    return Token(token, expires and float(expires), {"chatgpt-account-id": str(account)} if account else {})
+
+
+def _resumed_session(arguments: Sequence[str]) -> str | None:
+    if {"resume", "fork"} & set(arguments):
+        return LATEST if "--last" in arguments else session_id_in(arguments)
+    return None
 
 
 CODEX = Adapter(
@@ -105,8 +139,8 @@ CODEX = Adapter(
     env={"OPENAI_API_KEY": "{key}"},
     settings_folder=(".codex", "CODEX_HOME"),
     settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
-    login=CHATGPT_LOGIN,
-    sessions=CODEX_SESSIONS,
+    login=Login(family="openai", file="auth.json", parse=_read_login, command="codex login"),
+    sessions=Sessions(".codex/sessions", _resumed_session, "resume"),
     prepare=_prepare,
     is_side_call=_is_side_call,
     rules=RULES,

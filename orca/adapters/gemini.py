@@ -3,11 +3,21 @@
 import re
 
 from orca.adapters.base import Adapter, asks_to
-from orca.adapters.drift.gemini import RULES
 from orca.adapters.settings import Config
+from orca.match.rules import Drift, Rules
 
 # A command runs in a group or a subshell, between lines that look for its background jobs.
 _WRAPPED = re.compile(r"[{(]\s(?: *trap '.*' EXIT\n)?(?s:(.*?));?\s[})];?\s__code=\$\?")
+
+RULES = Rules(
+    drifts=(
+        Drift("date", r"Today's date is (.{1,80}?) \(formatted according"),
+        Drift("process id", r"Process Group PGID: (\d+)"),
+    ),
+    harness=(("<session_context>", "</session_context>"),),
+    breaks=("\\n", "Output: "),
+)
+
 
 GEMINI = Adapter(
     id="gemini-cli",

@@ -3,8 +3,8 @@
 import re
 
 from orca.adapters.base import Adapter, Launch
-from orca.adapters.drift.frameworks import RULES
 from orca.base.errors import UsageError
+from orca.match.rules import Drift, Rules
 
 VENDOR_HOSTS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
 SDK_BY_API = {
@@ -22,6 +22,13 @@ OFFLINE_PRICES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 SDK_ENV = SDK_BY_API["openai"] | SDK_BY_API["anthropic"] | OFFLINE_PRICES
 
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)(?:=(/[\w./-]*))?", re.ASCII)
+
+
+# For frameworks that use these adapters: browser-use shows the page in the user's turn.
+RULES = Rules(
+    drifts=(Drift("tab id", r"(?:^Tab |^Current tab: |\btab #|\btab_id: )([0-9A-F]{4})\b", maps=True),),
+    harness=(("<browser_state>", "</browser_state>"),),
+)
 
 
 def _redirect_own_variables(launch: Launch) -> None:

@@ -1,7 +1,5 @@
 """Where an agent keeps its user's login on the host. A refresh token is never taken from there."""
 
-import base64
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,31 +31,3 @@ class Login:
     variable: str | None = None
     """A variable that holds a bare token."""
     headers: Mapping[str, str] = field(default_factory=dict)
-
-
-def _claude(document: Any) -> Token:
-    login = document["claudeAiOauth"]
-    expires = login.get("expiresAt")
-    return Token(
-        login["accessToken"], expires and expires / 1000, plan=login.get("subscriptionType") or Token.plan
-    )
-
-
-def _chatgpt(document: Any) -> Token:
-    tokens = document["tokens"] or {}
-    token, account = tokens["access_token"], tokens.get("account_id")
-    claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    expires = claims.get("exp")
-    return Token(token, expires and float(expires), {"chatgpt-account-id": str(account)} if account else {})
-
-
-CLAUDE_LOGIN = Login(
-    family="anthropic",
-    file=".credentials.json",
-    parse=_claude,
-    command="claude",
-    keychain="Claude Code-credentials",
-    variable="CLAUDE_CODE_OAUTH_TOKEN",
-    headers={"anthropic-beta": "oauth-2025-04-20"},
-)
-CHATGPT_LOGIN = Login(family="openai", file="auth.json", parse=_chatgpt, command="codex login")

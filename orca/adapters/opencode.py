@@ -3,8 +3,8 @@
 import json
 
 from orca.adapters.base import Adapter, Launch, asks_to
-from orca.adapters.drift.opencode import RULES
 from orca.adapters.settings import Config, merged, read_table, section
+from orca.match.rules import Drift, Rules
 
 _CONFIG = Config(
     path=".config/opencode/opencode.json",
@@ -14,6 +14,15 @@ _CONFIG = Config(
 )
 _VENDORS = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
 _OWN_SERVERS = {"opencode": "https://opencode.ai/zen/v1", "opencode-go": "https://opencode.ai/zen/go/v1"}
+
+
+RULES = Rules(
+    drifts=(
+        Drift("session id", r"\bses_[0-9A-Za-z]{26}\b", maps=True),
+        Drift("output file", r"\btool_[0-9A-Za-z]{26}\b", maps=True),
+    ),
+    harness=(("<system-reminder>", "</system-reminder>"),),
+)
 
 
 def _prepare(launch: Launch) -> None:

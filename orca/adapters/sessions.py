@@ -19,30 +19,7 @@ class Sessions:
     """The argument that goes before an id."""
 
 
-def _claude(arguments: Sequence[str]) -> str | None:
-    words = [part for word in arguments for part in _flags_in(word)]
-    if {"-r", "--resume"} & set(words):
-        return _named(words)
-    return LATEST if {"-c", "--continue"} & set(words) else None
-
-
-def _codex(arguments: Sequence[str]) -> str | None:
-    if {"resume", "fork"} & set(arguments):
-        return LATEST if "--last" in arguments else _named(arguments)
-    return None
-
-
-def _flags_in(word: str) -> list[str]:
-    """Split an argument: `-pc` into two flags, and `--resume=ID` into a flag and its value."""
-    if re.fullmatch(r"-[a-z]+", word):
-        return [f"-{letter}" for letter in word[1:]]
-    return word.split("=", 1) if word.startswith("--") else [word]
-
-
-def _named(words: Sequence[str]) -> str:
+def session_id_in(words: Sequence[str]) -> str:
+    """The id of the session to resume among an agent's arguments, or `ANY` if they give none."""
     pairs = zip(["", *words], words, strict=False)
     return next((word for flag, word in pairs if SESSION_ID.fullmatch(word) and flag != "--session-id"), ANY)
-
-
-CLAUDE_SESSIONS = Sessions(".claude/projects", _claude, "--resume")
-CODEX_SESSIONS = Sessions(".codex/sessions", _codex, "resume")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from orca.adapters.base import Launch
 from orca.base.errors import OrcaError
 from orca.redact.names import is_secret_name
+from orca.redact.redactor import Redactor
 
 Table = dict[str, Any]
 Syntax = Literal["json", "json5", "toml", "yaml"]
@@ -74,8 +76,6 @@ def read_table(path: Path | None, syntax: Syntax | None = None) -> Table:
 
 def _parse(text: str, syntax: Syntax) -> Any:
     if syntax == "toml":
-        import tomllib
-
         return tomllib.loads(text)
     if syntax == "json5":
         import json5
@@ -111,8 +111,6 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
     """Copy a table without the `withheld` keys and anything that looks like a secret, at any depth."""
     if not table:
         return {}
-    from orca.redact.redactor import Redactor
-
     redactor = Redactor()
 
     def is_secret(name: str, value: Any) -> bool:

@@ -36,7 +36,7 @@ class Session:
         assets: str = "/opt/orca/sandbox",
         explain: Explain | None = None,
     ) -> None:
-        self._link = Channel(reader, writer, host, explain)
+        self._channel = Channel(reader, writer, host, explain)
         self._host = host
         self.facts = facts
         self.env = env
@@ -45,30 +45,30 @@ class Session:
         self.report_socket = posixpath.join(posixpath.dirname(home), "report.sock")
 
     async def __aenter__(self) -> Self:
-        self._link.start()
+        self._channel.start()
         try:
             with _failing_to("start"):
-                await self._link.ask("hello")
+                await self._channel.ask("hello")
         except BaseException:
-            await self._link.close()
+            await self._channel.close()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._link.close()
+        await self._channel.close()
 
     async def listen(self, port: int = 0) -> int:
         """Pass connections to this loopback port inside to `Host.connected`. Returns the port."""
         with _failing_to(f"listen on port {port}"):
-            opened: int = await self._link.ask("listen", int, port=port)
+            opened: int = await self._channel.ask("listen", int, port=port)
         return port or opened
 
     async def connect(self, port: int) -> socket.socket:
         """Connect to a loopback port inside. Raises `ConnectionRefusedError` if nothing listens there."""
-        stream, connection = self._link.new_connection()
+        stream, connection = self._channel.new_connection()
         sock = connection.hand_over()
         try:
-            await self._link.ask("connect", stream=stream, port=port)
+            await self._channel.ask("connect", stream=stream, port=port)
         except BaseException as error:
             sock.close()
             if isinstance(error, Refused):
@@ -82,15 +82,15 @@ class Session:
             with _failing_to(f"write {printable(path)}"):
                 for start in range(0, len(data) or 1, FILE_CHUNK):
                     chunk = base64.b64encode(data[start : start + FILE_CHUNK]).decode()
-                    await self._link.ask("write", path=path, data=chunk, append=start > 0)
+                    await self._channel.ask("write", path=path, data=chunk, append=start > 0)
 
     async def read_files(self, folder: str, limit: int) -> dict[str, bytes]:
         """The regular files under a folder inside. Any past `limit` are left out, with a warning."""
         files = {}
         with _failing_to(f"read {printable(folder)}"):
-            sizes = await self._link.ask("sizes", dict, folder=folder)
+            sizes = await self._channel.ask("sizes", dict, folder=folder)
             if len(sizes) > MAX_FILES or not all(_is_entry(*entry) for entry in sizes.items()):
-                raise self._link.violated(Violation("a bad list of files"))
+                raise self._channel.violated(Violation("a bad list of files"))
             for name, size in sorted(sizes.items()):
                 if size <= limit:
                     files[name] = await self._read_file(posixpath.join(folder, name), size)
@@ -102,13 +102,13 @@ class Session:
     async def exists(self, path: str) -> bool:
         """Whether anything is at this path inside."""
         with _failing_to(f"look for {printable(path)}"):
-            found: bool = await self._link.ask("exists", bool, path=path)
+            found: bool = await self._channel.ask("exists", bool, path=path)
         return found
 
     async def which(self, program: str) -> str | None:
         """Where the PATH inside has this program."""
         with _failing_to(f"look for {printable(program)}"):
-            path: str | None = await self._link.ask(
+            path: str | None = await self._channel.ask(
                 "which", str, None, program=program, path=self.env.get("PATH", "")
             )
         return path
@@ -125,32 +125,32 @@ class Session:
         shims: bool = True,
     ) -> Process:
         """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
-        stream, process = self._link.new_process(output)
+        stream, process = self._channel.new_process(output)
         options = {"cwd": cwd, "terminal": terminal, "stdin": stdin, "shims": shims}
         with _failing_to(f"start {printable(argv[0])}"):
-            await self._link.ask("spawn", stream=stream, argv=list(argv), env=dict(env), **options)
+            await self._channel.ask("spawn", stream=stream, argv=list(argv), env=dict(env), **options)
         return process
 
     async def is_busy(self) -> bool:
         """Whether any program inside is running, or waiting for a CPU or a disk."""
         with _failing_to("look at its programs"):
-            busy: bool = await self._link.ask("is_busy", bool)
+            busy: bool = await self._channel.ask("is_busy", bool)
         return busy
 
     async def kill_all(self) -> None:
         """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):
-            await self._link.ask("kill_all")
+            await self._channel.ask("kill_all")
 
     async def _read_file(self, path: str, size: int) -> bytes:
         parts = []
         for offset in range(0, size, FILE_CHUNK):
             wanted = min(FILE_CHUNK, size - offset)
-            encoded = await self._link.ask("read", str, path=path, offset=offset, size=wanted)
+            encoded = await self._channel.ask("read", str, path=path, offset=offset, size=wanted)
             try:
                 parts.append(base64.b64decode(encoded, validate=True)[:wanted])
             except ValueError:
-                raise self._link.violated(Violation("a file that is not base64")) from None
+                raise self._channel.violated(Violation("a file that is not base64")) from None
         return b"".join(parts)
 
 

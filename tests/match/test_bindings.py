@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.adapters.drift import claude, codex
+from orca.adapters import claude, codex
 from tests.match.conversations import after, matcher, notice, ran, request, take
 
 A, B, X, Y = (f"<secret:known:{digit * 8}>" for digit in "abcd")

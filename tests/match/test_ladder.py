@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.adapters.drift import aider, claude, codex, gemini
+from orca.adapters import aider, claude, codex, gemini
 from orca.match.results import Match, Miss
 from orca.match.rules import Rules
 from orca.wire.model import Media, Message, Text, Thinking, Tool, ToolCall, ToolResult

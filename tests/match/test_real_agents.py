@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from orca.adapters.drift import claude, codex, gemini, opencode
+from orca.adapters import claude, codex, gemini, opencode
 from orca.match.results import Match
 from orca.wire.dialect import dialect_for
-from tests.match.conversations import matcher
+from tests.match.conversations import after, matcher, request, take
 from tests.support import agents
 
 OFFLINE = ["unshare", "--map-root-user", "--net"]
@@ -112,3 +112,22 @@ def test_captured_runs_match(shared, agent, path, rules, date, levels):
     assert sorted(match.key for match in matches) == list(range(len(recorded)))
     assert {match.level for match in matches} <= levels
     assert matches[-1].level == max(levels)
+
+
+@pytest.mark.parametrize(
+    ("rules", "date"),
+    [
+        (gemini.RULES, "Today's date is Friday, December {}, 2026 (formatted according to the locale)."),
+        (opencode.RULES, "Today's date: Fri Dec {} 2026"),
+    ],
+)
+@pytest.mark.parametrize(("day", "level"), [(25, "exact"), (26, "minor")])
+def test_another_day_is_drift_for_gemini_and_opencode(rules, date, day, level):
+    recorded, live = (request("Fix add()", system=date.format(number)) for number in (25, day))
+    match = take(recorded, live, rules)
+    assert match.level == level and all(difference.cause == "date" for difference in match.differences)
+
+
+def test_opencodes_session_id_is_paired():
+    old, new = "ses_" + "a1" * 13, "ses_" + "b2" * 13
+    assert take(after(f"task_id: {old}"), after(f"task_id: {new}"), opencode.RULES).bindings == {old: new}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.adapters.drift import claude
+from orca.adapters import claude
 from orca.match.matcher import Matcher
 from orca.match.results import Miss
 from orca.match.rules import Rules

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from orca.adapters.sessions import ANY, CLAUDE_SESSIONS, CODEX_SESSIONS, LATEST
+from orca.adapters.claude import CLAUDE
+from orca.adapters.codex import CODEX
+from orca.adapters.sessions import ANY, LATEST
 from orca.base.errors import OrcaError
 from orca.capture.sessions import _from_trace
 from tests.capture.input.test_terminal import TOKEN, everything_in
@@ -64,15 +66,15 @@ def test_codex_resumes_its_last_conversation_and_that_replays(project):
 @pytest.mark.parametrize(
     ("sessions", "arguments", "wanted"),
     [
-        (CLAUDE_SESSIONS, "-p hello", None),
-        (CLAUDE_SESSIONS, f"--session-id {ID}", None),
-        (CLAUDE_SESSIONS, "-pc", LATEST),
-        (CLAUDE_SESSIONS, "--resume", ANY),
-        (CLAUDE_SESSIONS, "-r my-name", ANY),
-        (CLAUDE_SESSIONS, f"--resume={ID}", ID),
-        (CODEX_SESSIONS, "exec -c a=b hello", None),
-        (CODEX_SESSIONS, "resume", ANY),
-        (CODEX_SESSIONS, f"exec resume {ID} hello", ID),
+        (CLAUDE.sessions, "-p hello", None),
+        (CLAUDE.sessions, f"--session-id {ID}", None),
+        (CLAUDE.sessions, "-pc", LATEST),
+        (CLAUDE.sessions, "--resume", ANY),
+        (CLAUDE.sessions, "-r my-name", ANY),
+        (CLAUDE.sessions, f"--resume={ID}", ID),
+        (CODEX.sessions, "exec -c a=b hello", None),
+        (CODEX.sessions, "resume", ANY),
+        (CODEX.sessions, f"exec resume {ID} hello", ID),
     ],
 )
 def test_the_command_line_says_which_conversation(sessions, arguments, wanted):
@@ -90,6 +92,6 @@ def test_a_trace_cannot_put_a_file_anywhere_else(path):
         return SimpleNamespace(trace=trace, secrets={}, workdir="/work")
 
     good = f".claude/projects/a/{ID}.jsonl"
-    assert _from_trace(parent(good), CLAUDE_SESSIONS) == {good: b'{"a":1}\n'}
+    assert _from_trace(parent(good), CLAUDE.sessions) == {good: b'{"a":1}\n'}
     with pytest.raises(OrcaError, match="seq 3 of run_1 is damaged"):
-        _from_trace(parent(path), CLAUDE_SESSIONS)
+        _from_trace(parent(path), CLAUDE.sessions)

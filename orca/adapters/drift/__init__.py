@@ -1,1 +1,0 @@
-"""What varies between two runs of each agent, beyond what varies for all."""
