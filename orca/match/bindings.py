@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from orca.match.drift import SECRET
-from orca.match.rules import Masked, Rules, Token
+from orca.match.rules import Masked, MaskedValue, Rules
 from orca.redact.placeholder import PLACEHOLDER
 
 Pair = tuple[str, str]
@@ -72,7 +72,7 @@ def _secrets(lines: Sequence[Masked]) -> list[str]:
 
 def _plain_values(recorded: Sequence[Masked], live: Sequence[Masked], paired: set[str]) -> Iterator[Pair]:
     """Pair a recorded placeholder with a live value that was not redacted, if the line is otherwise equal."""
-    places: dict[tuple[str, str], list[Token]] = defaultdict(list)
+    places: dict[tuple[str, str], list[MaskedValue]] = defaultdict(list)
     for line in recorded:
         for token in line.tokens:
             if token.drift is SECRET and token.value not in paired and len(line.tokens) == 1:

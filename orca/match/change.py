@@ -13,7 +13,7 @@ WORD = re.compile(r"[0-9A-Za-z]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TextChange:
     """How two texts differ. `size` counts unexplained characters, and `drifted` counts masked values."""
 
     recorded: str
@@ -24,13 +24,13 @@ class Change:
     pairs: tuple[Pair, ...] = ()
 
 
-def measure(recorded: str, live: str, rules: Rules, bindings: Bindings) -> Change:
+def measure(recorded: str, live: str, rules: Rules, bindings: Bindings) -> TextChange:
     """Compare two unequal texts. Only the lines that differ are masked."""
     old_lines, new_lines = rules.lines(recorded), rules.lines(live)
     old = [rules.scan(line) for line in _surplus(old_lines, new_lines)]
     new = [rules.scan(line) for line in _surplus(new_lines, old_lines)]
     if not old and not new:
-        return Change(*excerpts(recorded, bindings.conceal(live)), cause="line order")
+        return TextChange(*excerpts(recorded, bindings.conceal(live)), cause="line order")
     pairs = _exclusive(find_pairs(old, new, rules), recorded, live)
     drifted = _drifted(old, new)
     old_rest, new_rest = _unexplained(old, new)
@@ -38,9 +38,9 @@ def measure(recorded: str, live: str, rules: Rules, bindings: Bindings) -> Chang
         old_rest, new_rest = _unexplained(*_respelled((old_rest, new_rest), rules, bindings, pairs))
     if old_rest or new_rest:
         shown = excerpts(_joined(old_rest), bindings.conceal(_joined(new_rest), pairs))
-        return Change(*shown, size=_size(old_rest, new_rest), drifted=len(drifted), pairs=pairs)
+        return TextChange(*shown, size=_size(old_rest, new_rest), drifted=len(drifted), pairs=pairs)
     shown = excerpts(_joined(old), bindings.conceal(_joined(new), pairs))
-    return Change(*shown, ", ".join(sorted(set(drifted))) or "id", drifted=len(drifted), pairs=pairs)
+    return TextChange(*shown, ", ".join(sorted(set(drifted))) or "id", drifted=len(drifted), pairs=pairs)
 
 
 def _surplus(lines: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from orca.match.bindings import Bindings
-from orca.match.change import Change, measure
-from orca.match.outline import Outline, Part
+from orca.match.change import TextChange, measure
+from orca.match.outline import Outline, RequestPart
 from orca.match.results import Difference, Level, excerpts
 from orca.match.rules import Rules
 
@@ -15,11 +15,11 @@ from orca.match.rules import Rules
 MINOR_SHARE, MINOR_TOTAL = 0.02, 256
 
 
-class Finding(NamedTuple):
+class FieldChange(NamedTuple):
     """A change in one field. `notice` marks text injected by the agent: weak evidence for pairs."""
 
     field: str
-    change: Change
+    change: TextChange
     major: bool
     notice: bool = False
 
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 class Comparison:
     """All the differences between a live request and a recorded one with the same conversation."""
 
-    findings: list[Finding]
+    findings: list[FieldChange]
 
     @property
     def size(self) -> int:
@@ -58,10 +58,10 @@ class Comparer:
 
     def __init__(self, rules: Rules, bindings: Bindings) -> None:
         self._rules, self._bindings = rules, bindings
-        self._changes: dict[tuple[int, int], Change] = {}
+        self._changes: dict[tuple[int, int], TextChange] = {}
         self._prompts: dict[int, int] = {}
 
-    def essence(self, part: Part) -> int:
+    def match_key(self, part: RequestPart) -> int:
         """Hash what must be equal in this part of the conversation for two requests to match at all."""
         if part.kind == "content":
             return hash(part.label)
@@ -72,26 +72,26 @@ class Comparer:
             self._prompts[key] = hash(self._masked(part.text))
         return self._prompts[key]
 
-    def obstacles(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+    def obstacles(self, recorded: Outline, live: Outline) -> Iterator[FieldChange]:
         """Yield the differences that rule out a match, up to where the conversations stop lining up."""
-        for old, new in zip_longest(recorded.spine, live.spine):
+        for old, new in zip_longest(recorded.conversation, live.conversation):
             if old is None or new is None or old.label != new.label:
                 ours, theirs = (f"{part.label}: {part.text}" if part else "" for part in (old, new))
                 shown = excerpts(ours, self._bindings.conceal(theirs))
-                yield Finding((new or old).field, Change(*shown, size=len(ours) + len(theirs)), True)
+                yield FieldChange((new or old).field, TextChange(*shown, size=len(ours) + len(theirs)), True)
                 return
-            if self.essence(old) != self.essence(new):
+            if self.match_key(old) != self.match_key(new):
                 ours, theirs = old.text, new.text
                 if old.kind == "prompt":
                     ours, theirs = self._masked(ours), self._masked(theirs)
                 size = self._change(old.text, new.text).size
-                yield Finding(new.field, Change(*excerpts(ours, theirs), size=size), True)
+                yield FieldChange(new.field, TextChange(*excerpts(ours, theirs), size=size), True)
 
     def compare(self, recorded: Outline, live: Outline) -> Comparison:
         """Compare two outlines whose conversations have equal `match_key` values."""
         findings = [
             self._finding(old, new)
-            for old, new in zip(recorded.spine, live.spine, strict=True)
+            for old, new in zip(recorded.conversation, live.conversation, strict=True)
             if old.text != new.text
         ]
         findings += self._setup(recorded, live)
@@ -103,25 +103,25 @@ class Comparer:
     def _masked(self, prompt: str) -> str:
         return self._rules.mask(self._bindings.as_recorded(prompt))
 
-    def _change(self, recorded: str, live: str) -> Change:
+    def _change(self, recorded: str, live: str) -> TextChange:
         key = hash(recorded), hash(live)
         if key not in self._changes:
             self._changes[key] = measure(recorded, live, self._rules, self._bindings)
         return self._changes[key]
 
-    def _finding(self, old: Part, new: Part) -> Finding:
+    def _finding(self, old: RequestPart, new: RequestPart) -> FieldChange:
         change = self._change(old.text, new.text)
         allowance = MINOR_SHARE * len(old.text) if old.kind == "instructions" else 0
-        return Finding(new.field, change, change.size > allowance)
+        return FieldChange(new.field, change, change.size > allowance)
 
-    def _setup(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+    def _setup(self, recorded: Outline, live: Outline) -> Iterator[FieldChange]:
         for field, either in (recorded.setup | live.setup).items():
             absent = either._replace(text="")
             old, new = recorded.setup.get(field, absent), live.setup.get(field, absent)
             if old.text != new.text:
                 yield self._finding(old, new)
 
-    def _notices(self, recorded: Outline, live: Outline) -> Iterator[Finding]:
+    def _notices(self, recorded: Outline, live: Outline) -> Iterator[FieldChange]:
         """Compare injected text by turn, then the differing turns joined, as a notice may come late."""
         unsettled = []
         for turn in sorted(recorded.notices.keys() | live.notices.keys()):
@@ -129,7 +129,7 @@ class Comparer:
             ours, theirs = _joined(old), _joined(new)
             if ours == theirs:
                 continue
-            finding = Finding(_first_unequal(old, new), self._change(ours, theirs), False, notice=True)
+            finding = FieldChange(_first_unequal(old, new), self._change(ours, theirs), False, notice=True)
             if finding.change.size:
                 unsettled.append((finding, ours, theirs))
             else:
@@ -140,21 +140,25 @@ class Comparer:
         ours, theirs = "\n".join(filter(None, olds)), "\n".join(filter(None, news))
         if ours == theirs or not self._change(ours, theirs).size:
             field, change = findings[0][:2]
-            yield Finding(field, Change(change.recorded, change.live, "arrived in another turn"), False)
+            yield FieldChange(
+                field, TextChange(change.recorded, change.live, "arrived in another turn"), False
+            )
         else:
             yield from (finding._replace(major=True) for finding in findings)
 
 
-def _joined(parts: list[Part]) -> str:
+def _joined(parts: list[RequestPart]) -> str:
     return "\n".join(part.text for part in parts)
 
 
-def _first_unequal(old: list[Part], new: list[Part]) -> str:
+def _first_unequal(old: list[RequestPart], new: list[RequestPart]) -> str:
     pairs = zip_longest(old, new)
     return next(str((b or a).field) for a, b in pairs if not a or not b or a.text != b.text)
 
 
-def _rearranged(recorded: Outline, live: Outline) -> Finding:
+def _rearranged(recorded: Outline, live: Outline) -> FieldChange:
     """The finding for equal texts in another order, such as the results of parallel tool calls."""
-    moved = ((a.field, b.field) for a, b in zip(recorded.spine, live.spine, strict=True) if a != b)
-    return Finding("messages", Change(*next(moved, ("one layout", "another")), cause="order"), False)
+    moved = (
+        (a.field, b.field) for a, b in zip(recorded.conversation, live.conversation, strict=True) if a != b
+    )
+    return FieldChange("messages", TextChange(*next(moved, ("one layout", "another")), cause="order"), False)

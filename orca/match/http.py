@@ -61,7 +61,7 @@ class PlainMatch:
 
 
 @dataclass(frozen=True)
-class _Print:
+class _Digests:
     """The digests of a request that matching compares."""
 
     exact: bytes
@@ -83,7 +83,7 @@ class PlainMatcher:
         self._unread: dict[tuple[str, str | None], list[Candidate]] = defaultdict(list)
         for candidate in candidates:
             self._unread[candidate.method, candidate.origin].append(candidate)
-        self._alike: dict[bytes, list[tuple[Candidate, _Print]]] = defaultdict(list)
+        self._alike: dict[bytes, list[tuple[Candidate, _Digests]]] = defaultdict(list)
         self._vectors: dict[bytes, tuple[int, int]] = {}
         self._used: set[int] = set()
         self._bound: dict[str, str] = {}
@@ -91,11 +91,11 @@ class PlainMatcher:
     def take(self, live: PlainRequest) -> PlainMatch | None:
         """The best recorded call for this request, which is then used up."""
         for candidate in self._unread.pop((live.method, live.origin), ()):
-            recorded = _print_of(self._load(candidate.key), self._rules)
+            recorded = _digests_of(self._load(candidate.key), self._rules)
             self._alike[recorded.masked].append((candidate, recorded))
             if candidate.status == 200:
                 self._vectors |= {text: (candidate.key, at) for at, text in enumerate(recorded.embedded)}
-        asked = _print_of(live, self._rules)
+        asked = _digests_of(live, self._rules)
         conditional = any(name in live.headers for name in ("if-none-match", "if-modified-since"))
         alike = {c.key: p for c, p in self._alike.get(asked.masked, ()) if conditional or c.status != 304}
         exact = [key for key in alike if alike[key].exact == asked.exact]
@@ -109,7 +109,7 @@ class PlainMatcher:
                 return self._use(choices[0], alike[choices[0]], asked, doubt)
         return self._gather(asked)
 
-    def _gather(self, asked: _Print) -> PlainMatch | None:
+    def _gather(self, asked: _Digests) -> PlainMatch | None:
         """Match an embeddings call text by text, since concurrent workers may batch the texts differently."""
         if not asked.embedded or not all(text in self._vectors for text in asked.embedded):
             return None
@@ -117,11 +117,11 @@ class PlainMatcher:
         doubt = "its vectors were gathered from the recorded batches, and its token count is one of theirs"
         return PlainMatch(sources[0][0], {}, doubt, None, sources)
 
-    def _holds_same_secrets(self, recorded: _Print, asked: _Print) -> bool:
+    def _holds_same_secrets(self, recorded: _Digests, asked: _Digests) -> bool:
         """Whether each placeholder is the recorded one, echoed by the client, or is paired with it."""
         return all(new in (old, self._bound.get(old)) for old, new in _pairs(recorded, asked))
 
-    def _doubt(self, choices: list[_Print], asked: _Print) -> str | None:
+    def _doubt(self, choices: list[_Digests], asked: _Digests) -> str | None:
         if choices[0].exact != asked.exact:
             return "it differs from the recorded call in a date, an id or other known drift"
         if any(self._bound.get(old, new) != new for old, new in _pairs(choices[0], asked)):
@@ -130,7 +130,7 @@ class PlainMatcher:
             return "several recorded calls differ only in redacted values, and the earliest was served"
         return None
 
-    def _use(self, key: int, recorded: _Print, asked: _Print, doubt: str | None) -> PlainMatch:
+    def _use(self, key: int, recorded: _Digests, asked: _Digests, doubt: str | None) -> PlainMatch:
         bindings = {old: new for old, new in _pairs(recorded, asked) if old != new}
         self._used.add(key)
         self._bound = bindings | self._bound
@@ -168,7 +168,7 @@ def gathered(sources: list[tuple[int, int]], reply_of: Callable[[int], bytes]) -
     return json.dumps(replies[sources[0][0]] | {"data": data}, separators=(",", ":")).encode()
 
 
-def _pairs(recorded: _Print, asked: _Print) -> Iterable[tuple[str, str]]:
+def _pairs(recorded: _Digests, asked: _Digests) -> Iterable[tuple[str, str]]:
     return zip(recorded.secrets, asked.secrets, strict=False)
 
 
@@ -179,7 +179,7 @@ def _order(recorded: list[bytes], live: list[bytes]) -> list[int] | None:
     return [position for _, position in sorted(zip(old, new, strict=False))]
 
 
-def _print_of(request: PlainRequest, rules: Rules) -> _Print:
+def _digests_of(request: PlainRequest, rules: Rules) -> _Digests:
     # A token count or a compaction holds a whole conversation, so it gets the same masks as one.
     counting = _COUNTING.search(request.target.partition("?")[0])
     mask = (lambda text: rules.scan(text).text) if counting else rules.mask
@@ -200,7 +200,7 @@ def _print_of(request: PlainRequest, rules: Rules) -> _Print:
         exact, masked = _canonical(parts), _canonical(_masked(parts, mask))
     except (ValueError, RecursionError):
         exact, masked = _canonical([head, body]), _canonical(_masked([head, body], mask))
-    return _Print(_digest(route + exact), _digest(route + masked), placeholders(exact), batch, embedded)
+    return _Digests(_digest(route + exact), _digest(route + masked), placeholders(exact), batch, embedded)
 
 
 def _embedded(route: str, target: str, document: Any) -> list[bytes]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from orca.match.bindings import Bindings
-from orca.match.compare import Comparer, Comparison, Finding
+from orca.match.compare import Comparer, Comparison, FieldChange
 from orca.match.outline import Outline
 from orca.match.results import RUNGS, Difference, Match, Miss
 from orca.match.rules import Rules
@@ -16,7 +16,7 @@ MAX_DIFFERENCES = 8
 NEAREST_TRIED = 8  # how many likely recordings are read again to explain a miss
 
 
-class Sketch(NamedTuple):
+class RequestHashes(NamedTuple):
     """Hashes of a recorded request, kept in place of its body. Only those with equal `ask` can match."""
 
     fingerprint: int
@@ -55,11 +55,11 @@ class Matcher:
         return self._search(outline)
 
     def _search(self, live: Outline) -> Match | Miss:
-        sketch = self._sketch(live)
-        alike = self._by_ask.get(sketch.ask, [])
+        hashes = self._hash(live)
+        alike = self._by_ask.get(hashes.ask, [])
         waiting = [key for key in alike if key in self._waiting]
         for key in waiting:
-            if self._sketches[key].fingerprint == sketch.fingerprint:
+            if self._hashes[key].fingerprint == hashes.fingerprint:
                 return self._serve(key, Comparison([]))
         best = self._best(waiting, live)
         if best and not best[1].size:
@@ -69,11 +69,11 @@ class Matcher:
         if served and not (best and served[1].size):
             reason = "the recording's answer to this request was already served"
             return Miss(reason, served[0], self._shortlist(served[1].findings), already_served=True)
-        return self._serve(*best) if best else self._never_seen(live, sketch)
+        return self._serve(*best) if best else self._never_seen(live, hashes)
 
     def _best(self, keys: list[int], live: Outline) -> tuple[int, Comparison] | None:
         """The closest of `keys`. Ties go to the earliest, so that retries are served in order."""
-        distinct = {self._sketches[key].fingerprint: key for key in reversed(keys)}
+        distinct = {self._hashes[key].fingerprint: key for key in reversed(keys)}
         graded = ((key, self._comparer.compare(self._outline(key), live)) for key in distinct.values())
         return min(graded, key=lambda entry: (entry[1].distance, self._places[entry[0]]), default=None)
 
@@ -89,45 +89,45 @@ class Matcher:
         level = comparison.level
         return Match(key, level, RUNGS[level], differences, dict(self._bindings.live_of), reordered)
 
-    def _shortlist(self, findings: list[Finding]) -> list[Difference]:
+    def _shortlist(self, findings: list[FieldChange]) -> list[Difference]:
         """Pick the differences to show: major first, then new, since old ones recur in later requests."""
         entries = [(finding.major, finding.difference) for finding in findings]
         entries.sort(key=lambda entry: (not entry[0], entry[1] in self._reported))
         return [difference for _, difference in entries[:MAX_DIFFERENCES]]
 
-    def _never_seen(self, live: Outline, sketch: Sketch) -> Miss:
+    def _never_seen(self, live: Outline, hashes: RequestHashes) -> Miss:
         if not self._places:
             return Miss("the recording holds no model request", None, [])
 
         def remoteness(key: int) -> tuple[int, int, bool]:
-            other = self._sketches[key]
-            unshared = len(set(other.opening) ^ set(sketch.opening))
-            return abs(other.length - sketch.length), unshared, key not in self._waiting
+            other = self._hashes[key]
+            unshared = len(set(other.opening) ^ set(hashes.opening))
+            return abs(other.length - hashes.length), unshared, key not in self._waiting
 
         likely = sorted(self._places, key=remoteness)[:NEAREST_TRIED]
         explained = ((key, list(self._comparer.obstacles(self._outline(key), live))) for key in likely)
-        key, obstacles = min(explained, key=lambda entry: _gravity(entry[1]))
+        key, obstacles = min(explained, key=lambda entry: _severity(entry[1]))
         differences = [obstacle.difference for obstacle in obstacles[:MAX_DIFFERENCES]]
         return Miss("it differs from every recorded request", key, differences, unprompted=live.unprompted)
 
     def _outline(self, key: int) -> Outline:
         return Outline(self._load(key), self._rules)
 
-    def _sketch(self, outline: Outline) -> Sketch:
-        essence = tuple(map(self._comparer.essence, outline.spine))
-        return Sketch(outline.fingerprint(), hash(essence), len(essence), essence[:16])
+    def _hash(self, outline: Outline) -> RequestHashes:
+        match_key = tuple(map(self._comparer.match_key, outline.conversation))
+        return RequestHashes(outline.fingerprint(), hash(match_key), len(match_key), match_key[:16])
 
     @cached_property
-    def _sketches(self) -> dict[int, Sketch]:
-        return {key: self._sketch(self._outline(key)) for key in self._places}
+    def _hashes(self) -> dict[int, RequestHashes]:
+        return {key: self._hash(self._outline(key)) for key in self._places}
 
     @cached_property
     def _by_ask(self) -> dict[int, list[int]]:
         groups = defaultdict(list)
-        for key, sketch in self._sketches.items():
-            groups[sketch.ask].append(key)
+        for key, hashes in self._hashes.items():
+            groups[hashes.ask].append(key)
         return groups
 
 
-def _gravity(obstacles: list[Finding]) -> tuple[int, int]:
+def _severity(obstacles: list[FieldChange]) -> tuple[int, int]:
     return len(obstacles), sum(obstacle.change.size for obstacle in obstacles)

@@ -14,7 +14,7 @@ Kind = Literal["fixed", "prompt", "content", "instructions"]
 SAID = "the model's text"
 
 
-class Part(NamedTuple):
+class RequestPart(NamedTuple):
     """One piece of a request. Two conversations line up only if their parts have the same labels."""
 
     kind: Kind
@@ -30,25 +30,27 @@ class Outline:
         self._rules = rules
         self._slots: dict[str, deque[int]] = defaultdict(deque)
         self._turn, self._last_role = 0, ""
-        self.spine = [
-            Part("fixed", "API", "dialect", request.dialect),
-            Part("fixed", "model", "model", request.model),
+        self.conversation = [
+            RequestPart("fixed", "API", "dialect", request.dialect),
+            RequestPart("fixed", "model", "model", request.model),
             # Replies are served byte for byte, so a streamed one cannot answer a non-streaming call.
-            Part("fixed", "stream", "stream", json.dumps(request.stream)),
+            RequestPart("fixed", "stream", "stream", json.dumps(request.stream)),
         ]
         self.setup = {part.field: part for part in _setup(request, rules)}
-        self.notices: dict[int, list[Part]] = defaultdict(list)  # keyed by the number of model turns before
+        self.notices: dict[int, list[RequestPart]] = defaultdict(
+            list
+        )  # keyed by the number of model turns before
         self._read(request)
 
     @property
     def unprompted(self) -> bool:
         """Whether the model's last text is followed only by text that the agent injected."""
-        return self.spine[-1].label == SAID and self._last_role != "assistant"
+        return self.conversation[-1].label == SAID and self._last_role != "assistant"
 
     def fingerprint(self) -> int:
         """A hash that is equal for exact matches. It is valid only within this process."""
         notices = tuple(tuple(parts) for parts in self.notices.values())
-        return hash((tuple(self.spine), frozenset(self.setup.values()), notices))
+        return hash((tuple(self.conversation), frozenset(self.setup.values()), notices))
 
     def _read(self, request: Request) -> None:
         for index, message in enumerate(request.messages):
@@ -63,27 +65,31 @@ class Outline:
         elif isinstance(block, ToolResult):
             self._add_result(field, block)
         elif isinstance(block, ToolCall):
-            self.spine.append(Part("content", f"a call of {_name(block)}", f"{field}.input", _text(block)))
+            self.conversation.append(
+                RequestPart("content", f"a call of {_name(block)}", f"{field}.input", _text(block))
+            )
             # Parallel calls finish in any order, so each result gets its place beside its call.
-            self._slots[block.id].append(len(self.spine))
-            self.spine.append(Part("content", "a tool's result", field, ""))
+            self._slots[block.id].append(len(self.conversation))
+            self.conversation.append(RequestPart("content", "a tool's result", field, ""))
         elif isinstance(block, Thinking):
             self._notice(f"{field}.thinking", block.text)  # Agents drop old thinking as they see fit.
         elif isinstance(block, Media):
-            self.spine.append(Part("content", f"an attachment ({block.media_type})", field, _text(block)))
+            self.conversation.append(
+                RequestPart("content", f"an attachment ({block.media_type})", field, _text(block))
+            )
         elif role == "assistant":
-            self.spine.append(Part("content", SAID, f"{field}.text", _text(block)))
+            self.conversation.append(RequestPart("content", SAID, f"{field}.text", _text(block)))
         elif text := self._own(field, _text(block)):
-            self.spine.append(Part("prompt", "the user's text", f"{field}.text", text))
+            self.conversation.append(RequestPart("prompt", "the user's text", f"{field}.text", text))
 
     def _add_result(self, field: str, result: ToolResult) -> None:
         texts = [self._own(field, _text(block)) for block in result.content]
         text = "\n".join(filter(None, ("[error]" if result.is_error else "", *texts)))
-        part = Part("content", "a tool's result", f"{field}.tool_result", text)
+        part = RequestPart("content", "a tool's result", f"{field}.tool_result", text)
         if slots := self._slots.get(result.id):
-            self.spine[slots.popleft()] = part
+            self.conversation[slots.popleft()] = part
         else:
-            self.spine.append(part)
+            self.conversation.append(part)
 
     def _own(self, field: str, text: str) -> str:
         own, injected = self._rules.separate(text)
@@ -92,22 +98,22 @@ class Outline:
         return own
 
     def _notice(self, field: str, text: str) -> None:
-        self.notices[self._turn].append(Part("content", "", field, text))
+        self.notices[self._turn].append(RequestPart("content", "", field, text))
 
 
-def _setup(request: Request, rules: Rules) -> Iterator[Part]:
-    yield Part("instructions", "", "system", "\n\n".join(request.system))
+def _setup(request: Request, rules: Rules) -> Iterator[RequestPart]:
+    yield RequestPart("instructions", "", "system", "\n\n".join(request.system))
     seen: dict[str, int] = defaultdict(int)
     for tool in request.tools:
         name = _name(tool)
         field = f"tools.{name}" + (f"[{seen[name]}]" if name in seen else "")
         seen[name] += 1
-        yield Part("instructions", "", f"{field}.description", tool.description)
-        yield Part("content", "", f"{field}.schema", _json(tool.schema))
+        yield RequestPart("instructions", "", f"{field}.description", tool.description)
+        yield RequestPart("content", "", f"{field}.schema", _json(tool.schema))
     for name, value in request.params.items():
         for field, leaf in _leaves(value, name, rules.ignored):
             if leaf is not None and leaf != {}:
-                yield Part("content", "", field, _json(leaf))
+                yield RequestPart("content", "", field, _json(leaf))
 
 
 def _leaves(value: Json, path: str, ignored: frozenset[str] = frozenset()) -> Iterator[tuple[str, Json]]:

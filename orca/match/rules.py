@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from orca.match.drift import COMMON, SECRET, VOLATILE_FIELDS, Drift
 
-__all__ = ["Drift", "Masked", "Rules", "Token"]
+__all__ = ["Drift", "Masked", "MaskedValue", "Rules"]
 
 
-class Token(NamedTuple):
+class MaskedValue(NamedTuple):
     """A value that a mask hid. `offset` is where its mark starts in the masked text."""
 
     drift: Drift
@@ -23,7 +23,7 @@ class Masked(NamedTuple):
 
     raw: str
     text: str
-    tokens: tuple[Token, ...]
+    tokens: tuple[MaskedValue, ...]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Rules:
             mark = f"⟦{drift.name}⟧"
             pieces += text[position:start], mark
             offset += start - position
-            tokens.append(Token(drift, text[start:end], offset))
+            tokens.append(MaskedValue(drift, text[start:end], offset))
             position, offset = end, offset + len(mark)
         return Masked(text, "".join(pieces) + text[position:], tuple(tokens))
 

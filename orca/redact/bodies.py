@@ -22,7 +22,7 @@ _LINE = re.compile(r"([^\r\n]+)")
 _TORN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 
 
-class Reader(Protocol):
+class TextEditor(Protocol):
     """Decides which edits to make in each text of a body."""
 
     @property
@@ -43,13 +43,13 @@ _Document = tuple[int, int, int]
 """Where some JSON starts and ends in the body, and the position of its first string among all."""
 
 
-def rewrite(body: str, reader: Reader) -> str:
+def rewrite(body: str, editor: TextEditor) -> str:
     """Edit JSON, a stream of JSON events or plain text. All but the edits stays byte for byte."""
     strings = Strings()
     documents = _read(body, strings)
-    edits = list(_edits_between(body, documents, reader))
+    edits = list(_edits_between(body, documents, editor))
     quotes: dict[int, list[int]] = {}
-    for position, inner in edit_strings(strings, reader).items():
+    for position, inner in edit_strings(strings, editor).items():
         start, end, first = documents[bisect_right(documents, position, key=itemgetter(2)) - 1]
         if start not in quotes:
             quotes[start] = quote_offsets(body[start:end], start)
@@ -58,18 +58,18 @@ def rewrite(body: str, reader: Reader) -> str:
     return apply(body, sorted(edits))
 
 
-def edit_strings(strings: Strings, reader: Reader) -> dict[int, Sequence[Edit]]:
+def edit_strings(strings: Strings, editor: TextEditor) -> dict[int, Sequence[Edit]]:
     """The edits of each string that has any, by its position."""
-    texts, clean = strings.texts, reader.clean
+    texts, clean = strings.texts, editor.clean
     edits: dict[int, Sequence[Edit]] = {}
     fragments: set[int] = set()
     for lane in strings.lanes.values():
         fragments.update(lane)
         pieces = [texts[position] for position in lane]
-        if joined := reader.streamed("".join(pieces)):
+        if joined := editor.streamed("".join(pieces)):
             edits.update((lane[n], shares) for n, shares in _share_out(joined, pieces).items())
     for position in [n for n, text in enumerate(texts) if text not in clean and n not in fragments]:
-        read = reader.opaque if position in strings.opaque else reader.text
+        read = editor.opaque if position in strings.opaque else editor.text
         if found := read(texts[position]):
             edits[position] = found
     return edits
@@ -87,12 +87,12 @@ def _share_out(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]
     return shares
 
 
-def _edits_between(body: str, documents: list[_Document], reader: Reader) -> Iterator[Edit]:
+def _edits_between(body: str, documents: list[_Document], editor: TextEditor) -> Iterator[Edit]:
     """Edit what is not JSON: a stream's framing and comments, or the whole of a plain body."""
-    gap, clean = 0, reader.clean
+    gap, clean = 0, editor.clean
     for start, end, _ in [*documents, (len(body), 0, 0)]:
         if (text := body[gap:start]) not in clean:
-            yield from ((gap + first, gap + last, new) for first, last, new in reader.text(text))
+            yield from ((gap + first, gap + last, new) for first, last, new in editor.text(text))
         gap = end
 
 

@@ -15,7 +15,7 @@ from orca.base.dirs import bundled
 from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.frames import WINDOW
-from orca.runtime.session import Session
+from orca.runtime.session import SandboxSession
 from orca.runtime.spec import Host, Sandbox, Spec
 
 INTERPRETERS = {"sh": "sh", "bash": "bash", "zsh": "bash"}
@@ -47,7 +47,7 @@ async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
             return SandboxError(f"orca's supervisor ended: {cause}", "programs that it started may still run")
 
         facts, assets = {"sandbox": "none"}, str(bundled("sandbox"))
-        session = Session(
+        session = SandboxSession(
             reader, writer, host, facts=facts, env=env, home=str(home), assets=assets, explain=explain
         )
         session.report_socket = f"{run}/report.sock"

@@ -21,27 +21,26 @@ from orca.runtime.frames import (
     field,
     parse_message,
 )
-from orca.runtime.process import RemoteProcess
-from orca.runtime.reports import Reports
+from orca.runtime.reports import ReportFilter
 from orca.runtime.spec import Dialed, Host, Output
-from orca.runtime.streams import Connection, Outlet, Reader, Writer
+from orca.runtime.streams import ByteReader, ByteWriter, ChannelConnection, RemoteProcess, StreamSender
 
 Explain = Callable[[], Awaitable[SandboxError | None]]
 
 
-class Refused(Exception):
+class SupervisorError(Exception):
     """The supervisor could not do what was asked. The message is the system's reason."""
 
 
 class Channel:
     """Requests, connections and programs over one byte stream."""
 
-    def __init__(self, reader: Reader, writer: Writer, host: Host, explain: Explain | None) -> None:
+    def __init__(self, reader: ByteReader, writer: ByteWriter, host: Host, explain: Explain | None) -> None:
         self._reader, self._writer, self._host, self._explain = reader, writer, host, explain
-        self._reports = Reports(host)
+        self._reports = ReportFilter(host)
         self._requests = itertools.count(1)
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._connections: dict[int, Connection] = {}
+        self._connections: dict[int, ChannelConnection] = {}
         self._processes: dict[int, RemoteProcess] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._newest = [0, -1]  # The last stream numbers used: the host's even, the supervisor's odd.
@@ -63,7 +62,7 @@ class Channel:
         """Send a request. The supervisor replies only if `request` is not 0."""
         payload = json.dumps({"operation": operation, **arguments}).encode()
         if len(payload) > MAX_PAYLOAD:
-            raise Refused("the request is too long")
+            raise SupervisorError("the request is too long")
         if not self._error:
             self._writer.write(Frame(Kind.MESSAGE, request, payload).encode())
 
@@ -79,7 +78,7 @@ class Channel:
         reply = await future
         try:
             if reason := field(reply, "error", str, None):
-                raise Refused(printable(reason[:256]))
+                raise SupervisorError(printable(reason[:256]))
             return field(reply, "result", *types) if types else reply.get("result")
         except Violation as violation:
             raise self.violated(violation) from None
@@ -97,15 +96,17 @@ class Channel:
         """A stream for a program that is about to start."""
         number = self._number()
         notify, ask = partial(self.notify, stream=number), partial(self.ask, stream=number)
-        process = self._processes[number] = RemoteProcess(Outlet(self._writer, number), output, notify, ask)
+        process = self._processes[number] = RemoteProcess(
+            StreamSender(self._writer, number), output, notify, ask
+        )
         return number, process
 
-    def new_connection(self, number: int | None = None) -> tuple[int, Connection]:
+    def new_connection(self, number: int | None = None) -> tuple[int, ChannelConnection]:
         """A stream for a connection: the supervisor's `number`, or one that the host is about to make."""
         if self._error:
             raise self._error
         number = number or self._number()
-        connection = self._connections[number] = Connection(Outlet(self._writer, number))
+        connection = self._connections[number] = ChannelConnection(StreamSender(self._writer, number))
         task = asyncio.create_task(connection.run())
         task.add_done_callback(lambda _: self._connections.pop(number).close(last_frame=not self._error))
         self._keep(task)

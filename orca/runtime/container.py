@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+import struct
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +13,12 @@ from typing import Any
 
 from orca.base.errors import SandboxError
 from orca.runtime import lockdown, postmortem
-from orca.runtime.attach import AttachedOutput
 from orca.runtime.disk import DiskWatch
 from orca.runtime.engine import UNSHARED, Engine, engine_errors, open_engine
 from orca.runtime.host_image import host_rootfs
 from orca.runtime.images import image_rootfs
 from orca.runtime.mounts import check_mounts, check_workdir, within
-from orca.runtime.session import Session
+from orca.runtime.session import SandboxSession
 from orca.runtime.spec import HOST_IMAGE, Host, Sandbox, Spec
 from orca.runtime.sweep import reaper, remove_container
 
@@ -53,7 +53,9 @@ async def open_container(
         async def explain() -> SandboxError:
             return await asyncio.to_thread(container.explain, output.stderr)
 
-        session = Session(output, writer, host, facts=container.facts, env=container.env, explain=explain)
+        session = SandboxSession(
+            output, writer, host, facts=container.facts, env=container.env, explain=explain
+        )
         async with AsyncExitStack() as stack:
             stack.callback(writer.close)
             try:
@@ -146,7 +148,7 @@ class _Container:
         self._undo.callback(done.set)
 
 
-async def _check_shared(session: Session, spec: Spec) -> None:
+async def _check_shared(session: SandboxSession, spec: Spec) -> None:
     """Check that the workdir is really mounted. An engine in a VM may silently mount an empty folder."""
     # Look for a file that is not a mount point, since the engine creates those in an empty folder too.
     with os.scandir(spec.folder) as entries:
@@ -163,3 +165,32 @@ async def _check_shared(session: Session, spec: Spec) -> None:
                 f"the engine cannot see {spec.folder}: it is empty inside the sandbox",
                 UNSHARED,
             )
+
+
+_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+_TAIL = 4096
+
+
+class AttachedOutput:
+    """Splits the engine's attach stream. Returns stdout, and keeps the end of stderr to explain a crash."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader = reader
+        self._stream = _STDOUT
+        self._left = 0
+        self.stderr = b""
+
+    async def read(self, n: int) -> bytes:
+        """Up to `n` bytes of stdout, or none at its end."""
+        while True:
+            while not self._left:
+                try:
+                    self._stream, self._left = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
+                except asyncio.IncompleteReadError:
+                    return b""
+            data = await self._reader.read(min(n, self._left))
+            self._left -= len(data)
+            if self._stream == _STDOUT or not data:
+                return data
+            self.stderr = (self.stderr + data)[-_TAIL:]

@@ -11,22 +11,22 @@ from pathlib import Path
 from orca.base.dirs import bundled
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
-from orca.runtime.assets import (
+from orca.runtime.engine import Engine
+from orca.runtime.host_view import HostView, credential_files
+from orca.runtime.installs import SYSTEM_FOLDERS
+from orca.runtime.rootfs import (
     ASSETS,
     PYTHON,
     REAL_SHELLS,
     SHIMS,
-    Folder,
-    Link,
+    EmptyFolder,
+    Rootfs,
+    Symlink,
     Tree,
     archive,
     digest,
     read_tree,
 )
-from orca.runtime.engine import Engine
-from orca.runtime.host_view import HostView, credential_files
-from orca.runtime.installs import SYSTEM_FOLDERS
-from orca.runtime.rootfs import Rootfs
 from orca.runtime.spec import HOST_IMAGE, Spec
 
 REPOSITORY = "orca-host"
@@ -110,15 +110,15 @@ def _skeleton(python: Path, shells: dict[str, Path]) -> Tree:
     tree = read_tree(bundled("sandbox"), ASSETS)
     tree |= {f"{SHIMS}/{name}": tree[f"{ASSETS}/shims/{name}"] for name in shells}
     tree |= {f"{REAL_SHELLS}/{name}": b"" for name in shells}
-    tree |= {folder: Link(os.readlink(folder)) for folder in SYSTEM_FOLDERS if os.path.islink(folder)}
+    tree |= {folder: Symlink(os.readlink(folder)) for folder in SYSTEM_FOLDERS if os.path.islink(folder)}
     tree |= {str(path): path.read_bytes() for path in _in_etc(_ETC_FILES)}
     return tree | {
-        PYTHON: Link(str(python)),
+        PYTHON: Symlink(str(python)),
         "/etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
         "/etc/shells": "".join(f"/bin/{name}\n" for name in shells).encode(),
-        "/var/run": Link("../run"),
+        "/var/run": Symlink("../run"),
         # A tmpfs takes its mode from the folder beneath it.
-        **{folder: Folder(0o1777) for folder in ("/tmp", "/var/tmp", "/run/orca")},
+        **{folder: EmptyFolder(0o1777) for folder in ("/tmp", "/var/tmp", "/run/orca")},
     }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
-from orca.runtime.installs import Installs, Store, in_system, venv_interpreters
+from orca.runtime.installs import Installs, ToolchainStore, in_system, venv_interpreters
 from orca.runtime.mounts import TEMP_FOLDERS, objection, within
 from orca.runtime.rootfs import SYSTEM_PATH
 from orca.runtime.spec import Spec
@@ -79,7 +79,7 @@ class HostView:
                 self._add(part)
             self._needed += venv_interpreters(folder)
 
-    def _add_store(self, store: Store, root: Path) -> None:
+    def _add_store(self, store: ToolchainStore, root: Path) -> None:
         if [part for part in store.parts if self._add(root / part)]:
             self.env[store.variable] = str(root)
 

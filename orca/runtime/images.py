@@ -8,10 +8,9 @@ from typing import Any
 from orca.base.dirs import bundled
 from orca.base.errors import SandboxError, UsageError
 from orca.base.text import printable
-from orca.runtime.assets import Folder, Tree, archive, digest, read_tree
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
 from orca.runtime.recipes import Recipe, agent_for, agent_of_tag, default_tag
-from orca.runtime.rootfs import SYSTEM_PATH, Rootfs
+from orca.runtime.rootfs import SYSTEM_PATH, EmptyFolder, Rootfs, Tree, archive, digest, read_tree
 from orca.runtime.spec import Spec
 
 Progress = Callable[[str], None]
@@ -78,7 +77,7 @@ def _build_recipe(engine: Engine, recipe: Recipe, log: Progress) -> dict[str, An
     context: Tree = {
         **{name: (bundled("images") / name).read_bytes() for name in scripts},
         **{f"certificates/orca-{n}.crt": text.encode() for n, text in enumerate(recipe.certificates)},
-        "certificates": Folder(),
+        "certificates": EmptyFolder(),
         "agent.sh": recipe.script.encode(),
     }
     arguments = {"BASE": recipe.base, "PACKAGES": " ".join(recipe.packages)}

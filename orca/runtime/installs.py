@@ -18,7 +18,7 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"
 
 
 @dataclass(frozen=True)
-class Store:
+class ToolchainStore:
     """Where a version manager keeps its toolchains. The variable `variable` overrides `default`."""
 
     variable: str
@@ -27,13 +27,17 @@ class Store:
 
 
 STORES = (
-    Store("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
-    Store("NVM_DIR", ".nvm", ("alias", "nvm-exec", "nvm.sh", "versions")),
-    Store("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
-    Store("UV_TOOL_DIR", ".local/share/uv/tools"),
-    Store("PIPX_HOME", ".local/share/pipx", ("shared", "venvs")),
-    Store("PIPX_HOME", ".local/pipx", ("shared", "venvs")),
-    Store("RUSTUP_HOME", ".rustup", ("downloads", "settings.toml", "tmp", "toolchains", "update-hashes")),
+    ToolchainStore(
+        "PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")
+    ),
+    ToolchainStore("NVM_DIR", ".nvm", ("alias", "nvm-exec", "nvm.sh", "versions")),
+    ToolchainStore("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+    ToolchainStore("UV_TOOL_DIR", ".local/share/uv/tools"),
+    ToolchainStore("PIPX_HOME", ".local/share/pipx", ("shared", "venvs")),
+    ToolchainStore("PIPX_HOME", ".local/pipx", ("shared", "venvs")),
+    ToolchainStore(
+        "RUSTUP_HOME", ".rustup", ("downloads", "settings.toml", "tmp", "toolchains", "update-hashes")
+    ),
 )
 
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
@@ -89,7 +93,7 @@ class Installs:
             return None
         return None if any(within(real, no) or within(no, real) for no in self._private) else real
 
-    def store_of(self, path: Path) -> tuple[Store, Path] | None:
+    def store_of(self, path: Path) -> tuple[ToolchainStore, Path] | None:
         """The version manager's store that holds this path."""
         by_name = ((store, root) for store in STORES for root in path.parents if root.match(store.default))
         return next((found for found in (*self.stores, *by_name) if within(path, found[1])), None)

@@ -9,10 +9,9 @@ from typing import Any
 
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
-from orca.runtime.assets import ASSETS, PYTHON, SHIMS
 from orca.runtime.engine import Engine
 from orca.runtime.mounts import HOME, RUN, TEMP_FOLDERS, for_engine, host_mount_points, with_submounts
-from orca.runtime.rootfs import Rootfs
+from orca.runtime.rootfs import ASSETS, PYTHON, SHIMS, Rootfs
 from orca.runtime.spec import Spec
 from orca.runtime.sweep import owner_labels
 

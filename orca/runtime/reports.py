@@ -22,7 +22,7 @@ _SHAPES: dict[str, dict[str, tuple[type, ...]]] = {
 }
 
 
-class Reports:
+class ReportFilter:
     """Passes well-formed reports to the host, and warns once of the others."""
 
     def __init__(self, host: Host) -> None:

@@ -9,16 +9,16 @@ from typing import Any, Self
 
 from orca.base.errors import SandboxError
 from orca.base.text import printable
-from orca.runtime.channel import Channel, Explain, Refused
+from orca.runtime.channel import Channel, Explain, SupervisorError
 from orca.runtime.frames import Violation
 from orca.runtime.spec import Host, Output, Process
-from orca.runtime.streams import Reader, Writer
+from orca.runtime.streams import ByteReader, ByteWriter
 
 FILE_CHUNK = 1 << 20
 MAX_FILES = 10_000
 
 
-class Session:
+class SandboxSession:
     """Implements `spec.Sandbox` over the supervisor's stdout and stdin. Use it with `async with`.
 
     `explain` is awaited if the stream ends by itself, and may name the cause.
@@ -26,8 +26,8 @@ class Session:
 
     def __init__(
         self,
-        reader: Reader,
-        writer: Writer,
+        reader: ByteReader,
+        writer: ByteWriter,
         host: Host,
         *,
         facts: dict[str, Any],
@@ -71,7 +71,7 @@ class Session:
             await self._channel.ask("connect", stream=stream, port=port)
         except BaseException as error:
             sock.close()
-            if isinstance(error, Refused):
+            if isinstance(error, SupervisorError):
                 raise ConnectionRefusedError(f"port {port} in the sandbox: {error}") from None
             raise
         return sock
@@ -163,5 +163,5 @@ def _is_entry(name: str, size: object) -> bool:
 def _failing_to(action: str) -> Iterator[None]:
     try:
         yield
-    except Refused as reason:
+    except SupervisorError as reason:
         raise SandboxError(f"the sandbox could not {action}: {reason}") from None

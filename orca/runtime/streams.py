@@ -1,25 +1,28 @@
-"""The host's end of the channel's streams: flow control, and a socket pair for each connection."""
+"""The host's end of the channel's streams: flow control, connections and running programs."""
 
 import asyncio
 import socket
 import struct
 import weakref
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
-from orca.runtime.frames import CHUNK, COUNT, WINDOW, Frame, Kind, Violation
+from orca.base.text import printable
+from orca.runtime.frames import CHUNK, COUNT, WINDOW, Frame, Kind, Violation, field
+from orca.runtime.spec import Exit, Output
 
 _LINGER = struct.Struct("ii")
 
 
-class Reader(Protocol):
+class ByteReader(Protocol):
     """The supervisor's stdout."""
 
     async def read(self, n: int, /) -> bytes:
         """The next bytes, or none at the end."""
 
 
-class Writer(Protocol):
+class ByteWriter(Protocol):
     """The supervisor's stdin."""
 
     def write(self, data: bytes, /) -> None:
@@ -32,10 +35,10 @@ class Writer(Protocol):
         """End the stream."""
 
 
-class Outlet:
+class StreamSender:
     """The sending half of a stream. At most WINDOW bytes are unacknowledged at a time."""
 
-    def __init__(self, writer: Writer, number: int) -> None:
+    def __init__(self, writer: ByteWriter, number: int) -> None:
         self._writer = writer
         self._number = number
         self._credit = WINDOW
@@ -82,7 +85,7 @@ class Outlet:
 class _Handle(socket.socket):
     """The end of a pair that the proxy gets. As with TCP, closing it with a zero SO_LINGER is a reset."""
 
-    connection: "Connection | None" = None
+    connection: "ChannelConnection | None" = None
 
     def close(self) -> None:
         if self.connection and self.fileno() >= 0:
@@ -92,11 +95,11 @@ class _Handle(socket.socket):
         super().close()
 
 
-class Connection:
+class ChannelConnection:
     """One TCP connection inside, joined to a socket pair here."""
 
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+    def __init__(self, sender: StreamSender) -> None:
+        self._sender = sender
         self._sock, theirs = socket.socketpair()
         self._sock.setblocking(False)
         self._handed: weakref.ref[_Handle] | None = None
@@ -120,7 +123,7 @@ class Connection:
     def receive(self, frame: Frame) -> None:
         """Take a frame from inside."""
         if frame.kind is Kind.CREDIT:
-            self._outlet.grant(frame.payload)
+            self._sender.grant(frame.payload)
             return
         if frame.kind is Kind.DATA and not self._ending:
             self._room -= len(frame.payload)
@@ -138,7 +141,7 @@ class Connection:
         tasks = [asyncio.create_task(self._inward()), asyncio.create_task(self._outward())]
         try:
             await self._done.wait()
-            await self._outlet.drain()
+            await self._sender.drain()
         finally:
             for task in tasks:
                 task.cancel()
@@ -147,7 +150,7 @@ class Connection:
     def close(self, last_frame: bool) -> None:
         """Close our end, once `run` has returned, and free the stream inside."""
         if last_frame:
-            self._outlet.send(Kind.RESET if self.failed else Kind.CLOSE)
+            self._sender.send(Kind.RESET if self.failed else Kind.CLOSE)
         handle = self._handed and self._handed()
         if handle and (self._ending is Kind.RESET or not last_frame):
             # A unix socket that is closed with a byte unread gives its peer ECONNRESET, after any data.
@@ -160,14 +163,14 @@ class Connection:
         loop = asyncio.get_running_loop()
         try:
             while data := await loop.sock_recv(self._sock, CHUNK):
-                await self._outlet.write(data)
+                await self._sender.write(data)
                 await asyncio.sleep(0)  # Neither call above yields while there is data and credit.
         except OSError:
             self.failed = True
         if self.failed or self.released:
             self._done.set()
         else:
-            self._outlet.send(Kind.EOF)
+            self._sender.send(Kind.EOF)
             self._half_done()
 
     async def _outward(self) -> None:
@@ -196,11 +199,80 @@ class Connection:
             owed += len(data)
             if owed >= CHUNK:
                 self._room += owed
-                self._outlet.send(Kind.CREDIT, COUNT.pack(owed))
+                self._sender.send(Kind.CREDIT, COUNT.pack(owed))
                 owed = 0
-                await self._outlet.drain()
+                await self._sender.drain()
 
     def _half_done(self) -> None:
         self._halves -= 1
         if not self._halves:
             self._done.set()
+
+
+class RemoteProcess:
+    """Implements `spec.Process`. `notify` sends a request about it, and `ask` awaits the answer too."""
+
+    def __init__(
+        self,
+        sender: StreamSender,
+        output: Output,
+        notify: Callable[..., None],
+        ask: Callable[..., Awaitable[Any]],
+    ) -> None:
+        self._sender, self._output, self._notify, self._ask = sender, output, notify, ask
+        self._writing = asyncio.Lock()
+        self._ended = asyncio.Event()
+        self._end: Exit | Exception | None = None
+
+    async def write(self, data: bytes) -> None:
+        """Send input. It is dropped if the program has ended."""
+        async with self._writing:
+            await self._sender.write(data)
+
+    def close_stdin(self) -> None:
+        """End the input. On a terminal this types its end-of-file key."""
+        self._sender.send(Kind.EOF)
+        self._sender.close()
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Change the size of its terminal."""
+        self._notify("resize", rows=rows, columns=columns)
+
+    def signal(self, number: int) -> None:
+        """Signal its process group."""
+        self._notify("signal", number=number)
+
+    async def hidden_input(self) -> bool:
+        """Whether its terminal is reading a line without showing it."""
+        return bool(await self._ask("hidden_input"))
+
+    async def wait(self) -> Exit:
+        """Wait until the program has exited and its output has been delivered."""
+        await self._ended.wait()
+        if isinstance(self._end, Exception):
+            raise self._end
+        assert self._end is not None
+        return self._end
+
+    def receive(self, frame: Frame) -> None:
+        """Take a frame from inside. Background jobs may write after the program has ended."""
+        if frame.kind is Kind.CREDIT:
+            self._sender.grant(frame.payload)
+        elif frame.kind in (Kind.STDOUT, Kind.STDERR):
+            self._output("stdout" if frame.kind is Kind.STDOUT else "stderr", frame.payload)
+        else:
+            raise Violation(f"a {frame.kind.name} frame for a program")
+
+    def exited(self, message: dict[str, Any]) -> None:
+        """Handle the supervisor's exit event for this program."""
+        code = field(message, "code", int)
+        if not 0 <= code <= 255 or self._end:
+            raise Violation("an exit that cannot be")
+        signal, cause = (field(message, name, str, None) for name in ("signal", "cause"))
+        self.end(Exit(code, signal and printable(signal[:16]), cause and printable(cause[:1024])))
+
+    def end(self, end: Exit | Exception) -> None:
+        """Set the result of `wait`, unless it is already set."""
+        self._end = self._end or end
+        self._sender.close()
+        self._ended.set()

@@ -68,7 +68,7 @@ class Fail:
 Delta = Begin | Open | More | Close | Count | End | Fail
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Turns one reply of one API into deltas."""
 
     @abstractmethod

@@ -9,11 +9,11 @@ from orca.wire.anthropic import reply as anthropic_reply
 from orca.wire.anthropic import request as anthropic_request
 from orca.wire.chat import reply as chat_reply
 from orca.wire.chat import request as chat_request
-from orca.wire.deltas import Reader, assemble
+from orca.wire.deltas import ReplyReader, assemble
 from orca.wire.gemini import reply as gemini_reply
 from orca.wire.gemini import request as gemini_request
 from orca.wire.model import Json, Reply, Request
-from orca.wire.parsing import Draft
+from orca.wire.parsing import RequestBuilder
 from orca.wire.responses import reply as responses_reply
 from orca.wire.responses import request as responses_request
 from orca.wire.shape import Object, as_object, as_text, dumps, without
@@ -29,17 +29,17 @@ class Dialect:
     family: str
     path: str
     route: re.Pattern[str]
-    read_request: Callable[[Object, Draft], Object]
-    reader: Callable[[], Reader]
+    read_request: Callable[[Object, RequestBuilder], Object]
+    reader: Callable[[], ReplyReader]
     envelope: Callable[[int, str], Object]
 
     def parse_request(self, path: str, body: Json) -> Request:
         """Parse a request into the form that all APIs share. Raises WireError."""
-        body, draft, route = as_object(body), Draft(), self._route(path)
-        params = without(self.read_request(body, draft), ("model", "stream"))
+        body, builder, route = as_object(body), RequestBuilder(), self._route(path)
+        params = without(self.read_request(body, builder), ("model", "stream"))
         in_path = route.groupdict() if route else {}
         model = unquote(in_path.get("model") or "") or as_text(body.get("model"))
-        return draft.request(self.name, model, bool(in_path.get("stream") or body.get("stream")), params)
+        return builder.request(self.name, model, bool(in_path.get("stream") or body.get("stream")), params)
 
     def parse_reply(self, status: int, body: str) -> Reply:
         """Parse a reply, streamed or not. A malformed one gives a Reply with `error` set."""

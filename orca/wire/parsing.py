@@ -70,7 +70,7 @@ def named_arguments(text: str) -> Object:
     return value if isinstance(value, dict) else {"_raw": text}
 
 
-class Draft:
+class RequestBuilder:
     """Collects messages and tools while a request is parsed, and then builds the Request."""
 
     def __init__(self) -> None:

@@ -22,13 +22,13 @@ from orca.wire.model import (
 from orca.wire.parsing import FIELDS, Role
 from orca.wire.settings import read_settings
 from orca.wire.shape import Object, present
-from orca.wire.toolbox import Toolbox, plain_schema
+from orca.wire.toolbox import ToolMapping, plain_schema
 
 PDF = "application/pdf"
 _INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
 
 
-class Portable:
+class PortableRequest:
     """A request that is ready to be rendered in another API.
 
     Its messages hold only text, media, calls and results. No message is empty, and the results of a turn's
@@ -40,9 +40,9 @@ class Portable:
         self.dropped: list[str] = []
         self.settings = read_settings(request, self.drop)
         self.output_schema: Json = plain_schema(self.settings.output_schema)
-        self.toolbox = Toolbox(request.tools, self.drop, freeform=freeform)
-        self.tools = self.toolbox.offered
-        self.forced = self.toolbox.named(self.settings.forced) if self.settings.forced else None
+        self.tool_mapping = ToolMapping(request.tools, self.drop, freeform=freeform)
+        self.tools = self.tool_mapping.offered
+        self.forced = self.tool_mapping.named(self.settings.forced) if self.settings.forced else None
         self.system = "\n\n".join(request.system).strip()
         self.messages = self._paired(request.messages)
         if not self.messages:
@@ -86,7 +86,7 @@ class Portable:
             results: list[Block] = []
             for block in (block for message in run for block in message.blocks):
                 if isinstance(block, ToolCall) and role == "assistant":
-                    blocks.append(call := self.toolbox.outbound(block))
+                    blocks.append(call := self.tool_mapping.outbound(block))
                     waiting[block.id].append((call.id, results))
                 elif isinstance(block, ToolResult):
                     if not waiting[block.id]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from orca.wire.deltas import Close, Delta, More, Open
 from orca.wire.emitter import Emitter, Events, Part
 from orca.wire.model import Text, ToolCall
-from orca.wire.portable import Portable, in_words
+from orca.wire.portable import PortableRequest, in_words
 from orca.wire.toolbox import unwrap
 
 _PIECES_PER_PING = 50
@@ -24,7 +24,7 @@ class _Pending:
 class Relay:
     """Streams blocks to the client one at a time. Blocks that overlap the open one are buffered."""
 
-    def __init__(self, portable: Portable, emitter: Emitter) -> None:
+    def __init__(self, portable: PortableRequest, emitter: Emitter) -> None:
         self._portable, self._emitter = portable, emitter
         self._queue: dict[Hashable, _Pending] = {}
         self._withheld = 0
@@ -35,7 +35,7 @@ class Relay:
             case Open(block=Text() as text):
                 self._queue[delta.key] = _Pending(text)
             case Open(block=ToolCall() as call):
-                known = self._portable.toolbox.inbound(call)
+                known = self._portable.tool_mapping.inbound(call)
                 self._queue[delta.key] = _Pending(known, wrapped=known.freeform and not call.freeform)
             case Open():
                 self._portable.drop(f"{in_words(delta.block)} in the reply")

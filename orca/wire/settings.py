@@ -12,7 +12,7 @@ _CHOICES = {"auto": "auto", "none": "none", "required": "required", "any": "requ
 
 
 @dataclass(slots=True)
-class Settings:
+class CommonParams:
     """Shared parameters. `choice` is "auto", "none" or "required"; `forced` names a required tool."""
 
     max_tokens: int = 0
@@ -25,7 +25,7 @@ class Settings:
     output_schema: Json = None
 
 
-def read_settings(request: Request, drop: Callable[[str], None]) -> Settings:
+def read_settings(request: Request, drop: Callable[[str], None]) -> CommonParams:
     """Read the parameters that can be translated, and call `drop` for each of the others."""
     params = dict(request.params)
     for name in _HELD_BY_PROVIDER:
@@ -59,10 +59,10 @@ def _format_schema(section: Object) -> Json:
     return section.pop("format").get("schema") if is_schema else None
 
 
-def _anthropic(params: Object) -> Settings:
+def _anthropic(params: Object) -> CommonParams:
     choice = _section(params, "tool_choice")
     kind = as_text(choice.pop("type", None))
-    return Settings(
+    return CommonParams(
         max_tokens=as_count(params.pop("max_tokens", None)),
         temperature=params.pop("temperature", None),
         top_p=params.pop("top_p", None),
@@ -74,8 +74,8 @@ def _anthropic(params: Object) -> Settings:
     )
 
 
-def _openai(params: Object) -> Settings:
-    settings = Settings(
+def _openai(params: Object) -> CommonParams:
+    settings = CommonParams(
         temperature=params.pop("temperature", None),
         top_p=params.pop("top_p", None),
         serial=params.pop("parallel_tool_calls", None) is False,
@@ -89,7 +89,7 @@ def _openai(params: Object) -> Settings:
     return settings
 
 
-def _chat(params: Object) -> Settings:
+def _chat(params: Object) -> CommonParams:
     settings = _openai(params)
     older = params.pop("max_tokens", None)
     settings.max_tokens = as_count(params.pop("max_completion_tokens", None) or older)
@@ -100,14 +100,14 @@ def _chat(params: Object) -> Settings:
     return settings
 
 
-def _responses(params: Object) -> Settings:
+def _responses(params: Object) -> CommonParams:
     settings = _openai(params)
     settings.max_tokens = as_count(params.pop("max_output_tokens", None))
     settings.output_schema = _format_schema(_section(params, "text"))
     return settings
 
 
-def _gemini(params: Object) -> Settings:
+def _gemini(params: Object) -> CommonParams:
     config = params["generationConfig"] = camel(params.get("generationConfig"))
     tool_config = params["toolConfig"] = camel(params.get("toolConfig"))
     calling = params["functionCallingConfig"] = camel(tool_config.pop("functionCallingConfig", None))
@@ -116,7 +116,7 @@ def _gemini(params: Object) -> Settings:
     schema = config.pop("responseJsonSchema", None) or config.pop("responseSchema", None)
     if schema:
         config.pop("responseMimeType", None)
-    return Settings(
+    return CommonParams(
         max_tokens=as_count(config.pop("maxOutputTokens", None)),
         temperature=config.pop("temperature", None),
         top_p=config.pop("topP", None),

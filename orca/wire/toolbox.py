@@ -30,7 +30,7 @@ def _acceptable(wanted: str, length: int, taken: Container[str]) -> str:
     return name
 
 
-class Toolbox:
+class ToolMapping:
     """Translates tools and calls. `offered` lists the tools as the target API gets them.
 
     If the target has no free-form tools, each becomes a function with one string argument.

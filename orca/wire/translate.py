@@ -13,7 +13,7 @@ from orca.wire.emitter import Emitter, Events
 from orca.wire.gemini import emit as gemini_emit
 from orca.wire.gemini import render as gemini_render
 from orca.wire.model import Reply, Request, WireError
-from orca.wire.portable import Portable
+from orca.wire.portable import PortableRequest
 from orca.wire.relay import Relay
 from orca.wire.responses import emit as responses_emit
 from orca.wire.responses import render as responses_render
@@ -45,7 +45,7 @@ class Translation:
 
     def __init__(self, request: Request, target: Dialect, model: str) -> None:
         try:
-            portable = Portable(request, model, freeform=target is RESPONSES)
+            portable = PortableRequest(request, model, freeform=target is RESPONSES)
         except RecursionError:
             raise WireError("a schema is nested too deeply") from None
         self.body: Object = _RENDERERS[target.name](portable)

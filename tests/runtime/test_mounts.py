@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
-from orca.runtime.attach import AttachedOutput
+from orca.runtime.container import AttachedOutput
 from orca.runtime.disk import MIB, DiskWatch
 from orca.runtime.mounts import check_mounts, check_workdir, with_submounts
 

@@ -2,7 +2,7 @@
 
 from orca.wire import limits
 from orca.wire.model import Block, Media, Text, ToolCall, ToolResult
-from orca.wire.portable import PDF, Portable
+from orca.wire.portable import PDF, PortableRequest
 from orca.wire.shape import Object, present
 
 _DEFAULT_MAX_TOKENS = 32_000  # the API requires a limit, and the others do not
@@ -10,7 +10,7 @@ _MOST_STOPS = 8191
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
-def render(request: Portable) -> Object:
+def render(request: PortableRequest) -> Object:
     """Build the request body."""
     messages: list[Object] = [
         {"role": message.role, "content": [_block(block) for block in message.blocks]}
@@ -37,7 +37,7 @@ def render(request: Portable) -> Object:
     )
 
 
-def _choice(request: Portable) -> Object | None:
+def _choice(request: PortableRequest) -> Object | None:
     settings = request.settings
     if settings.choice == "none":
         return {"type": "none"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, Reader, failure
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure
 from orca.wire.model import Json, Opaque, StopReason, Text, Thinking, ToolCall, Usage, WireError
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps
 
@@ -37,7 +37,7 @@ def envelope(status: int, message: str) -> Object:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-class MessageReader(Reader):
+class MessageReader(ReplyReader):
     """Reads a message, or the events that build one."""
 
     def __init__(self) -> None:

@@ -12,40 +12,40 @@ from orca.wire.model import (
     ToolResult,
     WireError,
 )
-from orca.wire.parsing import Draft, Role, leftovers, other_fields, role_of, text_blocks
+from orca.wire.parsing import RequestBuilder, Role, leftovers, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
 
-def read(body: Object, draft: Draft) -> Object:
-    """Add the request's messages and tools to `draft`, and return its other fields."""
+def read(body: Object, builder: RequestBuilder) -> Object:
+    """Add the request's messages and tools to `builder`, and return its other fields."""
     if body.get("messages") is None:
         raise WireError("a Messages request needs messages")
     for tool in as_objects(body.get("tools")):
-        _offer(tool, draft)
-    _say("system", _content(body.get("system")), draft)
+        _offer(tool, builder)
+    _say("system", _content(body.get("system")), builder)
     for message in as_objects(body["messages"]):
         blocks = _content(message.get("content")) + leftovers(message, "role", "content")
-        _say(role_of(message.get("role")), blocks, draft)
+        _say(role_of(message.get("role")), blocks, builder)
     return without(body, ("system", "messages", "tools"))
 
 
-def _say(role: Role, blocks: list[Block], draft: Draft) -> None:
+def _say(role: Role, blocks: list[Block], builder: RequestBuilder) -> None:
     """Add a message and any tools defined inside it, so that the check for hosted tools sees them too."""
-    draft.say(role, blocks)
+    builder.say(role, blocks)
     for block in blocks:
         if isinstance(block, Opaque) and block.kind in ("tool_addition", "compaction"):
             for change in (block.raw, *as_objects(block.raw.get("tool_changes"))):
                 if definition := as_object(as_object(change.get("tool")).get("definition")):
-                    _offer(definition, draft)
+                    _offer(definition, builder)
 
 
-def _offer(tool: Object, draft: Draft) -> None:
+def _offer(tool: Object, builder: RequestBuilder) -> None:
     name, kind = as_text(tool.get("name")), as_text(tool.get("type"))
     if kind in ("", "custom"):
         options = other_fields(tool, "type", "name", "description", "input_schema")
-        draft.offer(Tool(name, as_text(tool.get("description")), tool.get("input_schema")), options)
+        builder.offer(Tool(name, as_text(tool.get("description")), tool.get("input_schema")), options)
     else:
-        draft.offer(Tool(name or kind, "", without(tool, ("cache_control",)), "hosted"))
+        builder.offer(Tool(name or kind, "", without(tool, ("cache_control",)), "hosted"))
 
 
 def _content(content: Json, *, in_result: bool = False) -> list[Block]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from orca.wire import limits
 from orca.wire.model import Block, Media, Message, Text, ToolCall, ToolResult
-from orca.wire.portable import PDF, Portable, as_reminder, text_of, url_of
+from orca.wire.portable import PDF, PortableRequest, as_reminder, text_of, url_of
 from orca.wire.shape import Object, dumps, present
 
 _MOST_STOPS = 4
 
 
-def render(request: Portable) -> Object:
+def render(request: PortableRequest) -> Object:
     """Build the request body."""
     openai, reasoning = limits.is_openai(request.model), limits.is_openai_reasoning(request.model)
     messages = [{"role": "system", "content": request.system}] if request.system else []
@@ -32,7 +32,7 @@ def render(request: Portable) -> Object:
     )
 
 
-def _tools(request: Portable) -> Object:
+def _tools(request: PortableRequest) -> Object:
     functions = (
         present(name=tool.name, description=tool.description or None, parameters=tool.schema)
         for tool in request.tools
@@ -45,7 +45,7 @@ def _tools(request: Portable) -> Object:
     }
 
 
-def _messages(message: Message, request: Portable) -> Iterator[Object]:
+def _messages(message: Message, request: PortableRequest) -> Iterator[Object]:
     if results := [block for block in message.blocks if isinstance(block, ToolResult)]:
         yield from _results(results, request)
     elif calls := [_call(block) for block in message.blocks if isinstance(block, ToolCall)]:
@@ -54,7 +54,7 @@ def _messages(message: Message, request: Portable) -> Iterator[Object]:
         yield {"role": message.role, "content": _content(message.blocks)}
 
 
-def _results(results: list[ToolResult], request: Portable) -> Iterator[Object]:
+def _results(results: list[ToolResult], request: PortableRequest) -> Iterator[Object]:
     """Tool messages hold only text, so their media follow in a user message."""
     attached: list[Block] = []
     for result in results:

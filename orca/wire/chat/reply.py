@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, Fail, More, Open, Reader, failure
+from orca.wire.deltas import Begin, Close, Count, Delta, End, Fail, More, Open, ReplyReader, failure
 from orca.wire.model import Block, Json, StopReason, Text, Thinking, ToolCall, Usage, WireError
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps
 
@@ -40,7 +40,7 @@ def read_usage(usage: Object, asked: str, answered: str) -> Usage:
     return Usage(fresh, as_count(usage.get(answered)), read, written)
 
 
-class CompletionReader(Reader):
+class CompletionReader(ReplyReader):
     """Reads the first choice of a completion, or of its chunks.
 
     The API marks no block's end: prose ends when something else starts, and calls at the finish.

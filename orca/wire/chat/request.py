@@ -14,30 +14,38 @@ from orca.wire.model import (
     ToolResult,
     WireError,
 )
-from orca.wire.parsing import Draft, arguments, leftovers, media_at, other_fields, role_of, text_blocks
+from orca.wire.parsing import (
+    RequestBuilder,
+    arguments,
+    leftovers,
+    media_at,
+    other_fields,
+    role_of,
+    text_blocks,
+)
 from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
 
-def read(body: Object, draft: Draft) -> Object:
-    """Add the request's messages and tools to `draft`, and return its other fields."""
+def read(body: Object, builder: RequestBuilder) -> Object:
+    """Add the request's messages and tools to `builder`, and return its other fields."""
     if body.get("messages") is None:
         raise WireError("a Chat Completions request needs messages")
     for message in as_objects(body["messages"]):
         if message.get("role") in ("tool", "function"):
-            draft.say("user", _result(message), join=True)
+            builder.say("user", _result(message), join=True)
         else:
-            draft.say(role_of(message.get("role")), _blocks(message))
+            builder.say(role_of(message.get("role")), _blocks(message))
     for tool in as_objects(body.get("tools")):
-        _offer(tool, draft)
+        _offer(tool, builder)
     for function in as_objects(body.get("functions")):
-        _offer({"function": function, "legacy": True}, draft)
+        _offer({"function": function, "legacy": True}, builder)
     return without(body, ("messages", "tools", "functions"))
 
 
-def _offer(tool: Object, draft: Draft) -> None:
+def _offer(tool: Object, builder: RequestBuilder) -> None:
     kind = as_text(tool.get("type")) or "function"
     if kind not in ("function", "custom"):
-        draft.offer(Tool(kind, "", tool, "hosted"))
+        builder.offer(Tool(kind, "", tool, "hosted"))
         return
     inner = as_object(tool.get(kind))
     name, description = as_text(inner.get("name")), as_text(inner.get("description"))
@@ -45,11 +53,11 @@ def _offer(tool: Object, draft: Draft) -> None:
         inner, "name", "description", "parameters", "format"
     )
     if kind == "function":
-        draft.offer(Tool(name, description, inner.get("parameters")), options)
+        builder.offer(Tool(name, description, inner.get("parameters")), options)
     else:
         form = as_object(inner.get("format"))  # flattened, which is how Responses spells it
         flat = without(form, ("grammar",)) | as_object(form.get("grammar"))
-        draft.offer(Tool(name, description, flat or None, "freeform"), options)
+        builder.offer(Tool(name, description, flat or None, "freeform"), options)
 
 
 def _result(message: Object) -> list[Block]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from orca.wire.model import Block, Media, Text, ToolCall, ToolResult
-from orca.wire.portable import Portable
+from orca.wire.portable import PortableRequest
 from orca.wire.shape import Object, present
 
 _MOST_STOPS = 5
@@ -11,7 +11,7 @@ _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _UNSIGNED = "skip_thought_signature_validator"  # what the API takes for a call that another model made
 
 
-def render(request: Portable) -> Object:
+def render(request: PortableRequest) -> Object:
     """Build the request body."""
     names: dict[str, str] = {}  # a call's id → its tool, which its result must name
     contents = [
@@ -36,7 +36,7 @@ def render(request: Portable) -> Object:
     )
 
 
-def _tools(request: Portable) -> Object:
+def _tools(request: PortableRequest) -> Object:
     if request.settings.serial:
         request.drop("the ban on parallel tool calls")
     functions = [
@@ -52,7 +52,7 @@ def _tools(request: Portable) -> Object:
     }
 
 
-def _parts(blocks: Iterable[Block], names: dict[str, str], request: Portable) -> Iterator[Object]:
+def _parts(blocks: Iterable[Block], names: dict[str, str], request: PortableRequest) -> Iterator[Object]:
     for block in blocks:
         match block:
             case Text():

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, Reader, failure, whole_block
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure, whole_block
 from orca.wire.gemini.request import read_part
 from orca.wire.model import Block, Json, StopReason, Text, Thinking, ToolCall, Usage, WireError
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps
@@ -24,7 +24,7 @@ def envelope(status: int, message: str) -> Object:
     return {"error": {"code": status, "message": message, "status": kind}}
 
 
-class CandidateReader(Reader):
+class CandidateReader(ReplyReader):
     """Reads the first candidate. A stream is a series of replies, the last with a finish reason."""
 
     def __init__(self) -> None:

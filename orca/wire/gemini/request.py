@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from orca.wire.model import Block, Json, Media, Opaque, Text, Thinking, Tool, ToolCall, ToolResult, WireError
-from orca.wire.parsing import Draft, leftovers, other_fields, role_of, text_blocks
+from orca.wire.parsing import RequestBuilder, leftovers, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_object, as_objects, as_text, dumps, without
 
 _UNDERSCORE = re.compile(r"_([a-z])")
@@ -24,28 +24,28 @@ def _each(value: Json) -> list[Object]:
     return [camel(item) for item in ([value] if isinstance(value, dict) else as_objects(value))]
 
 
-def read(body: Object, draft: Draft) -> Object:
-    """Add the request's messages and tools to `draft`, and return its other fields."""
+def read(body: Object, builder: RequestBuilder) -> Object:
+    """Add the request's messages and tools to `builder`, and return its other fields."""
     body = camel(body)
     if body.get("contents") is None:
         raise WireError("a generateContent request needs contents")
     system = body.get("systemInstruction")
-    draft.say("system", text_blocks(system) if isinstance(system, str) else _parts(as_object(system)))
+    builder.say("system", text_blocks(system) if isinstance(system, str) else _parts(as_object(system)))
     for content in _each(body["contents"]):
         role = "user" if content.get("role") in (None, "", "function", "tool") else role_of(content["role"])
-        draft.say(role, _parts(content))
+        builder.say(role, _parts(content))
     for group in _each(body.get("tools")):
         for function in _each(group.get("functionDeclarations")):
-            _offer(function, draft)
+            _offer(function, builder)
         for name, definition in without(group, ("functionDeclarations",)).items():
-            draft.offer(Tool(name, "", {name: definition}, "hosted"))
+            builder.offer(Tool(name, "", {name: definition}, "hosted"))
     return without(body, ("systemInstruction", "contents", "tools"))
 
 
-def _offer(function: Object, draft: Draft) -> None:
+def _offer(function: Object, builder: RequestBuilder) -> None:
     field = "parametersJsonSchema" if "parametersJsonSchema" in function else "parameters"
     tool = Tool(as_text(function.get("name")), as_text(function.get("description")), function.get(field))
-    draft.offer(tool, other_fields(function, "name", "description", field))
+    builder.offer(tool, other_fields(function, "name", "description", field))
 
 
 def _parts(content: Object) -> list[Block]:

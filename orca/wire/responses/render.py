@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from orca.wire import limits
 from orca.wire.model import Block, Media, Message, Text, Tool, ToolCall, ToolResult
-from orca.wire.portable import PDF, Portable, text_of, url_of
+from orca.wire.portable import PDF, PortableRequest, text_of, url_of
 from orca.wire.shape import Object, dumps, present
 
 _LEAST_MAX_TOKENS = 16
 
 
-def render(request: Portable) -> Object:
+def render(request: PortableRequest) -> Object:
     """Build the request body."""
     request.stops(0)
     max_tokens, schema = request.max_tokens(), request.output_schema
@@ -28,7 +28,7 @@ def render(request: Portable) -> Object:
     )
 
 
-def _tools(request: Portable) -> Object:
+def _tools(request: PortableRequest) -> Object:
     forced = request.forced and {"type": _tool(request.forced)["type"], "name": request.forced.name}
     return {
         "tools": [_tool(tool) for tool in request.tools],
@@ -45,7 +45,7 @@ def _tool(tool: Tool) -> Object:
     return {"type": "function", **named, "parameters": tool.schema, "strict": False}
 
 
-def _items(request: Portable) -> Iterator[Object]:
+def _items(request: PortableRequest) -> Iterator[Object]:
     kinds: dict[str, str] = {}  # a call's id → its item's type, which its result must echo
     for message in request.messages:
         if message.role != "assistant" and not isinstance(message.blocks[0], ToolResult):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orca.wire.chat.reply import read_error, read_usage
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, Reader
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader
 from orca.wire.model import Block, Json, Opaque, Text, Thinking, ToolCall, WireError
 from orca.wire.responses.request import read_call, read_reasoning
 from orca.wire.shape import Object, as_object, as_objects, as_text
@@ -16,7 +16,7 @@ _PIECES = {
 }
 
 
-class ResponseReader(Reader):
+class ResponseReader(ReplyReader):
     """Reads a response, or the events that build one.
 
     The API sends content up to three times: as deltas, in the finished item and in the finished response.

@@ -14,26 +14,34 @@ from orca.wire.model import (
     ToolResult,
     WireError,
 )
-from orca.wire.parsing import Draft, arguments, leftovers, media_at, other_fields, role_of, text_blocks
+from orca.wire.parsing import (
+    RequestBuilder,
+    arguments,
+    leftovers,
+    media_at,
+    other_fields,
+    role_of,
+    text_blocks,
+)
 from orca.wire.shape import Object, as_objects, as_text, without
 
 # Fields that identify an item and are not shown to the model. Codex adds the last.
 _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
 
 
-def read(body: Object, draft: Draft) -> Object:
-    """Add the request's messages and tools to `draft`, and return its other fields."""
+def read(body: Object, builder: RequestBuilder) -> Object:
+    """Add the request's messages and tools to `builder`, and return its other fields."""
     if not body.keys() & {"input", "prompt", "previous_response_id", "conversation"}:
         raise WireError("a Responses request needs input")
-    draft.say("system", text_blocks(body.get("instructions")))
-    _offer_all(body.get("tools"), draft)
+    builder.say("system", text_blocks(body.get("instructions")))
+    _offer_all(body.get("tools"), builder)
     items = body.get("input")
     for item in [{"role": "user", "content": items}] if isinstance(items, str) else as_objects(items):
-        _item(item, draft)
+        _item(item, builder)
     return without(body, ("instructions", "input", "tools"))
 
 
-def _item(item: Object, draft: Draft) -> None:
+def _item(item: Object, builder: RequestBuilder) -> None:
     kind = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
     if kind != "item_reference":
         item = without(item, _BOOKKEEPING)
@@ -41,24 +49,24 @@ def _item(item: Object, draft: Draft) -> None:
         case "message":
             role = role_of(item.get("role"))
             blocks = _content(item.get("content")) + leftovers(item, "type", "role", "content")
-            draft.say(role, blocks, join=role == "assistant")
+            builder.say(role, blocks, join=role == "assistant")
         case "function_call" | "custom_tool_call":
             call, text = read_call(item)
             call = replace(call, input=text if call.freeform else arguments(text))
             rest = leftovers(item, "type", "call_id", "name", "namespace", "arguments", "input")
-            draft.say("assistant", [call, *rest], join=True)
+            builder.say("assistant", [call, *rest], join=True)
         case "function_call_output" | "custom_tool_call_output":
             result = ToolResult(as_text(item.get("call_id")), tuple(_content(item.get("output"))))
-            draft.say("user", [result, *leftovers(item, "type", "call_id", "output")], join=True)
+            builder.say("user", [result, *leftovers(item, "type", "call_id", "output")], join=True)
         case "reasoning":
             rest = leftovers(item, "type", "summary", "content", "encrypted_content")
-            draft.say("assistant", [read_reasoning(item), *rest], join=True)
+            builder.say("assistant", [read_reasoning(item), *rest], join=True)
         case "additional_tools":
-            _offer_all(item.get("tools"), draft)
+            _offer_all(item.get("tools"), builder)
         case _:
             if kind == "tool_search_output":
-                _offer_all(item.get("tools"), draft)
-            draft.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
+                _offer_all(item.get("tools"), builder)
+            builder.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
 
 
 def read_call(item: Object) -> tuple[ToolCall, str]:
@@ -76,29 +84,29 @@ def read_reasoning(item: Object) -> Thinking:
     return Thinking(text, as_text(item.get("encrypted_content")) or None)
 
 
-def _offer_all(tools: Json, draft: Draft) -> None:
+def _offer_all(tools: Json, builder: RequestBuilder) -> None:
     for tool in as_objects(tools):
         if tool.get("type") != "namespace":
-            _offer(tool, None, draft)
+            _offer(tool, None, builder)
             continue
         namespace = as_text(tool.get("name"))
         if options := other_fields(tool, "type", "name", "tools"):
-            draft.note_options(f"{namespace}.*", options)
+            builder.note_options(f"{namespace}.*", options)
         for member in as_objects(tool.get("tools")):
-            _offer(member, namespace, draft)
+            _offer(member, namespace, builder)
 
 
-def _offer(tool: Object, namespace: str | None, draft: Draft) -> None:
+def _offer(tool: Object, namespace: str | None, builder: RequestBuilder) -> None:
     kind = as_text(tool.get("type"))
     if kind not in ("function", "custom"):
-        draft.offer(Tool(kind, "", tool, "hosted", namespace))
+        builder.offer(Tool(kind, "", tool, "hosted", namespace))
         return
     name, description = as_text(tool.get("name")), as_text(tool.get("description"))
     field = "parameters" if kind == "function" else "format"
     made = Tool(
         name, description, tool.get(field), "function" if kind == "function" else "freeform", namespace
     )
-    draft.offer(made, other_fields(tool, "type", "name", "description", field))
+    builder.offer(made, other_fields(tool, "type", "name", "description", field))
 
 
 def _content(content: Json) -> list[Block]:
