@@ -22,6 +22,20 @@ from orca.base.log import Log, OnLog
 from orca.runner.certificates import Role, authority_in
 from orca.version import __version__
 
+SILENCE_SECONDS = 60
+"""A scheduler or worker that sends nothing for this long is treated as lost."""
+
+_SETTINGS = {
+    "distributed.scheduler.worker-saturation": 1.0,  # a fork waits at the scheduler until a slot is free
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.worker-ttl": f"{SILENCE_SECONDS}s",
+    "distributed.scheduler.allowed-failures": 3,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.low-level-log-length": 10,  # or the last 1,000 messages stay in memory
+}
+_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application")
 DEFAULT_PORT = 8786
 
 
@@ -75,22 +89,6 @@ def _is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:  # a host name could resolve to any address
         return False
-
-
-SILENCE_SECONDS = 60
-"""A scheduler or worker that sends nothing for this long is treated as lost."""
-
-_SETTINGS = {
-    "distributed.scheduler.worker-saturation": 1.0,  # a fork waits at the scheduler until a slot is free
-    "distributed.scheduler.work-stealing": False,
-    "distributed.scheduler.worker-ttl": f"{SILENCE_SECONDS}s",
-    "distributed.scheduler.allowed-failures": 3,
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.low-level-log-length": 10,  # or the last 1,000 messages stay in memory
-}
-_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application")
 
 
 @dataclass(frozen=True)

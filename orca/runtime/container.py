@@ -22,6 +22,9 @@ from orca.runtime.session import SandboxSession
 from orca.runtime.spec import HOST_IMAGE, Host, Sandbox, Spec
 from orca.runtime.sweep import reaper, remove_container
 
+_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+_TAIL = 4096
 _HANDSHAKE_SECONDS = 120
 _DISK_SECONDS = 0.25
 _READ_BUFFER = 1 << 20
@@ -165,11 +168,6 @@ async def _check_shared(session: SandboxSession, spec: Spec) -> None:
                 f"the engine cannot see {spec.folder}: it is empty inside the sandbox",
                 UNSHARED,
             )
-
-
-_HEADER = struct.Struct(">BxxxI")
-_STDOUT = 1
-_TAIL = 4096
 
 
 class AttachedOutput:

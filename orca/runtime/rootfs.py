@@ -9,6 +9,10 @@ from pathlib import Path
 
 from orca.base.mount import Mount
 
+ASSETS = "/opt/orca/sandbox"
+SHIMS = "/opt/orca/bin"
+REAL_SHELLS = "/opt/orca/real"
+PYTHON = "/opt/orca/python"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
@@ -32,12 +36,6 @@ class Rootfs:
     """Mounts over some of those: shims over shells, and an empty file over credential files."""
     volumes: Sequence[str] = ()
     """Folders that the image asks to have writable."""
-
-
-ASSETS = "/opt/orca/sandbox"
-SHIMS = "/opt/orca/bin"
-REAL_SHELLS = "/opt/orca/real"
-PYTHON = "/opt/orca/python"
 
 
 @dataclass(frozen=True)
