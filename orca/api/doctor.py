@@ -12,8 +12,8 @@ from orca.base.errors import OrcaError
 from orca.base.options import Options
 from orca.run.command import run_command
 from orca.run.context import SandboxDispatcher
-from orca.run.place import subfolder
 from orca.run.record import routes_for
+from orca.run.sandbox import subfolder
 from orca.runtime.checks import Check, engine_checks
 from orca.runtime.container import open_container
 from orca.runtime.images import default_is_host

@@ -81,7 +81,7 @@ class Runners(Base):
         link = self._link(scheduler, "worker", cert, wait)
         import asyncio
 
-        from orca.run.choices import check_options
+        from orca.run.option_checks import check_options
         from orca.runner.access import parse_advertised
         from orca.runner.worker import check_machine, work
 

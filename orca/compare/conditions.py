@@ -11,7 +11,7 @@ from orca.compare.jobs import Grid, Row
 from orca.permissions import grants
 from orca.providers.routes import Routes
 from orca.redact.names import is_secret_name
-from orca.run.choices import check_options
+from orca.run.option_checks import check_options
 from orca.run.record import routes_for
 from orca.runtime.images import id_of
 from orca.runtime.spec import HOST_IMAGE

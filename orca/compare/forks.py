@@ -15,9 +15,9 @@ from orca.replay.stored_run import StoredRun
 from orca.report.usage import usage
 from orca.run.context import SandboxDispatcher
 from orca.run.loop import execute
-from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.replay import fork_point, going_live, plan_rerun
+from orca.run.sandbox import base_spec, open_sandbox, spec_for, staged
 from orca.run.summary import never_asked, provider_fault
 from orca.trace.reader import Event, Trace
 from orca.trace.store import Store

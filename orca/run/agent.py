@@ -19,7 +19,7 @@ from orca.run.context import Run, SandboxDispatcher
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
 from orca.run.network import open_network
-from orca.run.opening import open_trace
+from orca.run.new_trace import open_trace
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox

@@ -16,11 +16,11 @@ from orca.net.addresses import AddressError, HostPort, is_loopback, literal, par
 from orca.permissions.grants import with_grants
 from orca.proxy.server import ProxyServer
 from orca.replay.stored_run import StoredRun
-from orca.run.choices import check_options
 from orca.run.context import ProxyContext
 from orca.run.invitation import invitation, launch_for
 from orca.run.network import open_gateway
-from orca.run.opening import open_trace
+from orca.run.new_trace import open_trace
+from orca.run.option_checks import check_options
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.record import routes_for
 from orca.run.replay import check_replayable, going_live

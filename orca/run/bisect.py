@@ -9,9 +9,9 @@ from orca.base.options import Options
 from orca.replay.stored_run import StoredRun
 from orca.run.command import Ran, run_command
 from orca.run.context import SandboxDispatcher
-from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import Plan
 from orca.run.replay import plan_rerun
+from orca.run.sandbox import base_spec, open_sandbox, spec_for, staged
 from orca.trace.reader import Event
 from orca.trace.store import Store, new_run_id
 from orca.workspace.scratch import scratch_folder

@@ -5,8 +5,8 @@ from importlib import import_module
 
 from orca.base.dirs import cache_dir
 from orca.run.context import SandboxDispatcher
-from orca.run.place import base_spec, open_sandbox, spec_for, staged
 from orca.run.plan import CallerStreams, Plan, RunResult
+from orca.run.sandbox import base_spec, open_sandbox, spec_for, staged
 from orca.workspace.scratch import scratch_folder
 
 

@@ -13,7 +13,7 @@ from orca.providers.prices import has_price, require_price
 from orca.providers.routes import Routes
 from orca.replay.recorded import is_side, recorded_request
 from orca.replay.stored_run import StoredRun
-from orca.run.choices import check_options
+from orca.run.option_checks import check_options
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
 from orca.trace.derive import tree_of

@@ -15,8 +15,8 @@ from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.run.command import run_command
 from orca.run.context import SandboxDispatcher
-from orca.run.place import spec_for, subfolder
 from orca.run.plan import Plan
+from orca.run.sandbox import spec_for, subfolder
 from orca.runtime.container import open_container
 from orca.runtime.spec import HOST_IMAGE, Spec
 from orca.workspace.ignored.dependencies import harvest

@@ -14,7 +14,7 @@ from distributed import Worker
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.run.choices import limits_of
+from orca.run.option_checks import limits_of
 from orca.run.record import routes_for
 from orca.runner.access import Address, SchedulerAccess, using_dask
 from orca.runner.job_runner import JobRunner

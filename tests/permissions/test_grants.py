@@ -7,7 +7,7 @@ import pytest
 from orca.base.options import Options
 from orca.permissions import grants
 from orca.permissions.grants import grants_of, with_grants
-from orca.run.choices import check_options
+from orca.run.option_checks import check_options
 
 GRANTED = {"image": "host"}
 

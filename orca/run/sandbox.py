@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from orca.base.log import Log, OnLog
-from orca.run.choices import limits_of
 from orca.run.image import image_for
 from orca.run.launch import programs_of
+from orca.run.option_checks import limits_of
 from orca.run.plan import Plan
 from orca.runtime.installs import vouched_interpreters
 from orca.runtime.spec import Host, Sandbox, Spec
