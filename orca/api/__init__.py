@@ -1,6 +1,6 @@
 """The `Orca` class: all that the command line does, one file for each group of commands.
 
-Methods import what they need when they are called, so that a light command stays light.
+Each method imports its implementation when it is called, so that a command loads only what it needs.
 """
 
 from orca.api.attaching import Attaching

@@ -40,16 +40,17 @@ class Attaching(Base):
         """
         import asyncio
 
-        from orca.run.attach import hold_open, open_door, plan_attach
+        from orca.run.attach import hold_open, listen_for_agent, plan_attach
         from orca.run.plan import CallerStreams
         from orca.run.record import warnings_about
+        from orca.trace.events import ErrorEvent
         from orca.trace.reader import Trace
 
         plan = plan_attach(self._store, agent, replay, loose, options or Options(), self._log)
-        door, io = open_door(bind, advertise, port), CallerStreams(self._log, self._output)
-        with door.listener:
+        listening, io = listen_for_agent(bind, advertise, port), CallerStreams(self._log, self._output)
+        with listening.listener:
             outcome = asyncio.run(
-                hold_open(plan, io, door, remote_ca_path, on_ready, until or threading.Event())
+                hold_open(plan, io, listening, remote_ca_path, on_ready, until or threading.Event())
             )
         if outcome.error:
             raise outcome.error
@@ -61,7 +62,7 @@ class Attaching(Base):
             warnings.append(Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:10])}"))
         for warning in warnings:
             self._log(warning)
-        unmatched = sum(event.text("rule") == "replay_unmatched" for event in Trace(outcome.dir).of("error"))
+        unmatched = sum(event.rule == "replay_unmatched" for event in Trace(outcome.dir).of(ErrorEvent))
         return Attached(
             runId=outcome.run_id,
             runDir=str(outcome.dir),
@@ -69,7 +70,7 @@ class Attaching(Base):
             modelExchanges=outcome.exchanges,
             exitCode=int(bool(replay and outcome.halt)),
             warnings=[warning.event for warning in warnings],
-            proxyUrl=f"http://{door.endpoint}",
+            proxyUrl=f"http://{listening.endpoint}",
             reused=len(outcome.reused),
             unmatched=unmatched,
         )

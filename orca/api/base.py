@@ -37,7 +37,7 @@ class Base:
 
 
 def _checked(method: Callable[..., Any]) -> Callable[..., Any]:
-    """`method`, which first refuses a string where it takes a list."""
+    """Wrap `method` so that it refuses a string where it takes a list."""
 
     @functools.wraps(method)
     def checked(*args: Any, **kwargs: Any) -> Any:

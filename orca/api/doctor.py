@@ -1,4 +1,4 @@
-"""Can this machine record, in this folder?"""
+"""The checks of `orca doctor`: whether this machine can record in this folder."""
 
 import asyncio
 import os
@@ -13,13 +13,12 @@ from orca.base.options import Options
 from orca.run.command import run_command
 from orca.run.context import SandboxDispatcher
 from orca.run.record import routes_for
-from orca.run.sandbox import subfolder
 from orca.runtime.checks import Check, engine_checks
 from orca.runtime.container import open_container
 from orca.runtime.images import default_is_host
 from orca.runtime.spec import Spec
 from orca.trace.store import Store, new_run_id
-from orca.workspace.scratch import scratch_folder
+from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import check_workdir
 
 LOW_DISK = 2 << 30

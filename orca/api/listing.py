@@ -1,4 +1,4 @@
-"""Which runs there are, and what they hold."""
+"""List the runs of a project, and the events and checkpoints of one."""
 
 import builtins
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Why did it do that? Reports on stored runs."""
+"""Reports that explain a stored run."""
 
 import os
 from collections.abc import Sequence
@@ -131,5 +131,5 @@ class Reports(Base):
             )
 
     def _in_project(self, path: str) -> str:
-        """The project may have moved since the run, or the run may have come from elsewhere."""
+        """Make a path in the project relative, since the run may have been recorded in another folder."""
         return str(Path(path).relative_to(self.cwd)) if Path(path).is_relative_to(self.cwd) else path

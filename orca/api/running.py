@@ -1,9 +1,11 @@
 """Record a run, replay it, fork it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from orca.api.base import Base
+from orca.base.dirs import cache_dir
 from orca.base.errors import UsageError
 from orca.base.log import Log
 from orca.base.options import Options
@@ -51,11 +53,10 @@ class Running(Base):
         ignore_changes: Sequence[str] = (),
     ) -> Replayed:
         """Replay a run offline. With `from_seq` or `model`, fork it: replay up to there, then go live."""
-        from dataclasses import replace
-
         from orca.permissions import grants
         from orca.replay.stored_run import StoredRun
-        from orca.run.replay import check_replayable, going_live, plan_rerun
+        from orca.run.fork import going_live
+        from orca.run.replay import check_replayable, plan_rerun
         from orca.run.summary import summarize
         from orca.workspace.scratch import remove_tree
 
@@ -78,7 +79,8 @@ class Running(Base):
         plan = plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)
         if fork or loose:
             plan = going_live(plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model)
-        plan = replace(plan, keep_folder=worktree)
+        if worktree:
+            plan = replace(plan, kept_folder=cache_dir() / "worktrees" / plan.run_id)
         try:
             result = summarize(plan, self._execute(plan), self._log, strict=strict, ignore=ignore_changes)
         finally:
@@ -103,7 +105,7 @@ class Running(Base):
             raise
         if error := outcome.error:
             kept = f"the trace so far is {outcome.run_id}"
-            kept += f", and the files are in {outcome.folder}" if outcome.folder else ""
+            kept += f", and the files are in {plan.kept_folder}" if plan.kept_folder else ""
             error.hint = f"{error.hint}; {kept}" if error.hint else kept
             raise error
         return outcome

@@ -1,4 +1,4 @@
-"""Handing runs over, taking them in, scrubbing them and removing them."""
+"""Export, import, scrub and remove runs."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""For a first day with orca: a demo, and a check of the machine."""
+"""The demo, and the check of the machine."""
 
 import os
 from typing import Literal, TypedDict

@@ -1,4 +1,4 @@
-"""A run in the browser, in a file, or on a card."""
+"""Show a run in the browser, or write it as a file or a picture."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

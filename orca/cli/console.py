@@ -1,4 +1,4 @@
-"""How commands speak: results on stdout, everything else on stderr, and trace text only as text."""
+"""Print results on stdout and messages on stderr. Text from a trace is escaped first."""
 
 import json
 import os

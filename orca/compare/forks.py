@@ -14,10 +14,11 @@ from orca.compare.verify import Verifier, run_verify, verdict_of
 from orca.replay.stored_run import StoredRun
 from orca.report.usage import usage
 from orca.run.context import SandboxDispatcher
+from orca.run.fork import fork_point, going_live
 from orca.run.loop import execute
 from orca.run.plan import CallerStreams, Plan, RunResult
-from orca.run.replay import fork_point, going_live, plan_rerun
-from orca.run.sandbox import base_spec, open_sandbox, spec_for, staged
+from orca.run.replay import plan_rerun
+from orca.run.sandbox import open_sandbox
 from orca.run.summary import never_asked, provider_fault
 from orca.trace.reader import Event, Trace
 from orca.trace.store import Store
@@ -47,13 +48,8 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
     plan = await asyncio.to_thread(_plan, task, store, options, log)
     assert plan.parent
     tree = plan.first_tree and (fork_point(plan.parent.trace, task.from_seq, log).tree or plan.first_tree)
-    with scratch_folder(plan.run_id) as scratch:
-        spec = await base_spec(plan, scratch, log)
-        async with (
-            staged(plan, spec, scratch, log, tree) as stage,
-            open_sandbox(plan, spec_for(spec, stage), SandboxDispatcher(log), log) as sandbox,
-        ):
-            return verdict_of(await run_verify(task, plan, sandbox)) if task.verify else None
+    async with open_sandbox(plan, tree, SandboxDispatcher(log), log) as (_, sandbox):
+        return verdict_of(await run_verify(task, plan, sandbox)) if task.verify else None
 
 
 async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:

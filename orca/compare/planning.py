@@ -13,7 +13,8 @@ from orca.compare.jobs import VERIFY_TIMEOUT, Grid, Task
 from orca.compare.suite import MAX_REPEAT, Suite, SuiteTask, TaskSettings, load_suite
 from orca.providers.prices import require_price
 from orca.replay.stored_run import StoredRun
-from orca.run.replay import check_replayable, fork_point
+from orca.run.fork import fork_point
+from orca.run.replay import check_replayable
 from orca.trace.store import Store
 
 

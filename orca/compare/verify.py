@@ -6,7 +6,7 @@ from typing import Any
 
 from orca.compare.jobs import Task, Verdict
 from orca.compare.protect import Protection
-from orca.run.command import Ran, run_command
+from orca.run.command import CommandResult, run_command
 from orca.run.context import Run
 from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
@@ -43,7 +43,7 @@ class Verifier:
         run.recorder.event("note", "orca", attrs=attrs, payload=ran.output)
 
 
-async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> Ran:
+async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> CommandResult:
     """Run a task's check in the workdir."""
     assert task.verify
     return await run_command(
@@ -51,7 +51,7 @@ async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> Ran:
     )
 
 
-def verdict_of(ran: Ran) -> Verdict:
+def verdict_of(ran: CommandResult) -> Verdict:
     """The verdict of a check: `fail` if it timed out or exited non-zero, `error` if it could not start."""
     if not ran.started:
         return "error"

@@ -17,13 +17,14 @@ from orca.permissions.grants import with_grants
 from orca.proxy.server import ProxyServer
 from orca.replay.stored_run import StoredRun
 from orca.run.context import ProxyContext
+from orca.run.fork import going_live
 from orca.run.invitation import invitation, launch_for
 from orca.run.network import open_gateway
 from orca.run.new_trace import open_trace
 from orca.run.option_checks import check_options
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.record import routes_for
-from orca.run.replay import check_replayable, going_live
+from orca.run.replay import check_replayable
 from orca.runtime.spec import Exit
 from orca.trace.store import Store
 
@@ -71,7 +72,7 @@ def plan_attach(
     return plan
 
 
-def open_door(bind: str, advertise: str | None, port: int) -> AttachListener:
+def listen_for_agent(bind: str, advertise: str | None, port: int) -> AttachListener:
     """Start listening. The caller closes the listener."""
     host, name = _host("--bind", bind), _host("--advertise", advertise) if advertise else None
     if name is None and (address := literal(host)) and address.is_unspecified:
@@ -93,26 +94,26 @@ def open_door(bind: str, advertise: str | None, port: int) -> AttachListener:
 async def hold_open(
     plan: Plan,
     io: CallerStreams,
-    door: AttachListener,
+    listening: AttachListener,
     ca_path: str,
     on_ready: Callable[[str], None],
     until: threading.Event,
 ) -> RunResult:
     """Serve until `until` is set, the time is up or the task is cancelled. Each is a regular end."""
     token = secrets.token_hex(16)
-    launch = launch_for(plan, door.endpoint, token)
+    launch = launch_for(plan, listening.endpoint, token)
     with open_trace(plan, io, _FACTS, launch, None) as (recorder, outcome):
         run = ProxyContext(plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome)
-        async with open_gateway(run, token) as gateway:
+        async with open_gateway(run, token) as server:
             message = "this is no sandbox: the agent's tools really run, and orca sees only its model traffic"
             io.log(Log("warn", "sandbox.none", message))
-            if door.exposed:
+            if listening.exposed:
                 message = "other machines can reach this port, and the token and prompts travel unencrypted"
                 io.log(
                     Log("warn", "attach.exposed", message, "on an open network, bind loopback and use ssh -R")
                 )
-            on_ready(invitation(launch, plan.adapter, door.endpoint, token, ca_path))
-            accepting = asyncio.create_task(_accept(door, gateway))
+            on_ready(invitation(launch, plan.adapter, listening.endpoint, token, ca_path))
+            accepting = asyncio.create_task(_accept(listening, server))
             try:
                 with suppress(asyncio.CancelledError, TimeoutError):
                     async with asyncio.timeout(plan.permissions.timeout):
@@ -132,18 +133,18 @@ def _host(flag: str, text: str) -> str:
         ) from None
 
 
-async def _accept(door: AttachListener, gateway: ProxyServer) -> None:
+async def _accept(listening: AttachListener, server: ProxyServer) -> None:
     while True:
         try:
-            sock, _ = await asyncio.get_running_loop().sock_accept(door.listener)
+            sock, _ = await asyncio.get_running_loop().sock_accept(listening.listener)
         except OSError:  # no descriptor is free, or the client has gone already
             await asyncio.sleep(_PAUSE)
         else:
-            gateway.accept(sock, port=door.endpoint.port, host=None, proxy=True)
+            server.accept(sock, port=listening.endpoint.port, host=None, proxy=True)
 
 
 async def _wait(run: ProxyContext, until: threading.Event) -> None:
-    """orca cannot end this agent, so a miss is refused and reported, and the proxy stays open."""
+    """Wait for `until`. orca cannot end this agent, so a miss is only refused and reported."""
     stopped, told = run.recorder.stopped, False
     while not until.is_set():
         await asyncio.sleep(_PAUSE)

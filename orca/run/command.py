@@ -12,8 +12,8 @@ KEPT_OUTPUT = 256 << 10
 
 
 @dataclass(frozen=True)
-class Ran:
-    """`exit_code` is None after a time-out. `output` is the end of both streams, as one."""
+class CommandResult:
+    """A finished command. `exit_code` is None after a time-out, and `output` is the end of both streams."""
 
     exit_code: int | None
     output: str
@@ -27,7 +27,7 @@ class Ran:
 
 async def run_command(
     sandbox: Sandbox, command: str, cwd: str, timeout: float | None, env: Mapping[str, str] | None = None
-) -> Ran:
+) -> CommandResult:
     """Run `command` in a shell. Nothing that it started is left running."""
     output, began, code, cut = bytearray(), time.monotonic(), None, False
 
@@ -45,4 +45,4 @@ async def run_command(
     await sandbox.kill_all()
     text = output.decode(errors="replace")
     whole_lines = text.partition("\n")[2] if cut else text  # half of a secret would get past the redactor
-    return Ran(code, whole_lines, round((time.monotonic() - began) * 1000))
+    return CommandResult(code, whole_lines, round((time.monotonic() - began) * 1000))

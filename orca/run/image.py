@@ -1,4 +1,4 @@
-"""Which image a run gets, and building it if it is missing."""
+"""Choose the image for a run, and build it if it is missing."""
 
 import asyncio
 import os
@@ -7,7 +7,8 @@ import threading
 
 from orca.base.log import Log, OnLog
 from orca.run.plan import Plan
-from orca.runtime.recipes import REPOSITORY, agent_for, default_tag
+from orca.runtime.images import build_image, default_is_host, has_image
+from orca.runtime.recipes import REPOSITORY, agent_for, default_tag, make_recipe
 
 
 async def image_for(plan: Plan, log: OnLog) -> str | None:
@@ -23,9 +24,6 @@ async def image_for(plan: Plan, log: OnLog) -> str | None:
         log(Log("debug", "image.output", line))
 
     def choose() -> str | None:
-        from orca.runtime.images import build_image, default_is_host, has_image
-        from orca.runtime.recipes import make_recipe
-
         if named is None and default_is_host():
             return None
         agent = agent_for(plan.adapter.program)
@@ -43,6 +41,6 @@ async def image_for(plan: Plan, log: OnLog) -> str | None:
 
 
 def _host_is_likely() -> bool:
-    """Linux with the usual socket: the runtime then picks the image itself, and a round trip is saved."""
+    """Whether this is Linux with the usual socket. The runtime then picks the image, which saves a call."""
     usual = os.path.exists("/var/run/docker.sock") and not {"DOCKER_HOST", "DOCKER_CONTEXT"} & set(os.environ)
     return sys.platform == "linux" and usual

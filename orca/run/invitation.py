@@ -17,7 +17,7 @@ _NOWHERE = "/nonexistent"
 
 
 def launch_for(plan: Plan, endpoint: HostPort, token: str) -> Launch:
-    """What the adapter would give its agent, without this machine's settings or a trace's."""
+    """Apply the adapter for a remote agent, which gets no settings from this machine or from a trace."""
     adapter, base = plan.adapter, f"http://{endpoint}/{token}"
     facts = {"apis": plan.parent.start_map("adapter_facts").get("apis", "")} if plan.parent else {}
     if plan.routes and not plan.parent:
@@ -44,7 +44,7 @@ def launch_for(plan: Plan, endpoint: HostPort, token: str) -> Launch:
 
 
 def invitation(launch: Launch, adapter: Adapter, endpoint: HostPort, token: str, ca_path: str) -> str:
-    """Only what redirects the agent: the rest of a launch is for a sandbox, and relaxes its guards."""
+    """The lines that redirect the agent. The rest of a launch relaxes its guards, so needs a sandbox."""
     env = {name: value for name, value in launch.env.items() if token in value or value == DUMMY_KEY}
     lines = [*_exports(env), *_settings(launch, adapter, token)]
     if ca := launch.files.get(launch.env.get("NODE_EXTRA_CA_CERTS", "")):

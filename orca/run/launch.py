@@ -1,4 +1,4 @@
-"""The agent's command line, environment and first files."""
+"""Build the agent's command line, its environment and the files in its fresh HOME."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A trace's first and last events."""
+"""Create a run's trace with its first events, and seal it when the run ends."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ from orca.redact.redactor import Redactor
 from orca.run.launch import passed_variables
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import HOST_IMAGE
+from orca.trace.events import ForkEvent, RunEnd, RunStart
 from orca.trace.writer import TraceWriter
 from orca.version import __version__
 from orca.workspace.stage import Stage
@@ -83,29 +84,25 @@ def _granted(plan: Plan, facts: Mapping[str, Any]) -> grants.Grants | None:
 
 
 def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Launch) -> None:
-    attrs: dict[str, Any] = {
-        "adapter": plan.adapter.id,
-        "cwd": plan.workdir,
-        "proxy": launch.proxy,
-        "mode": "fork" if plan.fork else "replay" if plan.parent else "record",
-        "trusted": plan.permissions.keeps_grants,
-        "shell": plan.options.shell,
-        "agent_env": passed_variables(plan),
-        "adapter_facts": launch.facts,
-        "given_env": sorted(plan.permissions.variables),
-        "allow_host": list(plan.permissions.hosts),
-        **facts,
-    }
-    if plan.parent:
-        attrs["forked_from" if plan.fork else "parent_run"] = plan.parent.trace.run_id
-    recorder.event("run.start", "orca", attrs=attrs)
-    if plan.parent and plan.fork:
+    parent, permissions = plan.parent.trace.run_id if plan.parent else "", plan.permissions
+    start = RunStart(
+        adapter=plan.adapter.id,
+        cwd=plan.workdir,
+        proxy=launch.proxy,
+        mode="fork" if plan.fork else "replay" if parent else "record",
+        trusted=permissions.keeps_grants,
+        shell=plan.options.shell,
+        agent_env=passed_variables(plan),
+        adapter_facts=launch.facts,
+        given_env=sorted(permissions.variables),
+        allow_host=list(permissions.hosts),
+        parent_run="" if plan.fork else parent,
+        forked_from=parent if plan.fork else "",
+    )
+    recorder.write(start.including(facts))
+    if plan.fork:
         model = plan.fork.model or plan.adapter.id
-        recorder.event(
-            "fork",
-            "orca",
-            attrs={"parent_run": attrs["forked_from"], "fork_point": plan.fork.seq, "model": model},
-        )
+        recorder.write(ForkEvent(parent_run=parent, fork_point=plan.fork.seq, model=model))
 
 
 def _end(recorder: Recorder, outcome: RunResult, abandoned: str) -> None:
@@ -115,12 +112,11 @@ def _end(recorder: Recorder, outcome: RunResult, abandoned: str) -> None:
             outcome.error, abandoned = reason, reason.message
         else:
             outcome.halt, abandoned = reason, reason.reason
-    attrs: dict[str, Any] = {"error": abandoned}
+    end = RunEnd(error=abandoned)
     if ended := outcome.exit:
-        facts = {"exit_code": ended.code, "signal": ended.signal, "cause": ended.cause}
-        attrs = {name: value for name, value in facts.items() if value is not None}
+        end = RunEnd(exit_code=ended.code, signal=ended.signal or "", cause=ended.cause or "")
     try:
-        recorder.event("run.end", "orca", attrs=attrs)
+        recorder.write(end)
         recorder.writer.seal(outcome.exit.code if outcome.exit else None)
     except OrcaError as error:  # the disk is full: what was written stays readable
         outcome.error = outcome.error or error

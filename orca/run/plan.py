@@ -1,4 +1,4 @@
-"""All that is decided before a run starts, and what it came to."""
+"""`Plan`, which holds all that is decided before a run starts, and `RunResult`, which says how it ended."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CallerStreams:
-    """The caller's side: where messages and the agent's output go, and whether it shares its input."""
+    """Where orca's messages and the agent's output go, and whether the agent gets the caller's input."""
 
     log: OnLog
     output: OnOutput
@@ -63,7 +63,8 @@ class Plan:
     live_model: str = ""
     """The model that a fork or a loose replay asks, once it has left the trace."""
     in_place: bool = False
-    keep_folder: bool = False
+    kept_folder: Path | None = None
+    """Where the scratch folder is moved afterwards, for --worktree."""
     at_fork: Callable[["Run"], Awaitable[None]] | None = None
     """Runs once, on the checkpoint's files, before the agent gets its first live reply."""
     afterwards: Callable[["Run"], Awaitable[None]] | None = None
@@ -78,7 +79,7 @@ class Plan:
 
     @property
     def first_tree(self) -> str | None:
-        """The parent's files to start from. Under --no-fs it need not have any."""
+        """The parent's snapshot to start from. None for a run in place, or under --no-fs if it has none."""
         parent = self.parent
         if parent is None or self.in_place:
             return None
@@ -87,7 +88,7 @@ class Plan:
 
     @property
     def mode(self) -> Mode:
-        """Which egress policy applies. A loose replay can go live, so it has a fork's."""
+        """The kind of run. A loose replay can go live, so it counts as a fork."""
         if self.parent is None:
             return "record"
         return "fork" if self.fork or self.loose else "replay"
@@ -115,9 +116,7 @@ class RunResult:
     due: list[int] = field(default_factory=list)
     """The recorded requests that were never made."""
     mcp_due: dict[int, str] = field(default_factory=dict)
-    """Likewise the MCP calls, each in words."""
+    """The recorded MCP calls that were never made, each with a description."""
     blocked: list[str] = field(default_factory=list)
     tunnelled: list[str] = field(default_factory=list)
-    folder: Path | None = None
-    """The scratch folder, if it was kept."""
     facts: dict[str, Any] = field(default_factory=dict)

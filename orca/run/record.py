@@ -1,4 +1,4 @@
-"""Plan a recording, and say what is worth knowing about it afterwards."""
+"""Plan a recording, and warn afterwards of what would keep it from being replayed."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _GRANT = "name the server with --upstream-* or `orca setup`"
 
 
 def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], options: Options) -> Plan:
-    """With no agent's name, a command is taken for an SDK program, and no command means the agent on PATH."""
+    """Plan a recording. With no `agent`, `arguments` are an SDK program; with neither, PATH is searched."""
     adapter = adapter_named(agent or "generic-openai") if agent or arguments else detect_adapter()
     check_workdir(store.project)
     if options.sandbox and adapter.program is None:
@@ -63,7 +63,7 @@ def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
 
 
 def warnings_about(plan: Plan, outcome: RunResult) -> Iterator[Log]:
-    """A recording that cannot be replayed must not look like a success."""
+    """The warnings about a finished recording, so that one that cannot be replayed is not a quiet success."""
     if outcome.halt:
         yield Log("warn", "run.halted", f"orca ended the run: {outcome.halt.reason}")
     if outcome.exit and outcome.exit.cause:
@@ -89,12 +89,8 @@ def warnings_about(plan: Plan, outcome: RunResult) -> Iterator[Log]:
         )
         listed = ", ".join(outcome.tunnelled[:10])
         message = f"a replay will refuse these hosts, which were tunnelled unread: {listed}"
-        yield Log(
-            "warn",
-            "net.tunnelled",
-            message,
-            f"to capture HTTP(S), record with --tls-intercept --tls-hosts {hosts}",
-        )
+        hint = f"to capture HTTP(S), record with --tls-intercept --tls-hosts {hosts}"
+        yield Log("warn", "net.tunnelled", message, hint)
 
 
 def _remedy(status: int) -> str:
@@ -108,6 +104,6 @@ def _remedy(status: int) -> str:
 
 
 def _scripts_outside(arguments: Sequence[str], project: Path) -> list[str]:
-    """The script in `python /elsewhere/agent.py`: the user named it, so the sandbox shows that one file."""
+    """Find the script in a command such as `python /elsewhere/agent.py`, so that it can be mounted."""
     paths = (Path(os.path.abspath(project / word)) for word in arguments[1:3] if word.endswith(_SCRIPTS))
     return [str(path) for path in paths if not path.is_relative_to(project) and path.is_file()]

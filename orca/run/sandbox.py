@@ -1,7 +1,7 @@
-"""Where a run happens: its folder, its image and its sandbox."""
+"""Prepare the agent's folder for a plan, and start a sandbox around it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +11,40 @@ from orca.run.image import image_for
 from orca.run.launch import programs_of
 from orca.run.option_checks import limits_of
 from orca.run.plan import Plan
+from orca.runtime.bare import open_bare
+from orca.runtime.container import open_container
 from orca.runtime.installs import vouched_interpreters
 from orca.runtime.spec import Host, Sandbox, Spec
+from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import Stage, stage_in_place, stage_scratch
 
 
-async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
-    """The sandbox as the user's options have it, with no folder staged yet."""
-    options = plan.options
+@asynccontextmanager
+async def open_sandbox(
+    plan: Plan, tree: str | None, host: Host, log: OnLog, meanwhile: Callable[[], object] = lambda: None
+) -> AsyncIterator[tuple[Stage, Sandbox]]:
+    """A running sandbox around the real project, or around a scratch checkout of the parent's `tree`.
+
+    `meanwhile` is called while the container starts.
+    """
+    with scratch_folder(plan.run_id) as scratch:
+        spec = await _spec(plan, scratch, log)
+        with closing(await _stage(plan, spec, scratch, tree, log)) as stage:
+            if plan.options.sandbox:
+                stage.programs = vouched_interpreters(stage.programs, stage.folder, stage.warnings.append)
+            for warning in stage.warnings:
+                log(Log("warn", "workspace.warning", warning))
+            mounts, programs = [*spec.mounts, *stage.mounts], [*spec.programs, *stage.programs]
+            spec = replace(spec, folder=stage.folder, mounts=mounts, programs=programs)
+            async with _start(plan, spec, host, log, meanwhile) as sandbox:
+                yield stage, sandbox
+            if plan.kept_folder:
+                plan.kept_folder.parent.mkdir(0o700, exist_ok=True)
+                stage.folder.rename(plan.kept_folder)
+
+
+async def _spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
+    """The sandbox as the user's options describe it, before any folder is staged."""
     return Spec(
         run_id=plan.run_id,
         folder=scratch,
@@ -29,64 +55,37 @@ async def base_spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         programs=programs_of(plan),
         user_programs=plan.permissions.user_programs,
         may_drop_guards=plan.permissions.unconfined,
-        limits=limits_of(options),
-        runtime=options.runtime,
+        limits=limits_of(plan.options),
+        runtime=plan.options.runtime,
         trace=plan.store.runs_dir / plan.run_id if plan.parent and not plan.in_place else None,
     )
 
 
-@asynccontextmanager
-async def staged(plan: Plan, spec: Spec, scratch: Path, log: OnLog, tree: str | None) -> AsyncIterator[Stage]:
-    """The agent's folder: the real one, or a scratch checkout of the parent's `tree`."""
+async def _stage(plan: Plan, spec: Spec, scratch: Path, tree: str | None, log: OnLog) -> Stage:
     dependencies = None
     if plan.options.setup:
-        from orca.run.setup import dependency_cache
+        from orca.run.setup import dependency_cache  # loads filelock, which is slow to import
 
         dependencies = await dependency_cache(plan, spec, subfolder(scratch, "setup"), log)
     private = subfolder(scratch, "stage")
     if plan.parent is None or plan.in_place:
         folder, sandboxed = Path(plan.workdir), plan.options.sandbox
-        stage = stage_in_place(folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies)
-    else:
-        parent = plan.parent
-        stage = await asyncio.to_thread(
-            stage_scratch,
-            parent.trace.dir,
-            tree,
-            plan.workdir,
-            private,
-            project=plan.permissions.project,
-            dependencies=dependencies,
-        )
-    with closing(stage):
-        if plan.options.sandbox:
-            stage.programs = vouched_interpreters(stage.programs, stage.folder, stage.warnings.append)
-        for warning in stage.warnings:
-            log(Log("warn", "workspace.warning", warning))
-        yield stage
+        return stage_in_place(folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies)
+    return await asyncio.to_thread(
+        stage_scratch,
+        plan.parent.trace.dir,
+        tree,
+        plan.workdir,
+        private,
+        project=plan.permissions.project,
+        dependencies=dependencies,
+    )
 
 
-def spec_for(spec: Spec, stage: Stage) -> Spec:
-    """The sandbox around a staged folder."""
-    programs: Sequence[Path] = [*spec.programs, *stage.programs]
-    return replace(spec, folder=stage.folder, mounts=[*spec.mounts, *stage.mounts], programs=programs)
-
-
-def open_sandbox(
-    plan: Plan, spec: Spec, host: Host, log: OnLog, meanwhile: Callable[[], object] = lambda: None
+def _start(
+    plan: Plan, spec: Spec, host: Host, log: OnLog, meanwhile: Callable[[], object]
 ) -> AbstractAsyncContextManager[Sandbox]:
-    """A container, or a plain process if the user asked for no sandbox."""
     if plan.options.sandbox:
-        from orca.runtime.container import open_container
-
         return open_container(spec, host, meanwhile)
-    from orca.runtime.bare import open_bare
-
     log(Log("warn", "sandbox.none", "this is no sandbox: the agent can reach your files and the network"))
     return open_bare(spec, host)
-
-
-def subfolder(scratch: Path, name: str) -> Path:
-    """A private folder for one part of the run."""
-    (scratch / name).mkdir(0o700, exist_ok=True)
-    return scratch / name

@@ -16,11 +16,10 @@ from orca.base.log import Log, OnLog
 from orca.run.command import run_command
 from orca.run.context import SandboxDispatcher
 from orca.run.plan import Plan
-from orca.run.sandbox import spec_for, subfolder
 from orca.runtime.container import open_container
 from orca.runtime.spec import HOST_IMAGE, Spec
 from orca.workspace.ignored.dependencies import harvest
-from orca.workspace.scratch import remove_tree
+from orca.workspace.scratch import remove_tree, subfolder
 from orca.workspace.snapshots import Snapshotter
 from orca.workspace.stage import stage_scratch
 
@@ -50,7 +49,8 @@ async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) ->
             with closing(
                 stage_scratch(source, tree, plan.workdir, subfolder(scratch, "stage"), project=None)
             ) as stage:
-                online = replace(spec_for(spec, stage), network=True, scratch=subfolder(scratch, "runtime"))
+                mounts, runtime = [*spec.mounts, *stage.mounts], subfolder(scratch, "runtime")
+                online = replace(spec, folder=stage.folder, mounts=mounts, network=True, scratch=runtime)
                 await _install(plan, online, command, log)
                 draft.mkdir(0o700)
                 await asyncio.to_thread(harvest, stage.folder, draft)
@@ -61,7 +61,7 @@ async def dependency_cache(plan: Plan, spec: Spec, scratch: Path, log: OnLog) ->
 
 
 def _drop_unused(caches: Path) -> None:
-    """Any change to a project gives it a new cache, so the old ones would pile up."""
+    """Remove the caches that were not used for a week. Every change to a project makes a new one."""
     for cache in {path.with_suffix("") for path in caches.iterdir() if path.is_dir()}:
         with suppress(Timeout), FileLock(cache.with_suffix(".lock"), timeout=0):
             draft = cache.with_suffix(".new")

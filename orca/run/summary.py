@@ -1,4 +1,4 @@
-"""What a replay or a fork came to, for the caller."""
+"""Turn a finished replay or fork into the result that the caller gets, and log its problems."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from orca.replay.stored_run import StoredRun
 from orca.run.plan import Plan, RunResult
 from orca.run.results import Replayed
 from orca.run.verdict import Verdict, judge
-from orca.trace.reader import Event, Trace
+from orca.trace.events import Divergence, ErrorEvent, ModelResponse, RouteDecision
+from orca.trace.reader import Trace
 
 SHOWN = 10
 _BETWEEN_DIFFERENCES = re.compile(r"; (?=[^\s;]+(?: \([^()]*\))?: recorded )")
@@ -20,7 +21,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
     """Judge the run, and tell the user of every inexact match and every reason for failure."""
     assert plan.parent
     replayed = StoredRun(Trace(outcome.dir), None)
-    divergences = replayed.trace.of("divergence")
+    divergences = replayed.trace.of(Divergence)
     for message in told_once(divergences):
         log(Log("warn", "replay.divergence", message))
     verdict = (
@@ -50,7 +51,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
         recorded=len(main),
         matchedExact=levels.count("exact"),
         divergences=len(divergences),
-        unmatched=sum("unmatched" in (event.text("rule") or "") for event in replayed.trace.of("error")),
+        unmatched=sum("unmatched" in event.rule for event in replayed.trace.of(ErrorEvent)),
         liveCalls=outcome.live_calls,
         filesDiffer=verdict.files_differ,
         blocked=outcome.blocked,
@@ -58,52 +59,50 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
         exitCode=code or int(bool(reasons)),
     )
     result["forkRunId" if plan.fork else "traceRunId"] = outcome.run_id
-    if outcome.folder:
-        result["worktree"] = str(outcome.folder)
+    if plan.kept_folder:
+        result["worktree"] = str(plan.kept_folder)
     return result
 
 
-def told_once(divergences: Sequence[Event]) -> Iterator[str]:
-    """Each difference with a count. It stays in the conversation, so every later request has it too."""
-    having: dict[str, list[Event]] = {}
+def told_once(divergences: Sequence[Divergence]) -> Iterator[str]:
+    """Describe each difference once, with a count: every later request repeats the conversation."""
+    having: dict[str, list[Divergence]] = {}
     for event in divergences:
-        for difference in dict.fromkeys(_BETWEEN_DIFFERENCES.split(event.text("detail"))):
+        for difference in dict.fromkeys(_BETWEEN_DIFFERENCES.split(event.detail)):
             having.setdefault(difference, []).append(event)
     for difference, (first, *later) in list(having.items())[:SHOWN]:
         often = f", in {len(later) + 1} requests" if later else ""
         # The level is the whole request's, and comes from its first difference.
-        level = f"{first.text('level')} " if first.text("detail").startswith(difference) else ""
-        yield f"{level}divergence from seq {first.number('source_seq')}{often}: {difference}"
+        level = f"{first.level} " if first.detail.startswith(difference) else ""
+        yield f"{level}divergence from seq {first.source_seq or 0}{often}: {difference}"
     if len(having) > SHOWN:
         yield f"and {len(having) - SHOWN} more differences, which `orca show` lists for the new trace"
 
 
 def never_asked(fork: Trace, outcome: RunResult) -> str | None:
-    """Why a fork that was not stopped says nothing about its model, if it does not."""
+    """If a fork ended without a call to its model, say why."""
     if not outcome.went_live:
         ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
         return f"the agent {ending} before it asked the model anything"
-    if fork.manifest.fork_model and not fork.of("route.decision"):
+    if fork.manifest.fork_model and not fork.of(RouteDecision):
         return f"no call went to {fork.manifest.fork_model}: the agent asked only its other models"
     return None
 
 
 def provider_fault(fork: Trace) -> str | None:
-    """A failure that the agent got over is no fault: only the last call counts, and the model's last."""
-    sent = [
-        e.response for e in fork.exchanges() if e.response and e.response.text("upstream") and not is_side(e)
-    ]
-    own = [response for response in sent if response.text("model") == fork.manifest.fork_model]
+    """Describe a failure of the last live call, or of the fork model's last. Earlier ones were retried."""
+    sent = [e.response for e in fork.exchanges() if e.response and e.response.upstream and not is_side(e)]
+    own = [response for response in sent if response.model == fork.manifest.fork_model]
     return next(filter(None, map(_failure, (*own[-1:], *sent[-1:]))), None)
 
 
-def _failure(last: Event) -> str | None:
-    if last.flag("abandoned"):
-        waiting = last.number("retries") and last.number("status") >= 400
-        return f"{last.text('upstream')} was still busy when the fork ended" if waiting else None
-    if last.number("status") >= 400 or last.text("error") or last.flag("aborted"):
-        said = " ".join(last.text("error").split())[:300] or "the reply was cut off"
-        return f"{last.text('upstream')} failed with {last.number('status')}: {said}"
+def _failure(last: ModelResponse) -> str | None:
+    if last.abandoned:
+        waiting = last.retries and last.status >= 400
+        return f"{last.upstream} was still busy when the fork ended" if waiting else None
+    if last.status >= 400 or last.error or last.aborted:
+        said = " ".join(last.error.split())[:300] or "the reply was cut off"
+        return f"{last.upstream} failed with {last.status}: {said}"
     return None
 
 

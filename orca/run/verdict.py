@@ -1,4 +1,4 @@
-"""Was the run reproduced? The answer comes from two traces and is never the agent's exit code alone."""
+"""Decide whether a run was reproduced, by comparing the traces of the recording and the replay."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +10,7 @@ from orca.replay.recorded import is_cut_off
 from orca.replay.stored_run import StoredRun
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
+from orca.trace.events import ErrorEvent
 from orca.trace.reader import Trace
 
 CACHES = (
@@ -31,10 +32,10 @@ class Verdict:
 
 def judge(recorded: StoredRun, replayed: StoredRun, outcome: RunResult, ignore: Sequence[str]) -> Verdict:
     """Compare a replay with its recording."""
-    misses = [event for event in replayed.trace.of("error") if "unmatched" in (event.text("rule") or "")]
+    misses = [event for event in replayed.trace.of(ErrorEvent) if "unmatched" in event.rule]
     if outcome.halt and outcome.halt.kind != "truncated":
         return Verdict([outcome.halt.reason], [], False)
-    reasons = [event.text("reason") or "a request had no recording" for event in misses[:5]]
+    reasons = [event.reason or "a request had no recording" for event in misses[:5]]
     if outcome.went_live:
         reasons.append("it went live after a miss")
     elif outcome.due:
@@ -59,7 +60,7 @@ def judge(recorded: StoredRun, replayed: StoredRun, outcome: RunResult, ignore: 
     files, unchecked = [], []
     if not (outcome.reused or outcome.due):
         unchecked.append("no model call was replayed: the recording holds none that was answered")
-    if not all(run.trace.start.get("shell", True) for run in (recorded, replayed)):
+    if not all(run.trace.run_start.shell is not False for run in (recorded, replayed)):
         unchecked.append("the commands' exit codes were not compared, because of --no-shell")
     elif not outcome.due:
         reasons += _commands_differ(recorded.trace, replayed.trace, recorded.adapter.rules.mask)
@@ -92,8 +93,8 @@ def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tupl
     codes = defaultdict(list)
     for command in shell_commands(trace):
         result = command.result
-        code = result.number("exit_code") if result and not result.attrs.get("outlived_agent") else None
-        codes[mask(command.text)].append((None if code is None else int(code), command.call is not None))
+        code = (result.exit_code or 0) if result and not result.outlived_agent else None
+        codes[mask(command.text)].append((code, command.call is not None))
     return codes
 
 

@@ -28,6 +28,12 @@ def scratch_folder(run_id: str) -> Iterator[Path]:
                 remove_tree(folder)
 
 
+def subfolder(scratch: Path, name: str) -> Path:
+    """Make a private folder for one part of a run, inside its scratch folder."""
+    (scratch / name).mkdir(0o700, exist_ok=True)
+    return scratch / name
+
+
 def remove_tree(path: Path) -> None:
     """Remove a folder that an agent has had, following no link. It need not exist."""
     with suppress(FileNotFoundError), nofollow.opened(path.parent) as parent:

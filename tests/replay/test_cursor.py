@@ -11,7 +11,7 @@ from orca.match.rules import Rules
 from orca.replay import pace as pacing
 from orca.replay.cursor import Cursor, Hit
 from orca.replay.pace import Pace
-from orca.run.replay import fork_point
+from orca.run.fork import fork_point
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
 from tests.trace.runs import finish, start

@@ -1,0 +1,97 @@
+"""Plan the live part of a fork or a loose replay: where it leaves the trace, and for which model."""
+
+from collections import Counter
+from dataclasses import replace
+
+from orca.base.config import load_config
+from orca.base.errors import OrcaError
+from orca.base.log import Log, OnLog
+from orca.providers.outgoing import ModelOverride
+from orca.providers.prices import has_price, require_price
+from orca.providers.routes import Routes
+from orca.replay.recorded import is_side
+from orca.run.plan import Fork, Plan
+from orca.run.record import routes_for
+from orca.trace.derive import tree_of
+from orca.trace.events import FsSnapshot, ModelRequest
+from orca.trace.reader import Trace
+
+
+def going_live(
+    plan: Plan,
+    log: OnLog,
+    *,
+    loose: bool,
+    fork: bool,
+    from_seq: int | None,
+    model: str | None,
+    login: bool = True,
+) -> Plan:
+    """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
+    assert plan.parent
+    trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
+    point = fork_point(trace, from_seq, log) if fork else None
+    if point and (
+        model := model or (trace.manifest.fork_model if plan.permissions.recorded_choices else None)
+    ):
+        point = replace(point, model=model, swap=_override(trace, routes, model))
+    asked = point.swap.route.name if point and point.swap else _main_model(trace)
+    plan = replace(plan, routes=routes, loose=loose, fork=point, live_model=asked)
+    _check_caps(plan, log)
+    return plan
+
+
+def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
+    """The checkpoint at or before `from_seq`; the first one by default."""
+    points = [point.seq for point in trace.checkpoints()] or [0]
+    earlier = [seq for seq in points if from_seq is None or seq <= from_seq]
+    if not earlier:
+        raise OrcaError(f"there is no checkpoint at or before seq {from_seq}", f"the first is at {points[0]}")
+    seq = earlier[0 if from_seq is None else -1]
+    if from_seq is not None and seq != from_seq:
+        log(Log("warn", "fork.snapped", f"seq {from_seq} is no checkpoint; forking from {seq}"))
+    requests, main = _conversation(trace), _main_model(trace)
+    last = max((request.seq for request in requests if request.model == main), default=0)
+    if last <= seq:
+        usable = [point for point in points if point < last]
+        hint = f"the last useful checkpoint is --from {usable[-1]}" if usable else "it made no model call"
+        raise OrcaError(f"a fork from seq {seq} would never ask the model: no request follows it", hint)
+    following = next(request.seq for request in requests if request.seq > seq)
+    snapshots = [event for event in trace.of(FsSnapshot) if event.seq < following]
+    if not snapshots:
+        return Fork(seq, None, False)
+    return Fork(seq, tree_of(snapshots[-1]), not snapshots[-1].unsettled)
+
+
+def _conversation(trace: Trace) -> list[ModelRequest]:
+    return [exchange.request for exchange in trace.exchanges() if not is_side(exchange)]
+
+
+def _main_model(trace: Trace) -> str:
+    """The model that did the work: the one that was sent the most messages, those with tools first."""
+    weights: Counter[tuple[bool, str]] = Counter()
+    for request in _conversation(trace):
+        weights[bool(request.tools), request.model] += request.messages or 1
+    return max(weights, key=lambda key: (key[0], weights[key]), default=(False, ""))[1]
+
+
+def _override(trace: Trace, routes: Routes, model: str) -> ModelOverride:
+    main, requests = _main_model(trace), _conversation(trace)
+    spoken = next(request.dialect for request in requests if request.model == main)
+    others = {request.model for request in requests} - {main}
+    dialect = "openai-responses" if spoken == "codex" else spoken or "anthropic"
+    return ModelOverride(routes.for_model(model, dialect), main, frozenset(others))
+
+
+def _check_caps(plan: Plan, log: OnLog) -> None:
+    """Refuse a cap on cost that cannot hold, and tell the user of caps that they did not set."""
+    permissions, model = plan.permissions, plan.live_model
+    if permissions.max_cost is None:
+        return
+    prices = load_config().prices
+    if not permissions.unpriced_model:
+        require_price(model, prices, "--max-cost")
+    if (permissions.max_turns, permissions.max_cost) != (plan.options.max_turns, plan.options.max_cost):
+        priced = has_price(model, prices)
+        spend = f" and ${permissions.max_cost:g}" if priced else f"; {model} has no price to cap"
+        log(Log("info", "fork.capped", f"a stranger's fork stops at {permissions.max_turns} turns{spend}"))
