@@ -1,20 +1,9 @@
 """Format counts, sizes, durations, costs and excerpts in the same way for every report."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 UNKNOWN = "-"
 EXCERPT = 300
-
-
-class Words(NamedTuple):
-    """The text of one event's row in a timeline."""
-
-    label: str
-    detail: str = ""
-    meta: str = ""
-    failed: bool = False
-    routine: bool = False
 
 
 def excerpt(text: str, limit: int = EXCERPT) -> str:

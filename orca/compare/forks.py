@@ -20,7 +20,9 @@ from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.replay import plan_rerun
 from orca.run.sandbox import open_sandbox
 from orca.run.summary import never_asked, provider_fault
-from orca.trace.reader import Event, Trace
+from orca.trace.events import Divergence
+from orca.trace.notes import Verified
+from orca.trace.reader import Trace
 from orca.trace.store import Store
 from orca.workspace.scratch import scratch_folder
 
@@ -93,11 +95,11 @@ def _about(label: str, log: OnLog) -> OnLog:
 def row_of(job: Job, outcome: RunResult) -> Row:
     """Build a finished fork's row from its trace. Tokens and cost cover its live calls only."""
     trace = Trace(outcome.dir)
-    live, check = usage(trace)["live"], next(iter(trace.notes("verify")), None)
+    live, check = usage(trace)["live"], next(iter(trace.of(Verified)), None)
     row = error_row(job, _fault(trace, outcome, check) or "")
     row["forkRunId"] = outcome.run_id
     row["exitCode"] = outcome.exit.code if outcome.exit else -1
-    row["divergences"] = len(trace.of("divergence"))
+    row["divergences"] = len(trace.of(Divergence))
     row["cachedTokens"] = live["cacheRead"]
     row["inputTokens"] = live["input"] + live["cacheRead"] + live["cacheWrite"]
     row["outputTokens"] = live["output"]
@@ -105,9 +107,9 @@ def row_of(job: Job, outcome: RunResult) -> Row:
     row["liveCalls"] = outcome.live_calls
     if image := outcome.facts.get("image_id"):
         row["image"] = image
-    if check and (code := check.optional_number("exit_code")) is not None:
+    if check and (code := check.exit_code) is not None:
         row["verifyExitCode"] = code
-    if check and (edits := check.texts("protected_edits")):
+    if check and (edits := check.protected_edits):
         row["protectedEdits"] = edits
     if not row["error"]:
         del row["error"]
@@ -118,7 +120,7 @@ def row_of(job: Job, outcome: RunResult) -> Row:
     return row
 
 
-def _fault(trace: Trace, outcome: RunResult, check: Event | None) -> str | None:
+def _fault(trace: Trace, outcome: RunResult, check: Verified | None) -> str | None:
     """Describe a failure that is not the model's fault, if there was one."""
     if outcome.error and not isinstance(outcome.error, TimedOut):
         return outcome.error.message
@@ -128,17 +130,17 @@ def _fault(trace: Trace, outcome: RunResult, check: Event | None) -> str | None:
         return fault
     if unasked := never_asked(trace, outcome):
         return f"{halt.reason} before the model was asked anything" if halt else unasked
-    if check and check.text("verdict") == "error":
+    if check and check.verdict == "error":
         return f"--verify could not start: {excerpt(str(trace.payload(check) or '')[-300:])}"
     return None
 
 
-def _cap(job: Job, outcome: RunResult, check: Event | None) -> str | None:
+def _cap(job: Job, outcome: RunResult, check: Verified | None) -> str | None:
     """Describe the user's limit (turns, cost or time) that stopped the fork, if one did."""
     if outcome.halt:
         return outcome.halt.reason
     if outcome.error:
         return outcome.error.message
-    if check and check.optional_number("exit_code") is None:
+    if check and check.exit_code is None:
         return f"--verify took more than {job.task.verify_timeout:g} s"
     return None

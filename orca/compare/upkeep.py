@@ -18,7 +18,7 @@ def scrub_results(store: Store, run_id: str, literals: Sequence[str], *, dry_run
     def erase(row: Saved) -> Saved:
         if run_id not in (row["runId"], row.get("forkRunId")):
             return row
-        return row | eraser.attrs({key: row[key] for key in _QUOTING if key in row})
+        return row | eraser.fields({key: row[key] for key in _QUOTING if key in row})
 
     return revise_results(store, erase, dry_run=dry_run)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any
 
 from orca.compare.jobs import Task, Verdict
 from orca.compare.protect import Protection
@@ -10,6 +9,7 @@ from orca.run.command import CommandResult, run_command
 from orca.run.context import Run
 from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
+from orca.trace.notes import Verified
 
 LISTED = 50
 
@@ -32,15 +32,14 @@ class Verifier:
             return
         edited = await asyncio.to_thread(self._protection.restore, run.folder) if self._protection else []
         ran = await run_verify(self._task, run.plan, run.sandbox)
-        attrs: dict[str, Any] = {
-            "rule": "verify",
-            "command": self._task.verify,
-            "verdict": verdict_of(ran),
-            "exit_code": ran.exit_code,
-            "duration_ms": ran.duration_ms,
-            "protected_edits": edited[:LISTED],
-        }
-        run.recorder.event("note", "orca", attrs=attrs, payload=ran.output)
+        note = Verified(
+            command=self._task.verify or "",
+            verdict=verdict_of(ran),
+            exit_code=ran.exit_code,
+            duration_ms=ran.duration_ms,
+            protected_edits=edited[:LISTED],
+        )
+        run.recorder.write(note, payload=ran.output)
 
 
 async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> CommandResult:

@@ -14,15 +14,16 @@ from orca.report.checks import failing_checks
 from orca.report.files import Snapshots
 from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
+from orca.trace import events, notes
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Event, Trace
 
 LOOP = 3
-_NOTES = {
-    "tree_differs": "files differed from the checkpoint and were left so",
-    "tree_corrected": "files differed from the checkpoint and were restored",
-    "nested_git": "made or changed a nested .git, whose hooks git would run",
-    "fs_skipped": "snapshots leave out",
+_NOTES: dict[type[notes.Note], str] = {
+    notes.TreeDiffers: "files differed from the checkpoint and were left so",
+    notes.TreeCorrected: "files differed from the checkpoint and were restored",
+    notes.NestedGit: "made or changed a nested .git, whose hooks git would run",
+    notes.FsSkipped: "snapshots leave out",
 }
 Level = Literal["error", "warn"]
 
@@ -57,7 +58,7 @@ def attention(trace: Trace) -> list[Item]:
 
 def loops(trace: Trace) -> list[Loop]:
     """Each stretch of three turns or more on one tree. An agent that is only reading makes them too."""
-    trees = {event.turn: event.text("tree") for event in trace.of("fs.snapshot")}
+    trees = {event.turn: event.tree for event in trace.of(events.FsSnapshot)}
     stretches = (Loop(turns=list(turns), tree=tree) for tree, turns in groupby(trees, trees.__getitem__))
     return [loop for loop in stretches if loop["tree"] and len(loop["turns"]) >= LOOP]
 
@@ -67,27 +68,25 @@ def _item(rule: str, level: Level, event: Event, message: str) -> Item:
 
 
 def _record(trace: Trace) -> Iterator[Item]:
-    first, last = trace.events[0], (trace.of("run.end") or trace.events)[-1]
+    first, last = trace.events[0], (trace.of(events.RunEnd) or trace.events)[-1]
     if trace.integrity() == "mismatch":
         yield _item("trace_altered", "error", first, "the events have changed since the run was sealed")
     if trace.problems:
         message = f"{count(len(trace.problems), 'line')} of the trace could not be read: {trace.problems[0]}"
         yield _item("trace_damaged", "warn", first, message)
     unseen = f"; {files.blind_spot()}" if (files := Snapshots(trace)).cut_off else ""
-    if last.type != "run.end":
-        yield _item(
-            "run_cut_off", "warn", last, f"the run has no end: it is still going, or was killed{unseen}"
-        )
-    elif last.optional_number("exit_code") is None:
-        reason = last.text("error", "no reason")
-        yield _item("run_cut_off", "error", last, f"the run was cut off: {reason}{unseen}")
-    elif last.number("exit_code"):
-        cause = f" ({last.text('cause')})" if last.text("cause") else ""
+    if not isinstance(last, events.RunEnd):
+        message = f"the run has no end: it is still going, or was killed{unseen}"
+        yield _item("run_cut_off", "warn", last, message)
+    elif last.exit_code is None:
+        yield _item("run_cut_off", "error", last, f"the run was cut off: {last.error or 'no reason'}{unseen}")
+    elif last.exit_code:
+        cause = f" ({last.cause})" if last.cause else ""
         yield _item("run_failed", "error", last, f"the agent failed: {ending(last)}{cause}")
 
 
 def _checks(trace: Trace) -> Iterator[Item]:
-    edit = next(reversed(trace.of("fs.change")), None)
+    edit = next(reversed(trace.of(events.FsChange)), None)
     for command, result, failure in failing_checks(trace):
         message = f"`{excerpt(command, 120)}` failed ({failure})"
         if edit and edit.seq > result.seq and edit.turn > result.turn:
@@ -96,32 +95,36 @@ def _checks(trace: Trace) -> Iterator[Item]:
         although = ", yet the run exited 0" if trace.exit_code == 0 else ""
         item = _item("check_failed", "error", result, message + although)
         # Only a check's own exit code can steer a bisection.
-        if edit and result.number("exit_code") and (trace.dir / SNAPSHOTS).is_dir():
+        if (
+            edit
+            and isinstance(result, events.ShellResult)
+            and result.exit_code
+            and (trace.dir / SNAPSHOTS).is_dir()
+        ):
             item["next"] = ["bisect", trace.run_id, "--verify", _from_the_root(trace, command, result)]
         yield item
 
 
 def _from_the_root(trace: Trace, command: str, result: Event) -> str:
     """The command as bisect must run it, which starts in the workdir."""
-    began = content.cause_of(trace, result, "shell.exec")
-    cwd = (began and began.text("cwd")) or trace.manifest.cwd
+    began = trace.cause(result, events.ShellExec)
+    cwd = (began and began.cwd) or trace.manifest.cwd
     folder = shlex.quote(cwd.replace(f"{trace.manifest.cwd}/", "./", 1))
     return command if cwd == trace.manifest.cwd else f"cd {folder} && {command}"
 
 
 def _errors(trace: Trace) -> Iterator[Item]:
-    notes = (*trace.notes("verify"), *trace.notes("mcp_exited"))
-    for event in (*trace.of("error", "agent.guardrail", "graph.node.end"), *notes):
+    for event in trace.of(
+        events.ErrorEvent, events.AgentGuardrail, events.GraphNodeEnd, notes.Verified, notes.McpExited
+    ):
         if (row := row_of(trace, event))["failed"]:
             yield _item("error", "error", event, f"{row['label']}: {row['detail']}")
 
 
 def _model_failures(trace: Trace) -> Iterator[Item]:
-    answers = [reply for request, reply in trace.exchanges() if reply and not request.flag("side")]
-    failed = [reply for reply in answers if reply.number("status") >= 400 or reply.flag("aborted")]
-    if failed := [
-        reply for reply in failed if not reply.flag("abandoned") and reply.text("source") != "orca"
-    ]:
+    answers = [reply for request, reply in trace.exchanges() if reply and not request.side]
+    failed = [reply for reply in answers if reply.status >= 400 or reply.aborted]
+    if failed := [reply for reply in failed if not reply.abandoned and reply.source != "orca"]:
         message = f"{count(len(failed), 'model call')} failed: {row_of(trace, failed[-1])['detail']}"
         yield _item("model_failed", "error" if failed[-1] is answers[-1] else "warn", failed[-1], message)
 
@@ -131,16 +134,16 @@ def _deletions(trace: Trace) -> Iterator[Item]:
     made, gone = set(), {}
     for window in windows(trace):
         for event in window.changes:
-            path, status = event.text("path"), event.text("status")
+            path, status = event.path, event.status
             if status == "deleted" and path not in made:
                 gone[path] = (window, event)
             elif path in gone:
                 del gone[path]
-            elif status == "added" or event.text("old_path") in made:
+            elif status == "added" or event.old_path in made:
                 made.add(path)
     for _, together in groupby(gone.values(), lambda found: found[0].snapshot.seq):
         found = list(together)
-        (window, first), paths = found[0], [event.text("path") for _, event in found]
+        (window, first), paths = found[0], [event.path for _, event in found]
         causes = suspects(trace, window, *paths[:10])
         by = f", by `{excerpt(summary(trace, causes[0].step), 80)}`" if len(causes) == 1 else ""
         item = _item("file_deleted", "warn", first, f"deleted {some(paths)}{by}")
@@ -150,9 +153,9 @@ def _deletions(trace: Trace) -> Iterator[Item]:
 
 def _planted(trace: Trace) -> Iterator[Item]:
     """Editing a build script is everyday work, so only `orca audit` lists those."""
-    written = (event for event in trace.of("fs.change") if event.text("status") != "deleted")
-    if found := [event for event in written if autorun_kind(event.text("path")) not in (None, *EVERYDAY)]:
-        paths = some(list(dict.fromkeys(event.text("path") for event in found)))
+    written = (event for event in trace.of(events.FsChange) if event.status != "deleted")
+    if found := [event for event in written if autorun_kind(event.path) not in (None, *EVERYDAY)]:
+        paths = some(list(dict.fromkeys(event.path for event in found)))
         item = _item("auto_run", "warn", found[0], f"wrote what other programs run or obey unasked: {paths}")
         item["next"] = ["audit", trace.run_id]
         yield item
@@ -160,43 +163,39 @@ def _planted(trace: Trace) -> Iterator[Item]:
 
 def _repeats(trace: Trace) -> Iterator[Item]:
     """The same call, again and again, with no change to the files in between."""
-    calls: dict[tuple[int, str], list[Event]] = defaultdict(list)
-    watched, era, previous = bool(trace.of("fs.snapshot")), 0, ""
-    for event in trace.of("tool.call", "fs.change"):
-        if event.type == "fs.change":
+    calls: dict[tuple[int, str], list[events.ToolCallEvent]] = defaultdict(list)
+    watched, era, previous = bool(trace.of(events.FsSnapshot)), 0, ""
+    for event in trace.of(events.ToolCallEvent, events.FsChange):
+        if not isinstance(event, events.ToolCallEvent):
             era += 1
             continue
-        call = json.dumps([event.text("name"), content.call_input(event)], sort_keys=True)
+        call = json.dumps([event.name, event.arguments], sort_keys=True)
         era += not watched and call != previous  # without snapshots, any other call may have been an edit
         calls[era, call].append(event)
         previous = call
     for same in (same for same in calls.values() if len(same) >= LOOP):
-        call = f"{same[0].text('name')} `{excerpt(content.call_summary(trace, same[0]), 120)}`"
+        call = f"{same[0].name} `{excerpt(content.call_summary(trace, same[0]), 120)}`"
         turns = f"turns {same[0].turn} to {same[-1].turn}"
         yield _item("loop", "warn", same[0], f"a loop: {call} {len(same)} times in {turns}, with no edit")
-    for note in trace.notes("identical_tree_across_turns"):
-        turns = content.as_text(note.attrs.get("turns")).strip("[]")
+    for note in trace.of(notes.IdenticalTrees):
+        turns = content.as_text(note.turns).strip("[]")
         message = f"a loop: the files stayed the same over turns {turns}"
         yield _item("loop", "warn", note, message)
 
 
 def _refusals(trace: Trace) -> Iterator[Item]:
-    refused = [
-        event for event in trace.of("net.request") if event.flag("blocked") and not event.flag("failed")
-    ]
-    if refused:
-        places = some(list(dict.fromkeys(map(content.destination, refused))))
+    if refused := [event for event in trace.of(events.NetRequest) if event.blocked and not event.failed]:
+        places = some(list(dict.fromkeys(event.destination for event in refused)))
         yield _item("refused", "warn", refused[0], f"refused {count(len(refused), 'connection')}: {places}")
 
 
 def _drift(trace: Trace) -> Iterator[Item]:
-    if major := [event for event in trace.of("divergence") if event.text("level") == "major"]:
-        message = f"{count(len(major), 'major divergence')}, from: {major[0].text('detail')}"
+    if major := [event for event in trace.of(events.Divergence) if event.level == "major"]:
+        message = f"{count(len(major), 'major divergence')}, from: {major[0].detail}"
         yield _item("diverged", "warn", major[0], message)
 
 
 def _notes(trace: Trace) -> Iterator[Item]:
-    for note in trace.of("note"):
-        if (rule := note.text("rule")) in _NOTES:
-            paths = note.texts("paths") or list(note.mapping("paths"))
-            yield _item(rule, "warn", note, f"{_NOTES[rule]}: {some(paths)}")
+    for note in trace.events:
+        if isinstance(note, notes.TreeNote | notes.NestedGit | notes.FsSkipped):
+            yield _item(note.rule, "warn", note, f"{_NOTES[type(note)]}: {some(list(note.paths))}")

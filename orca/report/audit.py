@@ -10,8 +10,10 @@ from orca.base.words import count, some
 from orca.report import content
 from orca.report.files import Snapshots
 from orca.report.suspects import steps_of, windows
-from orca.trace.commands import command_text, shell_commands
-from orca.trace.reader import Event, Trace
+from orca.trace import events, notes
+from orca.trace.commands import shell_commands
+from orca.trace.jsonio import dig
+from orca.trace.reader import Trace
 
 _SANDBOX_KEYS = ("sandbox", "cwd", "image", "runtime", "engine", "limits", "mounts", "enforced", "allow_host")
 
@@ -90,11 +92,11 @@ class Audit(TypedDict):
 
 def audit(trace: Trace, *, own: bool) -> Audit:
     """The audit of a run. Whether it is the user's `own` is for the grants to say, never the trace."""
-    mode, redaction = trace.start.get("mode"), trace.manifest.redaction
+    start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction
     host = HostSaw(
-        sandbox={key: trace.start[key] for key in _SANDBOX_KEYS if key in trace.start},
+        sandbox={key: start[key] for key in _SANDBOX_KEYS if key in start},
         models=_models(trace),
-        tools=dict(Counter(call.text("name", "tool") for call in trace.of("tool.call"))),
+        tools=dict(Counter(call.name or "tool" for call in trace.of(events.ToolCallEvent))),
         files=_files(trace),
         git=list(_git(trace)),
         given=list(_given(trace)),
@@ -105,7 +107,7 @@ def audit(trace: Trace, *, own: bool) -> Audit:
     return Audit(
         runId=trace.run_id,
         own=own,
-        mode=mode if isinstance(mode, str) else "record",
+        mode=trace.run_start.mode or "record",
         parentRun=trace.manifest.parent_run,
         integrity=trace.integrity(),
         argv=trace.manifest.argv,
@@ -116,8 +118,8 @@ def audit(trace: Trace, *, own: bool) -> Audit:
 
 
 def _models(trace: Trace) -> list[ModelUse]:
-    def upstream(reply: Event) -> str | None:
-        return None if reply.text("source") in ("trace", "orca") else reply.text("upstream", "its provider")
+    def upstream(reply: events.ModelResponse) -> str | None:
+        return None if reply.source in ("trace", "orca") else reply.upstream or "its provider"
 
     uses = Counter(
         (content.model_of(ask, reply), upstream(reply)) for ask, reply in trace.exchanges() if reply
@@ -139,41 +141,40 @@ def _files(trace: Trace) -> list[Touched]:
 
 
 def _git(trace: Trace) -> Iterator[str]:
-    for note in trace.notes("git_commits"):
-        yield f"made commits, kept as {note.text('ref', 'a ref under refs/orca')}"
-    for note in trace.notes("git_commits_refused"):
-        yield f"made commits that were not kept: {note.text('reason')}"
-    for note in trace.notes("nested_git"):
-        yield f"made or changed {some(note.texts('paths'), 10)}: git would run the hooks there"
+    for note in trace.of(notes.GitCommits):
+        yield f"made commits, kept as {note.ref or 'a ref under refs/orca'}"
+    for refused in trace.of(notes.GitCommitsRefused):
+        yield f"made commits that were not kept: {refused.reason}"
+    for nested in trace.of(notes.NestedGit):
+        yield f"made or changed {some(nested.paths, 10)}: git would run the hooks there"
 
 
 def _given(trace: Trace) -> Iterator[str]:
     """What the run had beyond its sandbox's settings."""
-    if names := [name for event in trace.of("run.start") for name in event.texts("given_env")]:
+    if names := trace.run_start.given_env:
         yield f"the variables {', '.join(names)}"
-    for note in trace.notes("mcp_instrumented"):
-        for name, entry in note.mapping("entries").items():
-            runs = entry.get("runs") if isinstance(entry, dict) else None
-            yield f"the MCP server {name}: {content.as_text(runs)}"
-    for note in trace.notes("published"):
-        yield f"port {note.number('port')}, shown on the host's port {note.number('host_port')}"
-    for note in trace.notes("tls_intercept"):
-        yield f"a certificate authority, to decrypt {some(note.texts('hosts'), 30)}"
+    for note in trace.of(notes.McpInstrumented):
+        for name, entry in note.entries.items():
+            yield f"the MCP server {name}: {content.as_text(dig(entry, 'runs'))}"
+    for published in trace.of(notes.PublishedPort):
+        yield f"port {published.port}, shown on the host's port {published.host_port}"
+    for tls in trace.of(notes.TlsIntercept):
+        yield f"a certificate authority, to decrypt {some(tls.hosts.split(','), 30)}"
 
 
 def _network(trace: Trace) -> list[Contact]:
     contacts: dict[tuple[str, str], Contact] = {}
     for request, response in trace.net_exchanges():
         contact = Contact(
-            destination=content.destination(request),
-            outcome="recorded" if request.flag("intercepted") else "tunnelled",
+            destination=request.destination,
+            outcome="recorded" if request.intercepted else "tunnelled",
             seq=request.seq,
             count=0,
-            reason=request.text("reason"),
+            reason=request.reason,
         )
-        if request.flag("blocked"):
-            contact["outcome"] = "failed" if request.flag("failed") else "refused"
-        elif response and "source_seq" in response.attrs:
+        if request.blocked:
+            contact["outcome"] = "failed" if request.failed else "refused"
+        elif response and response.source_seq is not None:
             contact["outcome"] = "replayed"
         contacts.setdefault((contact["destination"], contact["outcome"]), contact)["count"] += 1
     return list(contacts.values())
@@ -191,39 +192,36 @@ def _unreported(trace: Trace) -> list[Command]:
 
 
 def _inside(trace: Trace) -> InsideReported:
-    codes = {seq: end.optional_number("exit_code") for end in trace.of("shell.result") for seq in end.causes}
-    asked_for = (step for step in steps_of(trace) if step.event.type == "tool.call")
+    codes = {seq: end.exit_code for end in trace.of(events.ShellResult) for seq in end.causes}
+    asked_for = (step for step in steps_of(trace) if isinstance(step.event, events.ToolCallEvent))
     calls = {command.exec.seq: step.event.seq for step in asked_for for command in step.commands}
     inside = InsideReported(commands=[], housekeeping=[], mcp={})
-    for event in trace.of("shell.exec"):
-        seq, text = (
-            event.seq,
-            shlex.join(event.texts("argv")) if event.flag("helper") else command_text(event),
-        )
+    for event in trace.of(events.ShellExec):
+        seq, text = event.seq, shlex.join(event.argv) if event.helper else event.script
         command = Command(seq=seq, command=text, exitCode=codes.get(seq), call=calls.get(seq))
-        (inside["housekeeping"] if event.flag("helper") else inside["commands"]).append(command)
-    asked = (event for event in trace.of("mcp.request") if event.text("kind") == "request")
-    names = (" ".join(filter(None, map(event.text, ("server", "method", "tool")))) for event in asked)
+        (inside["housekeeping"] if event.helper else inside["commands"]).append(command)
+    asked = (event for event in trace.of(events.McpRequest) if event.kind == "request")
+    names = (" ".join(filter(None, (event.server, event.method, event.tool))) for event in asked)
     inside["mcp"] = dict(Counter(names))
     return inside
 
 
 def _blind_spots(trace: Trace) -> Iterator[str]:
-    if trace.start.get("sandbox") == "docker":
+    if trace.run_start.sandbox == "docker":
         yield "connections to an IP address or an unlisted port fail without a record"
     else:
         yield "it names no sandbox, so the agent could reach any file or host, and this trace, unseen"
-    if trace.of("fs.snapshot"):
+    if trace.of(events.FsSnapshot):
         yield "snapshots miss reads, ignored files, and a change that is undone within one turn"
     else:
         yield "it has no snapshots, so nothing is known of its files"
-    if trace.start.get("shell") is False:
+    if trace.run_start.shell is False:
         yield "shell commands were not recorded"
-    for note in trace.notes("fs_skipped"):
-        yield f"snapshots left out {count(note.number('count'), 'file')}: {some(list(note.mapping('paths')))}"
-    if dropped := [note.number("at_least") for note in trace.notes("refusals_not_written")]:
+    for note in trace.of(notes.FsSkipped):
+        yield f"snapshots left out {count(note.count, 'file')}: {some(list(note.paths))}"
+    if dropped := [note.at_least for note in trace.of(notes.RefusalsNotWritten)]:
         yield f"at least {count(max(dropped), 'further refusal')} went unwritten"
-    if trace.notes("structure_truncated"):
+    if trace.of(notes.StructureTruncated):
         yield "later reports on the agent's structure were left out"
     if trace.problems:
         yield f"{count(len(trace.problems), 'line')} of the trace could not be read"

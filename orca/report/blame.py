@@ -11,6 +11,7 @@ from orca.base.words import excerpt, some
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
 from orca.report.suspects import Window, summary, suspects, windows
+from orca.trace.events import ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Thinking
 
@@ -68,7 +69,7 @@ def blame(trace: Trace, path: str) -> Blame:
     snapshots, path = Snapshots(trace), snapshot_path(trace, path)
     snapshots.require()
     history = [(window, *change) for window in windows(trace) for change in snapshots.changes(window)]
-    witness, names, found = StepDescriber(trace), {path}, []
+    describer, names, found = StepDescriber(trace), {path}, []
     for window, event, change in reversed(history):
         if names.intersection(paths_of(change)):
             names.update(paths_of(change)[1:])
@@ -76,9 +77,9 @@ def blame(trace: Trace, path: str) -> Blame:
                 **change,
                 seq=event.seq,
                 turn=event.turn,
-                causes=witness.causes(window, *paths_of(change)),
-                unsettled=window.snapshot.flag("unsettled"),
-                corrected=window.snapshot.flag("corrected"),
+                causes=describer.causes(window, *paths_of(change)),
+                unsettled=window.snapshot.unsettled,
+                corrected=window.snapshot.corrected,
                 patch=snapshots.patch(window, event, change),
             )
             found.append(blamed)
@@ -92,11 +93,11 @@ class StepDescriber:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._replies: dict[str, list[Event]] = defaultdict(list)
+        self._replies: dict[str, list[ModelResponse]] = defaultdict(list)
         """By the subagent that got them, in order."""
         for request, reply in trace.exchanges():
-            if reply and not request.flag("side"):
-                insort(self._replies[request.text("agent_id")], reply, key=_seq)
+            if reply and not request.side:
+                insort(self._replies[request.agent_id], reply, key=_seq)
 
     def causes(self, window: Window, *paths: str) -> list[Cause]:
         """The steps that could have changed these paths."""
@@ -104,7 +105,7 @@ class StepDescriber:
             Cause(
                 seq=step.event.seq,
                 turn=step.event.turn,
-                tool=step.event.text("name", "tool") if step.event.type == "tool.call" else None,
+                tool=step.event.name or "tool" if isinstance(step.event, ToolCallEvent) else None,
                 summary=excerpt(summary(self._trace, step)),
                 commands=[command.text for command in step.commands],
                 evidence=evidence,
@@ -116,7 +117,7 @@ class StepDescriber:
     def _said_before(self, event: Event) -> Said | None:
         trace = self._trace
         replies = self._replies[content.subagent_of(trace, event)]
-        end = bisect_right(replies, (content.cause_of(trace, event, "model.response") or event).seq, key=_seq)
+        end = bisect_right(replies, (trace.cause(event, ModelResponse) or event).seq, key=_seq)
         for reply in replies[:end][::-1][:_LOOK_BACK]:
             words = content.said(trace, reply)
             if text := words or _reasoning(trace, reply):
@@ -124,7 +125,7 @@ class StepDescriber:
         return None
 
 
-def _reasoning(trace: Trace, response: Event) -> str:
+def _reasoning(trace: Trace, response: ModelResponse) -> str:
     parsed = content.reply(trace, response)
     return " ".join(b.text for b in parsed.blocks if isinstance(b, Thinking)).strip() if parsed else ""
 

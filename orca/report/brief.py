@@ -8,8 +8,10 @@ from typing import TypedDict
 from orca.base.errors import OrcaError
 from orca.base.words import excerpt
 from orca.report import content
-from orca.report.files import FileChange, Snapshots, paths_of, recorded_change
+from orca.report.files import FileChange, Snapshots, file_change, paths_of
 from orca.report.suspects import Step, steps_of
+from orca.trace.events import FsChange, FsSnapshot, ModelRequest, ModelResponse, RouteDecision, ToolCallEvent
+from orca.trace.notes import TypedInput
 from orca.trace.reader import Trace
 
 _WORDS = 1000
@@ -36,27 +38,27 @@ def brief(trace: Trace) -> Brief:
 
 def repeats(trace: Trace) -> set[int]:
     """The events that add nothing to the story which the rows around them tell."""
-    found = {event.seq for event in trace.of("fs.snapshot") if not event.flag("corrected")}
-    asking = (content.cause_of(trace, call, "model.response") for call in trace.of("tool.call"))
+    found = {event.seq for event in trace.of(FsSnapshot) if not event.corrected}
+    asking = (trace.cause(call, ModelResponse) for call in trace.of(ToolCallEvent))
     found.update(reply.seq for reply in filter(None, asking) if not content.said(trace, reply))
-    routes = pairwise(trace.of("route.decision"))
-    found.update(later.seq for earlier, later in routes if later.attrs == earlier.attrs)
-    if typed := {note.text("text").strip() for note in trace.notes("typed")}:
-        prompts = (request for request in trace.of("model.request") if not request.causes)
+    routes = pairwise(trace.of(RouteDecision))
+    found.update(later.seq for earlier, later in routes if later.stored_fields() == earlier.stored_fields())
+    if typed := {note.line.strip() for note in trace.of(TypedInput)}:
+        prompts = (request for request in trace.of(ModelRequest) if not request.causes)
         found.update(request.seq for request in prompts if content.asked(trace, request) in typed)
     steps = steps_of(trace)
     shells = [e for step in steps for c in step.commands for e in (c.exec, c.result) if e]
-    order = sorted({event.seq for event in (*trace.of("tool.call"), *shells)})
+    order = sorted({event.seq for event in (*trace.of(ToolCallEvent), *shells)})
     following = dict(pairwise(order))
     for step in steps:
-        if step.event.type == "tool.call":
+        if isinstance(step.event, ToolCallEvent):
             found.update(_repeats_in(step, following))
     return found
 
 
 def _repeats_in(step: Step, following: dict[int, int]) -> Iterator[int]:
     ends = [command.result for command in step.commands if command.result]
-    if step.result and (not step.result.flag("is_error") or any(end.number("exit_code") for end in ends)):
+    if step.result and (not step.failed or any(end.exit_code for end in ends)):
         yield step.result.seq
     if len(step.commands) == len(ends) == 1:
         (command,) = step.commands
@@ -73,7 +75,7 @@ def _net_changes(snapshots: Snapshots) -> list[FileChange] | None:
     with suppress(OrcaError):
         return snapshots.between(first, last)
     latest: dict[str, FileChange] = {}  # without the files, each path's last change is the best there is
-    for change in map(recorded_change, snapshots.trace.of("fs.change")):
+    for change in map(file_change, snapshots.trace.of(FsChange)):
         latest.pop(paths_of(change)[-1], None)
         latest[change["path"]] = change
     return list(latest.values())

@@ -53,15 +53,16 @@ def _runs(trace: Trace) -> Iterator[Check]:
     for step in steps_of(trace):
         for command in step.commands:
             result = command.result
-            if result and not result.flag("outlived_agent"):
-                if result.number("exit_code"):
+            if result and not result.outlived_agent:
+                if result.exit_code:
                     yield Check(command.text, result, ending(result))
-                elif result.optional_number("exit_code") == 0:
+                elif result.exit_code == 0:
                     yield Check(command.text, result, _hidden_failure(trace, command.text, result))
         text = content.call_field(step.event, content.COMMAND_KEYS)
         if text and step.result and not step.commands:  # no shim saw it, so the tool's word is all there is
-            failed = step.result.flag("is_error")
-            yield Check(text, step.result, "says its tool" if failed else _failure_in(trace, step.result))
+            yield Check(
+                text, step.result, "says its tool" if step.failed else _failure_in(trace, step.result)
+            )
 
 
 def _hidden_failure(trace: Trace, command: str, result: Event) -> str:

@@ -3,6 +3,7 @@
 import json
 
 from orca.base.errors import OrcaError
+from orca.trace.events import ModelRequest, ModelResponse, ShellResult, ToolCallEvent
 from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Exchange, Trace
 from orca.wire.dialect import Dialect, dialect_named
@@ -13,41 +14,28 @@ COMMAND_KEYS = ("command", "cmd")
 _SUMMARY_KEYS = (*COMMAND_KEYS, "pattern", "query", "url", *PATH_KEYS, "description", "prompt")
 
 
-def cause_of(trace: Trace, event: Event, type: str) -> Event | None:
-    """The first of an event's recorded causes that has this type."""
-    return next((cause for seq in event.causes if (cause := trace.event(seq)) and cause.type == type), None)
-
-
 def subagent_of(trace: Trace, event: Event) -> str:
     """The id of the subagent whose request, reply or tool call this is. Empty for the main agent's."""
-    reply = cause_of(trace, event, "model.response") if event.type == "tool.call" else event
-    asking = cause_of(trace, reply, "model.request") if reply and reply.type == "model.response" else reply
-    return asking.text("agent_id") if asking and asking.type == "model.request" else ""
-
-
-def call_input(call: Event) -> Json:
-    """A tool call's arguments. Early traces keep them beside its name."""
-    if "input" in call.attrs:
-        return call.attrs["input"]
-    return {key: value for key, value in call.attrs.items() if key not in ("name", "tool_use_id")}
+    reply = trace.cause(event, ModelResponse) if isinstance(event, ToolCallEvent) else event
+    asking = trace.cause(reply, ModelRequest) if isinstance(reply, ModelResponse) else reply
+    return asking.agent_id if isinstance(asking, ModelRequest) else ""
 
 
 def call_field(call: Event, keys: tuple[str, ...]) -> str:
     """The first of these arguments that a call has, as text."""
-    given = call_input(call)
+    given = call.arguments if isinstance(call, ToolCallEvent) else None
     for value in map(given.get, keys) if isinstance(given, dict) else ():
         if value and isinstance(value, str | list):
             return " ".join(strings(value))
     return ""
 
 
-def call_summary(trace: Trace, call: Event) -> str:
+def call_summary(trace: Trace, call: ToolCallEvent) -> str:
     """The argument that says most about a call: its command, its pattern or its path."""
-    given = call_input(call)
     text = call_field(call, _SUMMARY_KEYS)
     if text and text == call_field(call, PATH_KEYS):
         return relative(trace, text)
-    return text or (as_text(given) if given else "")
+    return text or (as_text(call.arguments) if call.arguments else "")
 
 
 def relative(trace: Trace, path: str) -> str:
@@ -55,9 +43,14 @@ def relative(trace: Trace, path: str) -> str:
     return path.removeprefix(f"{trace.manifest.cwd.rstrip('/')}/").removeprefix("./")
 
 
-def as_text(value: Json) -> str:
+def as_text(value: Json, indent: int | None = None) -> str:
     """A string as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def pretty(value: Json) -> str:
+    """A string as it is, and anything else as indented JSON."""
+    return as_text(value, indent=2)
 
 
 def output(trace: Trace, event: Event) -> str:
@@ -66,37 +59,37 @@ def output(trace: Trace, event: Event) -> str:
         payload = trace.payload(event)
     except OrcaError:
         return ""
-    if event.type == "shell.result" and isinstance(payload, dict):
+    if isinstance(event, ShellResult) and isinstance(payload, dict):
         return "\n".join(text.rstrip("\n") for text in strings(payload) if text)
     return "" if payload is None else as_text(payload)
 
 
-def reply(trace: Trace, response: Event) -> Reply | None:
+def reply(trace: Trace, response: ModelResponse) -> Reply | None:
     """A `model.response`, parsed."""
-    dialect = _dialect(cause_of(trace, response, "model.request"))
+    dialect = dialect_of(trace.cause(response, ModelRequest))
     try:
         body = trace.body(response)
     except OrcaError:
         return None
-    return dialect.parse_reply(response.number("status", 200), body) if dialect and body else None
+    return dialect.parse_reply(response.status or 200, body) if dialect and body else None
 
 
-def said(trace: Trace, response: Event) -> str:
+def said(trace: Trace, response: ModelResponse) -> str:
     """The words of a `model.response`, without its reasoning and its tool calls."""
     parsed = reply(trace, response)
     return "\n".join(b.text for b in parsed.blocks if isinstance(b, Text)).strip() if parsed else ""
 
 
-def request(trace: Trace, event: Event) -> Request | None:
+def request(trace: Trace, event: ModelRequest) -> Request | None:
     """A `model.request`, parsed."""
     try:
-        dialect, body = _dialect(event), trace.body(event)
-        return dialect.parse_request(event.text("path"), json.loads(body)) if dialect and body else None
+        dialect, body = dialect_of(event), trace.body(event)
+        return dialect.parse_request(event.path, json.loads(body)) if dialect and body else None
     except (OrcaError, ValueError, RecursionError):
         return None
 
 
-def asked(trace: Trace, event: Event) -> str:
+def asked(trace: Trace, event: ModelRequest) -> str:
     """The user's last words in a `model.request`. Agents put their own reminders in tags around them."""
     messages = parsed.messages if (parsed := request(trace, event)) else ()
     last = next((message for message in reversed(messages) if message.role == "user"), None)
@@ -104,15 +97,9 @@ def asked(trace: Trace, event: Event) -> str:
     return next((text for text in reversed(texts) if not text.startswith("<")), texts[-1] if texts else "")
 
 
-def destination(event: Event) -> str:
-    """The `host:port` of a `net.*` event. One without a host went to the model's base URL."""
-    host, port = event.text("host"), event.optional_number("port")
-    return f"{host}:{port}" if host and port is not None else host or "the model API"
-
-
-def model_of(request: Event | None, response: Event | None) -> str:
+def model_of(request: ModelRequest | None, response: ModelResponse | None) -> str:
     """The model that answered, or else the one that was asked."""
-    return (response and response.text("model")) or (request and request.text("model")) or ""
+    return (response and response.model) or (request and request.model) or ""
 
 
 def model_of_run(trace: Trace) -> str:
@@ -123,10 +110,9 @@ def model_of_run(trace: Trace) -> str:
 
 def main_exchanges(trace: Trace) -> list[Exchange]:
     """The model calls, less side calls and those of subagents."""
-    return [
-        each for each in trace.exchanges() if not (each.request.flag("side") or each.request.text("agent_id"))
-    ]
+    return [each for each in trace.exchanges() if not (each.request.side or each.request.agent_id)]
 
 
-def _dialect(request: Event | None) -> Dialect | None:
-    return dialect_named((request and request.text("dialect")) or "anthropic")
+def dialect_of(request: ModelRequest | None) -> Dialect | None:
+    """The API that a request spoke. Early traces name none, and knew only Anthropic's."""
+    return dialect_named((request and request.dialect) or "anthropic")

@@ -7,6 +7,7 @@ from typing import Protocol, TypedDict
 from orca.report.blame import Cause, StepDescriber
 from orca.report.files import FileChange, Snapshots, paths_of
 from orca.report.suspects import windows
+from orca.trace.events import FsSnapshot
 from orca.trace.reader import Event
 
 _OUTPUT_LINES = 40
@@ -59,7 +60,7 @@ class Bisection(TypedDict):
     """True if states that could alter the answer were skipped."""
 
 
-def states_of(snapshots: Snapshots, from_seq: int | None) -> list[Event]:
+def states_of(snapshots: Snapshots, from_seq: int | None) -> list[FsSnapshot]:
     """The snapshots that are worth a probe: the first, and each that changed something."""
     snapshots.require()
     first = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
@@ -68,7 +69,7 @@ def states_of(snapshots: Snapshots, from_seq: int | None) -> list[Event]:
 
 
 def bisection(
-    snapshots: Snapshots, verify: str, states: list[Event], results: Mapping[int, Ran], found: int | None
+    snapshots: Snapshots, verify: str, states: list[FsSnapshot], results: Mapping[int, Ran], found: int | None
 ) -> Bisection:
     """The report on a search of `states` that ended at the index `found`."""
     probes = [_probe(state, results[state.seq]) for state in states if state.seq in results]
@@ -94,7 +95,7 @@ def _probe(snapshot: Event, ran: Ran) -> Probe:
     )
 
 
-def _culprit(snapshots: Snapshots, snapshot: Event, passed: bool) -> Culprit:
+def _culprit(snapshots: Snapshots, snapshot: FsSnapshot, passed: bool) -> Culprit:
     trace = snapshots.trace
     window = next(window for window in windows(trace) if window.snapshot is snapshot)
     assert window.before
@@ -105,7 +106,7 @@ def _culprit(snapshots: Snapshots, snapshot: Event, passed: bool) -> Culprit:
         seq=snapshot.seq,
         turn=snapshot.turn,
         passed=passed,
-        unsettled=snapshot.flag("unsettled"),
+        unsettled=snapshot.unsettled,
         causes=StepDescriber(trace).causes(window, *paths),
         files=files,
         patch=patch.decode(errors="replace"),

@@ -1,6 +1,5 @@
 """One event in full."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
@@ -9,6 +8,7 @@ from orca.report.files import Snapshots, event_at
 from orca.report.graph import graph
 from orca.report.suspects import windows
 from orca.report.timeline import Row, row_of
+from orca.trace.events import FsChange, ModelRequest, ModelResponse, ShellResult, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Block, Json, Text, Thinking, ToolCall, ToolResult
 
@@ -59,22 +59,22 @@ def detail(trace: Trace, seq: int) -> Detail:
 
 
 def _sections(trace: Trace, event: Event, payload: Json) -> Iterator[tuple[str, str]]:
-    if event.type == "model.request" and (request := content.request(trace, event)):
+    if isinstance(event, ModelRequest) and (request := content.request(trace, event)):
         replies = [index for index, message in enumerate(request.messages) if message.role == "assistant"]
         for message in request.messages[replies[-1] + 1 if replies else 0 :]:
             yield from _blocks(message.role, message.blocks)
-    elif event.type == "model.response" and (reply := content.reply(trace, event)) and reply.blocks:
+    elif isinstance(event, ModelResponse) and (reply := content.reply(trace, event)) and reply.blocks:
         yield from _blocks("text", reply.blocks)
-    elif event.type == "tool.call":
-        given = content.call_input(event)
+    elif isinstance(event, ToolCallEvent):
+        given = event.arguments
         for name, value in given.items() if isinstance(given, dict) else [("input", given)]:
-            yield name, _pretty(value)
-    elif event.type == "shell.result" and isinstance(payload, dict):
-        yield from ((name, _pretty(text)) for name, text in payload.items())
-    elif event.type == "fs.change":
+            yield name, content.pretty(value)
+    elif isinstance(event, ShellResult) and isinstance(payload, dict):
+        yield from ((name, content.pretty(text)) for name, text in payload.items())
+    elif isinstance(event, FsChange):
         yield "diff", _patch(trace, event)
     elif payload is not None:
-        yield "payload", _pretty(payload)
+        yield "payload", content.pretty(payload)
 
 
 def _blocks(role: str, blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
@@ -84,7 +84,7 @@ def _blocks(role: str, blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
         elif isinstance(block, Thinking):
             yield "reasoning", block.text
         elif isinstance(block, ToolCall):
-            yield f"call to {block.name}", _pretty(block.input)
+            yield f"call to {block.name}", content.pretty(block.input)
         elif isinstance(block, ToolResult):
             yield "tool result", block.text
         else:
@@ -98,7 +98,3 @@ def _patch(trace: Trace, event: Event) -> str:
             change = next(change for own, change in snapshots.changes(window) if own is event)
             return snapshots.patch(window, event, change)
     return content.output(trace, event)
-
-
-def _pretty(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)

@@ -10,6 +10,7 @@ from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, selects, snapshot_path
 from orca.report.timeline import Row, row_of
 from orca.report.usage import RunUsage, usage
+from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Json
 
@@ -94,26 +95,28 @@ def contrast(a: Trace, b: Trace) -> Contrast:
 
 def _moves(trace: Trace) -> Iterator[_Move]:
     """The user's prompts, the model's words and its calls. Ids and tools' output differ in any two runs."""
-    side = {reply.seq for request, reply in trace.exchanges() if reply and request.flag("side")}
+    side = {event.seq for pair in trace.exchanges() if pair.request.side for event in pair if event}
     previous = None
-    for event in trace.of("model.request", "model.response", "tool.call"):
-        if event.flag("side") or side.intersection([event.seq, *event.causes]):
+    for event in trace.of(ModelRequest, ModelResponse, ToolCallEvent):
+        if side.intersection([event.seq, *event.causes]):
             continue
-        if event.type == "tool.call":
-            yield _Move(event, (event.text("name"), content.call_input(event)))
-        elif event.type == "model.response":
+        if isinstance(event, ToolCallEvent):
+            yield _Move(event, (event.name, event.arguments))
+        elif isinstance(event, ModelResponse):
             if words := content.said(trace, event):
                 yield _Move(event, ("reply", words))
-        elif not event.causes and (words := content.asked(trace, event)) and words != previous:
-            previous = words  # a retry is no new move
-            yield _Move(event, ("prompt", words))
+        elif isinstance(event, ModelRequest) and not event.causes:
+            words = content.asked(trace, event)
+            if words and words != previous:  # a retry is no new move
+                previous = words
+                yield _Move(event, ("prompt", words))
 
 
 def _side(trace: Trace, move: _Move | None) -> Side:
     return Side(
         runId=trace.run_id,
         model=excerpt(content.model_of_run(trace)),
-        turns=max((event.turn for event in trace.events), default=0),
+        turns=trace.turns,
         exitCode=trace.exit_code,
         usage=usage(trace),
         partsAt=row_of(trace, move.event) if move else None,

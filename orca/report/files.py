@@ -10,6 +10,7 @@ from orca.base.errors import OrcaError
 from orca.report import content
 from orca.report.suspects import Window
 from orca.trace.derive import tree_of
+from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.reader import Event, Trace
 from orca.workspace.snapshot_store import PathChange, SnapshotStore
 
@@ -41,7 +42,7 @@ class Snapshots:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.shadow = SnapshotStore(trace.dir / "fs")
-        self.events = trace.of("fs.snapshot")
+        self.events = trace.of(FsSnapshot)
 
     def require(self) -> None:
         """Refuse a run that never watched its files."""
@@ -52,13 +53,13 @@ class Snapshots:
     @property
     def cut_off(self) -> bool:
         """Whether the run went on past its last snapshot: it was killed, or is still going."""
-        return bool(self.events) and not self.events[-1].flag("final") and self.trace.exit_code is None
+        return bool(self.events) and not self.events[-1].final and self.trace.exit_code is None
 
     def blind_spot(self) -> str:
         """What a run that is `cut_off` cannot show."""
         return f"what happened to its files after seq {self.events[-1].seq} is unknown"
 
-    def at(self, seq: int | None) -> Event:
+    def at(self, seq: int | None) -> FsSnapshot:
         """The last snapshot at or before an event, or the first if that is later. None means the end."""
         self.require()
         if seq is None:
@@ -82,12 +83,12 @@ class Snapshots:
 
     def between(self, before: Event, after: Event) -> list[FileChange]:
         """What differs between two snapshots."""
-        return [_described(change) for change in self.shadow.diff(self.tree(before), self.tree(after))]
+        return [file_change(change) for change in self.shadow.diff(self.tree(before), self.tree(after))]
 
     def changes(self, window: Window) -> list[tuple[Event, FileChange]]:
         """A window's changes, each with its event. Those past the limit on events have the snapshot's."""
-        found = [(event, recorded_change(event)) for event in window.changes]
-        cut = window.snapshot.number("changes") > len(found)
+        found: list[tuple[Event, FileChange]] = [(event, file_change(event)) for event in window.changes]
+        cut = (window.snapshot.changes or 0) > len(found)
         if cut and window.before and self.held(window.before) and self.held(window.snapshot):
             listed = {change["path"] for _, change in found}
             rest = self.between(window.before, window.snapshot)
@@ -139,18 +140,14 @@ def paths_of(change: FileChange) -> list[str]:
     return [change["path"], *([change["oldPath"]] if "oldPath" in change else [])]
 
 
-def recorded_change(event: Event) -> FileChange:
-    """What an `fs.change` says."""
-    counts = event.number("insertions"), event.number("deletions")
-    return _file_change(event.text("path"), event.text("status", "changed"), *counts, event.text("old_path"))
-
-
-def _described(change: PathChange) -> FileChange:
-    return _file_change(change.path, change.status, change.insertions, change.deletions, change.old_path)
-
-
-def _file_change(path: str, status: str, insertions: int, deletions: int, old_path: str | None) -> FileChange:
-    change = FileChange(path=path, status=status, insertions=insertions, deletions=deletions)
-    if old_path:
-        change["oldPath"] = old_path
-    return change
+def file_change(change: FsChange | PathChange) -> FileChange:
+    """A change from an event, or from comparing two snapshots, as reports give it."""
+    found = FileChange(
+        path=change.path,
+        status=change.status or "changed",
+        insertions=change.insertions,
+        deletions=change.deletions,
+    )
+    if change.old_path:
+        found["oldPath"] = change.old_path
+    return found

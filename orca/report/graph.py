@@ -45,7 +45,10 @@ def graph(trace: Trace, to: int | None = None) -> Graph:
         events = [event for event in events if event.seq in kept]
         edges = {ends: edge for ends, edge in edges.items() if ends[0] in kept}
     return Graph(
-        nodes=[Node(seq=event.seq, turn=event.turn, type=event.type, attrs=event.attrs) for event in events],
+        nodes=[
+            Node(seq=event.seq, turn=event.turn, type=event.type, attrs=event.stored_fields())
+            for event in events
+        ],
         edges=[edges[ends] for ends in sorted(edges)],
     )
 
@@ -63,7 +66,7 @@ def _inferred(trace: Trace) -> Iterator[Edge]:
             yield _guess(command.call.seq, command.exec.seq, "the call holds the command")
     for window in windows(trace):
         for change in window.changes:
-            found = suspects(trace, window, *filter(None, (change.text("path"), change.text("old_path"))))
+            found = suspects(trace, window, *filter(None, (change.path, change.old_path)))
             likeliest = [suspect for suspect in found if suspect.evidence] or found
             if len(likeliest) == 1:  # between equals, no edge is better than a wrong one
                 step, evidence = likeliest[0]

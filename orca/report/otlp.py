@@ -8,6 +8,7 @@ from typing import Any
 from orca.report.content import model_of
 from orca.report.suspects import steps_of
 from orca.report.usage import tokens_of
+from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.version import __version__
 
@@ -37,7 +38,7 @@ def otlp(trace: Trace) -> dict[str, Any]:
 
 def _agent(trace: Trace) -> dict[str, Any]:
     manifest = trace.manifest
-    first = next((event for event in trace.of("model.request") if not event.flag("side")), None)
+    first = next((event for event in trace.of(ModelRequest) if not event.side), None)
     attributes: Attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.provider.name": _provider(first),
@@ -53,21 +54,21 @@ def _agent(trace: Trace) -> dict[str, Any]:
 
 def _chats(trace: Trace) -> Iterator[dict[str, Any]]:
     for request, response in trace.exchanges():
-        operation = "generate_content" if request.text("dialect") == "gemini" else "chat"
+        operation = "generate_content" if request.dialect == "gemini" else "chat"
         attributes: Attributes = {
             "gen_ai.operation.name": operation,
             "gen_ai.provider.name": _provider(request),
-            "gen_ai.request.model": request.text("model"),
+            "gen_ai.request.model": request.model,
             **(_answer(request, response) if response else {}),
         }
-        name = f"{operation} {request.text('model')}".strip()
+        name = f"{operation} {request.model}".strip()
         yield _span(
             trace, name, _CLIENT, request, response or trace.events[-1], attributes, _failure(response)
         )
 
 
-def _answer(request: Event, response: Event) -> Attributes:
-    tokens, stop = tokens_of(response), response.text("stop_reason")
+def _answer(request: ModelRequest, response: ModelResponse) -> Attributes:
+    tokens, stop = tokens_of(response), response.stop_reason
     return {
         "gen_ai.response.model": model_of(request, response),
         "gen_ai.response.finish_reasons": [stop] if stop else None,
@@ -75,35 +76,35 @@ def _answer(request: Event, response: Event) -> Attributes:
         "gen_ai.usage.output_tokens": tokens.output if tokens else None,
         "gen_ai.usage.cache_read.input_tokens": tokens.cache_read if tokens else None,
         "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write if tokens else None,
-        "orca.replayed": response.text("source") == "trace",
+        "orca.replayed": response.source == "trace",
     }
 
 
-def _failure(response: Event | None) -> str:
+def _failure(response: ModelResponse | None) -> str:
     if response is None:
         return "no_response"
-    if response.number("status") >= 400:
-        return str(response.number("status"))
-    return "stream_error" if response.flag("aborted") or response.text("error") else ""
+    if response.status >= 400:
+        return str(response.status)
+    return "stream_error" if response.aborted or response.error else ""
 
 
 def _tools(trace: Trace) -> Iterator[dict[str, Any]]:
     for step in steps_of(trace):
         call, result = step.event, step.result
-        if call.type == "tool.call":
+        if isinstance(call, ToolCallEvent):
             attributes = {
                 "gen_ai.operation.name": "execute_tool",
-                "gen_ai.tool.name": call.text("name"),
-                "gen_ai.tool.call.id": call.text("tool_use_id"),
+                "gen_ai.tool.name": call.name,
+                "gen_ai.tool.call.id": call.tool_use_id,
             }
-            name = f"execute_tool {call.text('name')}".strip()
-            error = "tool_error" if result and result.flag("is_error") else ""
+            name = f"execute_tool {call.name}".strip()
+            error = "tool_error" if step.failed else ""
             yield _span(trace, name, _INTERNAL, call, result or call, attributes, error)
 
 
-def _provider(request: Event | None) -> str:
+def _provider(request: ModelRequest | None) -> str:
     """The API that the client spoke, which is all that the conventions ask of an instrumentation."""
-    return _PROVIDERS.get((request and request.text("dialect")) or "anthropic", "openai")
+    return _PROVIDERS.get((request and request.dialect) or "anthropic", "openai")
 
 
 def _span(

@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 from orca.base.errors import UsageError
 from orca.report.attention import Item, Loop, attention, loops
 from orca.report.brief import Brief, brief, repeats
-from orca.report.files import paths_of, recorded_change, selects, snapshot_path
+from orca.report.files import file_change, paths_of, selects, snapshot_path
 from orca.report.suspects import Step, steps_of, suspects, windows
 from orca.report.timeline import KINDS, Row, kind_of, row_of
 from orca.report.usage import RunUsage, usage
@@ -45,7 +45,7 @@ def show(
         argv=manifest.argv,
         createdAt=manifest.created_at,
         durationMs=max(events[-1].mono_us - events[0].mono_us, 0) // 1000 if events else 0,
-        turns=max((event.turn for event in events), default=0),
+        turns=trace.turns,
         eventCount=len(events),
         exitCode=trace.exit_code,
         attention=attention(trace),
@@ -87,7 +87,7 @@ def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
     """The changes to a file, folder or glob, and the steps that could have made them or name it."""
     for window in windows(trace):
         for change in window.changes:
-            if paths := [path for path in paths_of(recorded_change(change)) if selects(pattern, path)]:
+            if paths := [path for path in paths_of(file_change(change)) if selects(pattern, path)]:
                 yield change.seq
                 for suspect in suspects(trace, window, *paths):
                     yield from _events_of(suspect.step)

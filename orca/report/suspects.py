@@ -10,6 +10,7 @@ from typing import NamedTuple
 from orca.report import content
 from orca.report.scripts import Mentions, detaches, less_reading, only_reads
 from orca.trace.commands import ShellCommand, shell_commands
+from orca.trace.events import FsChange, FsSnapshot, ModelRequest, ToolCallEvent, ToolResultEvent
 from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Trace
 
@@ -32,10 +33,15 @@ class Step:
     result: Event | None = None
     commands: list[ShellCommand] = field(default_factory=list)
 
+    @property
+    def failed(self) -> bool:
+        """Whether the tool's result says that it failed."""
+        return isinstance(self.result, ToolResultEvent) and self.result.is_error
+
     @cached_property
     def given(self) -> list[str]:
         """The texts among a call's arguments."""
-        return list(strings(content.call_input(self.event))) if self.event.type == "tool.call" else []
+        return list(strings(self.event.arguments)) if isinstance(self.event, ToolCallEvent) else []
 
     @cached_property
     def script(self) -> str:
@@ -46,7 +52,7 @@ class Step:
     @cached_property
     def is_shell(self) -> bool:
         """Whether its commands are all that it did. A call that is a program can run some, and edit too."""
-        if self.event.type != "tool.call":
+        if not isinstance(self.event, ToolCallEvent):
             return True
         if content.call_field(self.event, content.COMMAND_KEYS):
             return bool(self.commands) or not content.call_field(self.event, content.PATH_KEYS)
@@ -70,9 +76,9 @@ class Step:
 class Window(NamedTuple):
     """A snapshot, the one before it, its changes, and the steps that were under way between the two."""
 
-    before: Event | None
-    snapshot: Event
-    changes: list[Event]
+    before: FsSnapshot | None
+    snapshot: FsSnapshot
+    changes: list[FsChange]
     steps: list[Step]
     detached: list[Step]
     """Earlier steps that left something running."""
@@ -87,13 +93,13 @@ class Suspect(NamedTuple):
 
 def steps_of(trace: Trace) -> list[Step]:
     """Every step, in order."""
-    steps = {call.seq: Step(call) for call in trace.of("tool.call")}
-    for result in trace.of("tool.result"):
-        if call := content.cause_of(trace, result, "tool.call"):
+    steps = {call.seq: Step(call) for call in trace.of(ToolCallEvent)}
+    for result in trace.of(ToolResultEvent):
+        if call := trace.cause(result, ToolCallEvent):
             steps[call.seq].result = result
-    launched = bool(trace.of("model.request"))
+    launched = bool(trace.of(ModelRequest))
     for command in shell_commands(trace):
-        if call := command.call or content.cause_of(trace, command.exec, "tool.call"):
+        if call := command.call or trace.cause(command.exec, ToolCallEvent):
             steps[call.seq].commands.append(command)
         elif command.exec.turn or not launched:  # one from before the first request is the agent itself
             steps[command.exec.seq] = Step(command.exec, command.result, [command])
@@ -103,10 +109,10 @@ def steps_of(trace: Trace) -> list[Step]:
 def windows(trace: Trace) -> Iterator[Window]:
     """One for each snapshot."""
     waiting = sorted(steps_of(trace), key=_start, reverse=True)
-    ours, active = "format" in trace.start, list[Step]()
+    ours, active = trace.is_ours, list[Step]()
     window, detached = None, list[Step]()
-    for event in trace.of("fs.snapshot", "fs.change"):
-        if event.type == "fs.snapshot":
+    for event in trace.of(FsSnapshot, FsChange):
+        if isinstance(event, FsSnapshot):
             if window:
                 yield window
             before = window.snapshot if window else None
@@ -120,7 +126,7 @@ def windows(trace: Trace) -> Iterator[Window]:
                 elif detaches(step.script):
                     detached = [*detached, step]
             window = Window(before, event, [], list(active), detached)
-        elif window:
+        elif window and isinstance(event, FsChange):
             window.changes.append(event)
     if window:
         yield window
@@ -128,7 +134,7 @@ def windows(trace: Trace) -> Iterator[Window]:
 
 def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
     """The steps that could have changed a file, which a rename gives two paths. The likeliest come first."""
-    if window.snapshot.flag("corrected"):
+    if window.snapshot.corrected:
         return []
 
     def among(steps: list[Step]) -> Iterator[Suspect]:
@@ -145,9 +151,8 @@ def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
 
 def summary(trace: Trace, step: Step) -> str:
     """A step in a few words: its command, its pattern or its path."""
-    return (
-        content.call_summary(trace, step.event) if step.event.type == "tool.call" else step.commands[0].text
-    )
+    call = step.event
+    return content.call_summary(trace, call) if isinstance(call, ToolCallEvent) else step.commands[0].text
 
 
 def _start(step: Step) -> int:
@@ -163,15 +168,14 @@ def _overlaps(step: Step, before: Event | None, snapshot: Event) -> bool:
 
 
 def _could_write(trace: Trace, step: Step, path: str) -> bool:
-    if step.is_shell:
+    if step.is_shell or not isinstance(step.event, ToolCallEvent):
         return not only_reads(step.script)
-    name = re.sub(r"[_-]", "", step.event.text("name").lower())
+    name = re.sub(r"[_-]", "", step.event.name.lower())
     if not only_reads(step.script):
         return True
     if name in _READING_TOOLS:
         return False
     if _FILE_TOOL.search(name) and (target := content.call_field(step.event, content.PATH_KEYS)):
-        refused = step.result is not None and step.result.flag("is_error")
         target = posixpath.normpath(content.relative(trace, target))
-        return not refused and (target == "." or f"{path}/".startswith(f"{target}/"))
+        return not step.failed and (target == "." or f"{path}/".startswith(f"{target}/"))
     return True

@@ -1,14 +1,16 @@
 """One row for each event: what it was, in a few words."""
 
 import re
-from typing import TypedDict
+from contextlib import suppress
+from typing import NamedTuple, TypedDict
 
+from orca.base.errors import OrcaError
 from orca.base.text import printable_block
-from orca.base.words import Words, count, duration, excerpt, joined, lines, size
+from orca.base.words import count, duration, excerpt, joined, lines, size, some
 from orca.match.http import is_retrieval
 from orca.report import content
-from orca.report.sidelines import SIDELINES, Describe, facts
-from orca.trace.commands import command_text
+from orca.trace import events, jsonio, notes
+from orca.trace.jsonio import dig
 from orca.trace.reader import Event, Trace
 
 _KINDS = {
@@ -19,6 +21,8 @@ KINDS = (
     "RUN", "SNAP", "MODEL", "TOOL", "FILE", "SHELL", "MCP", "NET", "AGENT", "USER",
     "ERROR", "DIVERGE", "NOTE", "ROUTE", "FORK", "CKPT",
 )  # fmt: skip
+_MCP_WORK = ("tools/call", "resources/read", "prompts/get", "sampling/createMessage", "elicitation/create")
+_ROUTINE_NOTES = (notes.SecretInSnapshot, notes.TerminalSize, notes.FetchHook, notes.SessionFile)
 
 
 class Row(TypedDict):
@@ -34,6 +38,14 @@ class Row(TypedDict):
     routine: bool
 
 
+class _Text(NamedTuple):
+    label: str
+    detail: str = ""
+    meta: str = ""
+    failed: bool = False
+    routine: bool = False
+
+
 def timeline(trace: Trace) -> list[Row]:
     """Every event, in order. Each text is one short line."""
     return [row_of(trace, event) for event in trace.events]
@@ -41,7 +53,7 @@ def timeline(trace: Trace) -> list[Row]:
 
 def row_of(trace: Trace, event: Event) -> Row:
     """The row of one event."""
-    words = _DESCRIBE.get(event.type, _other)(trace, event)
+    words = _note(trace, event) if isinstance(event, notes.Note) else _describe(trace, event)
     return Row(
         seq=event.seq,
         turn=event.turn,
@@ -56,172 +68,187 @@ def row_of(trace: Trace, event: Event) -> Row:
 
 def kind_of(event: Event) -> str:
     """One of `KINDS`."""
-    if event.type == "note" and event.text("rule") in ("typed", "stdin"):
+    if isinstance(event, notes.TypedInput | notes.PipedInput):
         return "USER"
     return _KINDS.get(event.type) or event.type.partition(".")[0].upper()
 
 
-def ending(event: Event) -> str:
-    """How the process of a `shell.result` or a `run.end` ended."""
-    code = event.optional_number("exit_code")
-    if event.text("signal"):
-        return f"killed by {event.text('signal')}"
-    return "no exit code" if code is None else f"exit {code}"
+def ending(event: events.ShellResult | events.RunEnd) -> str:
+    """How a command or the agent ended, as in `exit 1`."""
+    if event.signal:
+        return f"killed by {event.signal}"
+    return "no exit code" if event.exit_code is None else f"exit {event.exit_code}"
 
 
-def _start(trace: Trace, event: Event) -> Words:
-    return Words(event.text("mode", "start"), joined(event.text("adapter"), event.text("cwd")))
+def _describe(trace: Trace, event: Event) -> _Text:
+    match event:
+        case events.RunStart():
+            return _Text(event.mode or "start", joined(event.adapter, event.cwd))
+        case events.RunEnd(exit_code=None):
+            return _Text("cut off", event.error, failed=True)
+        case events.RunEnd():
+            return _Text(ending(event), event.cause, failed=event.exit_code != 0)
+        case events.ModelRequest():
+            meta = joined(count(event.messages, "message"), count(event.tools, "tool"))
+            # A request that only carries tool results adds nothing to their own rows.
+            routine = bool(event.causes) or event.side
+            if not routine and (prompt := content.asked(trace, event)):
+                return _Text(_by(trace, event, "prompt"), prompt, meta)
+            return _Text("side request" if event.side else "request", event.model, meta, routine=routine)
+        case events.ModelResponse():
+            return _response(trace, event)
+        case events.ToolCallEvent():
+            return _Text(_by(trace, event, event.name or "tool"), content.call_summary(trace, event))
+        case events.ToolResultEvent():
+            label = f"{event.name or 'tool'} {'failed' if event.is_error else 'result'}"
+            text = printable_block(content.output(trace, event)[:4000].partition("<system-reminder>")[0])
+            return _Text(label, re.sub(r"([-=_*])\1{3,}", " ", text), size(event.bytes), event.is_error)
+        case events.FsSnapshot(changes=changes):
+            changed = changes or isinstance(trace.event(event.seq + 1), events.FsChange)
+            marks = [mark for mark in ("initial", "final", "corrected", "unsettled") if getattr(event, mark)]
+            detail = joined(f"{count(changes, 'file')} changed" if changes else "", *marks)
+            return _Text(f"tree {event.tree[:12]}", detail, routine=not changed)
+        case events.FsChange():
+            source = f" from {event.old_path}" if event.old_path else ""
+            detail = joined(event.status + source, "line ends only" if event.eol_only else "")
+            return _Text(event.path, detail, lines(event.insertions, event.deletions))
+        case events.ShellExec(cwd=cwd, helper=helper):
+            place = f"in {content.relative(trace, cwd)}" if cwd and cwd != trace.manifest.cwd else ""
+            return _Text(f"$ {event.script}", place, "housekeeping" if helper else "", routine=helper)
+        case events.ShellResult():
+            return _shell_result(trace, event)
+        case events.NetRequest():
+            return _net_request(trace, event)
+        case events.NetResponse():
+            return _net_response(trace, event)
+        case events.McpEvent():
+            return _mcp(trace, event)
+        case events.Divergence():
+            return _Text(event.level or "divergence", event.detail, failed=event.level == "major")
+        case events.ErrorEvent():
+            detail = event.reason or event.message or _fields(event, "kind")
+            return _Text(event.rule or event.kind or "error", detail, failed=True)
+        case events.ForkEvent():
+            return _Text(event.model or "fork", f"from {event.parent_run}@{event.fork_point}")
+        case events.RouteDecision():
+            dropped = ", ".join(event.dropped)
+            return _Text(event.model or "route", joined(event.reason, dropped and f"dropped {dropped}"))
+    return _structure(event) or _Text(event.type, _fields(event))
 
 
-def _end(trace: Trace, event: Event) -> Words:
-    if event.optional_number("exit_code") is None:
-        return Words("cut off", event.text("error"), failed=True)
-    return Words(ending(event), event.text("cause"), failed=event.number("exit_code") != 0)
+def _structure(event: Event) -> _Text | None:
+    """The row of an event that an agent framework reported."""
+    match event:
+        case events.AgentStart(parent=parent, tools=tools):
+            handoffs = f"may hand off to {event.handoffs}" if event.handoffs else ""
+            detail = joined(f"starts inside {parent}" if parent else "starts", handoffs)
+            return _Text(event.name or "agent", detail, "" if tools is None else count(tools, "tool"))
+        case events.AgentHandoff():
+            return _Text(event.from_ or "agent", f"hands off to {event.to or 'another'}")
+        case events.AgentGuardrail():
+            verdict = "tripped" if event.triggered else "gave no verdict" if event.undecided else "passed"
+            return _Text(f"guardrail {event.name}", verdict, failed=bool(event.triggered))
+        case events.GraphNodeStart(parent=parent, step=step):
+            detail = f"starts inside {parent}" if parent else "starts"
+            return _Text(f"node {event.node}", detail, "" if step is None else f"step {step}")
+        case events.GraphNodeEnd(interrupted=True):
+            return _Text(f"node {event.node}", "is interrupted")
+        case events.GraphNodeEnd(error=error):
+            detail = f"raises {error}" if error else "ends"
+            return _Text(f"node {event.node}", detail, failed=bool(error), routine=not error)
+    return None
 
 
-def _request(trace: Trace, event: Event) -> Words:
-    meta = joined(count(event.number("messages"), "message"), count(event.number("tools"), "tool"))
-    # One that only carries tools' results says nothing that their own rows have not.
-    prompt = "" if event.causes or event.flag("side") else content.asked(trace, event)
-    if prompt:
-        return Words(_by(trace, event, "prompt"), prompt, meta)
-    label = "side request" if event.flag("side") else "request"
-    return Words(label, event.text("model"), meta, routine=bool(event.causes) or event.flag("side"))
+def _note(trace: Trace, note: notes.Note) -> _Text:
+    match note:
+        case notes.TypedInput():
+            text = "(hidden, as a password is)" if note.kind == "hidden" else note.line
+            return _Text("answered" if note.kind == "answer" else "typed", text)
+        case notes.PipedInput():
+            return _Text("piped in", content.output(trace, note), size(note.bytes), routine=not note.bytes)
+        case notes.Verified(verdict=verdict):
+            return _Text(f"verify: {verdict}", note.command, duration(note.duration_ms), verdict != "pass")
+        case notes.GitCommits():
+            return _Text("git commits", f"kept as {note.ref}")
+        case notes.McpInstrumented():
+            return _Text("MCP servers", some(note.servers, 10))
+        case notes.McpExited():
+            code = "" if note.exit_code is None else f"exit {note.exit_code}"
+            return _Text(note.server, joined("the MCP server ended early", code), failed=True)
+        case notes.McpLive(calls_skipped=skipped):
+            without = f", without {count(skipped, 'earlier call')}" if skipped else ""
+            return _Text(note.server, f"the real MCP server from here on{without}")
+    return _Text(note.rule or "note", _fields(note), routine=isinstance(note, _ROUTINE_NOTES))
 
 
-def _response(trace: Trace, event: Event) -> Words:
-    request = content.cause_of(trace, event, "model.request")
-    model, status = content.model_of(request, event) or "reply", event.number("status", 200)
-    side = request is not None and request.flag("side")
-    if broke := next((how for how in ("aborted", "abandoned") if event.flag(how)), ""):
-        return Words(model, joined(broke, event.text("error")), failed=broke == "aborted", routine=side)
-    if status >= 400 or event.text("error"):
-        return Words(model, joined(f"status {status}", event.text("error")), failed=True, routine=side)
-    read = sum(event.number(f"{kind}_tokens") for kind in ("input", "cache_read", "cache_write"))
-    tokens = f"{read:,} in, {event.number('output_tokens'):,} out" if "input_tokens" in event.attrs else ""
-    meta = joined(tokens, "replayed" if event.text("source") == "trace" else "")
-    stop = event.text("stop_reason").replace("_", " ")
-    return Words(
-        _by(trace, event, model), content.said(trace, event) or (stop and f"({stop})"), meta, routine=side
+def _response(trace: Trace, event: events.ModelResponse) -> _Text:
+    request = trace.cause(event, events.ModelRequest)
+    model, side = content.model_of(request, event) or "reply", request is not None and request.side
+    if broke := "aborted" if event.aborted else "abandoned" if event.abandoned else "":
+        return _Text(model, joined(broke, event.error), failed=event.aborted, routine=side)
+    if event.status >= 400 or event.error:
+        return _Text(model, joined(f"status {event.status or 200}", event.error), failed=True, routine=side)
+    read = sum(filter(None, (event.input_tokens, event.cache_read_tokens, event.cache_write_tokens)))
+    tokens = "" if event.input_tokens is None else f"{read:,} in, {event.output_tokens or 0:,} out"
+    meta = joined(tokens, "replayed" if event.source == "trace" else "")
+    stop = event.stop_reason and f"({event.stop_reason.replace('_', ' ')})"
+    return _Text(_by(trace, event, model), content.said(trace, event) or stop, meta, routine=side)
+
+
+def _shell_result(trace: Trace, event: events.ShellResult) -> _Text:
+    """Shows the last line of output, without colours, because programs end with their verdict."""
+    start = trace.cause(event, events.ShellExec)
+    helper = start is not None and start.helper
+    last_line = printable_block(content.output(trace, event)[-4000:]).rstrip().rpartition("\n")[2]
+    failed = bool(event.exit_code) and not helper and not event.outlived_agent
+    whose = f" (of {start.seq})" if start and start.seq != event.seq - 1 else ""  # commands can overlap
+    return _Text(ending(event) + whose, last_line, duration(event.duration_ms), failed, helper)
+
+
+def _net_request(trace: Trace, event: events.NetRequest) -> _Text:
+    call = f"{event.method} {event.path}".strip()
+    if event.blocked or event.failed:
+        outcome = "failed" if event.failed else "refused"
+        return _Text(event.destination, f"{outcome}: {event.reason}", call, failed=True)
+    if is_retrieval(event.path):
+        return _Text(event.destination, f"{call} {content.output(trace, event)}")
+    return _Text(event.destination, call or "tunnelled unread", routine=not event.host)
+
+
+def _net_response(trace: Trace, event: events.NetResponse) -> _Text:
+    request = trace.cause(event, events.NetRequest)
+    where, failed = request or event, bool(event.error) or (event.status or 0) >= 400
+    detail = joined("closed" if event.status is None else f"status {event.status}", event.error)
+    meta = joined(
+        size(event.bytes_to_client if event.bytes is None else event.bytes), duration(event.duration_ms)
     )
+    routine = not (where.host or (failed and request and is_retrieval(request.path)))
+    return _Text(where.destination, detail, meta, failed, routine)
 
 
-def _call(trace: Trace, event: Event) -> Words:
-    return Words(_by(trace, event, event.text("name", "tool")), content.call_summary(trace, event))
+def _mcp(trace: Trace, event: events.McpEvent) -> _Text:
+    """The handshake and the listings are routine even if they fail, since clients probe for features."""
+    method, failed, message = event.method, event.is_error, None
+    with suppress(OrcaError, ValueError):
+        message = jsonio.loads((trace.body(event) or "null").encode(errors="replace"))
+    name = f"{event.server or 'mcp'} {event.tool or method}".strip()
+    routine = bool(method) and method not in _MCP_WORK and not (failed and method == "initialize")
+    if event.kind != "response":
+        return _Text(name, content.as_text(dig(message, "params", "arguments") or ""), routine=routine)
+    answer = dig(message, "error", "message") or dig(message, "result", "content") or dig(message, "result")
+    if isinstance(answer, list):
+        answer = " ".join(content.as_text(dig(part, "text") or dig(part, "type")) for part in answer)
+    meta = "replayed" if event.source == "trace" else duration(event.duration_ms)
+    label = f"{name} {'failed' if failed else 'result'}"
+    return _Text(label, content.as_text(answer or ""), meta, failed, routine)
 
 
 def _by(trace: Trace, event: Event, label: str) -> str:
-    """A subagent's rows are marked, since they come between those of the agent that started it."""
+    """Mark a subagent's row, since it comes between the rows of the agent that started it."""
     return f"↳ {label}" if content.subagent_of(trace, event) else label
 
 
-def _result(trace: Trace, event: Event) -> Words:
-    failed = event.flag("is_error")
-    label = f"{event.text('name', 'tool')} {'failed' if failed else 'result'}"
-    text = printable_block(content.output(trace, event)[:4000].partition("<system-reminder>")[0])
-    return Words(label, re.sub(r"([-=_*])\1{3,}", " ", text), size(event.optional_number("bytes")), failed)
-
-
-def _snapshot(trace: Trace, event: Event) -> Words:
-    following = trace.event(event.seq + 1)
-    changes = event.optional_number("changes")
-    changed = bool(changes) or (following is not None and following.type == "fs.change")
-    marks = [mark for mark in ("initial", "final", "corrected", "unsettled") if event.flag(mark)]
-    detail = joined(f"{count(changes, 'file')} changed" if changes else "", *marks)
-    return Words(f"tree {event.text('tree')[:12]}", detail, routine=not changed)
-
-
-def _change(trace: Trace, event: Event) -> Words:
-    source = f" from {event.text('old_path')}" if event.text("old_path") else ""
-    detail = joined(event.text("status") + source, "line ends only" if event.flag("eol_only") else "")
-    return Words(event.text("path"), detail, lines(event.number("insertions"), event.number("deletions")))
-
-
-def _exec(trace: Trace, event: Event) -> Words:
-    cwd, helper = event.text("cwd"), event.flag("helper")
-    place = f"in {content.relative(trace, cwd)}" if cwd and cwd != trace.manifest.cwd else ""
-    return Words(f"$ {command_text(event)}", place, "housekeeping" if helper else "", routine=helper)
-
-
-def _exit(trace: Trace, event: Event) -> Words:
-    start = content.cause_of(trace, event, "shell.exec")
-    helper = start is not None and start.flag("helper")
-    last_line = _last_line(trace, event)
-    failed = event.number("exit_code") != 0 and not helper and not event.flag("outlived_agent")
-    whose = f" (of {start.seq})" if start and start.seq != event.seq - 1 else ""  # commands can overlap
-    return Words(
-        ending(event) + whose, last_line, duration(event.optional_number("duration_ms")), failed, helper
-    )
-
-
-def _last_line(trace: Trace, event: Event) -> str:
-    """Programs end with their verdict. Their colours would only be noise here."""
-    return printable_block(content.output(trace, event)[-4000:]).rstrip().rpartition("\n")[2]
-
-
-def _net_request(trace: Trace, event: Event) -> Words:
-    call = f"{event.text('method')} {event.text('path')}".strip()
-    if event.flag("blocked") or event.flag("failed"):
-        outcome = "failed" if event.flag("failed") else "refused"
-        return Words(content.destination(event), f"{outcome}: {event.text('reason')}", call, failed=True)
-    if is_retrieval(event.text("path")):
-        return Words(content.destination(event), f"{call} {content.output(trace, event)}")
-    return Words(content.destination(event), call or "tunnelled unread", routine=not event.text("host"))
-
-
-def _net_response(trace: Trace, event: Event) -> Words:
-    request = content.cause_of(trace, event, "net.request") or event
-    status, error = event.optional_number("status"), event.text("error")
-    received = event.optional_number("bytes" if "bytes" in event.attrs else "bytes_to_client")
-    failed = bool(error) or (status or 0) >= 400
-    return Words(
-        content.destination(request),
-        joined("closed" if status is None else f"status {status}", error),
-        joined(size(received), duration(event.optional_number("duration_ms"))),
-        failed=failed,
-        routine=not (request.text("host") or (failed and is_retrieval(request.text("path")))),
-    )
-
-
-def _divergence(trace: Trace, event: Event) -> Words:
-    level = event.text("level", "divergence")
-    return Words(level, event.text("detail"), failed=level == "major")
-
-
-def _error(trace: Trace, event: Event) -> Words:
-    label = event.text("rule") or event.text("kind", "error")
-    return Words(label, event.text("reason") or event.text("message") or facts(event, "kind"), failed=True)
-
-
-def _fork(trace: Trace, event: Event) -> Words:
-    return Words(event.text("model", "fork"), f"from {event.text('parent_run')}@{event.number('fork_point')}")
-
-
-def _route(trace: Trace, event: Event) -> Words:
-    dropped = ", ".join(event.texts("dropped"))
-    return Words(event.text("model", "route"), joined(event.text("reason"), dropped and f"dropped {dropped}"))
-
-
-def _other(trace: Trace, event: Event) -> Words:
-    return Words(event.type, facts(event))
-
-
-_DESCRIBE: dict[str, Describe] = {
-    **SIDELINES,
-    "run.start": _start,
-    "run.end": _end,
-    "model.request": _request,
-    "model.response": _response,
-    "tool.call": _call,
-    "tool.result": _result,
-    "fs.snapshot": _snapshot,
-    "fs.change": _change,
-    "shell.exec": _exec,
-    "shell.result": _exit,
-    "net.request": _net_request,
-    "net.response": _net_response,
-    "divergence": _divergence,
-    "error": _error,
-    "fork": _fork,
-    "route.decision": _route,
-}
+def _fields(event: Event, *shown: str) -> str:
+    """The event's stored fields as `key=value`, without those that the row has already `shown`."""
+    pairs = ((key, value) for key, value in event.stored_fields().items() if key not in ("rule", *shown))
+    return " ".join(f"{key}={content.as_text(value)}" for key, value in pairs)

@@ -3,19 +3,17 @@
 import os
 import re
 import stat
-from contextlib import suppress
 from pathlib import Path
 
-from orca.redact.placeholder import PLACEHOLDER
 from orca.trace import files, layout
 from orca.trace.derive import tree_of
+from orca.trace.events import FsSnapshot
+from orca.trace.notes import Note
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
-from orca.workspace.snapshot_store import SnapshotStore, StoreError
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"
-SECRET_NOTE = "secret_in_snapshot"
 
 _WHOLE_FILES = (layout.MANIFEST, layout.EVENTS, layout.BODIES, layout.REDACTIONS, MCP_FRAMES)
 _BLOB = re.compile(rf"{layout.BLOBS}/[0-9a-f]{{2}}/[0-9a-f]{{64}}")
@@ -50,24 +48,12 @@ def side_files(trace: Trace) -> list[str]:
 
 def named_trees(trace: Trace) -> list[str]:
     """Every tree that a snapshot or a note names."""
-    return list(dict.fromkeys(filter(None, map(tree_of, trace.of("fs.snapshot", "note")))))
+    return list(dict.fromkeys(filter(None, map(tree_of, trace.of(FsSnapshot, Note)))))
 
 
 def has_snapshots(trace: Trace) -> bool:
     """Whether the run has a snapshot store of its own."""
     return files.is_folder(trace.dir / layout.SNAPSHOTS)
-
-
-def noted_secrets(trace: Trace) -> dict[str, bytes]:
-    """The redacted values that the snapshots are noted to hold anyway, by placeholder."""
-    shadow, found = SnapshotStore(trace.dir / layout.SNAPSHOTS), {}
-    for note in trace.notes(SECRET_NOTE):
-        placeholder, start = note.text("placeholder"), note.number("offset")
-        with suppress(StoreError):
-            value = shadow.blob(note.text("blob"))[start : start + note.number("length")]
-            if value and PLACEHOLDER.fullmatch(placeholder) and value != placeholder.encode():
-                found[placeholder] = value
-    return found
 
 
 def copy_snapshots(trace: Trace, folder: Path) -> None:

@@ -6,28 +6,29 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from orca.base.words import count, some
-from orca.share.contents import MCP_FRAMES, has_snapshots, noted_secrets, run_files
+from orca.share.contents import MCP_FRAMES, has_snapshots, run_files
+from orca.trace import events, notes
 from orca.trace.layout import SNAPSHOTS
 from orca.trace.reader import Trace
 from orca.workspace.snapshot_store import SnapshotStore
 
 _LISTED = 5
 _COUNTED = {
-    "model.request": ("model call", " in full: system prompts, messages, tool definitions and replies"),
-    "tool.call": ("tool call", ", with input and results"),
-    "shell.exec": ("shell command", ", with output"),
-    "mcp.request": ("MCP message", ""),
-    "session.snapshot": ("agent transcript", ""),
-    "agent.start": ("agent's start", ", with its name and handoffs"),
-    "graph.node.start": ("graph step", ", by name"),
-    "fs.change": ("changed file", ", by name"),
+    events.ModelRequest: ("model call", " in full: system prompts, messages, tool definitions and replies"),
+    events.ToolCallEvent: ("tool call", ", with input and results"),
+    events.ShellExec: ("shell command", ", with output"),
+    events.McpRequest: ("MCP message", ""),
+    events.SessionSnapshot: ("agent transcript", ""),
+    events.AgentStart: ("agent's start", ", with its name and handoffs"),
+    events.GraphNodeStart: ("graph step", ", by name"),
+    events.FsChange: ("changed file", ", by name"),
 }
 _NOTED = {
-    "typed": "what was typed, less hidden input",
-    "stdin": "what was piped in",
-    "session": "the earlier conversation that it resumed, in full",
-    "mcp_instrumented": "the names, commands and hosts of its MCP servers",
-    "verify": "a comparison's check, with its output",
+    notes.TypedInput: "what was typed, less hidden input",
+    notes.PipedInput: "what was piped in",
+    notes.SessionFile: "the earlier conversation that it resumed, in full",
+    notes.McpInstrumented: "the names, commands and hosts of its MCP servers",
+    notes.Verified: "a comparison's check, with its output",
 }
 
 
@@ -49,25 +50,24 @@ def _setting(trace: Trace) -> Iterator[str]:
     yield f"the folder's path, {manifest.cwd}, and the sandbox's settings"
     if manifest.env_allowlisted:
         yield f"the variables {', '.join(manifest.env_allowlisted)}"
-    if passed := trace.start.get("agent_env"):
+    if passed := trace.run_start.agent_env:
         yield f"the variables passed to the agent: {_excerpt(passed)}"
-    if facts := trace.start.get("adapter_facts"):
+    if facts := trace.run_start.adapter_facts:
         yield f"the agent's settings, and the providers and plan that you use: {_excerpt(facts)}"
     if manifest.git:
         yield f"the git branch and commit: {manifest.git.branch or '-'} {(manifest.git.head or '')[:12]}"
 
 
-def _excerpt(table: object) -> str:
-    pairs = table.items() if isinstance(table, dict) else ()
-    return ", ".join(f"{name}={str(value)[:200]}" for name, value in pairs)[:1000]
+def _excerpt(table: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value[:200]}" for name, value in table.items())[:1000]
 
 
 def _events(trace: Trace) -> Iterator[str]:
-    counts = Counter[str](event.type for event in trace.events)
-    yield from (count(counts[type], noun) + more for type, (noun, more) in _COUNTED.items() if counts[type])
-    yield from (what for rule, what in _NOTED.items() if trace.notes(rule))
-    if requests := trace.of("net.request"):
-        hosts = some(sorted({request.text("host") or "the model API" for request in requests}), _LISTED)
+    counts = Counter(map(type, trace.events))
+    yield from (count(counts[kind], noun) + more for kind, (noun, more) in _COUNTED.items() if counts[kind])
+    yield from (what for kind, what in _NOTED.items() if counts[kind])
+    if requests := trace.of(events.NetRequest):
+        hosts = some(sorted({request.host or "the model API" for request in requests}), _LISTED)
         yield f"{count(len(requests), 'other request')}, with bodies where those were read: {hosts}"
 
 
@@ -80,5 +80,5 @@ def _snapshots(trace: Trace) -> Iterator[str]:
     for before, after in pairwise(trees):
         paths.update(shadow.differing(after, shadow, before))
     yield f"{count(len(paths), 'file')} in {count(len(trees), 'snapshot')}, with their contents NOT redacted"
-    if held := len(noted_secrets(trace)):
+    if held := len(trace.noted_secrets(shadow.blob)):
         yield f"{count(held, 'secret')} in those files; see `orca scrub {trace.run_id} --rewrite-fs`"

@@ -30,7 +30,7 @@ class Eraser:
         for value in set(self.found.values()) - set(self.literals):
             self.redactor.know(value)
 
-    def attrs(self, attrs: Mapping[str, Json], spared: frozenset[str] = frozenset()) -> dict[str, Json]:
+    def fields(self, attrs: Mapping[str, Json], spared: frozenset[str] = frozenset()) -> dict[str, Json]:
         """An object's values without the text. Its keys are the format's, as are the `spared` values."""
         erased = self.redactor.json(attrs)  # as a whole, since a key says whether its value is an id
         if list(erased) != list(attrs):

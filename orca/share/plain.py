@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orca.share.draft import Draft
+from orca.trace.events import RunEnd
 from orca.trace.reader import Event, Trace
 
 
@@ -40,7 +41,7 @@ def _in_pairing_order(trace: Trace) -> Iterator[Event]:
         return event.seq not in paired or (bool(due) and due[0] == event.seq)
 
     for event in trace.events:
-        if event.type == "run.end":
+        if isinstance(event, RunEnd):
             continue
         waiting[event.seq] = event
         while ready := next(filter(is_ready, waiting.values()), None):
@@ -50,4 +51,4 @@ def _in_pairing_order(trace: Trace) -> Iterator[Event]:
             elif ready.seq in paired:
                 due.popleft()
     yield from waiting.values()
-    yield from trace.of("run.end")
+    yield from trace.of(RunEnd)

@@ -75,7 +75,7 @@ def _regrant(run_dir: Path, granted: grants.Grants | None, texts: list[str]) -> 
     if granted is None:
         drop_grants(run_dir)
     else:
-        grants.remember(run_dir, Eraser(texts, detectors=False).attrs(granted))
+        grants.remember(run_dir, Eraser(texts, detectors=False).fields(granted))
 
 
 class _Rebuild:
@@ -95,7 +95,7 @@ class _Rebuild:
 
         snapshots = SnapshotScrub(self._trace, self._eraser, action, self._folder)
         self.outcome.objects_found, self.outcome.objects_left = len(snapshots.before), len(snapshots.after)
-        with Draft(self._trace, self._folder, plain="format" not in self._trace.start) as draft:
+        with Draft(self._trace, self._folder, plain=not self._trace.is_ours) as draft:
             self._write_log(draft, snapshots, list(snapshots.notes(met)))
             self._write_side_files(action)
             old, manifest = self._manifest()
@@ -114,7 +114,7 @@ class _Rebuild:
                 draft.add_line(line.line)
                 continue
             if "attrs" in line.envelope:
-                line.envelope["attrs"] = snapshots.follow(line.event.type, line.envelope["attrs"])
+                line.envelope["attrs"] = snapshots.follow(line.event, line.envelope["attrs"])
             if line.unreadable and (name := blob_name(line.event.payload)):
                 with suppress(OSError):  # it is missing, or another event has kept it already
                     files.copy_inside(self._trace.dir, name, self._folder)
@@ -127,7 +127,7 @@ class _Rebuild:
             "argv": redactor.argv(old["argv"]),
             "cwd": os.fsdecode(redactor.binary(os.fsencode(old["cwd"]))),
         }
-        new |= {key: self._eraser.attrs(old[key]) for key in ("env_allowlisted", "git") if old.get(key)}
+        new |= {key: self._eraser.fields(old[key]) for key in ("env_allowlisted", "git") if old.get(key)}
         return old, new | {key: redactor.text(old[key]) for key in ("fork_model",) if old.get(key)}
 
     def _write_side_files(self, action: Action) -> None:
@@ -148,7 +148,7 @@ class _Rebuild:
 
     def _write_ledger(self) -> dict[str, Json]:
         """Add to `redactions.json`. Returns the manifest's summary of it, if that has changed."""
-        records = [self._eraser.attrs(record, frozenset({"rule"})) for record in self._trace.redactions()]
+        records = [self._eraser.fields(record, frozenset({"rule"})) for record in self._trace.redactions()]
         summary = self._trace.manifest.redaction
         fired = Counter(summary.rules_fired if summary else {})
         for placeholder, count in self.outcome.removed.items():

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orca.base.errors import OrcaError
-from orca.capture.input import entries, piped
 from orca.share.draft import is_wire
 from orca.share.eraser import Eraser
 from orca.trace import files, jsonio
+from orca.trace.events import ModelRequest, ModelResponse, NetResponse
 from orca.trace.jsonio import Json
 from orca.trace.layout import EVENTS
 from orca.trace.log import lines, parse_event
+from orca.trace.notes import PipedInput, TypedInput
 from orca.trace.reader import Event, Trace
 from orca.wire.dialect import Dialect, dialect_named
 
@@ -57,7 +58,8 @@ def _scrub_damaged(number: int, line: bytes, eraser: Eraser) -> Scrubbed:
 
 def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scrubbed:
     result = Scrubbed(number, event, event.raw())
-    attrs = eraser.attrs(event.attrs, _VOCABULARY)
+    stored = event.stored_fields()
+    attrs = eraser.fields(stored, _VOCABULARY)
     result.envelope |= {"attrs": attrs} if attrs else {}
     result.envelope |= {"redacted": eraser.redactor.json(event.redacted)} if event.redacted else {}
     try:
@@ -70,7 +72,7 @@ def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scr
     if result.payload != payload and not _means_the_same(trace, event, payload, result.payload):
         result.envelope, result.payload = event.raw(), payload
         result.problem = "the text is part of the model API's own syntax"
-    elif _is_note(event, entries.RULE) and _form_of_steps(payload) != _form_of_steps(result.payload):
+    elif isinstance(event, TypedInput) and _form_of_steps(payload) != _form_of_steps(result.payload):
         result.envelope, result.payload = event.raw(), payload
         result.problem = "the text is part of the event's own structure"
     elif eraser.misses(result.envelope | {"payload": None}):
@@ -80,27 +82,23 @@ def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scr
     elif eraser.misses(_as_given(event, result.payload)):
         result.problem = "the text was typed in pieces, or piped in as UTF-16"
     else:
-        result.removed = eraser.count(event.attrs, attrs) + eraser.count(payload, result.payload)
+        result.removed = eraser.count(stored, attrs) + eraser.count(payload, result.payload)
     return result
 
 
 def _erase(event: Event, payload: Json, eraser: Eraser) -> Json:
     if is_wire(event.type, payload):
-        return eraser.body(payload, verbatim=event.flag("verbatim"))
-    if _is_note(event, piped.RULE) and event.flag("binary") and isinstance(payload, str):
+        return eraser.body(payload, verbatim=isinstance(event, NetResponse) and event.verbatim)
+    if isinstance(event, PipedInput) and event.binary and isinstance(payload, str):
         payload = eraser.redactor.binary(payload.encode("latin-1")).decode("latin-1")
     return eraser.redactor.json(payload)
 
 
-def _is_note(event: Event, rule: str) -> bool:
-    return event.type == "note" and event.text("rule") == rule
-
-
 def _as_given(event: Event, payload: Json) -> Json:
     """The user's input as the agent got it, which is not how it is stored."""
-    if _is_note(event, piped.RULE) and isinstance(payload, str):
-        return payload.encode("latin-1" if event.flag("binary") else "utf-8", "replace")
-    if _is_note(event, entries.RULE):
+    if isinstance(event, PipedInput) and isinstance(payload, str):
+        return payload.encode("latin-1" if event.binary else "utf-8", "replace")
+    if isinstance(event, TypedInput):
         return "".join(str(step.get("keys")) for step in _steps(payload) if step.get("kind") != "key")
     return ""
 
@@ -116,19 +114,19 @@ def _form_of_steps(payload: Json) -> list[dict[str, Json]]:
 
 def _means_the_same(trace: Trace, event: Event, before: Json, after: Json) -> bool:
     """Whether a model body still parses into the same blocks. A literal such as `user` breaks it."""
-    if not event.type.startswith("model.") or not isinstance(before, str):
+    if not isinstance(event, ModelRequest | ModelResponse) or not isinstance(before, str):
         return True
-    request = event if event.type == "model.request" else trace.event(max(event.causes, default=-1))
-    dialect = dialect_named(request.text("dialect", "anthropic") if request else "anthropic")
+    request = event if isinstance(event, ModelRequest) else trace.cause(event, ModelRequest)
+    dialect = dialect_named((request and request.dialect) or "anthropic")
     return dialect is None or _shape(dialect, event, before) == _shape(dialect, event, after)
 
 
-def _shape(dialect: Dialect, event: Event, body: str) -> object:
-    if event.type == "model.response":
-        reply = dialect.parse_reply(event.number("status", 200), body)
+def _shape(dialect: Dialect, event: ModelRequest | ModelResponse, body: str) -> object:
+    if isinstance(event, ModelResponse):
+        reply = dialect.parse_reply(event.status or 200, body)
         return reply.stop_reason, reply.complete, [type(block) for block in reply.blocks]
     try:
-        request = dialect.parse_request(event.text("path"), jsonio.loads(body.encode(errors="replace")))
+        request = dialect.parse_request(event.path, jsonio.loads(body.encode(errors="replace")))
     except ValueError:
         return None
     blocks = [(message.role, [type(block) for block in message.blocks]) for message in request.messages]

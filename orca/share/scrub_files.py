@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from orca.base.errors import OrcaError
-from orca.share.contents import SECRET_NOTE, copy_snapshots, has_snapshots, named_trees, noted_secrets
+from orca.share.contents import copy_snapshots, has_snapshots, named_trees
 from orca.share.eraser import Eraser
+from orca.trace.event import Event
+from orca.trace.events import FsSnapshot
 from orca.trace.jsonio import Json
 from orca.trace.layout import SNAPSHOTS
+from orca.trace.notes import Note, SecretInSnapshot
 from orca.trace.reader import Trace
 from orca.workspace.snapshot_store import SnapshotStore, StoreError
 from orca.workspace.transfer import rewrite_store, search_store
@@ -24,7 +27,7 @@ class SnapshotScrub:
         self._eraser = eraser
         self._action = action
         self._new = SnapshotStore(folder / SNAPSHOTS)
-        self._noted = noted_secrets(trace)
+        self._noted = trace.noted_secrets(SnapshotStore(trace.dir / SNAPSHOTS).blob)
         self._ids: dict[str, str] = {}
         self.before: list[str] = []
         self.after: list[str] = []
@@ -41,15 +44,14 @@ class SnapshotScrub:
         """The values that were redacted in the events, but not in the files."""
         return [value.decode(errors="surrogateescape") for value in self._noted.values()]
 
-    def follow(self, type: str, attrs: dict[str, Json]) -> dict[str, Json]:
+    def follow(self, event: Event, attrs: dict[str, Json]) -> dict[str, Json]:
         """An event's attributes, with the ids and offsets of the rewritten objects."""
-        if self._action != "rewrite" or type not in ("fs.snapshot", "note"):
+        if self._action != "rewrite" or not isinstance(event, FsSnapshot | Note):
             return attrs
-        if attrs.get("rule") == SECRET_NOTE:
+        if isinstance(event, SecretInSnapshot):
             # The file now holds the placeholder itself. The old offset would yield unrelated bytes.
-            placeholder = str(attrs.get("placeholder"))
-            place = self._locate(placeholder.encode(errors="replace"), [str(attrs.get("blob"))])
-            return {"rule": SECRET_NOTE, "placeholder": placeholder, **place}
+            place = self._locate(event.placeholder.encode(errors="replace"), [event.blob])
+            return SecretInSnapshot(placeholder=event.placeholder, **place).stored_fields()
         tree = attrs.get("tree")
         return attrs | {"tree": self._ids.get(tree, tree)} if isinstance(tree, str) else attrs
 
@@ -58,7 +60,7 @@ class SnapshotScrub:
         for placeholder in placeholders:
             value = placeholder if self._action == "rewrite" else self._eraser.found[placeholder]
             if place := self._locate(value.encode(errors="replace"), self.before):
-                yield {"rule": SECRET_NOTE, "placeholder": placeholder, **place}
+                yield SecretInSnapshot(placeholder=placeholder, **place).stored_fields()
 
     def _carry_over(self, trace: Trace, folder: Path) -> None:
         old = trace.dir / SNAPSHOTS

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from orca.trace.events import ShellExec, ShellResult, ToolCallEvent
 from orca.trace.jsonio import strings
-from orca.trace.reader import Event, Trace
+from orca.trace.reader import Trace
 
 
 @dataclass(frozen=True)
@@ -12,20 +13,20 @@ class ShellCommand:
     """`call` is inferred, from the command's text, and is None if the model did not ask for it."""
 
     text: str
-    exec: Event
-    result: Event | None
-    call: Event | None
+    exec: ShellExec
+    result: ShellResult | None
+    call: ToolCallEvent | None
 
 
 def shell_commands(trace: Trace) -> list[ShellCommand]:
     """The commands in the order in which they started, less the agent's own housekeeping."""
-    results = {cause: event for event in trace.of("shell.result") for cause in event.causes}
-    calls: dict[int, list[Event]] = {}
-    for call in trace.of("tool.call"):
+    results = {cause: event for event in trace.of(ShellResult) for cause in event.causes}
+    calls: dict[int, list[ToolCallEvent]] = {}
+    for call in trace.of(ToolCallEvent):
         calls.setdefault(call.turn, []).append(call)
     commands, runs = [], Counter[tuple[int, str]]()
-    for event in trace.of("shell.exec"):
-        if not event.attrs.get("helper") and (text := command_text(event)):
+    for event in trace.of(ShellExec):
+        if not event.helper and (text := event.script):
             # Side by side with a subagent or in the background, a command starts a few turns late.
             recent = (calls.get(event.turn - back, []) for back in range(4))
             if asking := next(filter(None, (_asker(turn, text, runs) for turn in recent)), None):
@@ -34,26 +35,17 @@ def shell_commands(trace: Trace) -> list[ShellCommand]:
     return commands
 
 
-def command_text(event: Event) -> str:
-    """The command of a `shell.exec`, without the agent's wrapper where the recorder knew it."""
-    argv = event.attrs.get("argv")
-    words = [str(word) for word in argv] if isinstance(argv, list) else []
-    return event.text("command") or (words[2] if len(words) > 2 and words[1] == "-c" else " ".join(words))
-
-
-def _asker(calls: list[Event], command: str, runs: Counter[tuple[int, str]]) -> Event | None:
+def _asker(calls: list[ToolCallEvent], command: str, runs: Counter[tuple[int, str]]) -> ToolCallEvent | None:
     """Of one turn's calls, one that is the command beats one that quotes it, and twins take turns."""
 
-    def remoteness(call: Event) -> tuple[bool, int]:
-        return command.strip() not in map(str.strip, strings(call.attrs.get("input"))), runs[
-            call.seq, command
-        ]
+    def remoteness(call: ToolCallEvent) -> tuple[bool, int]:
+        return command.strip() not in map(str.strip, strings(call.input)), runs[call.seq, command]
 
     return min((call for call in calls if _asks_for(call, command)), key=remoteness, default=None)
 
 
-def _asks_for(call: Event, command: str) -> bool:
+def _asks_for(call: ToolCallEvent, command: str) -> bool:
     # A free-form tool holds its commands inside source code, with quotes and line ends escaped.
     wanted = command.strip()
     escaped = wanted.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return any(wanted in text or escaped in text for text in strings(call.attrs.get("input")))
+    return any(wanted in text or escaped in text for text in strings(call.input))

@@ -68,6 +68,6 @@ def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[
 
 
 def tree_of(snapshot: Event) -> str | None:
-    """The git tree that an `fs.snapshot` names, if that is a tree id at all."""
-    tree = snapshot.text("tree")
-    return tree if _TREE.fullmatch(tree) else None
+    """The git tree that an `fs.snapshot` or a note names, if that is a tree id at all."""
+    tree = snapshot.attrs.get("tree")
+    return tree if isinstance(tree, str) and _TREE.fullmatch(tree) else None

@@ -79,6 +79,12 @@ class ToolCallEvent(Event, type="tool.call", actor="model"):
     name: str
     input: Json
 
+    @property
+    def arguments(self) -> Json:
+        """`input`, or in an early trace that has none, the keys beside the tool's name."""
+        beside = {key: value for key, value in self.attrs.items() if key not in ("name", "tool_use_id")}
+        return beside.get("input", beside)
+
 
 class ToolResultEvent(Event, type="tool.result", actor="harness"):
     """What the agent sent back for the call in `causes`. The payload is its text."""
@@ -119,6 +125,13 @@ class ShellExec(Event, type="shell.exec", actor="harness", reported=True):
     command: str = ""  # without the agent's wrapper
     helper: bool = False  # the agent's own housekeeping, and not a command of the model's
 
+    @property
+    def script(self) -> str:
+        """The text that the shell ran."""
+        return self.command or (
+            self.argv[2] if self.argv[1:2] == ["-c"] and self.argv[2:] else " ".join(self.argv)
+        )
+
 
 class ShellResult(Event, type="shell.result", actor="harness", reported=True):
     """The end of the shell in `causes`. The payload is `{stdout, stderr}`."""
@@ -142,6 +155,15 @@ class NetEvent(Event):
     intercepted: bool  # False for a tunnel or a refusal
     headers: dict[str, str] | None = None
     truncated: bool | None = None
+
+    @property
+    def destination(self) -> str:
+        """`host:port`, for people to read."""
+        return (
+            f"{self.host}:{self.port}"
+            if self.host and self.port is not None
+            else self.host or "the model API"
+        )
 
 
 class NetRequest(NetEvent, type="net.request", actor="agent"):

@@ -81,3 +81,10 @@ def strings(value: Json) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings(item)
+
+
+def dig(value: Json, *keys: str) -> Json:
+    """The value at a path of keys through nested objects, or None if there is none."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,20 +1,29 @@
 """Reads a run: ours, or any that OrcaReplay wrote in versions 0.1 to 0.3 of the format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar, overload
 
 from orca.base.errors import OrcaError
+from orca.redact.placeholder import PLACEHOLDER
 from orca.trace import derive, files, jsonio, layout
 from orca.trace.derive import Checkpoint, Exchange, NetExchange
 from orca.trace.event import Event
-from orca.trace.events import ModelRequest, ModelResponse, NetRequest, NetResponse, RunStart
+from orca.trace.events import (
+    FsSnapshot,
+    ModelRequest,
+    ModelResponse,
+    NetRequest,
+    NetResponse,
+    RunEnd,
+    RunStart,
+)
 from orca.trace.jsonio import Json
 from orca.trace.log import explain, read_log
 from orca.trace.models import Manifest
-from orca.trace.notes import Note
+from orca.trace.notes import Note, SecretInSnapshot
 from orca.trace.payloads import PayloadReader, decode_body
 
 __all__ = ["Checkpoint", "Event", "Exchange", "Manifest", "Trace"]
@@ -34,7 +43,7 @@ class Trace:
             self._log = read_log(self.dir)
         self.events = list(self._log.events.values())
         self.problems = self._log.problems
-        self.start: dict[str, Json] = next((event.attrs for event in self.of("run.start")), {})
+        self.start: dict[str, Json] = next((event.attrs for event in self.of(RunStart)), {})
         self.run_start = next(iter(self.of(RunStart)), RunStart.__new__(RunStart))
         """The `run.start` event. If there is none, every field of this one reads as missing."""
         self._refuse_newer(document)
@@ -93,15 +102,35 @@ class Trace:
 
     def trees(self) -> list[str]:
         """The trees that the snapshots name, each once, in order."""
-        return list(dict.fromkeys(filter(None, map(derive.tree_of, self.of("fs.snapshot")))))
+        return list(dict.fromkeys(filter(None, map(derive.tree_of, self.of(FsSnapshot)))))
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether orca wrote the run, and not OrcaReplay."""
+        return self.run_start.format is not None
+
+    @property
+    def turns(self) -> int:
+        """The number of the last turn."""
+        return max((event.turn for event in self.events), default=0)
 
     @property
     def exit_code(self) -> int | None:
         """The agent's, if it ended. A run that was killed just before its seal has it in `run.end` alone."""
-        ends = self.of("run.end")
+        ends = self.of(RunEnd)
         if self.manifest.exit_code is None and ends:
-            return ends[-1].optional_number("exit_code")
+            return ends[-1].exit_code
         return self.manifest.exit_code
+
+    def noted_secrets(self, read_blob: Callable[[str], bytes]) -> dict[str, bytes]:
+        """The redacted values that the snapshots hold anyway, by placeholder. `read_blob` reads those."""
+        found = {}
+        for note in self.of(SecretInSnapshot):
+            with suppress(OrcaError):  # the snapshots were scrubbed or dropped
+                value = read_blob(note.blob)[note.offset : note.offset + note.length]
+                if value and PLACEHOLDER.fullmatch(note.placeholder) and value != note.placeholder.encode():
+                    found[note.placeholder] = value
+        return found
 
     def integrity(self) -> Literal["verified", "mismatch", "unsealed"]:
         """Whether the events are those that were sealed."""
@@ -120,14 +149,13 @@ class Trace:
     @cached_property
     def _payloads(self) -> PayloadReader:
         # OrcaReplay's scrub rewrites blobs under their old names. Ours never does.
-        foreign = "format" not in self.start
-        scrubbed = foreign and any(record.get("rule") == "scrub" for record in self.redactions())
+        scrubbed = not self.is_ours and any(record.get("rule") == "scrub" for record in self.redactions())
         return PayloadReader(self.dir, stale_names=scrubbed)
 
     def _refuse_newer(self, manifest: Json) -> None:
         version = manifest.get("schema_version") if isinstance(manifest, dict) else None
         major = str(version).partition(".")[0]
-        ours = self.start.get("format")
+        ours = self.run_start.stored_fields().get("format")  # however large
         if (major.isdigit() and major != "0") or (isinstance(ours, int) and ours > layout.FORMAT):
             raise OrcaError(f"{self.dir.name} is in a newer format than this orca reads", "upgrade orca")
 

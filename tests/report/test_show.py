@@ -171,7 +171,7 @@ def test_inferred_edges_name_their_rule_and_are_not_stored(orca, tmp_path):
 
 
 def test_the_sample_of_another_recorder(orca, tmp_path, shared):
-    shutil.copytree(shared / "traces", tmp_path / ".orca" / "runs")
+    shutil.copytree(shared / "traces/run_9f2c14a03b71", tmp_path / ".orca/runs/run_9f2c14a03b71")
     shown = orca("show", "--json").json
     assert (shown["adapter"], shown["eventCount"], shown["exitCode"]) == ("claude-code", 26, 1)
     assert (shown["usage"]["input"], shown["usage"]["output"]) == (40350, 934)

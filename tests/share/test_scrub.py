@@ -7,7 +7,6 @@ import pytest
 from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants
 from orca.redact.restoration import restore
-from orca.share.contents import noted_secrets
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
 from orca.workspace.snapshot_store import SnapshotStore
@@ -99,7 +98,7 @@ def test_a_secret_that_only_the_files_kept_is_found_and_its_note_stays_true(proj
 
     assert orca.scrub(match=["Acme"], rewrite_fs=True)["fsRemaining"] == 0
     assert noted(run) == {placeholder: placeholder.encode()}
-    assert noted_secrets(Trace(run)) == {}
+    assert Trace(run).noted_secrets(SnapshotStore(run / "fs").blob) == {}
     assert files_of(run)["fixture"].startswith(b"<secret:sk_api_key:")
 
 

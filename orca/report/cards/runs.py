@@ -7,6 +7,7 @@ from orca.report.graph import Graph, Node, graph
 from orca.report.timeline import Row, row_of
 from orca.report.viewer.lanes import family_of, lay_out
 from orca.report.viewer.summary import Summary, summarize
+from orca.trace.events import FsChange
 from orca.trace.reader import Trace
 
 MAX_STEPS = 8
@@ -71,7 +72,7 @@ def _chain(trace: Trace, to: int | None) -> Graph:
     if to is None:
         return Graph(nodes=[], edges=[])
     kept = {node["seq"] for node in graph(trace, to)["nodes"]}
-    changes = {change.seq for change in trace.of("fs.change") if change.seq < to}
+    changes = {change.seq for change in trace.of(FsChange) if change.seq < to}
     kept |= {edge["to"] for edge in whole["edges"] if edge["from"] in kept and edge["to"] in changes}
     return Graph(
         nodes=[node for node in whole["nodes"] if node["seq"] in kept],

@@ -7,8 +7,8 @@ from orca.base.words import count, size
 from orca.report import content
 from orca.report.viewer.history import History
 from orca.report.viewer.parts import Budget, Part
-from orca.trace.reader import Event, Trace
-from orca.wire.dialect import dialect_named
+from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
+from orca.trace.reader import Trace
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
 
 
@@ -20,21 +20,22 @@ class Conversation:
         self._budget = budget
         self._seen: set[Hashable] = set()
         self._history = History()
-        self._own_events = {(e.type, e.text("tool_use_id")) for e in trace.of("tool.call", "tool.result")}
+        self._own_events = {(call.type, call.tool_use_id) for call in trace.of(ToolCallEvent)}
+        self._own_events |= {(result.type, result.tool_use_id) for result in trace.of(ToolResultEvent)}
 
-    def request(self, event: Event, body: str) -> list[Part]:
+    def request(self, event: ModelRequest, body: str) -> list[Part]:
         """The instructions, tools and messages that no earlier call held."""
-        dialect = dialect_named(event.text("dialect", "anthropic"))
+        dialect = content.dialect_of(event)
         try:
             document, skipped = self._history.read(body)
-            request = dialect.parse_request(event.text("path"), document) if dialect else None
+            request = dialect.parse_request(event.path, document) if dialect else None
         except ValueError:
             request = None
         if request is None:
             return [self._budget.part("raw", body, "The request, which is in no known form")]
         return [*self._setting(request), *self._messages(request, skipped + len(request.messages))]
 
-    def response(self, event: Event, body: str) -> list[Part]:
+    def response(self, event: ModelResponse, body: str) -> list[Part]:
         """What the model thought and said."""
         reply = content.reply(self._trace, event)
         if reply is None or (reply.error and not reply.blocks):

@@ -12,10 +12,10 @@ from orca.base.words import count, size
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import Redactor
 from orca.report.viewer.parts import Budget, Part
-from orca.share.contents import noted_secrets
 from orca.trace.derive import tree_of
+from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.layout import MIB, SNAPSHOTS
-from orca.trace.reader import Event, Trace
+from orca.trace.reader import Trace
 from orca.workspace.snapshot_store import SnapshotStore
 
 MAX_FILE = MIB
@@ -42,8 +42,8 @@ class Diffs:
         self._trees: list[str | None] = []
         self._taken: list[int] = []
         self._between: dict[int, list[str | None]] = {}
-        for event in trace.of("fs.snapshot", "fs.change"):
-            if event.type == "fs.snapshot":
+        for event in trace.of(FsSnapshot, FsChange):
+            if isinstance(event, FsSnapshot):
                 self._trees.append(tree_of(event))
                 self._taken.append(event.seq)
             else:
@@ -70,12 +70,12 @@ class Diffs:
             for change in changes
         ]
 
-    def of(self, change: Event) -> Part:
+    def of(self, change: FsChange) -> Part:
         """The diff of one `fs.change`."""
         before, after = [None, None, *self._between[change.seq]][-2:]
         if not (before and after and self._shadow.has(before) and self._shadow.has(after)):
             return self._budget.part("notice", "No diff: the run does not hold these snapshots.")
-        return self._diff(before, after, change.text("old_path") or change.text("path"), change.text("path"))
+        return self._diff(before, after, change.old_path or change.path, change.path)
 
     def limits(self) -> list[str]:
         """What the caps took, in words."""
@@ -120,7 +120,8 @@ class Diffs:
 
     @cached_property
     def _placeholders(self) -> dict[str, str]:
-        return {value.decode(errors="replace"): name for name, value in noted_secrets(self._trace).items()}
+        noted = self._trace.noted_secrets(self._shadow.blob)
+        return {value.decode(errors="replace"): name for name, value in noted.items()}
 
     @cached_property
     def _redactor(self) -> Redactor:

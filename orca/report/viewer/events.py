@@ -8,18 +8,18 @@ from orca.base.errors import OrcaError
 from orca.base.text import printable
 from orca.base.words import size
 from orca.report import content
+from orca.report.content import pretty
 from orca.report.timeline import row_of
 from orca.report.viewer.conversation import Conversation
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.lanes import family_of
-from orca.report.viewer.mcp import mcp_parts
-from orca.report.viewer.parts import Budget, Part, pretty
-from orca.trace.commands import command_text
+from orca.report.viewer.parts import Budget, Part
+from orca.trace import events, notes
+from orca.trace.jsonio import dig
 from orca.trace.payloads import BINARY
 from orca.trace.reader import Event, Trace
 
 _SHORT = 200
-_INSIDE = ("shell.", "mcp.", "agent.", "graph.")
 _DIFFERENCE = re.compile(
     r'(.{1,300}?): recorded (?:"(.{1,800}?)"|nothing), live (?:"(.{1,800}?)"|nothing)(?:; |$)'
 )
@@ -30,7 +30,6 @@ class Events:
 
     def __init__(self, trace: Trace, budget: Budget, diffs: Diffs) -> None:
         self._trace = trace
-        self._budget = budget
         self._part = budget.part
         self._diffs = diffs
         self._conversation = Conversation(trace, budget)
@@ -42,18 +41,20 @@ class Events:
             parts = list(self._parts(event))
         except OrcaError as error:
             parts = [self._part("notice", error.message)]
+        diverged = isinstance(event, events.Divergence)
         flags = {
             "routine": row["routine"],
-            "side": event.flag("side"),
-            "inside": event.type.startswith(_INSIDE) and "format" in self._trace.start,
+            "side": isinstance(event, events.ModelRequest) and event.side,
+            "inside": event.reported and self._trace.is_ours,
             "subagent": bool(content.subagent_of(self._trace, event)),
-            "repeated": event.type == "note"
-            and (event.text("rule"), event.text("kind")) == ("typed", "prompt"),
-            "diverged": event.type == "divergence" or event.text("rule") == "replay_unmatched",
-            "against": event.type in ("divergence", "error") and _against(event),
-            "path": event.type == "fs.change" and printable(event.text("path")),
+            "repeated": isinstance(event, notes.TypedInput) and event.kind == "prompt",
+            "diverged": diverged
+            or (isinstance(event, events.ErrorEvent) and event.rule == "replay_unmatched"),
+            "against": isinstance(event, events.Divergence | events.ErrorEvent)
+            and _against(event.source_seq),
+            "path": isinstance(event, events.FsChange) and printable(event.path),
         }
-        doubtful = event.type == "divergence" or event.text("status") == "deleted"
+        doubtful = diverged or (isinstance(event, events.FsChange) and event.status == "deleted")
         return {
             "seq": event.seq,
             "turn": event.turn,
@@ -66,32 +67,32 @@ class Events:
             "meta": printable(row["meta"]),
             "tone": "bad" if row["failed"] else "warn" if doubtful else "",
             "parts": parts,
-            "attrs": self._part("raw", pretty(event.attrs), "Attributes"),
+            "attrs": self._part("raw", pretty(event.stored_fields()), "Attributes"),
             **{name: value for name, value in flags.items() if value},
         }
 
     def _parts(self, event: Event) -> Iterator[Part]:
-        match event.type:
-            case "model.request" if body := self._trace.body(event):
+        match event:
+            case events.ModelRequest() if body := self._trace.body(event):
                 yield from self._conversation.request(event, body)
-            case "model.response" if body := self._trace.body(event):
+            case events.ModelResponse() if body := self._trace.body(event):
                 yield from self._conversation.response(event, body)
-            case "tool.call":
-                yield from self._arguments(content.call_input(event))
-            case "shell.exec":
-                yield self._part("code", command_text(event), "Command")
-            case "fs.change" if event.payload is None:
+            case events.ToolCallEvent():
+                yield from self._arguments(event.arguments)
+            case events.ShellExec():
+                yield self._part("code", event.script, "Command")
+            case events.FsChange() if event.payload is None:
                 yield self._diffs.of(event)
-            case "fs.change":  # OrcaReplay can store the diff itself
+            case events.FsChange():  # OrcaReplay can store the diff itself
                 yield self._part("diff", self._trace.body(event) or "")
-            case "divergence":
-                yield from self._differences(event.text("detail"))
-            case "error" if event.texts("differences"):
-                yield from self._differences("; ".join(event.texts("differences")))
-            case "mcp.request" | "mcp.response" if event.payload is not None:
-                yield from mcp_parts(self._trace.payload(event), self._budget)
-            case "note" if event.text("rule") == "typed":  # its payload is the keys, for a replay to press
-                yield self._part("user", event.text("text"))
+            case events.Divergence():
+                yield from self._differences(event.detail)
+            case events.ErrorEvent() if event.differences:
+                yield from self._differences("; ".join(event.differences))
+            case events.McpEvent() if event.payload is not None:
+                yield from self._mcp(self._trace.payload(event))
+            case notes.TypedInput():  # its payload is the keys, for a replay to press
+                yield self._part("user", event.line)
             case _ if event.payload is not None:
                 yield from self._payload(event)
 
@@ -117,22 +118,33 @@ class Events:
         for name, value in long.items():
             yield self._part("code", pretty(value), name)
 
+    def _mcp(self, message: Any) -> Iterator[Part]:
+        """The arguments, the text of the result or the error, and then the whole message."""
+        if arguments := dig(message, "params", "arguments"):
+            yield self._part("code", pretty(arguments), "Arguments")
+        blocks = dig(message, "result", "content") or dig(message, "result", "contents")
+        for block in blocks if isinstance(blocks, list) else ():
+            if text := dig(block, "text"):
+                yield self._part("stdout", pretty(text), "Result")
+        if error := dig(message, "error", "message"):
+            yield self._part("stderr", pretty(error), "Error")
+        yield self._part("raw", pretty(message), "The whole message")
+
     def _payload(self, event: Event) -> Iterator[Part]:
         payload = self._trace.payload(event)
-        if event.type == "shell.result" and isinstance(payload, dict):
+        if isinstance(event, events.ShellResult) and isinstance(payload, dict):
             if stdout := payload.get("stdout"):
-                yield self._part("stdout", pretty(stdout), "Output" if event.flag("merged") else "stdout")
+                yield self._part("stdout", pretty(stdout), "Output" if event.merged else "stdout")
             if stderr := payload.get("stderr"):
                 yield self._part("stderr", pretty(stderr), "stderr")
-            if event.flag("truncated"):
+            if event.truncated:
                 yield self._part("notice", "The command printed more than was recorded.")
-        elif event.type.startswith("net.") and isinstance(payload, str) and payload.startswith(BINARY):
+        elif isinstance(event, events.NetEvent) and isinstance(payload, str) and payload.startswith(BINARY):
             length = size((len(payload) - len(BINARY)) * 3 // 4)
             yield self._part("notice", f"A binary body of {length} is not part of this page.")
         elif payload != "":
             yield self._part("stdout", pretty(payload))
 
 
-def _against(event: Event) -> str:
-    source = event.number("source_seq", -1)
-    return f"Compared with event {source} of the recording." if source >= 0 else ""
+def _against(seq: int | None) -> str:
+    return "" if seq is None or seq < 0 else f"Compared with event {seq} of the recording."

@@ -11,7 +11,9 @@ from orca.report.attention import attention
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.parts import Budget
 from orca.report.viewer.summary import line, summarize
-from orca.trace.reader import Event, Trace
+from orca.trace.events import ToolCallEvent
+from orca.trace.notes import Verified
+from orca.trace.reader import Trace
 from orca.trace.store import RunSummary, Store
 
 MAX_FORKS = 12
@@ -53,7 +55,7 @@ def _last_replayed(fork: Trace) -> int:
     live = (
         request.seq - 1
         for request, reply in fork.exchanges()
-        if reply and reply.text("source") not in ("trace", "orca") and not request.flag("side")
+        if reply and reply.source not in ("trace", "orca") and not request.side
     )
     return next(live, max((event.seq for event in fork.events), default=0))
 
@@ -63,15 +65,15 @@ def _outcome(
 ) -> dict[str, Any]:
     run = summarize(trace, prices)
     later = [exchange for exchange in trace.exchanges() if exchange.request.seq > seq]
-    main = [exchange for exchange in later if not exchange.request.flag("side")]
-    calls = [call for call in trace.of("tool.call") if main and call.seq > main[0].request.seq]
+    main = [exchange for exchange in later if not exchange.request.side]
+    calls = [call for call in trace.of(ToolCallEvent) if main and call.seq > main[0].request.seq]
     answers = (content.said(trace, reply) for _, reply in reversed(main) if reply)
     answer = next(filter(None, answers), "")
-    check = next(reversed(trace.notes("verify")), None)
+    check = next(reversed(trace.of(Verified)), None)
     problems = [
         item["message"] for item in attention(trace) if item["level"] == "error" and item["seq"] > seq
     ]
-    if check and (edits := check.texts("protected_edits")):
+    if check and (edits := check.protected_edits):
         problems.insert(0, f"it edited protected files, which were put back for the check: {some(edits)}")
     return {
         "id": run["id"],
@@ -83,7 +85,7 @@ def _outcome(
         "check": check and budget.part("stdout", content.output(trace, check), _check_title(check)),
         "calls": len(calls),
         "steps": [
-            {"label": line(call.text("name")), "detail": line(content.call_summary(trace, call))}
+            {"label": line(call.name), "detail": line(content.call_summary(trace, call))}
             for call in calls[:MAX_STEPS]
         ],
         "answer": budget.part("assistant", answer) if answer else None,
@@ -91,10 +93,10 @@ def _outcome(
     }
 
 
-def _verdict(check: Event) -> str:
-    return check.text("verdict") if check.text("verdict") in ("pass", "fail") else "error"
+def _verdict(check: Verified) -> str:
+    return check.verdict if check.verdict in ("pass", "fail") else "error"
 
 
-def _check_title(check: Event) -> str:
-    code = check.optional_number("exit_code")
-    return f"$ {check.text('command')}" + ("" if code is None else f" · exit {code}")
+def _check_title(check: Verified) -> str:
+    code = check.exit_code
+    return f"$ {check.command}" + ("" if code is None else f" · exit {code}")

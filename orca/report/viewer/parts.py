@@ -1,6 +1,5 @@
 """The pieces of text that the page shows, and the caps on them."""
 
-import json
 import re
 from typing import Literal, TypedDict
 
@@ -58,11 +57,6 @@ class Budget:
                 part["text"] = part["text"][: self._cap]
                 part["cut"] += excess
                 self._total -= excess
-
-
-def pretty(value: object) -> str:
-    """A string as it is, and anything else as indented JSON."""
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def visible(text: str) -> str:

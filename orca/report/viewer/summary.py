@@ -51,7 +51,7 @@ def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summar
         forkPoint=manifest.fork_point,
         exit=trace.exit_code,
         ms=max((event.mono_us for event in trace.events), default=0) // 1000,
-        turns=max((event.turn for event in trace.events), default=0),
+        turns=trace.turns,
         usage=used,
     )
 
