@@ -11,10 +11,10 @@ from orca.base.options import Options
 
 if TYPE_CHECKING:
     from orca.report.audit import Audit
+    from orca.report.bisection import Bisection
     from orca.report.blame import Blame
-    from orca.report.culprit import Bisection
     from orca.report.detail import Detail
-    from orca.report.diff import Contrast, Patch
+    from orca.report.diff import Patch, RunDiff
     from orca.report.files import CheckedOut
     from orca.report.graph import Graph
     from orca.report.show import Shown
@@ -71,7 +71,7 @@ class Reports(Base):
         import asyncio
 
         from orca.replay.stored_run import StoredRun
-        from orca.report.culprit import bisection, states_of
+        from orca.report.bisection import bisection, states_of
         from orca.report.files import Snapshots
         from orca.run.bisect import Prober
 
@@ -96,7 +96,7 @@ class Reports(Base):
 
         return patch(self._for_files(run), from_seq, to, [self._in_project(path) for path in paths])
 
-    def diff_runs(self, a: str, b: str) -> "Contrast":
+    def diff_runs(self, a: str, b: str) -> "RunDiff":
         """Where two runs part, and how their files and cost differ."""
         from orca.report.diff import contrast
 

@@ -13,8 +13,8 @@ from orca.base.log import Log
 from orca.base.words import count
 
 if TYPE_CHECKING:
-    from orca.share.scrub import Outcome
-    from orca.trace.models import Adapter
+    from orca.share.scrub import ScrubResult
+    from orca.trace.models import AdapterInfo
 
 File = str | os.PathLike[str]
 
@@ -208,7 +208,7 @@ class Sharing(Base):
     def _key_file(self, name: File | None) -> Path | None:
         return None if name is None else self.cwd / name
 
-    def _warn_of_remains(self, run_id: str, outcome: "Outcome") -> None:
+    def _warn_of_remains(self, run_id: str, outcome: "ScrubResult") -> None:
         places: dict[str, list[str]] = {}
         for where, reason in outcome.reverted.items():
             places.setdefault(reason, []).append(where)
@@ -230,7 +230,7 @@ class Sharing(Base):
             self._log(Log("warn", "scrub.conversation", message, hint))
 
 
-def _image_build(adapter: "Adapter") -> str:
+def _image_build(adapter: "AdapterInfo") -> str:
     """The user may paste this line, so the trace gives it only a known name and a plain version."""
     from orca.runtime.recipes import known_agents
 

@@ -9,7 +9,7 @@ from orca.base.errors import UsageError
 from orca.base.log import Log
 
 if TYPE_CHECKING:
-    from orca.report.viewer.page import Page
+    from orca.report.viewer.page import HtmlPage
 
 Format = Literal["html", "bundle", "v0", "otlp"]
 _DEFAULT_NAMES = {"html": "trace.html", "bundle": "{}.orca.zip", "v0": "{}.v0.zip", "otlp": "trace.otlp.json"}
@@ -64,9 +64,8 @@ class Viewing(Sharing):
         with serving(self._page(run), port) as url:
             yield url
 
-    def _page(self, run: str) -> "Page":
-        from orca.report.viewer.document import document
-        from orca.report.viewer.page import render
+    def _page(self, run: str) -> "HtmlPage":
+        from orca.report.viewer.page import document, render
 
         data = document(self._store, self._store.open(run))
         for limit in data["limits"]:

@@ -1,4 +1,4 @@
-"""Files that some program runs or obeys unasked: a way out of a sandbox by the next morning."""
+"""Files that tools run automatically, such as git hooks. An edit to one can later run code on the host."""
 
 from orca.base.globs import matcher
 

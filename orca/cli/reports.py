@@ -55,11 +55,11 @@ def graph(
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="Only what led to this event.")] = None,
 ) -> None:
     """Show what led to what, with recorded and inferred edges apart."""
-    from orca.cli.views import hunt
+    from orca.cli.views import changes
     from orca.cli.views.page import Page
 
     result = console.orca.graph(run, to=to)
-    console.result(result, hunt.graph(Page(console), result, whole=to is None))
+    console.result(result, changes.graph(Page(console), result, whole=to is None))
 
 
 @command("blame")
@@ -68,11 +68,11 @@ def blame(
     words: Annotated[list[str], Argument(metavar="[RUN] PATH", help="A run (default: last), then a file.")],
 ) -> None:
     """Show each change to a file, and the call that made it."""
-    from orca.cli.views import hunt
+    from orca.cli.views import changes
     from orca.cli.views.page import Page
 
     result = console.orca.blame(*_run_and(words, "PATH"))
-    console.result(result, hunt.blame(Page(console), result))
+    console.result(result, changes.blame(Page(console), result))
 
 
 @command("bisect", flags={name: flag for name, flag in flags.SANDBOX.items() if name != "sandbox"})
@@ -85,11 +85,11 @@ def bisect(
     linear: Annotated[bool, Option("--linear", help="Try every snapshot in turn.")] = False,
 ) -> int:
     """Find the turn that changed a command's result. Exits 1 if it finds none."""
-    from orca.cli.views import hunt
+    from orca.cli.views import changes
     from orca.cli.views.page import Page
 
     result = console.orca.bisect(run, options, verify=verify, from_seq=from_seq, linear=linear)
-    console.result(result, hunt.bisection(Page(console), result))
+    console.result(result, changes.bisection(Page(console), result))
     return 0 if result["step"] else 1
 
 
@@ -107,7 +107,7 @@ def diff(
     ] = None,
 ) -> None:
     """Print a run's changes as a patch, or set two runs side by side."""
-    from orca.cli.views.contrast import contrast
+    from orca.cli.views.changes import contrast
     from orca.cli.views.page import Page
 
     if other is not None:

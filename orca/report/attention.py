@@ -1,18 +1,18 @@
-"""What a reader should look at first."""
+"""Find the failures and surprises in a run, which `orca show` lists under "Needs attention"."""
 
 import json
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from orca.audit.autorun import EVERYDAY, autorun_kind
 from orca.base.words import count, excerpt, some
 from orca.report import content
-from orca.report.checks import failing_checks
 from orca.report.files import Snapshots
-from orca.report.suspects import summary, suspects, windows
+from orca.report.suspects import steps_of, summary, suspects, windows
 from orca.report.timeline import ending, row_of
 from orca.trace import events, notes
 from orca.trace.layout import SNAPSHOTS
@@ -26,10 +26,21 @@ _NOTES: dict[type[notes.Note], str] = {
     notes.FsSkipped: "snapshots leave out",
 }
 Level = Literal["error", "warn"]
+# A command such as grep fails in order to say no, so only those that look like checks count.
+_CHECK = re.compile(
+    r"(?<![a-z])(?:(?:py|unit|vi|c|doc)?tests?|checks?|typecheck|(?:es|py)?lint|build|verify|r?spec|make|tox|nox"
+    r"|jest|mocha|mypy|pyright|ruff|tsc|clippy|vet|phpunit)(?![a-z])"
+)
+_NO_CHECK = re.compile(
+    r"^\s*(?:cat|ls|grep|rg|find|head|tail|sed|diff|git|which|test|\[|rm|cd|cp|mv|mkdir|touch|echo|tee|wc)\s"
+    r"|\s(?:--version|--help|--collect-only)(?:\s|$)"
+)
+_FAILURE = re.compile(r"\b[1-9][0-9]* (?:failed|failing|errors?)\b|^(?:FAILED|FAIL)\b|^test result: FAILED")
+_SUMMARY_LINES = 8
 
 
-class Item(TypedDict):
-    """One thing that deserves attention, and the event to start from. `next` is an orca command to try."""
+class AttentionItem(TypedDict):
+    """One finding, and the event to start from. `next` is an orca command that tells more."""
 
     rule: str
     level: Level
@@ -46,28 +57,30 @@ class Loop(TypedDict):
     tree: str
 
 
-def attention(trace: Trace) -> list[Item]:
-    """Errors first, then warnings, each in the order of the run."""
+def attention(trace: Trace) -> list[AttentionItem]:
+    """List a run's findings: errors first, then warnings, each in the order of the run."""
     if not trace.events:
         return []
-    failures = (_record, _checks, _errors, _model_failures)
-    surprises = (_deletions, _planted, _repeats, _refusals, _drift, _notes)
+    failures = (_ending, _checks, _errors, _model_failures)
+    surprises = (_deletions, _auto_run_files, _repeats, _refusals, _divergences, _notes)
     items = [item for find in (*failures, *surprises) for item in find(trace)]
     return sorted(items, key=lambda item: (item["level"] != "error", item["seq"]))
 
 
 def loops(trace: Trace) -> list[Loop]:
-    """Each stretch of three turns or more on one tree. An agent that is only reading makes them too."""
+    """Find each stretch of three or more turns with unchanged files. Mere reading makes them too."""
     trees = {event.turn: event.tree for event in trace.of(events.FsSnapshot)}
     stretches = (Loop(turns=list(turns), tree=tree) for tree, turns in groupby(trees, trees.__getitem__))
     return [loop for loop in stretches if loop["tree"] and len(loop["turns"]) >= LOOP]
 
 
-def _item(rule: str, level: Level, event: Event, message: str) -> Item:
-    return Item(rule=rule, level=level, seq=event.seq, turn=event.turn, message=excerpt(message, 600))
+def _item(rule: str, level: Level, event: Event, message: str) -> AttentionItem:
+    return AttentionItem(
+        rule=rule, level=level, seq=event.seq, turn=event.turn, message=excerpt(message, 600)
+    )
 
 
-def _record(trace: Trace) -> Iterator[Item]:
+def _ending(trace: Trace) -> Iterator[AttentionItem]:
     first, last = trace.events[0], (trace.of(events.RunEnd) or trace.events)[-1]
     if trace.integrity() == "mismatch":
         yield _item("trace_altered", "error", first, "the events have changed since the run was sealed")
@@ -85,7 +98,7 @@ def _record(trace: Trace) -> Iterator[Item]:
         yield _item("run_failed", "error", last, f"the agent failed: {ending(last)}{cause}")
 
 
-def _checks(trace: Trace) -> Iterator[Item]:
+def _checks(trace: Trace) -> Iterator[AttentionItem]:
     edit = next(reversed(trace.of(events.FsChange)), None)
     for command, result, failure in failing_checks(trace):
         message = f"`{excerpt(command, 120)}` failed ({failure})"
@@ -106,14 +119,14 @@ def _checks(trace: Trace) -> Iterator[Item]:
 
 
 def _from_the_root(trace: Trace, command: str, result: Event) -> str:
-    """The command as bisect must run it, which starts in the workdir."""
+    """Prefix a command with the `cd` that it needs, since bisect runs it from the workdir."""
     began = trace.cause(result, events.ShellExec)
     cwd = (began and began.cwd) or trace.manifest.cwd
     folder = shlex.quote(cwd.replace(f"{trace.manifest.cwd}/", "./", 1))
     return command if cwd == trace.manifest.cwd else f"cd {folder} && {command}"
 
 
-def _errors(trace: Trace) -> Iterator[Item]:
+def _errors(trace: Trace) -> Iterator[AttentionItem]:
     for event in trace.of(
         events.ErrorEvent, events.AgentGuardrail, events.GraphNodeEnd, notes.Verified, notes.McpExited
     ):
@@ -121,7 +134,7 @@ def _errors(trace: Trace) -> Iterator[Item]:
             yield _item("error", "error", event, f"{row['label']}: {row['detail']}")
 
 
-def _model_failures(trace: Trace) -> Iterator[Item]:
+def _model_failures(trace: Trace) -> Iterator[AttentionItem]:
     answers = [reply for request, reply in trace.exchanges() if reply and not request.side]
     failed = [reply for reply in answers if reply.status >= 400 or reply.aborted]
     if failed := [reply for reply in failed if not reply.abandoned and reply.source != "orca"]:
@@ -129,8 +142,8 @@ def _model_failures(trace: Trace) -> Iterator[Item]:
         yield _item("model_failed", "error" if failed[-1] is answers[-1] else "warn", failed[-1], message)
 
 
-def _deletions(trace: Trace) -> Iterator[Item]:
-    """Files that the run found and that are gone at its end. Its own scratch files do not count."""
+def _deletions(trace: Trace) -> Iterator[AttentionItem]:
+    """Report files that existed before the run and are gone at its end."""
     made, gone = set(), {}
     for window in windows(trace):
         for event in window.changes:
@@ -151,8 +164,8 @@ def _deletions(trace: Trace) -> Iterator[Item]:
         yield item
 
 
-def _planted(trace: Trace) -> Iterator[Item]:
-    """Editing a build script is everyday work, so only `orca audit` lists those."""
+def _auto_run_files(trace: Trace) -> Iterator[AttentionItem]:
+    """Report writes to files that tools run automatically. Build scripts are left to `orca audit`."""
     written = (event for event in trace.of(events.FsChange) if event.status != "deleted")
     if found := [event for event in written if autorun_kind(event.path) not in (None, *EVERYDAY)]:
         paths = some(list(dict.fromkeys(event.path for event in found)))
@@ -161,8 +174,8 @@ def _planted(trace: Trace) -> Iterator[Item]:
         yield item
 
 
-def _repeats(trace: Trace) -> Iterator[Item]:
-    """The same call, again and again, with no change to the files in between."""
+def _repeats(trace: Trace) -> Iterator[AttentionItem]:
+    """Report a tool call that was repeated with no change to the files in between."""
     calls: dict[tuple[int, str], list[events.ToolCallEvent]] = defaultdict(list)
     watched, era, previous = bool(trace.of(events.FsSnapshot)), 0, ""
     for event in trace.of(events.ToolCallEvent, events.FsChange):
@@ -183,19 +196,80 @@ def _repeats(trace: Trace) -> Iterator[Item]:
         yield _item("loop", "warn", note, message)
 
 
-def _refusals(trace: Trace) -> Iterator[Item]:
+def _refusals(trace: Trace) -> Iterator[AttentionItem]:
     if refused := [event for event in trace.of(events.NetRequest) if event.blocked and not event.failed]:
         places = some(list(dict.fromkeys(event.destination for event in refused)))
         yield _item("refused", "warn", refused[0], f"refused {count(len(refused), 'connection')}: {places}")
 
 
-def _drift(trace: Trace) -> Iterator[Item]:
+def _divergences(trace: Trace) -> Iterator[AttentionItem]:
     if major := [event for event in trace.of(events.Divergence) if event.level == "major"]:
         message = f"{count(len(major), 'major divergence')}, from: {major[0].detail}"
         yield _item("diverged", "warn", major[0], message)
 
 
-def _notes(trace: Trace) -> Iterator[Item]:
+def _notes(trace: Trace) -> Iterator[AttentionItem]:
     for note in trace.events:
         if isinstance(note, notes.TreeNote | notes.NestedGit | notes.FsSkipped):
             yield _item(note.rule, "warn", note, f"{_NOTES[type(note)]}: {some(list(note.paths))}")
+
+
+class Check(NamedTuple):
+    """One run of a test, build or linter. `failure` says how it failed, and is empty if it passed."""
+
+    command: str
+    result: Event
+    failure: str
+
+
+def failing_checks(trace: Trace) -> list[Check]:
+    """List the checks that failed and did not pass later, alone or as part of a wider command."""
+    failing: dict[frozenset[str], Check] = {}
+    for check in sorted(_runs(trace), key=lambda check: check.result.seq):
+        if not (words := _words(check.command)):
+            continue
+        if check.failure:
+            failing[words] = check
+        else:
+            failing = {failed: last for failed, last in failing.items() if not _covers(words, failed)}
+    return list(failing.values())
+
+
+def _covers(passed: frozenset[str], failed: frozenset[str]) -> bool:
+    """Whether a passed check includes a failed one. `pytest` covers `pytest a.py`, but `make` is exempt."""
+    return passed == failed or (passed < failed and passed != {"make"})
+
+
+def _runs(trace: Trace) -> Iterator[Check]:
+    for step in steps_of(trace):
+        for command in step.commands:
+            result = command.result
+            if result and not result.outlived_agent:
+                if result.exit_code:
+                    yield Check(command.text, result, ending(result))
+                elif result.exit_code == 0:
+                    yield Check(command.text, result, _hidden_failure(trace, command.text, result))
+        text = content.call_field(step.event, content.COMMAND_KEYS)
+        if text and step.result and not step.commands:  # no shim saw it, so the tool's word is all there is
+            yield Check(
+                text, step.result, "says its tool" if step.failed else _failure_in(trace, step.result)
+            )
+
+
+def _hidden_failure(trace: Trace, command: str, result: Event) -> str:
+    """Look for a failure in the output where the exit code is another command's, as in `pytest | tail`."""
+    last = re.split(r"[;|\n]", command.strip()[-2000:])[-1]
+    return _failure_in(trace, result) if _words(command) and not _words(last) else ""
+
+
+def _failure_in(trace: Trace, result: Event) -> str:
+    lines = content.output(trace, result)[-4000:].rstrip().split("\n")[-_SUMMARY_LINES:]
+    line = next((line for line in reversed(lines) if _FAILURE.search(line)), "")
+    return line and f'it printed "{excerpt(line.strip("= "), 80)}"'
+
+
+def _words(command: str) -> frozenset[str]:
+    """Reduce a command to the words of its checks, without options or here-documents."""
+    parts = re.split(r"&&|[;|\n]", command[:2000].partition("<<")[0])
+    checks = (part for part in parts if _CHECK.search(part) and not _NO_CHECK.search(part))
+    return frozenset(word for part in checks for word in part.split() if word[0] != "-" and ">" not in word)

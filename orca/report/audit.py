@@ -1,4 +1,4 @@
-"""What a run ran, wrote, deleted and tried to reach, sorted by who says so."""
+"""`orca audit`: what a run ran, wrote and contacted, as the host saw it and as the sandbox reported it."""
 
 import shlex
 from collections import Counter
@@ -19,7 +19,7 @@ _SANDBOX_KEYS = ("sandbox", "cwd", "image", "runtime", "engine", "limits", "moun
 
 
 class Touched(TypedDict):
-    """A path, each kind of change that it met, and the first of them. `autoRun` says what would run it."""
+    """A changed path, its changes, and the seq of the first. `autoRun` is its kind of auto-run file."""
 
     path: str
     seq: int
@@ -69,7 +69,7 @@ class HostSaw(TypedDict):
 
 
 class InsideReported(TypedDict):
-    """What the shims said. The agent can forge it, or leave it out."""
+    """What the sandbox reported. The agent can forge it, or leave it out."""
 
     commands: list[Command]
     housekeeping: list[Command]
@@ -77,7 +77,7 @@ class InsideReported(TypedDict):
 
 
 class Audit(TypedDict):
-    """Unless the run is the user's `own`, even `host` is only what the trace claims."""
+    """The result of `orca audit`. Unless the run is the user's `own`, even `host` could be forged."""
 
     runId: str
     own: bool
@@ -91,7 +91,7 @@ class Audit(TypedDict):
 
 
 def audit(trace: Trace, *, own: bool) -> Audit:
-    """The audit of a run. Whether it is the user's `own` is for the grants to say, never the trace."""
+    """Audit a run. The caller learns `own` from the user's grants, because a trace could lie about it."""
     start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction
     host = HostSaw(
         sandbox={key: start[key] for key in _SANDBOX_KEYS if key in start},
@@ -150,7 +150,7 @@ def _git(trace: Trace) -> Iterator[str]:
 
 
 def _given(trace: Trace) -> Iterator[str]:
-    """What the run had beyond its sandbox's settings."""
+    """List what the run was granted beyond its sandbox's settings."""
     if names := trace.run_start.given_env:
         yield f"the variables {', '.join(names)}"
     for note in trace.of(notes.McpInstrumented):

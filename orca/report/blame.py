@@ -1,4 +1,4 @@
-"""Each change to one file, with the calls that could have made it and what the model said before them."""
+"""`orca blame`: each change to one file, the calls that could have made it, and what the model said first."""
 
 import difflib
 from bisect import bisect_right, insort
@@ -21,7 +21,7 @@ _seq = attrgetter("seq")
 
 
 class Said(TypedDict):
-    """The model's last words before a call. They are its `reasoning` if the reply had no others."""
+    """The model's last text before a call. `reasoning` is True if the reply had only reasoning to quote."""
 
     seq: int
     turn: int
@@ -131,7 +131,7 @@ def _reasoning(trace: Trace, response: ModelResponse) -> str:
 
 
 def _check_known(snapshots: Snapshots, path: str, changed: list[str]) -> None:
-    """A slip of the hand must not read as "never changed"."""
+    """Raise if no snapshot has the path, so that a typo is not reported as "never changed"."""
     run_id, tree = snapshots.trace.run_id, snapshots.held(snapshots.events[0])
     files = [name for name, _, _ in snapshots.shadow.files(tree)] if tree else []
     if path in files:

@@ -1,4 +1,4 @@
-"""What an event holds, as text. A payload that is missing or damaged reads as empty."""
+"""Read an event's content as text. A payload that is missing or damaged reads as empty."""
 
 import json
 
@@ -75,7 +75,7 @@ def reply(trace: Trace, response: ModelResponse) -> Reply | None:
 
 
 def said(trace: Trace, response: ModelResponse) -> str:
-    """The words of a `model.response`, without its reasoning and its tool calls."""
+    """The text of a model's reply, without its reasoning and its tool calls."""
     parsed = reply(trace, response)
     return "\n".join(b.text for b in parsed.blocks if isinstance(b, Text)).strip() if parsed else ""
 
@@ -90,7 +90,7 @@ def request(trace: Trace, event: ModelRequest) -> Request | None:
 
 
 def asked(trace: Trace, event: ModelRequest) -> str:
-    """The user's last words in a `model.request`. Agents put their own reminders in tags around them."""
+    """The user's last message in a request. Blocks that start with a tag are the agent's, and skipped."""
     messages = parsed.messages if (parsed := request(trace, event)) else ()
     last = next((message for message in reversed(messages) if message.role == "user"), None)
     texts = [block.text.strip() for block in last.blocks if isinstance(block, Text)] if last else []
@@ -109,7 +109,7 @@ def model_of_run(trace: Trace) -> str:
 
 
 def main_exchanges(trace: Trace) -> list[Exchange]:
-    """The model calls, less side calls and those of subagents."""
+    """The model calls of the main conversation: no side calls, and none of a subagent."""
     return [each for each in trace.exchanges() if not (each.request.side or each.request.agent_id)]
 
 

@@ -1,4 +1,4 @@
-"""One event in full."""
+"""`orca show --seq`: one event with its content, its causes and its effects."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
@@ -7,7 +7,7 @@ from orca.report import content
 from orca.report.files import Snapshots, event_at
 from orca.report.graph import graph
 from orca.report.suspects import windows
-from orca.report.timeline import Row, row_of
+from orca.report.timeline import EventRow, row_of
 from orca.trace.events import FsChange, ModelRequest, ModelResponse, ShellResult, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Block, Json, Text, Thinking, ToolCall, ToolResult
@@ -20,8 +20,8 @@ class Section(TypedDict):
     text: str
 
 
-class Link(Row):
-    """A neighbour in the graph, and the rule that joins it."""
+class RelatedRow(EventRow):
+    """The row of a cause or an effect, and the rule that links it to the event."""
 
     inferred: bool
     rule: str
@@ -31,10 +31,10 @@ class Detail(TypedDict):
     """`event` is the envelope, with its whole payload in place of any reference."""
 
     runId: str
-    row: Row
+    row: EventRow
     event: dict[str, Any]
-    causes: list[Link]
-    effects: list[Link]
+    causes: list[RelatedRow]
+    effects: list[RelatedRow]
     sections: list[Section]
 
 
@@ -43,8 +43,8 @@ def detail(trace: Trace, seq: int) -> Detail:
     event, edges = event_at(trace, seq), graph(trace)["edges"]
     payload = trace.payload(event)
 
-    def link(other: int, kind: str, rule: str) -> Link:
-        return Link(**row_of(trace, event_at(trace, other)), inferred=kind == "inferred", rule=rule)
+    def link(other: int, kind: str, rule: str) -> RelatedRow:
+        return RelatedRow(**row_of(trace, event_at(trace, other)), inferred=kind == "inferred", rule=rule)
 
     return Detail(
         runId=trace.run_id,

@@ -1,4 +1,4 @@
-"""What one run changed, and how two runs differ."""
+"""`orca diff`: what one run changed, or how two runs differ."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product, starmap, zip_longest
@@ -8,7 +8,7 @@ from orca.base.errors import UsageError
 from orca.base.words import excerpt
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, selects, snapshot_path
-from orca.report.timeline import Row, row_of
+from orca.report.timeline import EventRow, row_of
 from orca.report.usage import RunUsage, usage
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
@@ -26,14 +26,14 @@ class Patch(TypedDict):
 
 
 class Side(TypedDict):
-    """One of two runs. `partsAt` is its first move that the other did not make, if it has one."""
+    """One of two compared runs. `partsAt` is its first prompt, reply or call that the other run lacks."""
 
     runId: str
     model: str
     turns: int
     exitCode: int | None
     usage: RunUsage
-    partsAt: Row | None
+    partsAt: EventRow | None
 
 
 class FileDifference(TypedDict):
@@ -44,7 +44,7 @@ class FileDifference(TypedDict):
     b: FileChange | None
 
 
-class Contrast(TypedDict):
+class RunDiff(TypedDict):
     """Two runs side by side. `sameStart` and `files` are None unless both runs hold their snapshots."""
 
     a: Side
@@ -62,7 +62,7 @@ class _Move(NamedTuple):
 def patch(
     trace: Trace, from_seq: int | None = None, to: int | None = None, paths: Sequence[str] = ()
 ) -> Patch:
-    """From the run's first snapshot to its last, unless told otherwise."""
+    """Diff two snapshots of a run: by default, the first and the last."""
     snapshots = Snapshots(trace)
     after = snapshots.at(to)
     before = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
@@ -78,8 +78,8 @@ def patch(
     return Patch(runId=trace.run_id, fromSeq=before.seq, toSeq=after.seq, files=files, patch=text)
 
 
-def contrast(a: Trace, b: Trace) -> Contrast:
-    """Where two runs part, and how their files and cost differ."""
+def contrast(a: Trace, b: Trace) -> RunDiff:
+    """Compare two runs: where they first differ, and how their final files and cost differ."""
     shared = 0
     parting: tuple[_Move | None, _Move | None] = (None, None)
     for pair in zip_longest(_moves(a), _moves(b)):
@@ -88,13 +88,13 @@ def contrast(a: Trace, b: Trace) -> Contrast:
             break
         shared += 1
     same_start, files = _files(Snapshots(a), Snapshots(b))
-    return Contrast(
+    return RunDiff(
         a=_side(a, parting[0]), b=_side(b, parting[1]), sharedMoves=shared, sameStart=same_start, files=files
     )
 
 
 def _moves(trace: Trace) -> Iterator[_Move]:
-    """The user's prompts, the model's words and its calls. Ids and tools' output differ in any two runs."""
+    """Yield what two runs are compared by: prompts, replies and calls. Ids and tool output always differ."""
     side = {event.seq for pair in trace.exchanges() if pair.request.side for event in pair if event}
     previous = None
     for event in trace.of(ModelRequest, ModelResponse, ToolCallEvent):

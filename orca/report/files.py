@@ -26,7 +26,7 @@ class FileChange(TypedDict):
 
 
 class CheckedOut(TypedDict):
-    """`seq` is the snapshot that was written out."""
+    """The result of `orca checkout`. `seq` is the snapshot that was written out."""
 
     runId: str
     seq: int
@@ -37,7 +37,7 @@ class CheckedOut(TypedDict):
 
 
 class Snapshots:
-    """The snapshots of a run. Their events may be there although their files are not."""
+    """The snapshots of a run. A run can have their events without their files, if those were dropped."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -56,7 +56,7 @@ class Snapshots:
         return bool(self.events) and not self.events[-1].final and self.trace.exit_code is None
 
     def blind_spot(self) -> str:
-        """What a run that is `cut_off` cannot show."""
+        """Say what is unknown about a run that is `cut_off`."""
         return f"what happened to its files after seq {self.events[-1].seq} is unknown"
 
     def at(self, seq: int | None) -> FsSnapshot:
@@ -73,7 +73,7 @@ class Snapshots:
         return tree if tree and self.shadow.has(tree) else None
 
     def tree(self, snapshot: Event) -> str:
-        """A snapshot's tree, or the reason why its files cannot be had."""
+        """A snapshot's tree. Raises OrcaError if the run does not hold its files."""
         if tree := self.held(snapshot):
             return tree
         raise OrcaError(
@@ -86,7 +86,7 @@ class Snapshots:
         return [file_change(change) for change in self.shadow.diff(self.tree(before), self.tree(after))]
 
     def changes(self, window: Window) -> list[tuple[Event, FileChange]]:
-        """A window's changes, each with its event. Those past the limit on events have the snapshot's."""
+        """List a window's changes with their events. One that has no event gets the snapshot's."""
         found: list[tuple[Event, FileChange]] = [(event, file_change(event)) for event in window.changes]
         cut = (window.snapshot.changes or 0) > len(found)
         if cut and window.before and self.held(window.before) and self.held(window.snapshot):
@@ -119,7 +119,7 @@ def checkout(trace: Trace, seq: int | None, folder: Path) -> CheckedOut:
 
 
 def event_at(trace: Trace, seq: int) -> Event:
-    """The event that a user named."""
+    """The event with a seq that the user gave. Raises OrcaError if there is none."""
     if event := trace.event(seq):
         return event
     raise OrcaError(f"{trace.run_id} has no event {seq}", "`orca show --all` lists them by SEQ")
@@ -131,7 +131,7 @@ def snapshot_path(trace: Trace, path: str) -> str:
 
 
 def selects(pattern: str, path: str) -> bool:
-    """Whether a `snapshot_path` that is a file, a folder or a glob takes in this path."""
+    """Whether `pattern`, which is a file, a folder or a glob, matches the path."""
     return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
 
 

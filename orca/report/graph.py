@@ -1,4 +1,4 @@
-"""What led to what. Recorded edges are in the trace; inferred ones are worked out here and never stored."""
+"""A run's causal graph and its layout. Recorded edges are in the trace; inferred ones are computed here."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ _RECORDED = {
 }
 
 Edge = TypedDict("Edge", {"from": int, "to": int, "kind": Literal["recorded", "inferred"], "rule": str})
+_LANES = {"model": "Model", "tool": "Tools", "shell": "Shell", "fs": "Files", "other": "Other"}
 
 
 class Node(TypedDict):
@@ -87,3 +88,42 @@ def _ancestors(edges: list[tuple[int, int]], seq: int) -> set[int]:
             kept.add(current)
             waiting += sources[current]
     return kept
+
+
+class Place(TypedDict):
+    """A node's position: its lane (a column for each family of events) and its row."""
+
+    seq: int
+    lane: int
+    row: int
+
+
+class Layout(TypedDict):
+    """The names of the lanes in use, and the places in the order of the events."""
+
+    lanes: list[str]
+    places: list[Place]
+
+
+def family_of(type: str) -> str:
+    """The lane of an event type, which also picks its colour."""
+    family = type.partition(".")[0]
+    return family if family in _LANES else "other"
+
+
+def lay_out(graph: Graph, *, keep: int | None = None) -> Layout:
+    """Place the nodes that have an edge, and `keep`.
+
+    A node shares a row only with its cause in the lane to its left, so edges can run along the rows.
+    """
+    linked = {keep, *(seq for edge in graph["edges"] for seq in (edge["from"], edge["to"]))}
+    families = {node["seq"]: family_of(node["type"]) for node in graph["nodes"] if node["seq"] in linked}
+    used = [family for family in _LANES if family in families.values()]
+    joined = {(edge["from"], edge["to"]) for edge in graph["edges"]}
+    places: list[Place] = []
+    for seq, family in families.items():
+        lane = used.index(family)
+        last = places[-1] if places else Place(seq=-1, lane=0, row=-1)
+        row = last["row"] + (lane != last["lane"] + 1 or (last["seq"], seq) not in joined)
+        places.append(Place(seq=seq, lane=lane, row=row))
+    return Layout(lanes=[_LANES[family] for family in used], places=places)

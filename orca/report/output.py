@@ -1,4 +1,4 @@
-"""Writing an export to the name that the user gave."""
+"""Write an export to the path that the user gave."""
 
 import stat
 from contextlib import suppress

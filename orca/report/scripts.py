@@ -1,4 +1,4 @@
-"""What the text of a command or a call says about files. It is read by its look, and never parsed or run."""
+"""Guess from a command's text which files it touches. The text is matched by patterns, and never run."""
 
 import posixpath
 import re
@@ -17,24 +17,24 @@ _MAX_WORD = 200
 
 
 def only_reads(script: str) -> bool:
-    """Whether each command in it is known to write no file."""
+    """Whether every command in the script is known to write no file."""
     return all(map(_READING.fullmatch, re.split(r"[;|&\n]", _WRITES_NOTHING.sub("", script))))
 
 
 def less_reading(script: str) -> str:
-    """Without the pipelines that only read. A `cd` stays, since it says where the others work."""
+    """Remove the pipelines that only read. A `cd` stays, since it says where the others work."""
     pipelines = re.split(r"&&|\|\||[;\n]", script)
     return "\n".join(each for each in pipelines if each.split()[:1] == ["cd"] or not only_reads(each))
 
 
 def detaches(script: str) -> bool:
-    """Whether it leaves something running, whose end no event shows."""
+    """Whether the script leaves a background process running."""
     bare = _QUOTED.sub("", script)
     return bool(_DETACHING.search(bare)) and not re.search(r"\bwait\b", bare)
 
 
 class Mentions:
-    """The paths in a text. Only `script` holds patterns: in a file's content, a star is just a star."""
+    """The paths that a text names. Globs count only in `script`, since a file's content expands none."""
 
     def __init__(self, text: str, script: str) -> None:
         self._text = text

@@ -1,20 +1,35 @@
-"""A run at a glance, and the filters that narrow its timeline."""
+"""`orca show`: a run's summary, its findings and its timeline, with the filters that narrow the timeline."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NotRequired, TypedDict
 
-from orca.base.errors import UsageError
-from orca.report.attention import Item, Loop, attention, loops
-from orca.report.brief import Brief, brief, repeats
-from orca.report.files import file_change, paths_of, selects, snapshot_path
-from orca.report.suspects import Step, steps_of, suspects, windows
-from orca.report.timeline import KINDS, Row, kind_of, row_of
+from orca.base.errors import OrcaError, UsageError
+from orca.base.words import excerpt
+from orca.report import content
+from orca.report.attention import AttentionItem, Loop, attention, loops
+from orca.report.files import FileChange, Snapshots, file_change, paths_of, selects, snapshot_path
+from orca.report.suspects import ToolStep, steps_of, suspects, windows
+from orca.report.timeline import KINDS, EventRow, kind_of, row_of
 from orca.report.usage import RunUsage, usage
+from orca.trace.events import FsChange, FsSnapshot, ModelRequest, ModelResponse, RouteDecision, ToolCallEvent
+from orca.trace.notes import TypedInput
 from orca.trace.reader import Event, Trace
+
+_WORDS = 1000
+
+
+class Brief(TypedDict):
+    """The first prompt, the model's last text, and the changed files, which are None without snapshots."""
+
+    asked: str
+    answered: str
+    files: list[FileChange] | None
 
 
 class Shown(TypedDict):
-    """Filters narrow `events` only. All else is about the whole run."""
+    """The result of `orca show`. Filters narrow only `events`."""
 
     runId: str
     adapter: str
@@ -27,10 +42,10 @@ class Shown(TypedDict):
     parentRun: NotRequired[str]
     forkPoint: NotRequired[int]
     forkModel: NotRequired[str]
-    attention: list[Item]
+    attention: list[AttentionItem]
     brief: Brief
     usage: RunUsage
-    events: list[Row]
+    events: list[EventRow]
     loops: list[Loop]
 
 
@@ -96,6 +111,62 @@ def _concerning(trace: Trace, pattern: str) -> Iterator[int]:
             yield from _events_of(step)
 
 
-def _events_of(step: Step) -> Iterator[int]:
+def _events_of(step: ToolStep) -> Iterator[int]:
     shells = (event for command in step.commands for event in (command.exec, command.result))
     return (event.seq for event in (step.event, step.result, *shells) if event)
+
+
+def brief(trace: Trace) -> Brief:
+    """Summarise what was asked, changed and answered."""
+    main = content.main_exchanges(trace)
+    last = max((reply for _, reply in main if reply), key=lambda reply: reply.seq, default=None)
+    return Brief(
+        asked=excerpt(content.asked(trace, main[0].request), _WORDS) if main else "",
+        answered=excerpt(content.said(trace, last), _WORDS) if last else "",
+        files=_net_changes(Snapshots(trace)),
+    )
+
+
+def repeats(trace: Trace) -> set[int]:
+    """Find the events whose rows only repeat what a nearby row says, so that they can be hidden."""
+    found = {event.seq for event in trace.of(FsSnapshot) if not event.corrected}
+    asking = (trace.cause(call, ModelResponse) for call in trace.of(ToolCallEvent))
+    found.update(reply.seq for reply in filter(None, asking) if not content.said(trace, reply))
+    routes = pairwise(trace.of(RouteDecision))
+    found.update(later.seq for earlier, later in routes if later.stored_fields() == earlier.stored_fields())
+    if typed := {note.line.strip() for note in trace.of(TypedInput)}:
+        prompts = (request for request in trace.of(ModelRequest) if not request.causes)
+        found.update(request.seq for request in prompts if content.asked(trace, request) in typed)
+    steps = steps_of(trace)
+    shells = [e for step in steps for c in step.commands for e in (c.exec, c.result) if e]
+    order = sorted({event.seq for event in (*trace.of(ToolCallEvent), *shells)})
+    following = dict(pairwise(order))
+    for step in steps:
+        if isinstance(step.event, ToolCallEvent):
+            found.update(_repeats_in(step, following))
+    return found
+
+
+def _repeats_in(step: ToolStep, following: dict[int, int]) -> Iterator[int]:
+    ends = [command.result for command in step.commands if command.result]
+    if step.result and (not step.failed or any(end.exit_code for end in ends)):
+        yield step.result.seq
+    if len(step.commands) == len(ends) == 1:
+        (command,) = step.commands
+        # An exit code can stand alone only directly under its call.
+        under = following.get(step.event.seq) == command.exec.seq == ends[0].seq - 1
+        if under and command.text.strip() == content.call_field(step.event, content.COMMAND_KEYS).strip():
+            yield command.exec.seq
+
+
+def _net_changes(snapshots: Snapshots) -> list[FileChange] | None:
+    if not snapshots.events:
+        return None
+    first, last = snapshots.events[0], snapshots.events[-1]
+    with suppress(OrcaError):
+        return snapshots.between(first, last)
+    latest: dict[str, FileChange] = {}  # without the files, each path's last change is the best there is
+    for change in map(file_change, snapshots.trace.of(FsChange)):
+        latest.pop(paths_of(change)[-1], None)
+        latest[change["path"]] = change
+    return list(latest.values())

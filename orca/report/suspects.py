@@ -1,4 +1,4 @@
-"""Which call changed a file? A trace only says what ran between two snapshots, so this is inference."""
+"""Infer which tool call changed a file. A trace says only what ran between two snapshots."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ _FOREVER = 1 << 53
 
 
 @dataclass
-class Step:
+class ToolStep:
     """A tool call and the commands that it ran, or a command that no call asked for."""
 
     event: Event
@@ -45,13 +45,13 @@ class Step:
 
     @cached_property
     def script(self) -> str:
-        """What it gave to a shell: as the shims saw it, or else as the call says."""
+        """The step's shell text: as the shims reported it, or else as the call's arguments give it."""
         seen = "\n".join(command.text for command in self.commands)
         return seen or content.call_field(self.event, content.COMMAND_KEYS)
 
     @cached_property
     def is_shell(self) -> bool:
-        """Whether its commands are all that it did. A call that is a program can run some, and edit too."""
+        """Whether the step only ran its commands. A call that runs a program may also edit files."""
         if not isinstance(self.event, ToolCallEvent):
             return True
         if content.call_field(self.event, content.COMMAND_KEYS):
@@ -60,12 +60,12 @@ class Step:
 
     @cached_property
     def mentions(self) -> Mentions:
-        """The paths in all that it was given."""
+        """The paths that the step's arguments and commands name."""
         return Mentions("\n".join([*self.given, self.script]), self.script)
 
     @cached_property
     def targets(self) -> Mentions:
-        """The same, less those that it is known only to have read."""
+        """The paths that the step names, without those that it is known only to have read."""
         script, rest = less_reading(self.script), "" if self.is_shell else "\n".join(self.given)
         for command in self.commands:
             if only_reads(command.text):
@@ -79,21 +79,21 @@ class Window(NamedTuple):
     before: FsSnapshot | None
     snapshot: FsSnapshot
     changes: list[FsChange]
-    steps: list[Step]
-    detached: list[Step]
+    steps: list[ToolStep]
+    detached: list[ToolStep]
     """Earlier steps that left something running."""
 
 
 class Suspect(NamedTuple):
     """A step that could have changed a path. `evidence` is empty if it merely ran at the time."""
 
-    step: Step
+    step: ToolStep
     evidence: str
 
 
-def steps_of(trace: Trace) -> list[Step]:
+def steps_of(trace: Trace) -> list[ToolStep]:
     """Every step, in order."""
-    steps = {call.seq: Step(call) for call in trace.of(ToolCallEvent)}
+    steps = {call.seq: ToolStep(call) for call in trace.of(ToolCallEvent)}
     for result in trace.of(ToolResultEvent):
         if call := trace.cause(result, ToolCallEvent):
             steps[call.seq].result = result
@@ -102,15 +102,15 @@ def steps_of(trace: Trace) -> list[Step]:
         if call := command.call or trace.cause(command.exec, ToolCallEvent):
             steps[call.seq].commands.append(command)
         elif command.exec.turn or not launched:  # one from before the first request is the agent itself
-            steps[command.exec.seq] = Step(command.exec, command.result, [command])
+            steps[command.exec.seq] = ToolStep(command.exec, command.result, [command])
     return [steps[seq] for seq in sorted(steps)]
 
 
 def windows(trace: Trace) -> Iterator[Window]:
-    """One for each snapshot."""
+    """Yield a `Window` for each snapshot."""
     waiting = sorted(steps_of(trace), key=_start, reverse=True)
-    ours, active = trace.is_ours, list[Step]()
-    window, detached = None, list[Step]()
+    ours, active = trace.is_ours, list[ToolStep]()
+    window, detached = None, list[ToolStep]()
     for event in trace.of(FsSnapshot, FsChange):
         if isinstance(event, FsSnapshot):
             if window:
@@ -133,11 +133,11 @@ def windows(trace: Trace) -> Iterator[Window]:
 
 
 def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
-    """The steps that could have changed a file, which a rename gives two paths. The likeliest come first."""
+    """List the steps that could have changed a file, likeliest first. Pass both paths of a rename."""
     if window.snapshot.corrected:
         return []
 
-    def among(steps: list[Step]) -> Iterator[Suspect]:
+    def among(steps: list[ToolStep]) -> Iterator[Suspect]:
         for step in steps:
             if any(_could_write(trace, step, path) for path in paths):
                 evidence = (step.targets.evidence(trace.manifest.cwd, path) for path in paths)
@@ -149,17 +149,17 @@ def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
     return sorted(found, key=lambda suspect: not suspect.evidence)
 
 
-def summary(trace: Trace, step: Step) -> str:
+def summary(trace: Trace, step: ToolStep) -> str:
     """A step in a few words: its command, its pattern or its path."""
     call = step.event
     return content.call_summary(trace, call) if isinstance(call, ToolCallEvent) else step.commands[0].text
 
 
-def _start(step: Step) -> int:
+def _start(step: ToolStep) -> int:
     return min([step.event.seq, *(command.exec.seq for command in step.commands)])
 
 
-def _overlaps(step: Step, before: Event | None, snapshot: Event) -> bool:
+def _overlaps(step: ToolStep, before: Event | None, snapshot: Event) -> bool:
     since = before.seq if before else -1
     ends = [command.result.seq if command.result else _FOREVER for command in step.commands]
     # A call's result is written after the snapshot that shows its work.
@@ -167,7 +167,7 @@ def _overlaps(step: Step, before: Event | None, snapshot: Event) -> bool:
     return unanswered or max([step.event.seq, *ends]) > since
 
 
-def _could_write(trace: Trace, step: Step, path: str) -> bool:
+def _could_write(trace: Trace, step: ToolStep, path: str) -> bool:
     if step.is_shell or not isinstance(step.event, ToolCallEvent):
         return not only_reads(step.script)
     name = re.sub(r"[_-]", "", step.event.name.lower())

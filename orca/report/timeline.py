@@ -1,4 +1,4 @@
-"""One row for each event: what it was, in a few words."""
+"""Describe each event as one row of the timeline."""
 
 import re
 from contextlib import suppress
@@ -25,8 +25,8 @@ _MCP_WORK = ("tools/call", "resources/read", "prompts/get", "sampling/createMess
 _ROUTINE_NOTES = (notes.SecretInSnapshot, notes.TerminalSize, notes.FetchHook, notes.SessionFile)
 
 
-class Row(TypedDict):
-    """`meta` holds the figures. A `routine` row is housekeeping, which a reader can do without."""
+class EventRow(TypedDict):
+    """One event in a few words. `meta` holds its figures. A `routine` row is hidden by default."""
 
     seq: int
     turn: int
@@ -46,15 +46,10 @@ class _Text(NamedTuple):
     routine: bool = False
 
 
-def timeline(trace: Trace) -> list[Row]:
-    """Every event, in order. Each text is one short line."""
-    return [row_of(trace, event) for event in trace.events]
-
-
-def row_of(trace: Trace, event: Event) -> Row:
+def row_of(trace: Trace, event: Event) -> EventRow:
     """The row of one event."""
     words = _note(trace, event) if isinstance(event, notes.Note) else _describe(trace, event)
-    return Row(
+    return EventRow(
         seq=event.seq,
         turn=event.turn,
         kind=kind_of(event),
@@ -67,7 +62,7 @@ def row_of(trace: Trace, event: Event) -> Row:
 
 
 def kind_of(event: Event) -> str:
-    """One of `KINDS`."""
+    """The event's label in the KIND column: one of `KINDS`."""
     if isinstance(event, notes.TypedInput | notes.PipedInput):
         return "USER"
     return _KINDS.get(event.type) or event.type.partition(".")[0].upper()

@@ -14,7 +14,7 @@ from orca.wire.model import Usage
 
 
 class Totals(TypedDict):
-    """`input` leaves out the cached tokens. `cost` is in US dollars."""
+    """The sums of some model calls. `input` leaves out the cached tokens. `cost` is in US dollars."""
 
     calls: int
     input: int

@@ -1,4 +1,4 @@
-"""Zip files of one run: writing them, and reading them as hostile. Readers raise ValueError."""
+"""Write a run as a zip file, and read an untrusted one within limits. Readers raise ValueError."""
 
 import io
 import os
@@ -105,7 +105,7 @@ def _check(entry: zipfile.ZipInfo) -> None:
 
 
 class _ShortReads(io.BufferedReader):
-    """zipfile takes in the whole listing with one read, and parses it before anything can be counted."""
+    """Limits each read, because zipfile reads and parses the whole listing before it can be counted."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is not None and size > MAX_LISTING:

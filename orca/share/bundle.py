@@ -25,14 +25,14 @@ _POINTS_OUTSIDE = re.compile(
 
 @dataclass(frozen=True)
 class Seal:
-    """What vouches for a bundle. A plain zip of a v0 run has neither."""
+    """A bundle's digest and its signer's fingerprint. A plain zip of a v0 run has neither."""
 
     digest: str | None = None
     signer: str | None = None
 
 
 def seal(members: Mapping[str, Path], key: Ed25519PrivateKey | None) -> tuple[dict[str, bytes], Seal]:
-    """The files that make a bundle of `members`."""
+    """Build the index of `members`, and its signature if there is a key."""
     hashes = {name: hash_file(path) for name, path in sorted(members.items())}
     index = jsonio.dumps({"bundle": VERSION, "files": hashes}, indent=1) + b"\n"
     if key is None:

@@ -1,4 +1,4 @@
-"""Which of a run's files travel. All else in its folder describes the recording machine, and stays there."""
+"""Which of a run's files are exported. The others describe the recording machine, and stay on it."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def is_run_file(name: str) -> bool:
 
 
 def is_object_file(name: str) -> bool:
-    """Whether it is a part of the snapshot store that is data. Git's config, refs and hooks are not."""
+    """Whether a path inside a run holds snapshot data. Git's config, refs and hooks do not."""
     return bool(_OBJECTS.fullmatch(name))
 
 
@@ -57,6 +57,6 @@ def has_snapshots(trace: Trace) -> bool:
 
 
 def copy_snapshots(trace: Trace, folder: Path) -> None:
-    """Give the run folder `folder` a new store of the checked objects that `trace`'s events reach."""
+    """Copy the snapshot objects that the events refer to, checking each, into the run folder `folder`."""
     if has_snapshots(trace):
         copy_store(trace.dir / layout.SNAPSHOTS, folder / layout.SNAPSHOTS, named_trees(trace))

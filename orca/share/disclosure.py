@@ -1,4 +1,4 @@
-"""What a run tells whoever gets it, in words. It is shown before an export is written."""
+"""List what an export reveals to its recipient. The list is shown before the export is written."""
 
 import shlex
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Takes text out of the parts of a run, and then looks for it again by other means."""
+"""Remove text from the parts of a run, and check by a separate search that it is gone."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -26,12 +26,12 @@ class Eraser:
         return self.redactor.values
 
     def learn_found(self) -> None:
-        """From now on, erase what the detectors have met even where nothing gives it away."""
+        """Treat each value that the detectors found as a literal, so that it is erased in any context."""
         for value in set(self.found.values()) - set(self.literals):
             self.redactor.know(value)
 
     def fields(self, attrs: Mapping[str, Json], spared: frozenset[str] = frozenset()) -> dict[str, Json]:
-        """An object's values without the text. Its keys are the format's, as are the `spared` values."""
+        """Erase the text from an object's values. Its keys, and the values of the `spared` keys, stay."""
         erased = self.redactor.json(attrs)  # as a whole, since a key says whether its value is an id
         if list(erased) != list(attrs):
             erased = {key: self.redactor.json(value) for key, value in attrs.items()}
@@ -55,7 +55,7 @@ class Eraser:
         return Counter(name for name in placeholders(_readable(after)) if name in found)
 
     def misses(self, value: Json) -> bool:
-        """Whether a literal is still there in any spelling: in a number, say, or across JSON's own syntax."""
+        """Whether a literal is still there in any encoding: in a number, say, or across JSON's own syntax."""
         if isinstance(value, bytes) and any(wide in value for wide in self._wide):
             return True
         text = PLACEHOLDER.sub("\0", _readable(value)) if self.literals else ""

@@ -1,7 +1,8 @@
-"""Writes a run out for someone else: as a bundle, or in the plain v0 form."""
+"""Export a run: as a bundle, or in the plain v0 form that other programs read."""
 
 import os
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +11,12 @@ from orca.base.errors import OrcaError
 from orca.share import bundle, signing
 from orca.share.archive import open_archive, write_archive
 from orca.share.contents import MCP_FRAMES, copy_snapshots, is_object_file, run_files
-from orca.share.plain import write_plain
+from orca.share.rewriter import RunRewriter
 from orca.share.staging import refuse_live
 from orca.trace import files
+from orca.trace.events import RunEnd
 from orca.trace.layout import REDACTIONS
-from orca.trace.reader import Trace
+from orca.trace.reader import Event, Trace
 
 
 def export_bundle(trace: Trace, out: Path, key_path: Path | None) -> bundle.Seal:
@@ -53,7 +55,7 @@ def export_v0(trace: Trace, out: Path) -> int:
 
 @contextmanager
 def _beside(trace: Trace, out: Path) -> Iterator[Path]:
-    """An empty run folder on `out`'s file system, so that the result appears whole or not at all."""
+    """Yield an empty run folder on `out`'s file system, so that the result can be moved there atomically."""
     refuse_live(trace.dir)
     with (
         files.failing_as(f"export {trace.run_id} to {out}", "check that its folder exists and is writable"),
@@ -76,3 +78,48 @@ def _write_zip(members: Mapping[str, Path | bytes], draft: Path, out: Path) -> N
 
 def _names(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def write_plain(trace: Trace, folder: Path) -> None:
+    """Write the events, blobs and manifest of `trace` with nothing in them that v0 lacks."""
+    order = list(_in_pairing_order(trace))
+    places = {event.seq: place for place, event in enumerate(order)}
+    with RunRewriter(trace, folder, plain=True) as draft:
+        for event in order:
+            envelope = event.raw() | {"seq": places[event.seq]}
+            if event.causes:
+                envelope["causes"] = [places[cause] for cause in event.causes if cause in places]
+            draft.add(envelope, trace.payload(event))
+        draft.finish(trace.manifest.model_dump(exclude_unset=True))
+
+
+def _in_pairing_order(trace: Trace) -> Iterator[Event]:
+    """v0 pairs the nth response with the nth request, but our exchanges overlap.
+
+    A response that overtook another waits for it, along with all that it caused. A request that was
+    never answered waits until the end. A run without overlaps keeps its order.
+    """
+    answers = {request.seq: response for request, response in trace.exchanges()}
+    paired = {response.seq for response in answers.values() if response}
+    due: deque[int] = deque()
+    waiting: dict[int, Event] = {}
+
+    def is_ready(event: Event) -> bool:
+        if any(cause in waiting for cause in event.causes):
+            return False
+        if event.seq in answers:
+            return answers[event.seq] is not None
+        return event.seq not in paired or (bool(due) and due[0] == event.seq)
+
+    for event in trace.events:
+        if isinstance(event, RunEnd):
+            continue
+        waiting[event.seq] = event
+        while ready := next(filter(is_ready, waiting.values()), None):
+            yield waiting.pop(ready.seq)
+            if answer := answers.get(ready.seq):
+                due.append(answer.seq)
+            elif ready.seq in paired:
+                due.popleft()
+    yield from waiting.values()
+    yield from trace.of(RunEnd)

@@ -12,7 +12,7 @@ from pathlib import Path
 from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants
-from orca.share.conversations import conversations_before
+from orca.share.other_copies import conversations_before
 from orca.share.staging import drop_grants, is_copy, is_live, staging
 from orca.trace import files
 from orca.trace.layout import BLOBS
@@ -24,12 +24,12 @@ from orca.workspace.transfer import purge_cache
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhdw])")
-_UNBORN_SECONDS = 3600  # a run's folder has its draft name for a moment only
+_DRAFT_SECONDS = 3600  # a run's folder has its draft name for a moment only
 
 
 @dataclass(frozen=True)
 class Garbage:
-    """What a collection removes."""
+    """What `orca gc` removes."""
 
     runs: Sequence[Path] = ()
     spared: Sequence[str] = ()
@@ -59,7 +59,7 @@ def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run
         for run in garbage.runs:
             drop_grants(run)
             run.rename(area / run.name)  # gone in one step, and deleted with the staging area
-        for folder in (*garbage.worktrees, *_unborn(store)):
+        for folder in (*garbage.worktrees, *_half_created(store)):
             remove_tree(folder)
         for file in (*garbage.blobs, *garbage.conversations):
             file.unlink()
@@ -72,20 +72,20 @@ def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
     runs = store.runs()
     expired = _expired(runs, older_than, keep)
     needed = _with_ancestors(runs, [run for run in runs if run not in expired or is_live(run.dir)])
-    doomed = [run.dir for run in runs if run.run_id not in needed]
+    removed = [run.dir for run in runs if run.run_id not in needed]
     blobs = [blob for run in runs if run.run_id in needed for blob in _orphans(run.dir)]
-    kept_folders = (cache_dir() / "worktrees" / run.name for run in doomed if not is_copy(run))
+    kept_folders = (cache_dir() / "worktrees" / run.name for run in removed if not is_copy(run))
     worktrees = list(filter(files.is_folder, kept_folders))
     since = _first_own([run for run in runs if run.run_id in needed])
-    conversations = conversations_before(store.project, since) if doomed else []
-    size = sum(map(_size, (*doomed, *worktrees)))
+    conversations = conversations_before(store.project, since) if removed else []
+    size = sum(map(_size, (*removed, *worktrees)))
     size += sum(file.lstat().st_size for file in (*blobs, *conversations))
     spared = [run.run_id for run in runs if run in expired and run.run_id in needed]
-    return Garbage(doomed, spared, blobs, worktrees, conversations, size)
+    return Garbage(removed, spared, blobs, worktrees, conversations, size)
 
 
 def _first_own(runs: list[RunSummary]) -> float:
-    """When the oldest of the user's own runs began. No conversation that ended earlier is one of theirs."""
+    """When the user's oldest remaining run began. A conversation that ended earlier is not theirs."""
     own = (run for run in runs if grants.entry_path(run.run_id).exists())
     return min((datetime.fromisoformat(run.created_at).timestamp() for run in own), default=math.inf)
 
@@ -113,7 +113,7 @@ def _with_ancestors(runs: list[RunSummary], survivors: list[RunSummary]) -> set[
 
 
 def _orphans(run_dir: Path) -> list[Path]:
-    """Only a log that is whole says for sure which blobs are in use."""
+    """Find the blobs that no event names. A damaged or unsealed log could name more, so it yields none."""
     stored = list(files.walk(run_dir / BLOBS))
     with suppress(OrcaError):
         if stored and (trace := Trace(run_dir)).integrity() == "verified" and not trace.problems:
@@ -122,9 +122,9 @@ def _orphans(run_dir: Path) -> list[Path]:
     return []
 
 
-def _unborn(store: Store) -> list[Path]:
+def _half_created(store: Store) -> list[Path]:
     drafts = filter(files.is_folder, store.runs_dir.glob(".run_*.new"))
-    return [path for path in drafts if time.time() - path.lstat().st_mtime > _UNBORN_SECONDS]
+    return [path for path in drafts if time.time() - path.lstat().st_mtime > _DRAFT_SECONDS]
 
 
 def _size(folder: Path) -> int:

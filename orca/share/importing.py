@@ -1,4 +1,4 @@
-"""Takes a stranger's bundle into a store. Nothing becomes a run before all of it has been checked."""
+"""Import an untrusted bundle. It becomes a run only after all of it has been checked."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Takes text out of a stored run. The run is rebuilt beside itself, then swapped in."""
+"""`orca scrub`: remove text from a stored run, by writing a clean copy and swapping it in."""
 
 import os
 from collections import Counter
@@ -12,11 +12,10 @@ from orca.permissions import grants
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import POLICY_VERSION
 from orca.share.contents import side_files
-from orca.share.conversations import conversations_holding
-from orca.share.draft import Draft
 from orca.share.eraser import Eraser
-from orca.share.relatives import relatives_holding
-from orca.share.scrub_events import Scrubbed, scrub_log
+from orca.share.other_copies import conversations_holding, relatives_holding
+from orca.share.rewriter import RunRewriter
+from orca.share.scrub_events import ScrubbedLine, scrub_log
 from orca.share.scrub_files import Action, SnapshotScrub
 from orca.share.staging import drop_grants, refuse_live, staging, swap
 from orca.trace import files, layout
@@ -33,7 +32,7 @@ _GIT_STATE = "it is saved git state, which --drop-fs or --rewrite-fs deletes"
 
 
 @dataclass
-class Outcome:
+class ScrubResult:
     """What a scrub did, or would do."""
 
     removed: Counter[str] = field(default_factory=Counter)
@@ -46,7 +45,7 @@ class Outcome:
     conversations: list[Path] = field(default_factory=list)
 
 
-def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dry_run: bool) -> Outcome:
+def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dry_run: bool) -> ScrubResult:
     """Remove `literals`, and whatever the detectors find, from a run."""
     if not all(literal.strip() for literal in literals):
         raise UsageError("--match is empty", "give the text to remove, or leave --match out")
@@ -71,7 +70,7 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
 
 
 def _regrant(run_dir: Path, granted: grants.Grants | None, texts: list[str]) -> None:
-    """A scrub keeps a run the user's own, and never makes it so."""
+    """Save the user's grants again for the rewritten run. A run that had none gets none."""
     if granted is None:
         drop_grants(run_dir)
     else:
@@ -80,7 +79,7 @@ def _regrant(run_dir: Path, granted: grants.Grants | None, texts: list[str]) -> 
 
 class _Rebuild:
     def __init__(self, trace: Trace, eraser: Eraser, folder: Path) -> None:
-        self.outcome = Outcome()
+        self.outcome = ScrubResult()
         self._trace = trace
         self._eraser = eraser
         self._folder = folder
@@ -95,15 +94,15 @@ class _Rebuild:
 
         snapshots = SnapshotScrub(self._trace, self._eraser, action, self._folder)
         self.outcome.objects_found, self.outcome.objects_left = len(snapshots.before), len(snapshots.after)
-        with Draft(self._trace, self._folder, plain=not self._trace.is_ours) as draft:
+        with RunRewriter(self._trace, self._folder, plain=not self._trace.is_ours) as draft:
             self._write_log(draft, snapshots, list(snapshots.notes(met)))
             self._write_side_files(action)
             old, manifest = self._manifest()
             self._account(layout.MANIFEST, old, manifest)
-            draft.finish(manifest | self._write_ledger())
+            draft.finish(manifest | self._write_redactions())
         return [*self._eraser.found.values(), *snapshots.secrets]
 
-    def _write_log(self, draft: Draft, snapshots: SnapshotScrub, notes: list[dict[str, Json]]) -> None:
+    def _write_log(self, draft: RunRewriter, snapshots: SnapshotScrub, notes: list[dict[str, Json]]) -> None:
         last = self._trace.events[-1].seq if self._trace.events else None
         for line in scrub_log(self._trace, self._eraser):
             self.outcome.removed.update(line.removed)
@@ -146,7 +145,7 @@ class _Rebuild:
             kept = self.outcome.reverted.items()
             self.outcome.reverted = {name: why for name, why in kept if not name.startswith(f"{CONDITIONS}/")}
 
-    def _write_ledger(self) -> dict[str, Json]:
+    def _write_redactions(self) -> dict[str, Json]:
         """Add to `redactions.json`. Returns the manifest's summary of it, if that has changed."""
         records = [self._eraser.fields(record, frozenset({"rule"})) for record in self._trace.redactions()]
         summary = self._trace.manifest.redaction
@@ -169,7 +168,7 @@ class _Rebuild:
 
 
 def _is_git_state(name: str) -> bool:
-    """An index, a ref or the like, which git could not read with a placeholder in it."""
+    """Whether a side file is an index, a ref or the like, which a placeholder would corrupt."""
     return name.startswith(f"{CONDITIONS}/") and not name.endswith("/config")
 
 
@@ -178,8 +177,8 @@ def kind_of(placeholder: str) -> str:
     return PLACEHOLDER.sub(r"\g<kind>", placeholder)
 
 
-def _with_notes(line: Scrubbed, notes: list[dict[str, Json]]) -> Iterator[tuple[dict[str, Json], Json]]:
-    """An event, and notes after it. `run.end` stays last, and is the only event whose `seq` can move."""
+def _with_notes(line: ScrubbedLine, notes: list[dict[str, Json]]) -> Iterator[tuple[dict[str, Json], Json]]:
+    """Yield an event and then the notes. `run.end` stays last, so only its `seq` can change."""
     envelope, ends = line.envelope, line.envelope["type"] == "run.end"
     if not ends:
         yield envelope, line.payload

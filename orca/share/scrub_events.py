@@ -1,12 +1,12 @@
-"""Scrubs a run's log. What cannot lose the text and still be read or replayed is put back, and reported."""
+"""Scrub a run's events. An event that scrubbing would break is left as it was, and reported."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orca.base.errors import OrcaError
-from orca.share.draft import is_wire
 from orca.share.eraser import Eraser
+from orca.share.rewriter import is_wire
 from orca.trace import files, jsonio
 from orca.trace.events import ModelRequest, ModelResponse, NetResponse
 from orca.trace.jsonio import Json
@@ -24,7 +24,7 @@ _VOCABULARY = frozenset(
 
 
 @dataclass
-class Scrubbed:
+class ScrubbedLine:
     """One line of the log after scrubbing: an event, or the bytes of a line that is none."""
 
     number: int
@@ -38,7 +38,7 @@ class Scrubbed:
     unreadable: bool = False
 
 
-def scrub_log(trace: Trace, eraser: Eraser) -> Iterator[Scrubbed]:
+def scrub_log(trace: Trace, eraser: Eraser) -> Iterator[ScrubbedLine]:
     """Each line of the log in turn, so that only one payload is in memory at a time."""
     damaged = {problem.line for problem in trace.problems}
     with files.open_inside(trace.dir, EVENTS) as log:
@@ -49,15 +49,15 @@ def scrub_log(trace: Trace, eraser: Eraser) -> Iterator[Scrubbed]:
                 yield _scrub_event(number, parse_event(line), trace, eraser)
 
 
-def _scrub_damaged(number: int, line: bytes, eraser: Eraser) -> Scrubbed:
+def _scrub_damaged(number: int, line: bytes, eraser: Eraser) -> ScrubbedLine:
     erased = eraser.lines(line)
     if eraser.misses(erased):
-        return Scrubbed(number, line=erased, problem="the line is damaged")
-    return Scrubbed(number, line=erased, removed=eraser.count(line, erased))
+        return ScrubbedLine(number, line=erased, problem="the line is damaged")
+    return ScrubbedLine(number, line=erased, removed=eraser.count(line, erased))
 
 
-def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> Scrubbed:
-    result = Scrubbed(number, event, event.raw())
+def _scrub_event(number: int, event: Event, trace: Trace, eraser: Eraser) -> ScrubbedLine:
+    result = ScrubbedLine(number, event, event.raw())
     stored = event.stored_fields()
     attrs = eraser.fields(stored, _VOCABULARY)
     result.envelope |= {"attrs": attrs} if attrs else {}
@@ -95,7 +95,7 @@ def _erase(event: Event, payload: Json, eraser: Eraser) -> Json:
 
 
 def _as_given(event: Event, payload: Json) -> Json:
-    """The user's input as the agent got it, which is not how it is stored."""
+    """Rebuild the user's input as the agent received it, which differs from how it is stored."""
     if isinstance(event, PipedInput) and isinstance(payload, str):
         return payload.encode("latin-1" if event.binary else "utf-8", "replace")
     if isinstance(event, TypedInput):
@@ -108,7 +108,7 @@ def _steps(payload: Json) -> list[dict[str, Json]]:
 
 
 def _form_of_steps(payload: Json) -> list[dict[str, Json]]:
-    """All of what was typed but its text."""
+    """The typed steps with their text blanked, to check that scrubbing changed nothing else."""
     return [step | {"keys": ""} for step in _steps(payload)]
 
 

@@ -1,4 +1,4 @@
-"""Scrubs a run's snapshots, and keeps the events that point into them right."""
+"""Scrub a run's snapshots, and update the events that refer to their objects."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -56,7 +56,7 @@ class SnapshotScrub:
         return attrs | {"tree": self._ids.get(tree, tree)} if isinstance(tree, str) else attrs
 
     def notes(self, placeholders: Iterable[str]) -> Iterator[dict[str, Json]]:
-        """Where a replay finds what the files have in the place of each new placeholder."""
+        """Yield a `secret_in_snapshot` note for each new placeholder, so that a replay can find its value."""
         for placeholder in placeholders:
             value = placeholder if self._action == "rewrite" else self._eraser.found[placeholder]
             if place := self._locate(value.encode(errors="replace"), self.before):

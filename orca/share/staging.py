@@ -1,4 +1,4 @@
-"""Changes to a store are built beside its runs, and moved into place only when they are whole."""
+"""Change a store safely: build the change in a locked temporary folder, then move it into place."""
 
 import fcntl
 import json
@@ -51,13 +51,13 @@ def is_live(run_dir: Path) -> bool:
 
 
 def refuse_live(run_dir: Path) -> None:
-    """A run that is still growing can be neither copied nor rewritten."""
+    """Raise if the run is still being recorded, since it can then be neither copied nor rewritten."""
     if is_live(run_dir):
         raise OrcaError(f"{run_dir.name} is still being recorded", "wait for it to end")
 
 
 def is_copy(run_dir: Path) -> bool:
-    """Whether the user's own run of this id is in another project. What goes by its id is then not ours."""
+    """Whether the user's own run of this id is in another project, so that its grants are not this run's."""
     with suppress(OSError, ValueError, KeyError):
         return bool(json.loads(grants.entry_path(run_dir.name).read_bytes())["dir"] != str(run_dir.resolve()))
     return False

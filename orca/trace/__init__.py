@@ -1,1 +1,1 @@
-"""The trace format (docs/format.md): a folder that is appended to as a run goes, and read as untrusted."""
+"""The trace format of docs/format.md: writing a run as it happens, and reading it as untrusted input."""

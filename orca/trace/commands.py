@@ -10,7 +10,7 @@ from orca.trace.reader import Trace
 
 @dataclass(frozen=True)
 class ShellCommand:
-    """`call` is inferred, from the command's text, and is None if the model did not ask for it."""
+    """A shell command. `call` is inferred from its text, and is None if the model did not ask for it."""
 
     text: str
     exec: ShellExec
@@ -19,7 +19,7 @@ class ShellCommand:
 
 
 def shell_commands(trace: Trace) -> list[ShellCommand]:
-    """The commands in the order in which they started, less the agent's own housekeeping."""
+    """List the commands in the order in which they started, without the agent's housekeeping."""
     results = {cause: event for event in trace.of(ShellResult) for cause in event.causes}
     calls: dict[int, list[ToolCallEvent]] = {}
     for call in trace.of(ToolCallEvent):
@@ -36,7 +36,7 @@ def shell_commands(trace: Trace) -> list[ShellCommand]:
 
 
 def _asker(calls: list[ToolCallEvent], command: str, runs: Counter[tuple[int, str]]) -> ToolCallEvent | None:
-    """Of one turn's calls, one that is the command beats one that quotes it, and twins take turns."""
+    """Find the call that asked for a command. Prefer an exact match, and then the call used least so far."""
 
     def remoteness(call: ToolCallEvent) -> tuple[bool, int]:
         return command.strip() not in map(str.strip, strings(call.input)), runs[call.seq, command]

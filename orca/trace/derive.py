@@ -1,4 +1,4 @@
-"""What is worked out from the events on reading, and never stored."""
+"""Facts that are computed from the events and never stored: exchanges and checkpoints."""
 
 import re
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ def pair(requests: list[Request], answers: list[Response]) -> list[tuple[Request
 
 
 def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[Checkpoint]:
-    """Each snapshot and the later events of its turn, up to the first request that was never answered."""
+    """List each snapshot and the later events of its turn, up to the first unanswered request."""
     end = next((request.seq for request, response in exchanges if response is None), None)
     found = []
     snapshot = None

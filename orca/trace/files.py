@@ -1,4 +1,4 @@
-"""File access inside a store. The store lies in a workdir that others wrote, so no link is followed."""
+"""File access inside a store. No link is followed, because the agent could have written to the workdir."""
 
 import errno
 import fcntl
@@ -58,7 +58,7 @@ def write_all(file: BinaryIO, data: bytes) -> None:
 
 
 def replace(path: Path, data: bytes) -> None:
-    """Give `path` this content, whole or not at all."""
+    """Write a file atomically."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with create(draft) as file:
@@ -97,7 +97,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def try_lock(file: BinaryIO) -> bool:
-    """Claim a file until it is closed. A run's writer holds this claim on its event log."""
+    """Lock a file until it is closed, or return False. A run's writer holds this lock on its event log."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

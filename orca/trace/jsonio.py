@@ -31,7 +31,7 @@ def loads(data: bytes) -> Json:
 
 
 def count_values(data: bytes) -> int:
-    """Roughly how many values decoding would build. Three bytes of JSON can cost seventy of memory."""
+    """Estimate how many values decoding would build. Three bytes of JSON can take seventy of memory."""
     if len(data) > 4096:  # worth the trouble of not counting what is inside strings
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
         if (strings := data.count(b'"') // 2) > MAX_VALUES // 4:
@@ -41,7 +41,7 @@ def count_values(data: bytes) -> int:
 
 
 def storable(value: Json, room: int = MAX_DEPTH - 2) -> Json:
-    """`value` without what `loads` would refuse. A model chooses a tool's input, so anything may come."""
+    """Replace what `loads` would refuse: deep nesting and non-finite numbers. Tool input may hold both."""
     if isinstance(value, dict | list | tuple) and room == 0:
         return "<nested too deeply>"
     if isinstance(value, dict):

@@ -29,7 +29,7 @@ class Problem:
 
 
 @dataclass(frozen=True, slots=True)
-class Log:
+class EventLog:
     """The events by `seq`, in order, and the SHA-256 of the bytes that they were read from."""
 
     events: dict[int, Event]
@@ -37,7 +37,7 @@ class Log:
     sha256: str
 
 
-def read_log(folder: Path) -> Log:
+def read_log(folder: Path) -> EventLog:
     """Read a run's events."""
     events: dict[int, Event] = {}
     problems = []
@@ -57,7 +57,7 @@ def read_log(folder: Path) -> Log:
                 )
                 if len(problems) > MAX_PROBLEMS:
                     raise _past_limit(f"{MAX_PROBLEMS:,} bad lines") from None
-    return Log(dict(sorted(events.items())), problems, digest.hexdigest())
+    return EventLog(dict(sorted(events.items())), problems, digest.hexdigest())
 
 
 def lines(file: BinaryIO) -> Iterator[bytes]:

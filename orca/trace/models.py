@@ -1,4 +1,4 @@
-"""The manifest and the event envelope, as they are checked on reading. `schemas/` says the same in JSON."""
+"""The pydantic models that validate a manifest and an event's envelope. `schemas/` has the JSON Schemas."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NotRequired
@@ -41,7 +41,7 @@ class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
-class Adapter(_Model):
+class AdapterInfo(_Model):
     """What launched the agent. `harness_version` is the agent's own version."""
 
     id: str
@@ -58,7 +58,7 @@ class Git(_Model):
 
 
 class Platform(_Model):
-    """The recording machine, in Node's spelling."""
+    """The recording machine, with the names that Node uses, such as `x64`."""
 
     os: str
     arch: str
@@ -66,7 +66,7 @@ class Platform(_Model):
 
 
 class Counts(_Model):
-    """Totals at the seal."""
+    """How many events and blobs the run had when it ended."""
 
     events: Count | None = None
     blobs: Count | None = None
@@ -80,7 +80,7 @@ class Redaction(_Model):
 
 
 class Integrity(_Model):
-    """The seal."""
+    """The hash that seals a finished run, so that later changes can be detected."""
 
     events_sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     blob_count: Count
@@ -93,7 +93,7 @@ class Manifest(_Model):
     run_id: RunId
     created_at: Time
     orca_version: str
-    adapter: Adapter
+    adapter: AdapterInfo
     argv: list[str]
     cwd: str
     env_allowlisted: dict[str, str] = Field(default_factory=dict)

@@ -116,7 +116,7 @@ class Trace:
 
     @property
     def exit_code(self) -> int | None:
-        """The agent's, if it ended. A run that was killed just before its seal has it in `run.end` alone."""
+        """The agent's exit code, if it ended. A run killed just before its seal has it only in `run.end`."""
         ends = self.of(RunEnd)
         if self.manifest.exit_code is None and ends:
             return ends[-1].exit_code
@@ -133,7 +133,7 @@ class Trace:
         return found
 
     def integrity(self) -> Literal["verified", "mismatch", "unsealed"]:
-        """Whether the events are those that were sealed."""
+        """Check the events against the hash that was stored when the run ended."""
         if self.manifest.integrity is None:
             return "unsealed"
         return "verified" if self.manifest.integrity.events_sha256 == self._log.sha256 else "mismatch"

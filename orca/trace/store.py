@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class RunSummary(NamedTuple):
-    """What a listing says of a run."""
+    """One run in a listing."""
 
     run_id: str
     created_at: str
@@ -24,7 +24,7 @@ class RunSummary(NamedTuple):
 
     @property
     def is_replay(self) -> bool:
-        """A replay has a parent; a fork has a fork point too."""
+        """Whether the run is a replay: it has a parent, but no fork point."""
         return self.parent_run is not None and self.fork_point is None
 
 
@@ -57,7 +57,7 @@ class Store:
                 files.replace(self.root / ".gitignore", b"# Recorded runs hold prompts and source code.\n*\n")
 
     def runs(self) -> list[RunSummary]:
-        """Every run, newest first. A damaged run is listed too, so that `last` never slips past it."""
+        """List every run, newest first. Damaged runs are included, so that `last` never skips one."""
         self._refuse_links()
         if not self.runs_dir.exists():
             return []

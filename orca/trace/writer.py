@@ -8,17 +8,18 @@ keep the start of a recording short; tests hold what it writes against the schem
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from hashlib import sha256
 from pathlib import Path
 
 from orca.base.errors import OrcaError
-from orca.redact.redactor import Redactor
+from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.redactor import POLICY_VERSION, Redactor
 from orca.trace import files, jsonio, layout
 from orca.trace.event import Event
 from orca.trace.jsonio import Json
-from orca.trace.ledger import Ledger
 from orca.trace.payloads import PayloadWriter, encode_body
 from orca.trace.store import Store, timestamp
 from orca.version import __version__
@@ -28,7 +29,7 @@ _ARCHITECTURES = {"x86_64": "x64", "aarch64": "arm64"}  # v0 spells them as Node
 
 
 class TraceWriter:
-    """One run's trace, from its first event to its seal. Use it from one thread at a time."""
+    """Writes one run's trace. Use it from one thread at a time."""
 
     def __init__(
         self,
@@ -54,7 +55,7 @@ class TraceWriter:
         self._started = time.monotonic_ns()
         self._digest = sha256()
         self._size = 0
-        self._ledger = Ledger()
+        self._redactions = RedactionCounts()
         self._payloads = PayloadWriter(self.dir)
         self._manifest = _present(
             schema_version=layout.SCHEMA_VERSION,
@@ -71,7 +72,7 @@ class TraceWriter:
             fork_point=fork_point,
             fork_model=fork_model,
         )
-        self._ledger.enter("manifest", jsonio.dumps(self._manifest).decode())
+        self._redactions.enter("manifest", jsonio.dumps(self._manifest).decode())
         store.create()
         with self._writing():
             self._create(store.runs_dir / f".{run_id}.new")
@@ -114,7 +115,7 @@ class TraceWriter:
             if body is not None
             else self._redactor.json(jsonio.storable(payload))
         )
-        redacted = self._ledger.enter(f"event:{self.count}", _text(attrs), _text(content))
+        redacted = self._redactions.enter(f"event:{self.count}", _text(attrs), _text(content))
         with self._writing():
             event = _present(
                 seq=self.count,
@@ -148,17 +149,17 @@ class TraceWriter:
         manifest = self._manifest | _present(
             ended_at=timestamp(),
             counts={"events": self.count, "blobs": blobs},
-            redaction=self._ledger.summary(),
+            redaction=self._redactions.summary(),
             exit_code=exit_code,
             integrity={"events_sha256": self._digest.hexdigest(), "blob_count": blobs},
         )
         with self._writing(), self._log:
             self._payloads.close()
-            write_document(self.dir / layout.REDACTIONS, self._ledger.document())
+            write_document(self.dir / layout.REDACTIONS, self._redactions.document())
             write_document(self.dir / layout.MANIFEST, manifest)
 
     def _create(self, draft: Path) -> None:
-        """The run appears under its own name only once it can be read."""
+        """Build the run's folder under a temporary name, so that no reader sees it half made."""
         draft.mkdir(0o700)
         (draft / layout.BLOBS).mkdir(0o700)
         write_document(draft / layout.MANIFEST, self._manifest)
@@ -205,3 +206,31 @@ def _text(value: Json) -> str:
 def _platform() -> dict[str, str]:
     machine = os.uname().machine
     return {"os": sys.platform, "arch": _ARCHITECTURES.get(machine, machine), "node": "none"}
+
+
+class RedactionCounts:
+    """Builds `redactions.json`: one record for each secret, with where it first appeared and how often."""
+
+    def __init__(self) -> None:
+        self._records: dict[str, dict[str, Json]] = {}
+
+    def enter(self, place: str, *texts: str) -> list[str]:
+        """Count the placeholders in redacted `texts`. Returns the identifiers of those that are new."""
+        found = {match[0]: match for text in texts for match in PLACEHOLDER.finditer(text)}
+        new = []
+        for placeholder, match in found.items():
+            if placeholder not in self._records:
+                new.append(f"{place}:{match['hash']}")
+                record = {"rule": match["kind"], "identifier": new[-1], "placeholder": placeholder}
+                self._records[placeholder] = record | {"count": 0}
+            self._records[placeholder]["count"] += 1
+        return new
+
+    def document(self) -> dict[str, Json]:
+        """The content of `redactions.json`."""
+        return {"policy_version": POLICY_VERSION, "records": list(self._records.values())}
+
+    def summary(self) -> dict[str, Json]:
+        """The manifest's `redaction`."""
+        fired = Counter(record["rule"] for record in self._records.values())
+        return {"policy_version": POLICY_VERSION, "rules_fired": dict(fired)}

@@ -1,22 +1,20 @@
-"""What `orca audit` prints. Nothing is cut short: the end of a line is where something would hide."""
+"""What `orca audit` prints. No line is cut short, since a command could hide something at its end."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orca.base.words import count, joined, size
 from orca.cli.views.page import Page
+from orca.report.audit import Audit, Command, HostSaw, InsideReported
 from orca.report.content import as_text
-
-if TYPE_CHECKING:
-    from orca.report.audit import Audit, Command, HostSaw, InsideReported
 
 _GONE = ("deleted", "moved away")
 _INTEGRITY = {"mismatch": "Its events have changed since it was sealed.", "unsealed": "It was never sealed."}
 
 
-def report(page: Page, audit: "Audit") -> Iterator[str]:
-    """Whose word it is, what the host saw, what the inside reported, and what neither could see."""
+def report(page: Page, audit: Audit) -> Iterator[str]:
+    """Print how far the trace can be trusted, what the host saw, what the sandbox reported, and the gaps."""
     origin = f"a {audit['mode']} of {audit['parentRun']}" if audit["parentRun"] else "a recording"
     yield page.line((audit["runId"], "bold"), f"  {origin}")
     yield from page.prose(shlex.join(audit["argv"]), style="dim")
@@ -35,7 +33,7 @@ def report(page: Page, audit: "Audit") -> Iterator[str]:
         yield from page.prose(spot, "  - ")
 
 
-def _standing(audit: "Audit") -> str:
+def _standing(audit: Audit) -> str:
     if audit["own"]:
         return "This is your own run, made on this machine."
     if audit["mode"] in ("replay", "fork"):
@@ -49,7 +47,7 @@ def _standing(audit: "Audit") -> str:
     )
 
 
-def _host(page: Page, host: "HostSaw") -> Iterator[str]:
+def _host(page: Page, host: HostSaw) -> Iterator[str]:
     files = host["files"]
     changes = [
         (
@@ -88,7 +86,7 @@ def _host(page: Page, host: "HostSaw") -> Iterator[str]:
         )
 
 
-def _inside(page: Page, inside: "InsideReported") -> Iterator[str]:
+def _inside(page: Page, inside: InsideReported) -> Iterator[str]:
     yield from _topic(page, "ran", map(_command, inside["commands"]))
     if inside["housekeeping"]:
         shells = count(len(inside["housekeeping"]), "shell")
@@ -97,7 +95,7 @@ def _inside(page: Page, inside: "InsideReported") -> Iterator[str]:
         yield from _topic(page, "MCP", _tally(inside["mcp"]))
 
 
-def _command(command: "Command") -> str:
+def _command(command: Command) -> str:
     ending = "no exit code" if command["exitCode"] is None else f"exit {command['exitCode']}"
     facts = joined(f"seq {command['seq']}", ending, "no tool call asked" if command["call"] is None else "")
     return f"$ {command['command']}  ({facts})"

@@ -1,4 +1,4 @@
-"""Lines that fit the terminal, and in which trace text is only text."""
+"""Lay out lines for the terminal's width, with control characters in trace text escaped."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _PATCH_STYLES = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", 
 
 
 class Page:
-    """Output that goes to a pipe is never cut, unless COLUMNS asks for it."""
+    """Formats output for one console. Output to a pipe is never cut, unless COLUMNS is set."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -86,7 +86,7 @@ class Page:
 
 
 def pad(text: str, width: int) -> str:
-    """`text`, made safe and at least this wide."""
+    """Escape `text`, and pad it to at least this width."""
     text = printable(text)
     return text + " " * (width - cell_len(text))
 

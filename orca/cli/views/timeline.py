@@ -2,19 +2,15 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from orca.base.words import count, duration, excerpt, joined, money, some
-from orca.cli.views.hunt import status
+from orca.cli.views.changes import status
 from orca.cli.views.page import Page, Piece, heading, pad
 from orca.report.content import as_text
-
-if TYPE_CHECKING:
-    from orca.report.brief import Brief
-    from orca.report.detail import Detail
-    from orca.report.show import Shown
-    from orca.report.timeline import Row
-    from orca.report.usage import RunUsage, Totals
+from orca.report.detail import Detail
+from orca.report.show import Brief, Shown
+from orca.report.timeline import EventRow
+from orca.report.usage import RunUsage, Totals
 
 _WHAT = 24
 _ATTENTION = 12
@@ -32,8 +28,8 @@ _COLOURS = {
 }
 
 
-def run(page: Page, shown: "Shown", filtered: bool, everything: bool) -> Iterator[str]:
-    """The header, what deserves attention, the timeline and the bill. A filter leaves just its rows."""
+def run(page: Page, shown: Shown, filtered: bool, everything: bool) -> Iterator[str]:
+    """Print the header, the findings, the timeline and the cost. With a filter, only the header and rows."""
     rows = shown["events"]
     visible = rows if everything else [row for row in rows if not row["routine"]] or rows
     yield from _header(page, shown)
@@ -52,7 +48,7 @@ def run(page: Page, shown: "Shown", filtered: bool, everything: bool) -> Iterato
         yield from page.prose(f"{count(hidden, 'routine event')} left out; {tips}.", style="dim")
 
 
-def costs(page: Page, shown: "Shown") -> Iterator[str]:
+def costs(page: Page, shown: Shown) -> Iterator[str]:
     """Tokens and cost by turn."""
     rows = [heading("TURN", "MODEL", "IN", "CACHED", "OUT", "COST", "FROM")]
     for turn in shown["usage"]["turns"]:
@@ -62,7 +58,7 @@ def costs(page: Page, shown: "Shown") -> Iterator[str]:
     yield from (*_header(page, shown), "", *page.table(rows), "", *_usage(page, shown["usage"]))
 
 
-def event(page: Page, detail: "Detail") -> Iterator[str]:
+def event(page: Page, detail: Detail) -> Iterator[str]:
     """One event: its attributes, its neighbours, and then its content."""
     raw, row = detail["event"], detail["row"]
     title = f"seq {row['seq']}  {raw['type']}"
@@ -84,7 +80,7 @@ def event(page: Page, detail: "Detail") -> Iterator[str]:
         )
 
 
-def _tokens(totals: "Totals") -> str:
+def _tokens(totals: Totals) -> str:
     return joined(
         f"{totals['input']:,} in",
         f"{totals['cacheRead']:,} cache read" if totals["cacheRead"] else "",
@@ -93,7 +89,7 @@ def _tokens(totals: "Totals") -> str:
     )
 
 
-def _header(page: Page, shown: "Shown") -> Iterator[str]:
+def _header(page: Page, shown: Shown) -> Iterator[str]:
     ending = "no exit code" if shown["exitCode"] is None else f"exit {shown['exitCode']}"
     facts = joined(shown["adapter"], count(shown["turns"], "turn"), duration(shown["durationMs"]), ending)
     yield page.line((shown["runId"], "bold"), f"  {facts}", aside=shown["createdAt"])
@@ -105,7 +101,7 @@ def _header(page: Page, shown: "Shown") -> Iterator[str]:
         yield page.line(f"a replay of {shown['parentRun']}")
 
 
-def _attention(page: Page, shown: "Shown") -> Iterator[str]:
+def _attention(page: Page, shown: Shown) -> Iterator[str]:
     items = shown["attention"][:_ATTENTION]
     if items:
         yield from ("", page.line(("Needs attention", "bold")))
@@ -120,7 +116,7 @@ def _attention(page: Page, shown: "Shown") -> Iterator[str]:
         yield page.line((f"  and {more:,} more, which --json lists", "dim"))
 
 
-def _brief(page: Page, brief: "Brief") -> Iterator[str]:
+def _brief(page: Page, brief: Brief) -> Iterator[str]:
     yield ""
     if brief["asked"]:
         yield from page.prose(excerpt(brief["asked"]), ("Asked     ", "bold"))
@@ -135,7 +131,7 @@ def _brief(page: Page, brief: "Brief") -> Iterator[str]:
         yield from page.prose(excerpt(brief["answered"]), ("Answered  ", "bold"))
 
 
-def _rows(page: Page, rows: Sequence["Row"]) -> Iterator[str]:
+def _rows(page: Page, rows: Sequence[EventRow]) -> Iterator[str]:
     digits = max(len(str(rows[-1]["seq"])), len("SEQ"))
     kinds = max(len("KIND"), *(len(row["kind"]) for row in rows))
     labels = max(
@@ -158,8 +154,8 @@ def _rows(page: Page, rows: Sequence["Row"]) -> Iterator[str]:
         yield page.line(*pieces, aside=row["meta"])
 
 
-def _usage(page: Page, used: "RunUsage") -> Iterator[str]:
-    def bill(totals: "Totals") -> str:
+def _usage(page: Page, used: RunUsage) -> Iterator[str]:
+    def bill(totals: Totals) -> str:
         cost = "unknown" if totals["cost"] is None else money(totals["cost"])
         return f"{count(totals['calls'], 'call')}, {_tokens(totals)}, cost {cost}"
 

@@ -1,4 +1,4 @@
-"""What all cards share: the frame, the colours, and text that stays text."""
+"""Drawing that all cards share: the frame, the colours and escaped text."""
 
 from pathlib import Path
 from xml.etree import ElementTree

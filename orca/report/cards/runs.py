@@ -3,10 +3,9 @@
 from orca.base.words import UNKNOWN, count, duration, money
 from orca.report.attention import attention
 from orca.report.cards.canvas import ACCENT, BAD, GOOD, INK, MARGIN, MUTED, WARN, WIDTH, Canvas
-from orca.report.graph import Graph, Node, graph
-from orca.report.timeline import Row, row_of
-from orca.report.viewer.lanes import family_of, lay_out
-from orca.report.viewer.summary import Summary, summarize
+from orca.report.graph import Graph, Node, family_of, graph, lay_out
+from orca.report.summary import Summary, summarize
+from orca.report.timeline import EventRow, row_of
 from orca.trace.events import FsChange
 from orca.trace.reader import Trace
 
@@ -80,13 +79,13 @@ def _chain(trace: Trace, to: int | None) -> Graph:
     )
 
 
-def _tells(node: Node, row: Row) -> bool:
-    """Whether a step says something that its neighbours do not."""
+def _tells(node: Node, row: EventRow) -> bool:
+    """Whether a step's row adds anything to the rows around it."""
     wordless = node["type"] == "model.response" and row["detail"] == "(tool use)"
     return row["failed"] or not (row["routine"] or wordless or node["type"] in ("tool.result", "shell.exec"))
 
 
-def _rows(trace: Trace, chain: Graph) -> dict[int, Row]:
+def _rows(trace: Trace, chain: Graph) -> dict[int, EventRow]:
     wanted = {node["seq"] for node in chain["nodes"]}
     return {event.seq: row_of(trace, event) for event in trace.events if event.seq in wanted}
 
@@ -120,7 +119,7 @@ def _draw_figures(card: Canvas, run: Summary, top: int) -> int:
     return top + 106
 
 
-def _draw_step(card: Canvas, row: Row, hue: str, top: int) -> None:
+def _draw_step(card: Canvas, row: EventRow, hue: str, top: int) -> None:
     card.box(MARGIN, top, _INNER, 42, failed=row["failed"])
     card.text(MARGIN + 52, top + 26, str(row["seq"]), size=14, fill=MUTED, mono=True, anchor="end")
     card.text(MARGIN + 72, top + 26, row["kind"], size=14, fill=hue, bold=True, mono=True)
@@ -128,7 +127,7 @@ def _draw_step(card: Canvas, row: Row, hue: str, top: int) -> None:
     card.text(MARGIN + 440, top + 27, row["detail"], size=16, fill=MUTED, width=650)
 
 
-def _draw_node(card: Canvas, row: Row, hue: str, corner: _Point, width: float) -> None:
+def _draw_node(card: Canvas, row: EventRow, hue: str, corner: _Point, width: float) -> None:
     x, y = corner
     card.box(x, y, width, _HEIGHT, failed=row["failed"])
     card.text(x + 12, y + 21, row["label"], size=14, fill=hue, bold=True, width=width - 56)

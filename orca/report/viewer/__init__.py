@@ -1,5 +1,1 @@
-"""The viewer: one HTML page that holds a run.
-
-document   the data: events, graph, usage, forks      page     the data and `assets/`, under a strict policy
-parts      pieces of text, and the caps on them       server   the page on loopback
-"""
+"""The viewer: one HTML page that holds a run. page.py builds it, and server.py serves it."""

@@ -1,4 +1,4 @@
-"""What is new in each model call. A request resends the whole conversation; the page says each thing once."""
+"""Show only what is new in each model call, since every request resends the whole conversation."""
 
 from collections.abc import Hashable, Iterator
 from itertools import groupby
@@ -6,16 +6,16 @@ from itertools import groupby
 from orca.base.words import count, size
 from orca.report import content
 from orca.report.viewer.history import History
-from orca.report.viewer.parts import Budget, Part
+from orca.report.viewer.parts import Part, PartBudget
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from orca.trace.reader import Trace
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
 
 
 class Conversation:
-    """Give it requests and responses in order. Tool calls and results that have events are left to those."""
+    """Takes a run's requests and responses in order. Skips tool calls and results that have events."""
 
-    def __init__(self, trace: Trace, budget: Budget) -> None:
+    def __init__(self, trace: Trace, budget: PartBudget) -> None:
         self._trace = trace
         self._budget = budget
         self._seen: set[Hashable] = set()
@@ -111,6 +111,6 @@ def _identity(block: Block) -> Hashable:
 
 
 def _is_context(role: str, block: Block) -> bool:
-    """Agents add their own words as instructions, or beside the user's and wrapped in tags."""
+    """Whether the agent, and not the user, wrote this text: a system message, or a block wrapped in tags."""
     text = block.text.strip() if isinstance(block, Text) and role != "assistant" else ""
     return bool(text) and (role == "system" or (text.startswith("<") and text.endswith(">")))

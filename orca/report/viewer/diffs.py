@@ -1,8 +1,7 @@
-"""File diffs for the page. Snapshots are not redacted, so both sides are, before they are compared."""
+"""File diffs for the viewer. Snapshots hold secrets, so both sides are redacted before they are compared."""
 
 from bisect import bisect_right
 from functools import cached_property
-from typing import TypedDict
 
 import pygit2
 
@@ -11,7 +10,8 @@ from orca.base.text import printable
 from orca.base.words import count, size
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import Redactor
-from orca.report.viewer.parts import Budget, Part
+from orca.report.files import FileChange
+from orca.report.viewer.parts import Part, PartBudget
 from orca.trace.derive import tree_of
 from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.layout import MIB, SNAPSHOTS
@@ -22,20 +22,16 @@ MAX_FILE = MIB
 MAX_DIFFS = 3000
 
 
-class FileChange(TypedDict):
+class FileDiff(FileChange):
     """One file, from one of a run's snapshots to its last."""
 
-    path: str
-    status: str
-    insertions: int
-    deletions: int
     diff: Part
 
 
 class Diffs:
     """The diffs of one run."""
 
-    def __init__(self, trace: Trace, budget: Budget) -> None:
+    def __init__(self, trace: Trace, budget: PartBudget) -> None:
         self._trace = trace
         self._budget = budget
         self._shadow = SnapshotStore(trace.dir / SNAPSHOTS)
@@ -50,7 +46,7 @@ class Diffs:
                 self._between[event.seq] = self._trees[-2:]
         self._wanted = 0
 
-    def since(self, seq: int = 0) -> list[FileChange] | None:
+    def since(self, seq: int = 0) -> list[FileDiff] | None:
         """What the run changed after the event `seq`, or None if its snapshots cannot say."""
         trees = self._trees[max(bisect_right(self._taken, seq) - 1, 0) :]
         if not trees or not (first := trees[0]) or not (last := trees[-1]):
@@ -60,7 +56,7 @@ class Diffs:
         except OrcaError:
             return None
         return [
-            FileChange(
+            FileDiff(
                 path=printable(self._redact(change.path)),
                 status=change.status,
                 insertions=change.insertions,
@@ -78,7 +74,7 @@ class Diffs:
         return self._diff(before, after, change.old_path or change.path, change.path)
 
     def limits(self) -> list[str]:
-        """What the caps took, in words."""
+        """Say how many diffs were left out, if any."""
         left = self._wanted - MAX_DIFFS
         said = (
             f"the page leaves out {count(left, 'diff')} of {self._trace.run_id}, past its first {MAX_DIFFS:,}"
@@ -111,7 +107,7 @@ class Diffs:
         return self._redact(data.decode(errors="replace"))
 
     def _redact(self, text: str) -> str:
-        """A value that the trace has a placeholder for gets the same one here."""
+        """Redact a file's text, with the same placeholders that the trace uses for the same values."""
         values = self._redactor.values
         return PLACEHOLDER.sub(
             lambda found: self._placeholders.get(values.get(found[0], ""), found[0]),

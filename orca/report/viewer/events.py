@@ -9,11 +9,11 @@ from orca.base.text import printable
 from orca.base.words import size
 from orca.report import content
 from orca.report.content import pretty
+from orca.report.graph import family_of
 from orca.report.timeline import row_of
 from orca.report.viewer.conversation import Conversation
 from orca.report.viewer.diffs import Diffs
-from orca.report.viewer.lanes import family_of
-from orca.report.viewer.parts import Budget, Part
+from orca.report.viewer.parts import Part, PartBudget
 from orca.trace import events, notes
 from orca.trace.jsonio import dig
 from orca.trace.payloads import BINARY
@@ -25,10 +25,10 @@ _DIFFERENCE = re.compile(
 )
 
 
-class Events:
+class EventDescriber:
     """Describes the events of one run. Ask for them in order."""
 
-    def __init__(self, trace: Trace, budget: Budget, diffs: Diffs) -> None:
+    def __init__(self, trace: Trace, budget: PartBudget, diffs: Diffs) -> None:
         self._trace = trace
         self._part = budget.part
         self._diffs = diffs

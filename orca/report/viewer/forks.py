@@ -1,4 +1,4 @@
-"""A run's forks beside the run itself, each reduced to what it did after they parted."""
+"""Compare a run's forks with the run itself, by what each did after the fork point."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,9 +8,9 @@ from orca.base.errors import OrcaError
 from orca.base.words import count, some
 from orca.report import content
 from orca.report.attention import attention
+from orca.report.summary import line, summarize
 from orca.report.viewer.diffs import Diffs
-from orca.report.viewer.parts import Budget
-from orca.report.viewer.summary import line, summarize
+from orca.report.viewer.parts import PartBudget
 from orca.trace.events import ToolCallEvent
 from orca.trace.notes import Verified
 from orca.trace.reader import Trace
@@ -27,9 +27,9 @@ def forks_of(store: Store, run_id: str) -> list[RunSummary]:
 
 
 def describe_forks(
-    store: Store, parent: Trace, diffs: Diffs, budget: Budget, prices: Mapping[str, Price]
+    store: Store, parent: Trace, diffs: Diffs, budget: PartBudget, prices: Mapping[str, Price]
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """The newest forks, grouped by where they began, and what the caps took. `diffs` are the parent's."""
+    """Describe the newest forks by fork point, and say what was left out. `diffs` are the parent's."""
     found = forks_of(store, parent.run_id)
     left_out = len(found) - MAX_FORKS
     limits = [f"the page leaves out {count(left_out, 'older fork')}"] * (left_out > 0)
@@ -61,7 +61,7 @@ def _last_replayed(fork: Trace) -> int:
 
 
 def _outcome(
-    trace: Trace, seq: int, diffs: Diffs, budget: Budget, prices: Mapping[str, Price]
+    trace: Trace, seq: int, diffs: Diffs, budget: PartBudget, prices: Mapping[str, Price]
 ) -> dict[str, Any]:
     run = summarize(trace, prices)
     later = [exchange for exchange in trace.exchanges() if exchange.request.seq > seq]

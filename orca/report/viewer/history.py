@@ -1,4 +1,4 @@
-"""Reads each request without the messages that an earlier one began with, which keeps a long run quick."""
+"""Parse each request without the messages that an earlier one had, so that long runs open quickly."""
 
 import json
 import re
@@ -25,13 +25,13 @@ class _Opening(NamedTuple):
 
 
 class History:
-    """Give it one run's request bodies in order."""
+    """Takes one run's request bodies in order, and remembers how they began."""
 
     def __init__(self) -> None:
         self._openings: deque[_Opening] = deque(maxlen=_THREADS)
 
     def read(self, body: str) -> tuple[Json, int]:
-        """The body less its well-known messages, and how many of those there were. Raises ValueError."""
+        """Parse a body without its known first messages. Also returns their number. Raises ValueError."""
         known = next((each for each in self._openings if body.startswith(each.text)), _Opening("", 0, 0))
         rest = body[: known.first] + body[len(known.text) :]
         document = jsonio.loads(rest.encode())

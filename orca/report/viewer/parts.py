@@ -1,4 +1,4 @@
-"""The pieces of text that the page shows, and the caps on them."""
+"""The pieces of text that the viewer shows, and the limits on their size."""
 
 import re
 from typing import Literal, TypedDict
@@ -25,8 +25,8 @@ class Part(TypedDict):
     cut: int
 
 
-class Budget:
-    """Makes parts. When they grow too many, the longest shrink, so a run's end fares as well as its start."""
+class PartBudget:
+    """Makes parts within a total size. Past it, the longest are cut, so that late events are still shown."""
 
     def __init__(self) -> None:
         self._parts: list[Part] = []
@@ -34,7 +34,7 @@ class Budget:
         self._cap = MAX_PART
 
     def part(self, kind: Kind, text: str, title: str = "") -> Part:
-        """A part, in which no character can hide or reorder others."""
+        """Make a part, with control characters and direction marks escaped or removed."""
         shown = text[: self._cap]
         # A program's colours mean nothing here. Anywhere else, an escape sequence is evidence.
         shown = printable_block(shown) if kind in ("stdout", "stderr") else visible(shown)
@@ -46,7 +46,7 @@ class Budget:
         return part
 
     def limits(self) -> list[str]:
-        """What the caps took, in words."""
+        """Say how many texts were cut, if any."""
         cut = sum(part["cut"] > 0 for part in self._parts)
         return [f"the page holds only the first {self._cap:,} characters of {count(cut, 'text')}"] * bool(cut)
 

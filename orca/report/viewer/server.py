@@ -1,4 +1,4 @@
-"""Serves one page on loopback, to whoever holds its token."""
+"""Serve the viewer's page on loopback, only to requests that have its token."""
 
 import secrets
 import threading
@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
 from orca.base.errors import OrcaError, UsageError
-from orca.report.viewer.page import Page
+from orca.report.viewer.page import HtmlPage
 
 _ADDRESS = "127.0.0.1"
 _HEADERS = {
@@ -23,7 +23,7 @@ _HEADERS = {
 
 
 @contextmanager
-def serving(page: Page, port: int = 0) -> Iterator[str]:
+def serving(page: HtmlPage, port: int = 0) -> Iterator[str]:
     """Serve `page` from a thread, and yield its URL. Port 0 is any free one."""
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port", "give one from 1 to 65535, or none")
@@ -44,13 +44,13 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, page: Page, port: int) -> None:
-        super().__init__((_ADDRESS, port), _Handler)
+    def __init__(self, page: HtmlPage, port: int) -> None:
+        super().__init__((_ADDRESS, port), _PageHandler)
         self.page = page
         self.target = f"/?token={secrets.token_urlsafe(24)}"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _PageHandler(BaseHTTPRequestHandler):
     server: _Server
     timeout = 30
 

@@ -1,8 +1,11 @@
-"""Finds the other copies of scrubbed text: a fork holds its parent's prefix, and a replay all of it."""
+"""Find where else scrubbed text is stored: in related runs, and in conversations kept for `--continue`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from orca.base.errors import OrcaError
+from orca.capture.sessions import id_of, shelves_of
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log
@@ -13,7 +16,7 @@ from orca.workspace.transfer import search_store
 
 
 def relatives_holding(store: Store, run_id: str, texts: Sequence[str]) -> list[str]:
-    """The runs of this one's family that hold any of `texts`, or that cannot be searched."""
+    """List the run's ancestors, forks and replays that hold any of `texts`, or cannot be searched."""
     eraser = Eraser(texts, detectors=False)
     return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser)]
 
@@ -40,3 +43,20 @@ def _may_hold(run: RunSummary, eraser: Eraser) -> bool:
         )
     except (OrcaError, OSError):
         return True
+
+
+def conversations_holding(project: Path, texts: Sequence[str]) -> list[Path]:
+    """List the files of kept conversations that hold any of `texts`. They are not redacted."""
+    eraser = Eraser(texts, detectors=False)
+    return sorted(
+        path for path in files.walk(shelves_of(project)) if texts and eraser.misses(path.read_bytes())
+    )
+
+
+def conversations_before(project: Path, moment: float) -> list[Path]:
+    """The files of each conversation that was last written before `moment`."""
+    shelves, by_id = shelves_of(project), defaultdict(list)
+    for path in files.walk(shelves):
+        by_id[id_of(Path(*path.relative_to(shelves).parts[1:]).as_posix())].append(path)
+    ended = (paths for paths in by_id.values() if all(path.lstat().st_mtime < moment for path in paths))
+    return [path for paths in ended for path in paths]

@@ -1,4 +1,4 @@
-"""A new copy of a run's log, written event by event. Scrubbing and the v0 export both make one."""
+"""Write a changed copy of a run, event by event. Scrubbing and the v0 export both use it."""
 
 from hashlib import sha256
 from pathlib import Path
@@ -19,7 +19,7 @@ def is_wire(type: str, payload: Json) -> bool:
     return isinstance(payload, str) and type.startswith(_WIRE_TYPES)
 
 
-class Draft:
+class RunRewriter:
     """Writes `events.jsonl`, the payloads and the manifest of a copy of `original` into `folder`."""
 
     def __init__(self, original: Trace, folder: Path, *, plain: bool) -> None:
@@ -52,7 +52,7 @@ class Draft:
         self._digest.update(line)
 
     def finish(self, manifest: dict[str, Json]) -> None:
-        """Write the manifest. Only a run that was verified is sealed anew: a copy must not hide damage."""
+        """Write the manifest. Only a run whose seal was valid is sealed again, so as to hide no damage."""
         if self._original.integrity() == "verified":
             blobs = sum(1 for _ in self._folder.glob(f"{BLOBS}/*/*"))
             manifest = manifest | {

@@ -1,16 +1,14 @@
-"""What `orca graph`, `orca blame` and `orca bisect` print."""
+"""What `orca graph`, `orca blame`, `orca bisect` and `orca diff A B` print."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from orca.base.words import count, duration, excerpt, lines
+from orca.base.words import UNKNOWN, count, duration, excerpt, lines, money
 from orca.cli.views.page import Page, Piece, heading
-
-if TYPE_CHECKING:
-    from orca.report.blame import Blame, Cause
-    from orca.report.culprit import Bisection, Culprit, Probe
-    from orca.report.files import FileChange
-    from orca.report.graph import Graph, Node
+from orca.report.bisection import Bisection, ChangePoint, Probe
+from orca.report.blame import Blame, Cause
+from orca.report.diff import RunDiff, Side
+from orca.report.files import FileChange
+from orca.report.graph import Graph, Node
 
 _PATCH_LINES = 60
 _OUTPUT_LINES = 12
@@ -20,7 +18,7 @@ _NO_CAUSE = "No recorded call is known to write it. The agent may have, or a hoo
 _UNSETTLED = "Something was still running at this snapshot, so the change may be half done."
 
 
-def graph(page: Page, result: "Graph", *, whole: bool) -> Iterator[str]:
+def graph(page: Page, result: Graph, *, whole: bool) -> Iterator[str]:
     """One edge a line. The whole graph is shown without the agent's housekeeping."""
     nodes = {node["seq"]: node for node in result["nodes"]}
     edges = [edge for edge in result["edges"] if not (whole and nodes[edge["from"]]["attrs"].get("helper"))]
@@ -43,7 +41,7 @@ def graph(page: Page, result: "Graph", *, whole: bool) -> Iterator[str]:
         )
 
 
-def blame(page: Page, result: "Blame") -> Iterator[str]:
+def blame(page: Page, result: Blame) -> Iterator[str]:
     """Each change, then its cause, then its diff."""
     path, changes = result["path"], result["changes"]
     if not changes:
@@ -67,7 +65,7 @@ def blame(page: Page, result: "Blame") -> Iterator[str]:
             yield from ("", *page.patch(_hunks(change["patch"]), "  ", _PATCH_LINES))
 
 
-def bisection(page: Page, result: "Bisection") -> Iterator[str]:
+def bisection(page: Page, result: Bisection) -> Iterator[str]:
     """The answer, the probes behind it, and the step's calls and diff."""
     step, probes, verify = result["step"], result["probes"], f"`{result['verify']}`"
     if step:
@@ -81,7 +79,7 @@ def bisection(page: Page, result: "Bisection") -> Iterator[str]:
     rows = [heading("TURN", "SEQ", "RESULT", "TIME", ""), *(_probe(probe, step) for probe in probes)]
     yield from ("", *page.table(rows, "  "))
     if step:
-        yield from _culprit(page, step)
+        yield from _change_point(page, step)
     if step and probes[-1]["passed"] != step["passed"]:
         again = f"By turn {probes[-1]['turn']} it {'passes' if probes[-1]['passed'] else 'fails'} again"
         yield from ("", *page.prose(f"{again}; --from {step['seq']} finds that step.", style="yellow"))
@@ -97,28 +95,28 @@ def bisection(page: Page, result: "Bisection") -> Iterator[str]:
         yield from ("", *page.prose(f"{tried} {advice}", style="dim"))
 
 
-def status(change: "FileChange") -> Piece:
-    """As in `modified +3 -1`."""
+def status(change: FileChange) -> Piece:
+    """Describe a change, as in `modified +3 -1`."""
     source = f" from {change['oldPath']}" if "oldPath" in change else ""
     text = f"{change['status']}{source} {lines(change['insertions'], change['deletions'])}".rstrip()
     return text, "red" if change["status"] == "deleted" else "green"
 
 
-def _node(node: "Node", room: int) -> str:
+def _node(node: Node, room: int) -> str:
     names = (node["attrs"].get(key) for key in ("name", "command", "host", "rule"))
     name = node["attrs"].get("path") if node["type"] == "fs.change" else next(filter(None, names), "")
     plain = f"{node['seq']} {node['type']}"
     return excerpt(f"{plain} {name}", room) if isinstance(name, str) and len(plain) + 4 < room else plain
 
 
-def _probe(probe: "Probe", step: "Culprit | None") -> list[Piece]:
+def _probe(probe: Probe, step: ChangePoint | None) -> list[Piece]:
     failure = "timed out" if probe["exitCode"] is None else f"fail (exit {probe['exitCode']})"
     result = ("pass", "green") if probe["passed"] else (failure, "red")
     mark = "← here" if step and step["seq"] == probe["seq"] else ""
     return [str(probe["turn"]), str(probe["seq"]), result, duration(probe["durationMs"]), (mark, "bold")]
 
 
-def _culprit(page: Page, step: "Culprit") -> Iterator[str]:
+def _change_point(page: Page, step: ChangePoint) -> Iterator[str]:
     yield from (
         "",
         page.line(
@@ -134,12 +132,9 @@ def _culprit(page: Page, step: "Culprit") -> Iterator[str]:
     yield from ("", *page.patch(step["patch"], "  ", _PATCH_LINES))
 
 
-def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
+def _causes(page: Page, causes: Sequence[Cause]) -> Iterator[str]:
     if not causes:
-        yield from page.prose(
-            _NO_CAUSE,
-            "  ",
-        )
+        yield from page.prose(_NO_CAUSE, "  ")
     if len(causes) > 1:
         lead = "; the first is the likeliest" if causes[0]["evidence"] and not causes[1]["evidence"] else ""
         yield from page.prose(f"Any of these {len(causes)} calls could be the cause{lead}:", "  ", "yellow")
@@ -162,6 +157,57 @@ def _causes(page: Page, causes: Sequence["Cause"]) -> Iterator[str]:
 
 
 def _hunks(patch: str) -> str:
-    """One file's diff needs no header, unless that is all there is to it."""
+    """Drop the header from a single file's diff, unless the diff has nothing else."""
     _, mark, rest = patch.partition("\n@@")
     return f"@@{rest}" if mark and patch.count("\ndiff --git ") == 0 else patch
+
+
+def contrast(page: Page, both: RunDiff) -> Iterator[str]:
+    """The two runs' figures, where they part, and the files that end differently."""
+    a, b = _figures(both["a"]), _figures(both["b"])
+    rows: list[list[Piece]] = [[(name, "dim"), a[name], b[name]] for name in a]
+    yield from page.table([heading("", f"A {both['a']['runId']}", f"B {both['b']['runId']}"), *rows])
+    yield from ("", *_parting(page, both), "", *_files(page, both))
+
+
+def _figures(side: Side) -> dict[str, str]:
+    used = side["usage"]
+    return {
+        "model": side["model"] or UNKNOWN,
+        "exit": UNKNOWN if side["exitCode"] is None else str(side["exitCode"]),
+        "turns": str(side["turns"]),
+        "tokens in": f"{used['input'] + used['cacheRead'] + used['cacheWrite']:,}",
+        "tokens out": f"{used['output']:,}",
+        "cost": money(used["cost"]),
+        "of it live": money(used["live"]["cost"]),
+    }
+
+
+def _parting(page: Page, both: RunDiff) -> Iterator[str]:
+    moves = {"A": both["a"]["partsAt"], "B": both["b"]["partsAt"]}
+    turns = [move["turn"] for move in moves.values() if move]
+    if not turns:
+        yield "They never part: the prompts, the model's words and its calls are the same."
+        return
+    yield page.line((f"They part at turn {min(turns)}", "bold"))
+    for name, move in moves.items():
+        words = f"seq {move['seq']}  {move['label']}: {move['detail']}" if move else "ends there"
+        yield from page.prose(words, (f"  {name}  ", "bold"))
+
+
+def _files(page: Page, both: RunDiff) -> Iterator[str]:
+    if both["files"] is None:
+        yield "Their files cannot be compared: a run does not hold its snapshots."
+        return
+    if not both["sameStart"]:
+        yield from page.prose("They started from different files.", style="yellow")
+    if not both["files"]:
+        yield "They end with the same files."
+        return
+    yield page.line((f"They end with a difference in {count(len(both['files']), 'file')}", "bold"))
+    rows = [heading("PATH", "IN A", "IN B")]
+    for file in both["files"]:
+        rows.append(
+            [file["path"], *(status(c) if c else ("untouched", "dim") for c in (file["a"], file["b"]))]
+        )
+    yield from page.table(rows, "  ")

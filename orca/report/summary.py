@@ -1,4 +1,4 @@
-"""A run in a few facts, for the page's header and for cards."""
+"""The main facts of a run, for the viewer's header and for cards."""
 
 import shlex
 from collections.abc import Mapping
@@ -57,5 +57,5 @@ def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summar
 
 
 def line(text: str) -> str:
-    """The start of anyone's text, as one safe line."""
+    """Shorten untrusted text to one printable line."""
     return printable(excerpt(text))

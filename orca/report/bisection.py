@@ -1,4 +1,4 @@
-"""The result of a bisection: what was tried, and the step at which the result changed."""
+"""The result of `orca bisect`: the snapshots that were tested, and the step at which the result changed."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -14,7 +14,7 @@ _OUTPUT_LINES = 40
 _FILES_WEIGHED = 200
 
 
-class Ran(Protocol):
+class FinishedCommand(Protocol):
     """A finished command. `exit_code` is None after a time-out."""
 
     @property
@@ -26,7 +26,7 @@ class Ran(Protocol):
 
 
 class Probe(TypedDict):
-    """The command on one snapshot. `exitCode` is None after a time-out, and `output` is its last lines."""
+    """One run of the command on a snapshot. `exitCode` is None after a time-out; `output` is its end."""
 
     seq: int
     turn: int
@@ -36,7 +36,7 @@ class Probe(TypedDict):
     output: str
 
 
-class Culprit(TypedDict):
+class ChangePoint(TypedDict):
     """The snapshot at which the result changed, and what led to it from the one before."""
 
     seq: int
@@ -55,13 +55,13 @@ class Bisection(TypedDict):
     verify: str
     states: int
     probes: list[Probe]
-    step: Culprit | None
+    step: ChangePoint | None
     assumesOneChange: bool
     """True if states that could alter the answer were skipped."""
 
 
 def states_of(snapshots: Snapshots, from_seq: int | None) -> list[FsSnapshot]:
-    """The snapshots that are worth a probe: the first, and each that changed something."""
+    """List the snapshots to test: the first, and each that changed a file."""
     snapshots.require()
     first = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
     later = (event for event in snapshots.events if event.seq >= first.seq)
@@ -69,11 +69,15 @@ def states_of(snapshots: Snapshots, from_seq: int | None) -> list[FsSnapshot]:
 
 
 def bisection(
-    snapshots: Snapshots, verify: str, states: list[FsSnapshot], results: Mapping[int, Ran], found: int | None
+    snapshots: Snapshots,
+    verify: str,
+    states: list[FsSnapshot],
+    results: Mapping[int, FinishedCommand],
+    found: int | None,
 ) -> Bisection:
     """The report on a search of `states` that ended at the index `found`."""
     probes = [_probe(state, results[state.seq]) for state in states if state.seq in results]
-    step = None if found is None else _culprit(snapshots, states[found], not probes[0]["passed"])
+    step = None if found is None else _change_point(snapshots, states[found], not probes[0]["passed"])
     return Bisection(
         runId=snapshots.trace.run_id,
         verify=verify,
@@ -84,7 +88,7 @@ def bisection(
     )
 
 
-def _probe(snapshot: Event, ran: Ran) -> Probe:
+def _probe(snapshot: Event, ran: FinishedCommand) -> Probe:
     return Probe(
         seq=snapshot.seq,
         turn=snapshot.turn,
@@ -95,14 +99,14 @@ def _probe(snapshot: Event, ran: Ran) -> Probe:
     )
 
 
-def _culprit(snapshots: Snapshots, snapshot: FsSnapshot, passed: bool) -> Culprit:
+def _change_point(snapshots: Snapshots, snapshot: FsSnapshot, passed: bool) -> ChangePoint:
     trace = snapshots.trace
     window = next(window for window in windows(trace) if window.snapshot is snapshot)
     assert window.before
     files = snapshots.between(window.before, snapshot)
     paths = [path for file in files[:_FILES_WEIGHED] for path in paths_of(file)]
     patch = snapshots.shadow.patch(snapshots.tree(window.before), snapshots.tree(snapshot))
-    return Culprit(
+    return ChangePoint(
         seq=snapshot.seq,
         turn=snapshot.turn,
         passed=passed,
