@@ -13,7 +13,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FOREIGN = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "GOOGLE_API", "AZURE_OPENAI")
-HEAVY_FIXTURES = {"browser", "hunt"}  # a test that uses one of these is marked `heavy`
+HEAVY_FIXTURES = {"browser", "hunt", "night"}
+END_TO_END = Path(__file__).with_name("e2e")
 
 
 @functools.cache
@@ -35,8 +36,10 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Mark as `heavy` the container tests of tests/e2e, and the tests that use a costly fixture."""
     for item in items:
-        if HEAVY_FIXTURES.intersection(item.fixturenames):
+        end_to_end = END_TO_END in item.path.parents and item.get_closest_marker("docker")
+        if end_to_end or HEAVY_FIXTURES.intersection(item.fixturenames):
             item.add_marker("heavy")
 
 

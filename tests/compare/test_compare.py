@@ -14,7 +14,7 @@ from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.runs import sh
 from tests.support.watch import containers_of, finished, running
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 HAIKU = "claude-haiku-4-5"
 

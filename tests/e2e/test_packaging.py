@@ -10,7 +10,6 @@ from tests.support.installs import CHECKOUT, from_wheel, install
 
 
 @pytest.mark.docker
-@pytest.mark.heavy
 def test_from_a_wheel(project):
     assert (
         replace(project, program=(from_wheel(),)).orca("quickstart", "--json").json["replay"]["sandbox"]

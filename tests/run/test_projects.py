@@ -15,10 +15,10 @@ from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY
 from tests.support.runs import AGENT, CALC, record_agent, sh
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 
-@pytest.fixture(params=["this user", pytest.param("another user", marks=pytest.mark.heavy)])
+@pytest.fixture(params=["this user", "another user"])
 def project(request, project):
     """Each test runs again as a user who is not root, from the built wheel."""
     if request.param == "this user":

@@ -78,6 +78,7 @@ def test_compressed_requests_and_replies_are_stored_decoded_and_redacted(project
     project.replayed("last", "--strict")
 
 
+@pytest.mark.heavy
 def test_bodies_of_tens_of_megabytes(project):
     line = "one more line of a very long log\n"
     code = f"""
@@ -90,6 +91,7 @@ def test_bodies_of_tens_of_megabytes(project):
     project.replayed("last", "--strict")
 
 
+@pytest.mark.heavy
 def test_minutes_of_silence_are_survived_and_not_waited_for_again(project):
     record_program(
         project, [say("At last.", delay=130)], 'json.dump(ask("Think", stream=True), open("got.json", "w"))'

@@ -13,7 +13,7 @@ from tests.capture.input.screen import Terminal
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import Project
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 CHAT = Path(__file__).with_name("chat.py")
 COMMAND = ("record", "generic-openai", "--", "python3", "chat.py")

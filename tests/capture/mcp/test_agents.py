@@ -11,7 +11,7 @@ from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.agents]
 
 INLINE_TOKEN = "shibboleth"
 LOCAL = {"command": "python", "args": ["notes.py"]}
@@ -117,7 +117,6 @@ def test_a_fork_reaches_no_remote_server_unless_it_is_allowed(claude):
     assert f"--allow-host {claude.host} grants it" in done.err
 
 
-@pytest.mark.agents
 def test_codex_is_recorded_and_replayed(tmp_path):
     project = sdk_project(tmp_path)
     project.on_path(agents.codex_bin())

@@ -8,7 +8,7 @@ import pytest
 from tests.capture.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
 from tests.support.schemas import check_trace
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,6 @@ def test_several_recordings_at_once_in_one_project(project, count):
         project.replayed(trace.run_id)
 
 
-@pytest.mark.heavy
 def test_a_slow_reader_holds_up_none_of_64_streams(project):
     together = threading.Barrier(64, timeout=300)
 

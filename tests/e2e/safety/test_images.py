@@ -14,7 +14,7 @@ from tests.support.origin import ScriptedOrigin
 from tests.support.project import Project
 from tests.support.runs import CALC, CLAUDE_FLAGS, claude_fix
 
-pytestmark = [pytest.mark.docker, pytest.mark.heavy]
+pytestmark = pytest.mark.docker
 RENAMED = "import orca.cli, orca.runtime.recipes as r; r.REPOSITORY = {!r}; orca.cli.main()"
 
 

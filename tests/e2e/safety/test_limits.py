@@ -18,7 +18,6 @@ def test_limits_hold_and_a_replay_keeps_them(project):
     assert replay.start["limits"] == {"memory": 200 << 20, "pids": 64, "cpus": 0.9, "disk": 2 << 20}
 
 
-@pytest.mark.heavy
 def test_a_run_is_recorded_and_replayed_under_gvisor(project):
     with second_engine() as project.env["DOCKER_HOST"]:
         script = [sh("dmesg | grep -om1 gVisor > kernel.txt"), say("Done.")]

@@ -106,7 +106,6 @@ def test_without_the_flag_a_tunnel_is_unread_and_its_replay_is_refused(project, 
         assert len(origin.requests) == 1
 
 
-@pytest.mark.heavy
 def test_pip_installs_from_the_tests_own_index(project, tls):
     wheel, name = io.BytesIO(), "demo-1.0-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
