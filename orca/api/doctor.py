@@ -96,7 +96,7 @@ def _keys(store: Store) -> Check:
     if config_path().exists() and config_path().stat().st_mode & 0o077:
         return _warn("keys", f"others can read {config_path()}", "chmod 600 it")
     routes = routes_for(Options())
-    if names := [name for name, endpoint in (routes.families | routes.named).items() if endpoint.credential]:
+    if names := [name for name, provider in (routes.families | routes.named).items() if provider.credential]:
         return _ok("keys", f"for {', '.join(names)}")
     return _warn(
         "keys",

@@ -11,7 +11,7 @@ from orca.base.log import Log
 
 if TYPE_CHECKING:
     from orca.base.config import Config, GatewayConfig
-    from orca.providers.routes import Endpoint
+    from orca.providers.provider import Provider
 
 GATEWAY = "gateway"
 _PRICES = ("input", "output", "cache_read", "cache_write")
@@ -103,7 +103,6 @@ class Providers(Base):
         import asyncio
 
         from orca.base.config import load_config
-        from orca.providers.catalog import list_models
         from orca.providers.prices import list_price
         from orca.providers.routes import Routes
 
@@ -116,7 +115,7 @@ class Providers(Base):
         asked, found, failures = [provider] if provider else list(servers), [], []
         for name in asked:
             try:
-                listed = asyncio.run(list_models(servers[name]))
+                listed = asyncio.run(servers[name].models())
             except OrcaError as error:
                 failures.append(f"{name}: {error.message}")
                 continue
@@ -129,15 +128,14 @@ class Providers(Base):
             self._log(Log("warn", "models.failed", failure))
         return found
 
-    def _probe(self, endpoint: "Endpoint") -> None:
+    def _probe(self, provider: "Provider") -> None:
         import asyncio
 
         from orca.base.words import count
-        from orca.providers.catalog import list_models
 
         try:
-            found = count(len(asyncio.run(list_models(endpoint))), "model")
-            self._log(Log("info", "setup.probed", f"{endpoint.origin} has {found}; `orca models` lists them"))
+            found = count(len(asyncio.run(provider.models())), "model")
+            self._log(Log("info", "setup.probed", f"{provider.origin} has {found}; `orca models` lists them"))
         except OrcaError as error:
             self._log(Log("warn", "setup.probe", error.message, "it is saved anyway; check the URL and key"))
 
@@ -146,7 +144,7 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
     """A saved key stays only with the origin that it was given for."""
     from urllib.parse import urlsplit
 
-    from orca.providers.routes import refuse_cloud
+    from orca.providers.provider import refuse_cloud
 
     refuse_cloud(name)
     refuse_cloud(given.get("api", ""))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from orca.record.flow import OpenExchange
+from orca.record.flow import ModelFlow
 from orca.record.hooks import RecorderHooks, Subagent
 from orca.wire.model import Text, ToolCall
 
@@ -35,20 +35,20 @@ class Subagents(RecorderHooks):
         self._waiting: dict[str, _Spawn] = {}
         self._claimed: set[str] = set()
 
-    def after_reply(self, exchange: OpenExchange, calls: Sequence[tuple[ToolCall, int]]) -> None:
+    def after_reply(self, exchange: ModelFlow, calls: Sequence[tuple[ToolCall, int]]) -> None:
         """Remember each call that asks for a subagent."""
         for call, seq in calls:
             if call.id not in self._claimed and (spawn := _spawn_of(exchange, call, seq)):
                 self._waiting[call.id] = spawn
 
-    def subagent_of(self, exchange: OpenExchange) -> Subagent | None:
+    def subagent_of(self, exchange: ModelFlow) -> Subagent | None:
         """The attrs that say whose request this is."""
         agent_id = _agent_id(exchange)
         if agent_id and agent_id not in self._names and not exchange.side:
             self._start(agent_id, exchange)
         return Subagent(self._names[agent_id], agent_id) if agent_id in self._names else None
 
-    def _start(self, agent_id: str, exchange: OpenExchange) -> None:
+    def _start(self, agent_id: str, exchange: ModelFlow) -> None:
         attrs = {"name": _UNKNOWN, "agent_id": agent_id, "tools": len(exchange.request.tools)}
         causes = []
         if spawn := self._claim(exchange):
@@ -58,7 +58,7 @@ class Subagents(RecorderHooks):
         self._names[agent_id] = spawn.name if spawn else _UNKNOWN
         self._recorder.event("agent.start", "harness", attrs=attrs, causes=causes)
 
-    def _claim(self, exchange: OpenExchange) -> _Spawn | None:
+    def _claim(self, exchange: ModelFlow) -> _Spawn | None:
         """The call whose prompt this conversation opens with, unless calls for different agents share it."""
         opening = (block for message in exchange.request.messages[:1] for block in message.blocks)
         texts = {block.text.strip() for block in opening if isinstance(block, Text)}
@@ -77,12 +77,12 @@ class Subagents(RecorderHooks):
                     yield spawn
 
 
-def _agent_id(exchange: OpenExchange) -> str:
-    agent_id = exchange.call.headers.get(HEADER, "")
+def _agent_id(exchange: ModelFlow) -> str:
+    agent_id = exchange.http.headers.get(HEADER, "")
     return agent_id if len(agent_id) <= MAX_NAME else ""
 
 
-def _spawn_of(exchange: OpenExchange, call: ToolCall, seq: int | None) -> _Spawn | None:
+def _spawn_of(exchange: ModelFlow, call: ToolCall, seq: int | None) -> _Spawn | None:
     if call.name not in _TOOLS or not isinstance(call.input, dict):
         return None
     name, prompt = call.input.get("subagent_type") or "general-purpose", call.input.get("prompt")

@@ -66,7 +66,7 @@ def _settings(options: Options) -> dict[str, object]:
 
 def _server(routes: Routes, model: str) -> object:
     try:
-        endpoint, own_name = routes.home_of(model)
+        provider, own_name = routes.locate(model)
     except OrcaError:
         return None
-    return endpoint.url.partition("?")[0], endpoint.dialects, own_name
+    return provider.url.partition("?")[0], provider.dialects, own_name

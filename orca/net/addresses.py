@@ -8,7 +8,6 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from orca.base.errors import UsageError
-from orca.net.http import Origin
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -38,9 +37,21 @@ class HostPort(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def endpoint_of(origin: Origin) -> HostPort:
-    """An origin without its scheme."""
-    return HostPort(origin.host, origin.port)
+@dataclass(frozen=True)
+class Origin:
+    """A scheme, host and port that `parse_url` has accepted."""
+
+    scheme: str
+    host: str
+    port: int
+
+    @property
+    def host_port(self) -> HostPort:
+        """The origin without its scheme."""
+        return HostPort(self.host, self.port)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host_port}".removesuffix(f":{DEFAULT_PORTS.get(self.scheme, 80)}")
 
 
 def parse_host(text: str) -> str:
@@ -56,7 +67,7 @@ def parse_host(text: str) -> str:
     raise AddressError(f"{text!a} is not a host name or an IP address")
 
 
-def parse_endpoint(text: str, default_port: int | None = None) -> HostPort:
+def parse_host_port(text: str, default_port: int | None = None) -> HostPort:
     """Read `host:port`, as in CONNECT and the Host header."""
     host, port = _split(text)
     port = port or default_port
@@ -72,7 +83,7 @@ def parse_url(text: str) -> tuple[Origin, str]:
     scheme, authority, target = found[1].lower(), found[2], found[3]
     if "@" in authority:
         raise AddressError("a URL may not hold a user name or password")
-    origin = Origin(scheme, *parse_endpoint(authority, DEFAULT_PORTS[scheme]))
+    origin = Origin(scheme, *parse_host_port(authority, DEFAULT_PORTS[scheme]))
     return origin, target if target.startswith("/") else "/" + target
 
 
@@ -126,10 +137,10 @@ class Pattern:
     port: int | None
     wildcard: bool
 
-    def covers(self, endpoint: HostPort) -> bool:
+    def covers(self, peer: HostPort) -> bool:
         """Whether the host fits, and the port too if the pattern has one."""
-        fits = endpoint.host.endswith("." + self.host) if self.wildcard else endpoint.host == self.host
-        return fits and self.port in (None, endpoint.port)
+        fits = peer.host.endswith("." + self.host) if self.wildcard else peer.host == self.host
+        return fits and self.port in (None, peer.port)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else "*." * self.wildcard + self.host

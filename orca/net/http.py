@@ -1,22 +1,40 @@
-"""An HTTP call and its answer, apart from the server that carried them."""
+"""HTTP requests, headers and error replies, independent of the server or client that carries them."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from orca.net.addresses import HostPort, Origin
 
-@dataclass(frozen=True)
-class Origin:
-    """A scheme, host and port that the policy's parser has accepted."""
+_HOP_BY_HOP = frozenset(
+    {
+        "alt-svc",
+        "connection",
+        "content-encoding",
+        "content-length",
+        "expect",
+        "host",
+        "http2-settings",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+_SEPARATORS = {"cookie": "; ", "set-cookie": "\n"}  # a cookie's date has a comma in it
 
-    scheme: str
-    host: str
-    port: int
 
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        default = 443 if self.scheme == "https" else 80
-        return f"{self.scheme}://{host}" + ("" if self.port == default else f":{self.port}")
+class Rejected(Exception):
+    """A request that is answered with `status` and goes no further."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 @dataclass(frozen=True)
@@ -37,12 +55,17 @@ class HttpRequest:
         """The target without its query."""
         return self.target.partition("?")[0]
 
+    @property
+    def host_port(self) -> HostPort | None:
+        """The origin's host and port."""
+        return self.origin.host_port if self.origin else None
+
 
 class Responder(Protocol):
     """The way back to the client. A handler is cancelled if the client leaves before `finish`."""
 
-    async def start(self, status: int, headers: Mapping[str, str]) -> None:
-        """Send the status and headers."""
+    async def start(self, status: int, headers: Mapping[str, str], length: int | None = None) -> None:
+        """Send the status and headers. `length` is the Content-Length, if it is known."""
 
     async def write(self, chunk: bytes) -> None:
         """Send part of the body, now."""
@@ -55,3 +78,31 @@ class Responder(Protocol):
 
 
 Handler = Callable[[HttpRequest, Responder], Awaitable[None]]
+
+
+def end_to_end(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The headers that cross a proxy, by lower-case name. Repeats are joined, Set-Cookie by a line break."""
+    merged: dict[str, str] = {}
+    for name, value in pairs:
+        name = name.lower()
+        merged[name] = merged[name] + _SEPARATORS.get(name, ", ") + value if name in merged else value
+    dropped = _HOP_BY_HOP.union(tokens(merged.get("connection", "")))
+    return {name: value for name, value in merged.items() if name not in dropped}
+
+
+def tokens(header: str) -> list[str]:
+    """The members of a comma-separated header, in lower case and without their parameters."""
+    return [name for member in header.split(",") if (name := member.partition(";")[0].strip().lower())]
+
+
+def error_body(reason: str) -> bytes:
+    """An error in a form from which Anthropic's, OpenAI's and Google's clients all show the message."""
+    error = {"type": "orca_error", "message": f"orca: {reason}"}
+    return json.dumps({"type": "error", "error": error}).encode() + b"\n"
+
+
+async def send_error(responder: Responder, status: int, body: bytes) -> None:
+    """Send a whole reply with a JSON body."""
+    await responder.start(status, {"content-type": "application/json"}, len(body))
+    await responder.write(body)
+    await responder.finish()

@@ -1,7 +1,6 @@
-"""HTTP/1.1 on one accepted socket. All that the gateway needs of aiohttp's server is here."""
+"""HTTP/1.1 on one accepted socket. All use of aiohttp's server is here."""
 
 import asyncio
-import json
 import logging
 import socket
 import ssl
@@ -12,13 +11,12 @@ from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from orca.net.codings import CodingError, Decoder, coding_of
-from orca.net.http import Responder
-from orca.net.targets import Rejected
+from orca.net.http import Rejected, error_body, send_error
 
 MAX_BODY = 128 << 20
 """The largest request, before decoding and after."""
 MAX_HELD = 512 << 20
-"""All the requests that one gateway has in hand, together."""
+"""All the requests that one proxy holds in memory, together."""
 MAX_HEADER = 1 << 16
 
 _SILENT = logging.Logger("orca.proxy", logging.CRITICAL + 1)
@@ -103,11 +101,13 @@ class Answer:
         self.ended = False
         self._request = request
 
-    async def start(self, status: int, headers: Mapping[str, str]) -> None:
+    async def start(self, status: int, headers: Mapping[str, str], length: int | None = None) -> None:
         """Send the status and headers. A value of several lines is a header sent several times."""
         self.response.set_status(status)
         for name, values in headers.items():
             self.response.headers.extend((name, value) for value in values.split("\n"))
+        if length is not None:
+            self.response.content_length = length
         await _unless_gone(self.response.prepare(self._request))
 
     async def write(self, chunk: bytes) -> None:
@@ -134,7 +134,7 @@ class Answer:
             self.abort()
         else:
             self.response = web.StreamResponse()
-            await send_error(self, status, reason)
+            await send_error(self, status, error_body(reason))
 
 
 async def _unless_gone(sending: Awaitable[object]) -> None:
@@ -191,20 +191,6 @@ async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
         raise Rejected(error.status, str(error)) from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Rejected(400, "the request's body is cut short or badly framed") from None
-
-
-def error_body(reason: str) -> bytes:
-    """An envelope from which Anthropic's, OpenAI's and Google's clients all show the message."""
-    error = {"type": "orca_error", "message": f"orca: {reason}"}
-    return json.dumps({"type": "error", "error": error}).encode() + b"\n"
-
-
-async def send_error(responder: Responder, status: int, reason: str) -> None:
-    """Answer with an error of orca's own."""
-    body = error_body(reason)
-    await responder.start(status, {"content-type": "application/json", "content-length": str(len(body))})
-    await responder.write(body)
-    await responder.finish()
 
 
 def rejection(status: int, reason: str) -> web.Response:

@@ -1,12 +1,17 @@
-"""TLS interception: which hosts are decrypted, and how a sandbox comes to trust the run's CA."""
+"""TLS: which hosts are decrypted, how a sandbox trusts the run's CA, and how real servers are verified."""
 
 import functools
+import os
 import ssl
 from collections.abc import Sequence
+from pathlib import Path
 
-from orca.base.errors import UsageError
+import certifi
+
+from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import HostPort, parse_patterns
-from orca.net.trust import public_roots
+
+EXTRA_ROOTS = "ORCA_TLS_UPSTREAM_CA"
 
 MODEL_HOSTS = (
     "api.anthropic.com",
@@ -56,10 +61,10 @@ def parse_hosts(spec: str | None) -> list[str]:
 
 
 class Interception:
-    """One run's CA, and the hosts that it stands in for."""
+    """One run's CA, and the hosts whose traffic is decrypted with it."""
 
     def __init__(self, hosts: Sequence[str]) -> None:
-        from orca.net.authority import Authority  # only a run that intercepts pays for cryptography
+        from orca.net.authority import Authority  # cryptography is slow to load, and most runs need none
 
         self._patterns = parse_patterns(hosts, "--tls-hosts")
         self._authority = Authority()
@@ -68,9 +73,9 @@ class Interception:
         self.ports = sorted({pattern.port for pattern in self._patterns if pattern.port})
         self.ca_sha256 = self._authority.sha256
 
-    def covers(self, endpoint: HostPort) -> bool:
+    def covers(self, peer: HostPort) -> bool:
         """Whether traffic to this host and port is decrypted."""
-        return any(pattern.covers(endpoint) for pattern in self._patterns)
+        return any(pattern.covers(peer) for pattern in self._patterns)
 
     def context_for(self, host: str) -> ssl.SSLContext:
         """A server context with a certificate for this host alone."""
@@ -85,3 +90,22 @@ class Interception:
         """The variables that point clients at `files`."""
         bundles = dict.fromkeys(BUNDLE_VARIABLES, f"{folder}/bundle.pem")
         return {"NODE_EXTRA_CA_CERTS": f"{folder}/ca.pem", **bundles}
+
+
+def public_roots() -> Path:
+    """The machine's bundle, which SSL_CERT_FILE overrides, or Mozilla's where Python knows of none."""
+    return Path(ssl.get_default_verify_paths().cafile or certifi.where())
+
+
+def origin_context() -> ssl.SSLContext:
+    """A context that always verifies, against the public roots and any that the user adds."""
+    context = ssl.create_default_context(cafile=public_roots())
+    context.set_alpn_protocols(["http/1.1"])
+    if extra := os.environ.get(EXTRA_ROOTS):
+        try:
+            context.load_verify_locations(extra)
+        except OSError as error:
+            raise OrcaError(
+                f"{EXTRA_ROOTS}: cannot load {extra}: {error.strerror}", "name a file of PEM certificates"
+            ) from None
+    return context

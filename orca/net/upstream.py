@@ -15,12 +15,12 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from orca.base.errors import OrcaError
-from orca.net.addresses import HostPort, endpoint_of, literal, parse_url
-from orca.net.chaining import UserProxies, proxy_login
+from orca.net.addresses import HostPort, literal, parse_url
 from orca.net.codings import CODINGS, Decoder, coding_of
 from orca.net.egress import EgressRules
-from orca.net.headers import end_to_end, tokens
-from orca.net.trust import EXTRA_ROOTS, origin_context
+from orca.net.http import end_to_end, tokens
+from orca.net.tls import EXTRA_ROOTS, origin_context
+from orca.net.user_proxies import UserProxies, proxy_login
 
 CONNECT_SECONDS = 30
 MAX_HEADER = 1 << 16
@@ -31,15 +31,19 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class UpstreamError(OrcaError):
     """An origin could not be reached, or broke off. The message holds no path, header or password."""
 
+    status = 502
+
 
 class Refused(UpstreamError):
-    """The policy does not allow the host, or the addresses that it has."""
+    """The egress rules do not allow the host, or the addresses that it has."""
+
+    status = 403
 
 
 class UpstreamReply:
     """An origin's answer, whose body is still on its way."""
 
-    def __init__(self, response: aiohttp.ClientResponse, endpoint: HostPort, *, decode: bool) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, peer: HostPort, *, decode: bool) -> None:
         coding = coding_of(response.headers.get("content-encoding"))
         self.status = response.status
         self.headers = end_to_end(response.headers.items())
@@ -50,11 +54,11 @@ class UpstreamReply:
         """The size that the origin announced, if it still holds."""
         self._content = response.content
         self._decoder = Decoder(self.decoded_from)
-        self._endpoint = endpoint
+        self._peer = peer
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The body, as it arrives. Raises `UpstreamError` after the last byte of one that broke off."""
-        with _explained(f"the reply from {self._endpoint} broke off"):
+        with _explained(f"the reply from {self._peer} broke off"):
             while data := await self._read():
                 for piece in self._decoder.feed(data):
                     yield piece
@@ -68,16 +72,16 @@ class UpstreamReply:
 
 
 class _CheckedResolver(AbstractResolver):
-    """Looks a name up once, and gives the dialler only the addresses that the policy accepts."""
+    """Looks a name up once, and gives the dialler only the addresses that the egress rules allow."""
 
-    def __init__(self, policy: EgressRules) -> None:
-        self._policy = policy
+    def __init__(self, egress: EgressRules) -> None:
+        self._egress = egress
 
-    async def addresses(self, endpoint: HostPort) -> list[str]:
-        found = await asyncio.get_running_loop().getaddrinfo(*endpoint, type=socket.SOCK_STREAM)
-        if allowed := self._policy.dialable(endpoint, [str(info[4][0]) for info in found]):
+    async def addresses(self, peer: HostPort) -> list[str]:
+        found = await asyncio.get_running_loop().getaddrinfo(*peer, type=socket.SOCK_STREAM)
+        if allowed := self._egress.dialable(peer, [str(info[4][0]) for info in found]):
             return allowed
-        raise Refused(f"{endpoint.host} has no public address; --allow-host {endpoint} grants it")
+        raise Refused(f"{peer.host} has no public address; --allow-host {peer} grants it")
 
     async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
         return [
@@ -97,11 +101,11 @@ class _CheckedResolver(AbstractResolver):
 
 
 class Upstream:
-    """The way out. It follows no redirect, keeps no cookie, reads no .netrc and waits for ever."""
+    """Connects to servers. It follows no redirect, keeps no cookie, reads no .netrc and never times out."""
 
-    def __init__(self, policy: EgressRules) -> None:
-        self._policy = policy
-        self._resolver = _CheckedResolver(policy)
+    def __init__(self, egress: EgressRules) -> None:
+        self._egress = egress
+        self._resolver = _CheckedResolver(egress)
         self._proxies = UserProxies()
         if os.environ.get(EXTRA_ROOTS):
             self._tls = origin_context()  # a bad file is reported before the agent starts
@@ -121,33 +125,31 @@ class Upstream:
     ) -> AbstractAsyncContextManager[UpstreamReply]:
         """Send a call. `granted` marks the user's own upstream, which the host rules do not bind.
 
-        A host that the policy refuses by name raises `Refused` here, before the block is entered.
+        A host that the egress rules refuse by name raises `Refused` here, before the block is entered.
         """
         with _explained("bad upstream URL"):
             origin, target = parse_url(url)
-        endpoint = endpoint_of(origin)
-        if not granted or self._policy.offline:
-            self._check(endpoint)
-        return self._send(method, URL(f"{origin}{target}", encoded=True), endpoint, headers, body, granted)
+        peer = origin.host_port
+        if not granted or self._egress.offline:
+            self._check(peer)
+        return self._send(method, URL(f"{origin}{target}", encoded=True), peer, headers, body, granted)
 
-    async def connect(self, endpoint: HostPort) -> Streams:
+    async def connect(self, peer: HostPort) -> Streams:
         """Open a plain connection for a tunnel."""
-        self._check(endpoint)
-        with _explained(f"cannot reach {endpoint}"):
-            if proxy := self._proxies.proxy_for("https", endpoint):
+        self._check(peer)
+        with _explained(f"cannot reach {peer}"):
+            if proxy := self._proxies.proxy_for("https", peer):
                 async with asyncio.timeout(CONNECT_SECONDS):
-                    return await self._connect_through(proxy, endpoint)
-            addresses = (
-                [endpoint.host] if literal(endpoint.host) else await self._resolver.addresses(endpoint)
-            )
-            return await _dial(addresses, endpoint.port)
+                    return await self._connect_through(proxy, peer)
+            addresses = [peer.host] if literal(peer.host) else await self._resolver.addresses(peer)
+            return await _dial(addresses, peer.port)
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return origin_context()
 
-    def _check(self, endpoint: HostPort) -> None:
-        if reason := self._policy.refusal(endpoint):
+    def _check(self, peer: HostPort) -> None:
+        if reason := self._egress.refusal(peer):
             raise Refused(reason)
 
     @asynccontextmanager
@@ -155,7 +157,7 @@ class Upstream:
         self,
         method: str,
         url: URL,
-        endpoint: HostPort,
+        peer: HostPort,
         headers: Mapping[str, str],
         body: bytes,
         granted: bool,
@@ -163,9 +165,9 @@ class Upstream:
         sent = end_to_end(headers.items())
         offered = [coding for coding in tokens(sent.get("accept-encoding", "")) if coding in CODINGS]
         sent["accept-encoding"] = ", ".join(offered) or "identity"
-        with _explained(f"cannot reach {endpoint}"):
+        with _explained(f"cannot reach {peer}"):
             options: dict[str, Any] = {}
-            if proxy := self._proxies.proxy_for(url.scheme, endpoint):
+            if proxy := self._proxies.proxy_for(url.scheme, peer):
                 options["proxy"] = proxy.with_user(None)
                 options["proxy_headers"] = proxy_login(proxy) if url.scheme == "https" else None
                 sent |= proxy_login(proxy) if url.scheme == "http" else {}
@@ -178,11 +180,11 @@ class Upstream:
         async with response:
             # A coding that nobody asked for is part of the file: a .tar.gz served as gzip, or a range of it.
             asked = coding_of(response.headers.get("content-encoding")) in offered and response.status != 206
-            with _explained(f"cannot read the reply from {endpoint}"):
-                reply = UpstreamReply(response, endpoint, decode=granted or asked)
+            with _explained(f"cannot read the reply from {peer}"):
+                reply = UpstreamReply(response, peer, decode=granted or asked)
             yield reply
 
-    async def _connect_through(self, proxy: URL, endpoint: HostPort) -> Streams:
+    async def _connect_through(self, proxy: URL, peer: HostPort) -> Streams:
         tls = self._tls if proxy.scheme == "https" else None
         try:
             reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
@@ -190,7 +192,7 @@ class Upstream:
             raise ConnectionError(f"your proxy does not answer ({_cause(error)})") from None
         try:
             login = "".join(f"{name}: {value}\r\n" for name, value in proxy_login(proxy).items())
-            writer.write(f"CONNECT {endpoint} HTTP/1.1\r\nHost: {endpoint}\r\n{login}\r\n".encode())
+            writer.write(f"CONNECT {peer} HTTP/1.1\r\nHost: {peer}\r\n{login}\r\n".encode())
             status = int((await reader.readuntil(b"\r\n\r\n"))[9:12])
             if status != 200:
                 raise ConnectionError(f"your proxy answered {status}")

@@ -1,114 +1,122 @@
-"""The proxy's handler: each call is answered from the trace, from the network, or not at all."""
+"""The path of each request that the proxy reads: it is answered from the trace, live, or with an error."""
 
 import asyncio
 import json
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from orca.match.results import Miss
-from orca.net.http import HttpRequest, Responder
-from orca.proxy.live import Live
-from orca.proxy.traffic import Traffic
-from orca.record.flow import CUT_OFF, Halt, OpenExchange, RunSide
-from orca.replay.cursor import Hit
-from orca.replay.playback import Playback
-from orca.wire.dialect import Dialect, dialect_for
+from orca.net.http import HttpRequest, Responder, send_error
+from orca.net.upstream import UpstreamError
+from orca.proxy.forwarder import Forwarder
+from orca.record.flow import Halt, HttpFlow, ModelFlow
+from orca.record.netlog import NetLog
+from orca.record.recorder import Recorder
+from orca.replay.hit import Hit
+from orca.trace.events import ErrorEvent
+from orca.wire.dialect import dialect_for
 from orca.wire.model import Request
 
+if TYPE_CHECKING:  # a recording does not load the matchers
+    from orca.replay.replayer import Replayer
 
-class ModelProxy:
-    """A recording has only `live`, a replay only `playback`, and a fork has both."""
+REFUSED = 400
+"""The status of a model call that orca refuses. It is the one status that no agent retries for long."""
+
+
+class RequestHandler:
+    """A recording has only a `forwarder`, a replay has only a `replayer`, and a fork has both."""
 
     def __init__(
         self,
-        run: RunSide,
-        traffic: Traffic,
+        recorder: Recorder,
+        netlog: NetLog,
         is_side_call: Callable[[Request], bool],
-        playback: Playback | None,
-        live: Live | None,
+        replayer: "Replayer | None",
+        forwarder: Forwarder | None,
     ) -> None:
-        self.playback = playback
-        self.live = live
-        self._run = run
-        self._traffic = traffic
+        self._recorder = recorder
+        self._netlog = netlog
         self._is_side_call = is_side_call
+        self._replayer = replayer
+        self._forwarder = forwarder
 
-    async def __call__(self, call: HttpRequest, responder: Responder) -> None:
-        """Handle one call."""
-        dialect = dialect_for(call.method, call.path)
-        if dialect is None:
-            await self._other(call, responder)
-        else:
-            await self._model_call(call, dialect, responder)
-
-    async def _model_call(self, call: HttpRequest, dialect: Dialect, responder: Responder) -> None:
+    async def __call__(self, http: HttpRequest, responder: Responder) -> None:
+        """Make a flow of the request, and answer it. The path says whether it is a model call."""
+        if (dialect := dialect_for(http.method, http.path)) is None:
+            flow = HttpFlow(http=http, responder=responder)
+            await self._http_call(flow)
+            return await flow.finish()
         try:
-            document = json.loads(call.body.decode())
-            request = dialect.parse_request(call.path, document)
+            document = json.loads(http.body.decode())
+            request = dialect.parse_request(http.path, document)
         except (ValueError, RecursionError) as error:
-            return await self._unreadable(call, dialect, responder, error)
-        exchange = OpenExchange(call, dialect, document, request, self._is_side_call(request), responder)
-        await self._converse(exchange)
-        if exchange.ending == "aborted":
-            responder.abort()
-        else:
-            await responder.finish()
+            reason = f"the body is not a request of the {dialect.name} API: {error}"
+            self._recorder.write(ErrorEvent(rule="bad_request", path=http.path, reason=reason))
+            return await send_error(responder, REFUSED, dialect.error_body(REFUSED, f"orca: {reason}"))
+        side = self._is_side_call(request)
+        flow = ModelFlow(
+            http=http, responder=responder, dialect=dialect, document=document, request=request, side=side
+        )
+        await self._model_call(flow)
+        await flow.finish()
 
-    async def _converse(self, exchange: OpenExchange) -> None:
-        found = self.playback.find(exchange) if self.playback else None
-        source_seq = found.match.key if isinstance(found, Hit) else None
-        # The snapshot runs beside the upstream call, and is written even if the agent hangs up meanwhile.
-        opening = asyncio.ensure_future(self._run.opened(exchange, source_seq=source_seq))
+    async def _model_call(self, flow: ModelFlow) -> None:
+        recorder, replayer, forwarder = self._recorder, self._replayer, self._forwarder
+        # Decide: a hit, a miss, or None to go live.
+        found = replayer.decide(flow) if replayer else None
+        # Open: take the snapshot and write the request. This runs beside the call to the provider, and
+        # is shielded so that it ends even if the agent hangs up. No reply is sent before it has ended.
+        opening = asyncio.ensure_future(recorder.open(flow))
+        opened = asyncio.shield(opening)
         try:
-            if self.playback and isinstance(found, Hit):
-                return await self.playback.serve(exchange, found, await asyncio.shield(opening))
-            if self.playback and isinstance(found, Miss):
-                halt = self._miss(self.playback, exchange, found, await asyncio.shield(opening))
-                if halt:
-                    return await self._refuse(exchange, halt)
-            assert self.live, "the cursor sends nothing live in a replay"
-            outgoing = self.live.admit(exchange)
-            if isinstance(outgoing, Halt):
-                attrs = {"rule": f"fork_{outgoing.kind}", "reason": outgoing.reason}
-                self._run.event("error", "orca", attrs=attrs, causes=[await asyncio.shield(opening)])
-                return await self._refuse(exchange, outgoing)
-            await self.live.answer(exchange, outgoing, asyncio.shield(opening))
+            # Answer from the recording.
+            if replayer and found:
+                await opened
+                if isinstance(found, Hit):
+                    return await replayer.serve(flow, found)
+                if refusal := replayer.refuse(flow, found):
+                    return await flow.fail(REFUSED, refusal.reason)
+            # Admit: check the run's permissions and budget, and have the provider prepare the request.
+            assert forwarder, "the replayer sends nothing live in a replay"
+            admitted = forwarder.admit_model_call(flow)
+            if isinstance(admitted, Halt):
+                await opened
+                event = ErrorEvent(rule=f"fork_{admitted.kind}", reason=admitted.reason)
+                recorder.write(event, causes=[flow.seq])
+                if not flow.side:
+                    recorder.halt(admitted)
+                return await flow.fail(REFUSED, admitted.reason)
+            # Answer live: sign the request, send it, and stream the reply.
+            await forwarder.send_model_call(flow, admitted, opened)
         finally:
+            # Close: write the reply and its tool calls.
             if opening.done():
-                self._run.ended(exchange)
+                recorder.close(flow)
             else:
-                opening.add_done_callback(lambda _: self._run.ended(exchange))
+                opening.add_done_callback(lambda _: recorder.close(flow))
 
-    def _miss(self, playback: Playback, exchange: OpenExchange, miss: Miss, seq: int) -> Halt | None:
-        if exchange.side:
-            return Halt("unmatched", "this side call was not recorded")
-        if playback.cursor.cut_off and not playback.cursor.due and not playback.cursor.loose:
-            return CUT_OFF
-        halt = playback.missed(miss, seq)
-        if not playback.cursor.loose:
-            return halt
-        playback.cursor.crossed = True
-        return None
+    async def _http_call(self, flow: HttpFlow) -> None:
+        """The same steps with no snapshot. A refused call is not opened, so a flood cannot fill the trace."""
+        replayer, forwarder = self._replayer, self._forwarder
+        found = replayer.decide(flow) if replayer else None
+        if isinstance(found, Miss):
+            return await self._forbid(flow, found.reason)
+        if replayer and found:
+            answering = replayer.serve(flow, found)
+        else:
+            assert forwarder, "the replayer sends nothing live in a replay"
+            try:
+                answering = forwarder.send_http_call(flow, await forwarder.admit_http_call(flow.http))
+            except UpstreamError as error:
+                return await self._forbid(flow, error.message)
+        self._netlog.open(flow)
+        try:
+            await answering
+        finally:
+            self._netlog.close(flow)
 
-    async def _refuse(self, exchange: OpenExchange, halt: Halt) -> None:
-        if not exchange.side:
-            self._run.halt(halt)
-        await exchange.fail(400, halt.reason)  # the one status that no agent retries for long
-
-    async def _other(self, call: HttpRequest, responder: Responder) -> None:
-        if await self._traffic.replay(call, responder):
-            return None
-        live = self.live
-        if live is None:
-            return await self._traffic.refuse(call, responder, "it is not in the recording")
-        if (outgoing := live.side_request(call)) is None:
-            return await self._traffic.refuse(call, responder, "it is not a model route")
-        await self._traffic.relay(call, responder, lambda: live.send(call.method, outgoing), outgoing.secrets)
-
-    async def _unreadable(
-        self, call: HttpRequest, dialect: Dialect, responder: Responder, error: Exception
-    ) -> None:
-        reason = f"the body is not a request of the {dialect.name} API: {error}"
-        self._run.event("error", "orca", attrs={"rule": "bad_request", "path": call.path, "reason": reason})
-        await responder.start(400, {"content-type": "application/json"})
-        await responder.write(dialect.error_body(400, f"orca: {reason}"))
-        await responder.finish()
+    async def _forbid(self, flow: HttpFlow, reason: str) -> None:
+        http = flow.http
+        self._netlog.refused(http.host_port, reason, http)
+        await flow.fail(403, f"{http.method} {http.origin or ''}{http.path} is refused: {reason}")

@@ -1,4 +1,4 @@
-"""The proxy's front door: each connection from a sandbox is served, tunnelled or refused here."""
+"""Accept each connection from a sandbox, and then read its requests, tunnel it or refuse it."""
 
 import asyncio
 import re
@@ -10,17 +10,16 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from orca.net.addresses import AddressError, HostPort, endpoint_of, parse_endpoint, parse_host
+from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_port
 from orca.net.egress import WEB_PORTS, EgressRules
-from orca.net.headers import end_to_end, tokens
-from orca.net.http import Handler, HttpRequest
+from orca.net.http import Handler, HttpRequest, Rejected, end_to_end, tokens
 from orca.net.peek import connect_head, server_name, speaks_tls
 from orca.net.serving import Answer, Bodies, Connection, raw_rejection, rejection
-from orca.net.targets import Entrance, Rejected, Targets, is_proxy_itself
 from orca.net.tls import Interception
-from orca.net.upstream import Refused, Upstream, UpstreamError
+from orca.net.upstream import Upstream, UpstreamError
+from orca.proxy.targets import Entrance, Targets, is_proxy_itself
 from orca.proxy.tunnels import Tunnels, check_server_name
-from orca.record.journal import Journal, Refusals
+from orca.record.netlog import NetLog
 
 _CONNECT_LINE = re.compile(r"CONNECT (\S+) HTTP/1\.[01]\r\n")
 _LOGIN = re.compile(r"\r\nproxy-authorization:([^\r\n]*)", re.IGNORECASE)
@@ -34,30 +33,27 @@ class ProxyServer:
 
     def __init__(
         self,
-        policy: EgressRules,
+        egress: EgressRules,
         handler: Handler,
-        journal: Journal,
+        netlog: NetLog,
         upstream: Upstream | None,
         interception: Interception | None = None,
         *,
         token: str | None = None,
         captured: Sequence[str] = (),
     ) -> None:
-        self._policy = policy
+        self._egress = egress
         self._handler = handler
-        self._journal = journal
+        self._netlog = netlog
         self._interception = interception
         self._targets = Targets(self._decrypts, captured, token)
-        self._refusals = Refusals(journal)
-        self._tunnels = Tunnels(policy, upstream, journal, self._refusals)
+        self._tunnels = Tunnels(egress, upstream, netlog)
         self._bodies = Bodies()
         self._connections: set[asyncio.Task[None]] = set()
         self._answers: dict[asyncio.Task[None], Answer] = {}
         self._warned: set[str] = set()
         self._closed = False
-        self.blocked = self._refusals.blocked
-        self.tunnelled = self._tunnels.tunnelled
-        self.ports = sorted({*policy.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
+        self.ports = sorted({*egress.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
         """The ports to listen on besides 80 and 443: those of granted and of decrypted hosts."""
 
     async def __aenter__(self) -> Self:
@@ -97,35 +93,35 @@ class ProxyServer:
     def _warn(self, message: str) -> None:
         if message not in self._warned and len(self._warned) < 20:
             self._warned.add(message)
-            self._journal.warn(message)
+            self._netlog.warn(message)
 
-    def _decrypts(self, endpoint: HostPort) -> bool:
-        return self._interception is not None and self._interception.covers(endpoint)
+    def _decrypts(self, peer: HostPort) -> bool:
+        return self._interception is not None and self._interception.covers(peer)
 
     # Connections
 
     async def _at_proxy(self, sock: socket.socket, port: int) -> None:
         try:
             while (head := await connect_head(sock)) is not None:
-                endpoint = self._connect_target(head)
-                if not (self._decrypts(endpoint) or is_proxy_itself(endpoint, port)):
-                    return await self._tunnels.splice(sock, endpoint, _ESTABLISHED)
+                peer = self._connect_target(head)
+                if not (self._decrypts(peer) or is_proxy_itself(peer, port)):
+                    return await self._tunnels.splice(sock, peer, _ESTABLISHED)
                 await asyncio.get_running_loop().sock_sendall(sock, _ESTABLISHED)
-                if not is_proxy_itself(endpoint, port):
-                    return await self._decrypt(sock, endpoint)
+                if not is_proxy_itself(peer, port):
+                    return await self._decrypt(sock, peer)
             return await self._serve(sock, Entrance(port, proxy=True))
         except UpstreamError as error:
-            _turn_away(sock, raw_rejection(_status_of(error), error.message))
+            _send_last_bytes(sock, raw_rejection(error.status, error.message))
         except (AddressError, Rejected) as error:
-            self._refusals.failed(None, str(error), method="CONNECT")
-            _turn_away(sock, raw_rejection(_status_of(error), str(error)))
+            self._netlog.failed(None, str(error), method="CONNECT")
+            _send_last_bytes(sock, raw_rejection(_status_of(error), str(error)))
 
     def _connect_target(self, head: str) -> HostPort:
         login = _LOGIN.search(head)
         self._targets.check_login(login[1] if login else "")
         if not (line := _CONNECT_LINE.match(head)):
             raise AddressError("the CONNECT request is not well-formed")
-        return parse_endpoint(line[1])
+        return parse_host_port(line[1])
 
     async def _by_name(self, sock: socket.socket, looked_up: str | None, port: int) -> None:
         """A client that ignores proxy variables, or a service that is not HTTP."""
@@ -136,70 +132,70 @@ class ProxyServer:
                 if not (tls := await speaks_tls(sock)):
                     return await self._serve(sock, Entrance(port, host=host))
                 host = host or await server_name(sock)
-            endpoint = HostPort(host, port) if host else self._local_service(port)
-            if self._decrypts(endpoint):
-                return await self._decrypt(sock, endpoint, named=host is not None)
-            return await self._tunnels.splice(sock, endpoint)
+            peer = HostPort(host, port) if host else self._local_service(port)
+            if self._decrypts(peer):
+                return await self._decrypt(sock, peer, named=host is not None)
+            return await self._tunnels.splice(sock, peer)
         except (AddressError, UpstreamError) as error:
             if isinstance(error, AddressError):  # a tunnel writes down its own failure
-                self._refusals.failed(None, str(error))
-            _turn_away(sock, _TLS_ACCESS_DENIED if tls else b"")
+                self._netlog.failed(None, str(error))
+            _send_last_bytes(sock, _TLS_ACCESS_DENIED if tls else b"")
 
     def _local_service(self, port: int) -> HostPort:
         spellings = [
-            self._policy.local_service(port),
+            self._egress.local_service(port),
             HostPort("localhost", port),
             HostPort("127.0.0.1", port),
         ]
         return next(filter(self._decrypts, spellings), spellings[0])
 
-    async def _decrypt(self, sock: socket.socket, endpoint: HostPort, *, named: bool = True) -> None:
+    async def _decrypt(self, sock: socket.socket, peer: HostPort, *, named: bool = True) -> None:
         if not await speaks_tls(sock):
-            await self._serve(sock, Entrance(endpoint.port, host=endpoint.host if named else None))
+            await self._serve(sock, Entrance(peer.port, host=peer.host if named else None))
             return
         try:
-            await check_server_name(sock, endpoint)
-            await self._serve(sock, Entrance(endpoint.port, host=endpoint.host, scheme="https"))
+            await check_server_name(sock, peer)
+            await self._serve(sock, Entrance(peer.port, host=peer.host, scheme="https"))
         except AddressError as error:
-            self._refusals.refused(endpoint, str(error))
-            _turn_away(sock, _TLS_ACCESS_DENIED)
+            self._netlog.refused(peer, str(error))
+            _send_last_bytes(sock, _TLS_ACCESS_DENIED)
         except Rejected as error:
-            self._refusals.failed(endpoint, str(error), rule="tls_h2_only")
-            self._warn(f"{endpoint}: {error} (tls_h2_only); leave this host out of --tls-hosts")
+            self._netlog.failed(peer, str(error), rule="tls_h2_only")
+            self._warn(f"{peer}: {error} (tls_h2_only); leave this host out of --tls-hosts")
         except OSError:
             reason = "the client gave up the TLS handshake; it may pin certificates or keep its own roots"
-            self._refusals.failed(endpoint, reason, rule="tls_handshake_failed")
-            self._warn(f"{endpoint}: {reason} (tls_handshake_failed)")
+            self._netlog.failed(peer, reason, rule="tls_handshake_failed")
+            self._warn(f"{peer}: {reason} (tls_handshake_failed)")
 
     async def _serve(self, sock: socket.socket, entrance: Entrance) -> None:
         tls = None
         if entrance.scheme == "https" and entrance.host and self._interception:
             tls = self._interception.context_for(entrance.host)
-        malformed = partial(self._refusals.failed, entrance.endpoint)
+        malformed = partial(self._netlog.failed, entrance.peer)
         await Connection(partial(self._request, entrance), malformed).run(sock, tls)
 
     # Requests
 
     async def _request(self, entrance: Entrance, request: web.BaseRequest) -> web.StreamResponse:
-        endpoint, headers = entrance.endpoint, request.headers
+        peer, headers = entrance.peer, request.headers
         try:
             host, login = ",".join(headers.getall("host", ())), headers.get("proxy-authorization", "")
             to = self._targets.locate(entrance, request.method, request.raw_path, host, login)
-            endpoint = endpoint_of(to.origin) if to.origin else None
+            peer = to.origin.host_port if to.origin else None
             if "websocket" in tokens(headers.get("upgrade", "")):
                 raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
             async with self._bodies.read(request) as body:
-                call = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), body)
-                return await self._dispatch(call, Answer(request), read=to.read)
+                http = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), body)
+                return await self._dispatch(http, Answer(request), read=to.read)
         except (AddressError, Rejected) as error:
-            self._refusals.failed(endpoint, str(error), method=request.method)
+            self._netlog.failed(peer, str(error), method=request.method)
             return rejection(_status_of(error), str(error))
 
-    async def _dispatch(self, call: HttpRequest, answer: Answer, *, read: bool) -> web.StreamResponse:
+    async def _dispatch(self, http: HttpRequest, answer: Answer, *, read: bool) -> web.StreamResponse:
         if self._closed:
             raise asyncio.CancelledError
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
-        task = self._spawn(self._answer(call, answer, read=read))
+        task = self._spawn(self._answer(http, answer, read=read))
         self._answers[task] = answer
         task.add_done_callback(self._answers.pop)
         try:
@@ -214,29 +210,27 @@ class ProxyServer:
         if not task.done() and not task.cancelling() and not self._answers[task].ended:
             task.cancel()
 
-    async def _answer(self, call: HttpRequest, answer: Answer, *, read: bool) -> None:
-        if call.origin and not read:
+    async def _answer(self, http: HttpRequest, answer: Answer, *, read: bool) -> None:
+        if http.origin and not read:
             try:
-                await self._tunnels.relay(call.origin, call, answer)
+                await self._tunnels.relay(http.origin, http, answer)
             except UpstreamError as error:
-                await answer.fail(_status_of(error), error.message)
+                await answer.fail(error.status, error.message)
             return
         try:
-            await self._handler(call, answer)
+            await self._handler(http, answer)
         except Exception as error:
             reason = f"the proxy failed with {type(error).__name__}"
             await answer.fail(500, reason)
-            self._refusals.failed(endpoint_of(call.origin) if call.origin else None, reason)
+            self._netlog.failed(http.host_port, reason)
             raise
 
 
-def _status_of(error: Exception) -> int:
-    if isinstance(error, UpstreamError):
-        return 403 if isinstance(error, Refused) else 502
+def _status_of(error: AddressError | Rejected) -> int:
     return error.status if isinstance(error, Rejected) else 400
 
 
-def _turn_away(sock: socket.socket, farewell: bytes) -> None:
+def _send_last_bytes(sock: socket.socket, data: bytes) -> None:
     with suppress(OSError):
-        sock.send(farewell)
-        sock.recv(1 << 20)  # closing over unread bytes would reset the connection, farewell and all
+        sock.send(data)
+        sock.recv(1 << 20)  # closing over unread bytes would reset the connection, and lose `data`

@@ -1,139 +1,114 @@
-"""Traffic that passes unread. The trace gets its host, port, sizes and duration, and no content."""
+"""Tunnels: traffic that passes the proxy unread. The trace gets its host, sizes and duration."""
 
 import asyncio
 import socket
 import struct
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
-from orca.net.addresses import AddressError, HostPort, endpoint_of
+from orca.net.addresses import AddressError, HostPort, Origin
 from orca.net.egress import EgressRules
-from orca.net.http import HttpRequest, Origin, Responder
+from orca.net.http import HttpRequest, Responder
 from orca.net.peek import server_name, speaks_tls
 from orca.net.upstream import Refused, Streams, Upstream, UpstreamError
-from orca.record.journal import Journal, Refusals
+from orca.record.netlog import NetLog, TunnelCounts
 
 READ_SIZE = 1 << 18
 
 
-@dataclass
-class _Tally:
-    bytes_to_origin: int = 0
-    bytes_to_client: int = 0
-    error: str | None = None
-
-
 class Tunnels:
-    """Carries what the policy allows, and writes down each passage and each refusal."""
+    """Opens the tunnels that the egress rules allow, and writes each one and each refusal to the trace."""
 
-    def __init__(
-        self, policy: EgressRules, upstream: Upstream | None, journal: Journal, refusals: Refusals
-    ) -> None:
-        self.tunnelled: list[str] = []
-        self._policy = policy
+    def __init__(self, egress: EgressRules, upstream: Upstream | None, netlog: NetLog) -> None:
+        self._egress = egress
         self._upstream = upstream
-        self._journal = journal
-        self._refusals = refusals
+        self._netlog = netlog
 
-    async def splice(self, sock: socket.socket, endpoint: HostPort, greeting: bytes = b"") -> None:
+    async def splice(self, sock: socket.socket, peer: HostPort, greeting: bytes = b"") -> None:
         """Dial, greet the client, and copy both ways. Raises `UpstreamError` if it cannot dial."""
-        with self._noting_failure(endpoint):
-            origin = await self._way_to(endpoint).connect(endpoint)
+        with self._noting_failure(peer):
+            origin = await self._upstream_for(peer).connect(peer)
         try:
-            with self._passage(endpoint) as tally:
+            with self._netlog.tunnel(peer) as counts:
                 await asyncio.get_running_loop().sock_sendall(sock, greeting)
-                await self._copy(sock, origin, endpoint, tally)
+                await self._copy(sock, origin, peer, counts)
         except BaseException:
             origin[1].transport.abort()
             raise
         origin[1].close()
 
-    async def relay(self, origin: Origin, call: HttpRequest, responder: Responder) -> None:
+    async def relay(self, origin: Origin, http: HttpRequest, responder: Responder) -> None:
         """Pass on one HTTP call. Raises `UpstreamError` if there is no answer to pass back."""
-        endpoint = endpoint_of(origin)
-        with self._noting_failure(endpoint):
-            url = f"{origin}{call.target}"
-            sending = self._way_to(endpoint).request(call.method, url, call.headers, call.body, granted=False)
-            with self._passage(endpoint) as tally:
-                async with sending as reply:
-                    tally.bytes_to_origin = len(call.body)
-                    length = {} if reply.length is None else {"content-length": str(reply.length)}
-                    await responder.start(reply.status, reply.headers | length)
-                    async for chunk in reply.chunks():
-                        tally.bytes_to_client += len(chunk)
-                        await responder.write(chunk)
+        peer = origin.host_port
+        with self._noting_failure(peer):
+            url = f"{origin}{http.target}"
+            sending = self._upstream_for(peer).request(
+                http.method, url, http.headers, http.body, granted=False
+            )
+            with self._netlog.tunnel(peer) as counts:
+                try:
+                    async with sending as reply:
+                        counts.bytes_to_origin = len(http.body)
+                        await responder.start(reply.status, reply.headers, reply.length)
+                        async for chunk in reply.chunks():
+                            counts.bytes_to_client += len(chunk)
+                            await responder.write(chunk)
+                except UpstreamError as error:
+                    counts.error = error.message
+                    raise
         await responder.finish()
 
-    def _way_to(self, endpoint: HostPort) -> Upstream:
-        reason = self._policy.refusal(endpoint)
+    def _upstream_for(self, peer: HostPort) -> Upstream:
+        reason = self._egress.refusal(peer)
         if reason or self._upstream is None:
             raise Refused(reason or "this run has no way out")
         return self._upstream
 
     @contextmanager
-    def _noting_failure(self, endpoint: HostPort) -> Iterator[None]:
+    def _noting_failure(self, peer: HostPort) -> Iterator[None]:
         try:
             yield
         except UpstreamError as error:
-            note = self._refusals.refused if isinstance(error, Refused) else self._refusals.failed
-            note(endpoint, error.message)
+            note = self._netlog.refused if isinstance(error, Refused) else self._netlog.failed
+            note(peer, error.message)
             raise
 
-    @contextmanager
-    def _passage(self, endpoint: HostPort) -> Iterator[_Tally]:
-        where = {**endpoint._asdict(), "intercepted": False}
-        request = self._journal.event(
-            "net.request", "agent", attrs=where | {"reason": "not a decrypted host"}
-        )
-        tally, began = _Tally(), time.monotonic()
-        try:
-            yield tally
-        except UpstreamError as error:
-            tally.error = error.message
-            raise
-        finally:
-            if str(endpoint) not in self.tunnelled and (tally.bytes_to_client or not tally.error):
-                self.tunnelled.append(str(endpoint))
-            counts = {name: value for name, value in vars(tally).items() if value is not None}
-            counts["duration_ms"] = round((time.monotonic() - began) * 1000)
-            self._journal.event("net.response", "orca", attrs=where | counts, causes=[request])
-
-    async def _copy(self, sock: socket.socket, origin: Streams, endpoint: HostPort, tally: _Tally) -> None:
+    async def _copy(self, sock: socket.socket, origin: Streams, peer: HostPort, counts: TunnelCounts) -> None:
         try:
             async with asyncio.TaskGroup() as directions:
-                directions.create_task(_send(sock, origin[1], endpoint, tally))
-                directions.create_task(_receive(origin[0], sock, tally))
+                directions.create_task(_send(sock, origin[1], peer, counts))
+                directions.create_task(_receive(origin[0], sock, counts))
         except* AddressError as errors:
-            tally.error = str(errors.exceptions[0])
-            self._refusals.refused(endpoint, tally.error)
+            counts.error = str(errors.exceptions[0])
+            self._netlog.refused(peer, counts.error)
         except* OSError:
-            tally.error = "the connection was reset"
+            counts.error = "the connection was reset"
             with suppress(OSError):  # pass the reset on: after a clean close, half a file looks whole
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-async def check_server_name(sock: socket.socket, endpoint: HostPort) -> None:
+async def check_server_name(sock: socket.socket, peer: HostPort) -> None:
     """Refuse a TLS client that asks, inside a connection to one host, for another."""
-    if (name := await server_name(sock)) not in (None, endpoint.host):
-        raise AddressError(f"the connection is to {endpoint.host}, but TLS asks for {name}")
+    if (name := await server_name(sock)) not in (None, peer.host):
+        raise AddressError(f"the connection is to {peer.host}, but TLS asks for {name}")
 
 
-async def _send(sock: socket.socket, origin: asyncio.StreamWriter, endpoint: HostPort, tally: _Tally) -> None:
-    if endpoint.port == 443 and await speaks_tls(sock):
-        await check_server_name(sock, endpoint)
+async def _send(
+    sock: socket.socket, origin: asyncio.StreamWriter, peer: HostPort, counts: TunnelCounts
+) -> None:
+    if peer.port == 443 and await speaks_tls(sock):
+        await check_server_name(sock, peer)
     while data := await asyncio.get_running_loop().sock_recv(sock, READ_SIZE):
-        tally.bytes_to_origin += len(data)
+        counts.bytes_to_origin += len(data)
         origin.write(data)
         await origin.drain()
     with suppress(OSError):  # the origin may have gone first
         origin.write_eof() if origin.can_write_eof() else origin.close()
 
 
-async def _receive(origin: asyncio.StreamReader, sock: socket.socket, tally: _Tally) -> None:
+async def _receive(origin: asyncio.StreamReader, sock: socket.socket, counts: TunnelCounts) -> None:
     while data := await origin.read(READ_SIZE):
-        tally.bytes_to_client += len(data)
+        counts.bytes_to_client += len(data)
         await asyncio.get_running_loop().sock_sendall(sock, data)
     with suppress(OSError):
         sock.shutdown(socket.SHUT_WR)

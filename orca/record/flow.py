@@ -1,68 +1,157 @@
-"""One model call on its way through the proxy, and what the proxy needs from the run."""
+"""Flows. A flow is one request of the agent's, and as much of its reply as has been sent."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
-from orca.net.http import HttpRequest, Responder
-from orca.record.journal import Journal
+from orca.net.http import HttpRequest, Responder, error_body
 from orca.wire.dialect import Dialect
-from orca.wire.model import Json, Request, Usage
+from orca.wire.jsonrpc import Message, Send
+from orca.wire.model import Json, Reply, Request, Usage
+
+Source = Literal["", "live", "trace", "orca"]
 
 KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
-"""The reply headers that change what a client does next, and so are recorded."""
+"""The headers of a model's reply that are recorded, because they change what a client does next."""
 
 
-@dataclass(eq=False)
-class OpenExchange:
-    """A parsed request, and as much of its reply as the agent has been sent."""
+@dataclass(eq=False, kw_only=True)
+class Flow:
+    """What flows of every kind have in common."""
 
-    call: HttpRequest
+    side: bool
+    """True if the conversation does not depend on it, such as a request for a title or a list of tools."""
+    label: str = ""
+    """How messages name the request. A model call has no label."""
+    seq: int = -1
+    """The seq of the request's event, once that is written."""
+    source: Source = ""
+    """Who answered: a server, the recording, or orca itself."""
+    source_seq: int | None = None
+    """The seq of the recorded request that it matches."""
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def duration_ms(self) -> int:
+        """The time since the request arrived."""
+        return round((time.monotonic() - self.started) * 1000)
+
+
+@dataclass(eq=False, kw_only=True)
+class HttpFlow(Flow):
+    """An HTTP call. The reply goes to the agent through this object, which keeps a copy for the trace."""
+
+    MAX_KEPT: ClassVar[float] = 128 << 20
+    """The largest reply that is kept. A larger one passes through, and cannot be replayed."""
+
+    http: HttpRequest
+    responder: Responder
+    side: bool = True
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    length: int | None = None
+    """The Content-Length that was announced."""
+    body: bytearray = field(default_factory=bytearray)
+    size: int = 0
+    ending: Literal["finished", "aborted", "abandoned"] = "abandoned"
+    """`aborted` if the server broke off. `abandoned` means that the agent left, and holds until it ends."""
+    error: str = ""
+    decoded_from: str = ""
+    """The content encoding that the server used and orca removed."""
+    dropped_headers: list[str] | None = None
+    """The recorded headers that were not served, because they hold a secret that is not known."""
+
+    async def start(self, status: int, headers: Mapping[str, str], length: int | None = None) -> None:
+        """Send the status and headers."""
+        self.status, self.headers, self.length = status, headers, length
+        await self.responder.start(status, headers, length)
+
+    async def write(self, chunk: bytes) -> None:
+        """Send part of the body."""
+        self.size += len(chunk)
+        if self.size <= self.MAX_KEPT:
+            self.body += chunk
+        else:
+            self.body.clear()
+        await self.responder.write(chunk)
+
+    async def fail(self, status: int, reason: str) -> None:
+        """Answer with an error of orca's own."""
+        self.source = "orca"
+        await self.start(status, {"content-type": "application/json"})
+        await self.write(self._error_body(status, reason))
+        self.ending = "finished"
+
+    async def finish(self) -> None:
+        """End the reply. If it was aborted, drop the connection, as the server did."""
+        if self.ending == "aborted":
+            self.responder.abort()
+        else:
+            await self.responder.finish()
+
+    def _error_body(self, status: int, reason: str) -> bytes:
+        return error_body(reason)
+
+
+@dataclass(eq=False, kw_only=True)
+class ModelFlow(HttpFlow):
+    """An HTTP call to a model. `document` is its JSON body, and `request` is what `dialect` read from it."""
+
+    MAX_KEPT: ClassVar[float] = math.inf
+
     dialect: Dialect
     document: Json
     request: Request
-    side: bool
-    responder: Responder
-    started: float = field(default_factory=time.monotonic)
-    status: int | None = None
-    headers: dict[str, str] = field(default_factory=dict)
-    chunks: list[bytes] = field(default_factory=list)
-    ending: Literal["finished", "aborted", "abandoned"] = "abandoned"
-    """`aborted` by the origin; `abandoned` by the agent, which it is until something else ends it."""
+    side: bool = False
+    model: str = ""
+    """The model that answered, if the reply itself may not say."""
     usage: Usage | None = None
-    """The provider's own figures, where the agent was sent a translation."""
-    attrs: dict[str, Any] = field(default_factory=dict)
-    """More for the `model.response` event."""
+    """The provider's own token counts, if the agent was sent a translated reply."""
+    upstream: str = ""
+    retries: int = 0
+    withheld_tools: list[str] | None = None
 
     @property
     def reply_text(self) -> str:
         """The reply so far. A stream can be cut inside a character, and those bytes are kept."""
-        return b"".join(self.chunks).decode(errors="surrogateescape")
+        return self.body.decode(errors="surrogateescape")
 
-    async def start(self, status: int, headers: Mapping[str, str]) -> None:
-        """Send the status and headers."""
-        self.status = status
-        self.headers = {name: headers[name] for name in KEPT_HEADERS if name in headers}
-        await self.responder.start(status, headers)
+    def reply(self) -> Reply:
+        """Parse the reply so far."""
+        return self.dialect.parse_reply(self.status or 0, self.reply_text)
 
-    async def write(self, chunk: bytes) -> None:
-        """Send part of the reply."""
-        if chunk:
-            self.chunks.append(chunk)
-            await self.responder.write(chunk)
+    def _error_body(self, status: int, reason: str) -> bytes:
+        return self.dialect.error_body(status, f"orca: {reason}")
 
-    async def fail(self, status: int, message: str) -> None:
-        """Answer with an error of orca's own, in the envelope that the agent expects."""
-        self.attrs["source"] = "orca"
-        await self.start(status, {"content-type": "application/json"})
-        await self.write(self.dialect.error_body(status, f"orca: {message}"))
-        self.ending = "finished"
+
+class McpResponder(Protocol):
+    """The way back to an agent that is connected to an MCP server."""
+
+    def deliver(
+        self, message: Message, flow: "McpFlow | None", source: Source, source_seq: int | None = None
+    ) -> None:
+        """Write a server's message to the trace and send it. `flow` is the request that it belongs to."""
+
+    def exited(self, code: int) -> None:
+        """Tell the agent that the server has ended."""
+
+
+@dataclass(eq=False, kw_only=True)
+class McpFlow(Flow):
+    """A message to the MCP server named `server`. `send` writes to the stream on which it arrived."""
+
+    server: str
+    message: Message
+    headers: Mapping[str, str]
+    responder: McpResponder
+    send: Send
 
 
 @dataclass(frozen=True)
 class Halt:
-    """Why orca ended a run itself. An agent would retry a refusal, or exit 0 after one."""
+    """Why orca ended a run. An error reply is not enough: an agent would retry it, or exit with 0."""
 
     kind: Literal["unmatched", "truncated", "limit", "refused", "failed"]
     reason: str
@@ -70,16 +159,3 @@ class Halt:
 
 
 CUT_OFF = Halt("truncated", "the recording was cut off here")
-
-
-class RunSide(Journal, Protocol):
-    """The run, as the model proxy sees it."""
-
-    async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
-        """Snapshot the files and write the request. `source_seq` is the recorded one, or None if live."""
-
-    def ended(self, exchange: OpenExchange) -> None:
-        """Write the reply and the tool calls in it."""
-
-    def halt(self, halt: Halt) -> None:
-        """End the run."""

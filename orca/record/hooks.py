@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orca.record.flow import OpenExchange
+from orca.record.flow import ModelFlow
 from orca.wire.model import ToolCall
 
 
@@ -17,15 +17,15 @@ class Subagent(NamedTuple):
 class RecorderHooks:
     """Override the hooks that you need. The recorder calls them in the order of `Recorder.hooks`."""
 
-    async def before_request(self, flow: OpenExchange, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
         """Called before a request and its tool results are written, for one request at a time.
 
         `source_seq` is the recorded request that it matches, or None if it is live. Side calls are skipped.
         """
 
-    def subagent_of(self, flow: OpenExchange) -> Subagent | None:
+    def subagent_of(self, flow: ModelFlow) -> Subagent | None:
         """Name the subagent that made a request, if one did. Called just before the request is written."""
         return None
 
-    def after_reply(self, flow: OpenExchange, calls: Sequence[tuple[ToolCall, int]]) -> None:
+    def after_reply(self, flow: ModelFlow, calls: Sequence[tuple[ToolCall, int]]) -> None:
         """Called once a reply is written, with each of its tool calls and the seq of that call's event."""

@@ -1,193 +1,193 @@
-"""How a call that is no conversation is written as `net.*` events, and read back."""
+"""Write the `net.*` events: HTTP calls other than model calls, tunnels, and refused connections."""
 
 import hashlib
 import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
-from orca.match.http import Candidate, PlainRequest, is_retrieval
-from orca.net.addresses import endpoint_of
-from orca.net.headers import end_to_end, tokens
-from orca.net.http import HttpRequest, Origin
-from orca.record.journal import Journal
+from orca.match.http import PlainRequest, is_retrieval
+from orca.net.addresses import HostPort
+from orca.net.http import HttpRequest, tokens
+from orca.record.flow import HttpFlow
+from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
+from orca.trace.events import NetRequest, NetResponse
+from orca.trace.notes import RefusalsNotWritten
 
-if TYPE_CHECKING:
-    from orca.trace.reader import Event, Trace
-
-MAX_KEPT = 128 << 20
-"""The largest reply that is recorded. A larger one passes through, and cannot be replayed."""
+MAX_REPEATS = 50
+"""Refusals written for one destination, so that a flood at one host cannot hide another."""
+MAX_REFUSALS = 2000
+MAX_TEXT = 500
 
 _MIN_CREDENTIAL = 16
 _TEXTUAL = re.compile(r"text/|application/([\w.+-]*(json|xml)|x-www-form-urlencoded)")
-_HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 
 
 @dataclass
-class Outcome:
-    """What a client was sent. It is `abandoned` from its start until its end."""
+class TunnelCounts:
+    """What has passed through a tunnel, and why it broke, if it did."""
 
-    status: int | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    body: bytearray = field(default_factory=bytearray)
-    size: int = 0
-    length: int | None = None
-    """The Content-Length that was announced."""
-    abandoned: bool = True
-    """The client left first."""
-    error: str | None = None
-    """Why the body broke off."""
+    bytes_to_origin: int = 0
+    bytes_to_client: int = 0
+    error: str = ""
 
-    def add(self, chunk: bytes) -> None:
-        """Count a piece of the body, and keep it while the body is within bounds."""
-        self.size += len(chunk)
-        if self.size <= MAX_KEPT:
-            self.body += chunk
+
+class NetLog:
+    """One run's `net.*` events. With `digests`, only a hash is kept of a live embedding or rerank reply."""
+
+    def __init__(self, recorder: Recorder, *, digests: bool = False) -> None:
+        self.blocked: list[str] = []
+        """Each `host:port` that the egress rules refused, once."""
+        self.tunnelled: list[str] = []
+        """Each `host:port` that was reached through a tunnel, once."""
+        self.warn = recorder.warn
+        self._recorder = recorder
+        self._redactor = recorder.redactor
+        self._digests = digests
+        self._refusals: Counter[HostPort | None] = Counter()
+        self._written = self._dropped = 0
+
+    def open(self, flow: HttpFlow) -> None:
+        """Write a flow's request."""
+        request, origin = redacted(flow.http, self._redactor), flow.http.origin
+        event = NetRequest(
+            **_where(flow.http.host_port),
+            intercepted=True,
+            method=request.method,
+            path=request.target,
+            truncated=False,
+            headers=dict(request.headers),
+            scheme=origin.scheme if origin else "",
+        )
+        flow.label = f"{request.method} {request.origin or ''}{request.target[:200]}"
+        flow.seq = self._recorder.write(event, body=_text(request.body) or None)
+
+    def close(self, flow: HttpFlow) -> None:
+        """Write a flow's reply."""
+        self._learn_echoed_credential(flow)
+        # A client may leave as soon as it has the announced length, and has then abandoned nothing.
+        whole = flow.status is not None and (flow.http.method == "HEAD" or flow.size == flow.length)
+        event = NetResponse(
+            **_where(flow.http.host_port),
+            intercepted=True,
+            status=flow.status,
+            headers=self._redactor.headers(flow.headers),
+            bytes=flow.size,
+            length=flow.length,
+            truncated=flow.size > flow.MAX_KEPT,
+            abandoned=flow.ending == "abandoned" and not whole,
+            error=flow.error,
+            duration_ms=flow.duration_ms,
+            decoded_from=flow.decoded_from,
+            source_seq=flow.source_seq,
+            headers_dropped=flow.dropped_headers,
+        )
+        data = bytes(flow.body)
+        body: str | bytes = data
+        if self._digests and flow.source == "live" and flow.status == 200 and is_retrieval(flow.http.target):
+            event.stored, event.response_sha256, body = "digest", hashlib.sha256(data).hexdigest(), b""
+            self.warn("--retrieval-store digest keeps no vectors, so a replay will refuse those calls")
+        elif is_download(flow.http, flow.headers):
+            event.verbatim, event.altered = True, self._redactor.binary(data) != data
         else:
-            self.body.clear()
-
-
-def is_download(call: HttpRequest, headers: Mapping[str, str]) -> bool:
-    """Whether a reply is a file, which may be checked by hash, and not a message that may hold a token."""
-    textual = _TEXTUAL.match(headers.get("content-type", "text/").lower())
-    if not textual or "content-encoding" in headers or is_retrieval(call.target):
-        return True
-    private = call.origin is None or "no-store" in tokens(headers.get("cache-control", ""))
-    return call.method == "GET" and not private
-
-
-class Entry:
-    """One call in the trace. Its request is written at once, and its response by `close`."""
-
-    def __init__(self, journal: Journal, redactor: Redactor, call: HttpRequest) -> None:
-        self.request = redacted(call, redactor)
-        self._journal = journal
-        self._redactor = redactor
-        self._call = call
-        self._where = (endpoint_of(call.origin)._asdict() if call.origin else {}) | {"intercepted": True}
-        self._began = time.monotonic()
-        attrs = self._where | {"method": call.method, "path": self.request.target, "truncated": False}
-        attrs |= {"headers": self.request.headers} | ({"scheme": call.origin.scheme} if call.origin else {})
-        self.seq = journal.event("net.request", "agent", attrs=attrs, body=_text(self.request.body) or None)
-
-    def close(self, outcome: Outcome, *, digest: bool = False, **facts: Any) -> None:
-        """Write the response. With `digest`, that of an embedding or rerank call is only hashed."""
-        self._learn_echoed_credential(outcome.body)
-        body: str | bytes = bytes(outcome.body)
-        if digest and outcome.status == 200 and is_retrieval(self._call.target):
-            facts |= {"stored": "digest", "response_sha256": hashlib.sha256(outcome.body).hexdigest()}
-            body = b""
-            self._journal.warn(
-                "--retrieval-store digest keeps no vectors, so a replay will refuse those calls"
+            body = data.decode(errors="surrogateescape")
+        if event.altered:
+            problem = "holds a secret, which is redacted, so a replay may not get the same bytes"
+            self.warn(f"the reply to {flow.label} {problem}")
+        if event.truncated:
+            problem = (
+                f"is over {flow.MAX_KEPT // 2**20} MiB, so it is not recorded and a replay will refuse it"
             )
-        elif not is_download(self._call, outcome.headers):
-            body = outcome.body.decode(errors="surrogateescape")
-        elif self._redactor.binary(bytes(outcome.body)) == body:
-            facts["verbatim"] = True
+            self.warn(f"the reply to {flow.label} {problem}")
+        self._recorder.write(event, causes=[flow.seq], body=body or None)
+
+    @contextmanager
+    def tunnel(self, peer: HostPort) -> Iterator[TunnelCounts]:
+        """Write the start and the end of a tunnel, with its sizes and duration but no content."""
+        seq = self._recorder.write(
+            NetRequest(**_where(peer), intercepted=False, reason="not a decrypted host")
+        )
+        counts, began = TunnelCounts(), time.monotonic()
+        try:
+            yield counts
+        finally:
+            if str(peer) not in self.tunnelled and (counts.bytes_to_client or not counts.error):
+                self.tunnelled.append(str(peer))
+            took = round((time.monotonic() - began) * 1000)
+            event = NetResponse(**_where(peer), intercepted=False, **vars(counts), duration_ms=took)
+            self._recorder.write(event, causes=[seq])
+
+    def refused(self, peer: HostPort | None, reason: str, http: HttpRequest | None = None) -> None:
+        """Write that a connection, or the request `http`, was not allowed."""
+        event = _blocked(peer, reason)
+        if http:
+            event.method, event.path = _clipped(http.method), _clipped(self._redactor.url(http.target))
+        if peer and self._written < MAX_REFUSALS and str(peer) not in self.blocked:
+            self.blocked.append(str(peer))
+        self._write_bounded(peer, event)
+
+    def failed(self, peer: HostPort | None, reason: str, *, method: str = "", rule: str = "") -> None:
+        """Write that a request was malformed, or that its server could not be reached."""
+        event = _blocked(peer, reason)
+        event.failed, event.method, event.rule = True, _clipped(method), rule
+        self._write_bounded(peer, event)
+
+    def _write_bounded(self, peer: HostPort | None, event: NetRequest) -> None:
+        if self._written < MAX_REFUSALS and self._refusals[peer] < MAX_REPEATS:
+            self._written += 1
+            self._refusals[peer] += 1
+            self._recorder.write(event)
         else:
-            facts["verbatim"] = facts["altered"] = True
-            self._warn("holds a secret, which is redacted, so a replay may not get the same bytes")
-        if truncated := outcome.size > MAX_KEPT:
-            self._warn(f"is over {MAX_KEPT >> 20} MiB, so it is not recorded and a replay will refuse it")
-        facts |= {
-            "status": outcome.status,
-            "headers": self._redactor.headers(outcome.headers),
-            "bytes": outcome.size,
-            "length": outcome.length,
-            "truncated": truncated,
-            "abandoned": outcome.abandoned or None,
-            "error": outcome.error,
-            "duration_ms": round((time.monotonic() - self._began) * 1000),
-        }
-        attrs = self._where | {name: value for name, value in facts.items() if value is not None}
-        self._journal.event("net.response", "orca", attrs=attrs, causes=[self.seq], body=body or None)
+            self._dropped += 1
+            if str(self._dropped).rstrip("0") == "1":  # at 1, 10, 100 and so on
+                self._recorder.write(RefusalsNotWritten(at_least=self._dropped))
 
-    def __str__(self) -> str:
-        return f"{self.request.method} {self.request.origin or ''}{self.request.target[:200]}"
-
-    def _warn(self, problem: str) -> None:
-        self._journal.warn(f"the reply to {self} {problem}")
-
-    def _learn_echoed_credential(self, body: bytearray) -> None:
-        for name in self._call.headers.keys() - self.request.headers.keys():
-            credential = self._call.headers[name].rpartition(" ")[2]
-            if len(credential) >= _MIN_CREDENTIAL and credential.encode(errors="surrogateescape") in body:
+    def _learn_echoed_credential(self, flow: HttpFlow) -> None:
+        """If the reply quotes a credential from the request's headers, have it redacted there too."""
+        headers = flow.http.headers
+        for name in headers.keys() - self._redactor.headers(headers).keys():
+            credential = headers[name].rpartition(" ")[2]
+            if (
+                len(credential) >= _MIN_CREDENTIAL
+                and credential.encode(errors="surrogateescape") in flow.body
+            ):
                 self._redactor.know(credential)
 
 
-def redacted(call: HttpRequest, redactor: Redactor) -> PlainRequest:
-    """A call as the trace would hold it."""
-    body = _text(call.body)
+def is_download(http: HttpRequest, headers: Mapping[str, str]) -> bool:
+    """Whether a reply is a file, which may be checked by hash, and not a message that may hold a token."""
+    textual = _TEXTUAL.match(headers.get("content-type", "text/").lower())
+    if not textual or "content-encoding" in headers or is_retrieval(http.target):
+        return True
+    private = http.origin is None or "no-store" in tokens(headers.get("cache-control", ""))
+    return http.method == "GET" and not private
+
+
+def redacted(http: HttpRequest, redactor: Redactor) -> PlainRequest:
+    """A request as the trace would hold it."""
+    body = _text(http.body)
     body = redactor.body(body).encode() if isinstance(body, str) else redactor.binary(body)
-    origin = str(call.origin) if call.origin else None
-    return PlainRequest(call.method, origin, redactor.url(call.target), redactor.headers(call.headers), body)
+    origin = str(http.origin) if http.origin else None
+    return PlainRequest(http.method, origin, redactor.url(http.target), redactor.headers(http.headers), body)
 
 
-class Recording:
-    """The calls that a trace can answer. Its attrs are untrusted, and may be of any type."""
-
-    def __init__(self, trace: "Trace") -> None:
-        self._trace = trace
-        self._pairs = {
-            pair.request.seq: (pair.request, pair.response)
-            for pair in trace.net_exchanges()
-            if pair.response and _replayable(pair.request.attrs, pair.response.attrs)
-        }
-
-    def candidates(self) -> list[Candidate]:
-        """Each call, by its request's seq."""
-        return [
-            Candidate(seq, request.attrs["method"], _origin(request.attrs), response.attrs["status"])
-            for seq, (request, response) in self._pairs.items()
-        ]
-
-    def request(self, seq: int) -> PlainRequest:
-        """A recorded request."""
-        event = self._pairs[seq][0]
-        method, target, body = event.attrs["method"], event.attrs["path"], self._trace.body_bytes(event)
-        return PlainRequest(method, _origin(event.attrs), target, _headers(event), body or b"")
-
-    def outcome(self, seq: int) -> Outcome:
-        """A recorded reply, with its placeholders still in it."""
-        event = self._pairs[seq][1]
-        attrs, body = event.attrs, self._trace.body_bytes(event) or b""
-        length = attrs.get("length")
-        return Outcome(
-            attrs["status"],
-            _headers(event),
-            bytearray(body),
-            length=length if type(length) is int and length >= 0 else None,
-            error="the recorded reply was cut short"
-            if attrs.get("abandoned") or attrs.get("error")
-            else None,
-        )
+def _where(peer: HostPort | None) -> dict[str, Any]:
+    return peer._asdict() if peer else {}
 
 
-def _replayable(request: Mapping[str, Any], response: Mapping[str, Any]) -> bool:
-    named = all(isinstance(request.get(name), str) for name in ("method", "path"))
-    whole = not (request.get("truncated") or response.get("truncated") or response.get("stored") == "digest")
-    return named and whole and type(response.get("status")) is int and 200 <= response["status"] < 600
+def _blocked(peer: HostPort | None, reason: str) -> NetRequest:
+    return NetRequest(**_where(peer), intercepted=False, blocked=True, reason=_clipped(reason))
 
 
-def _origin(attrs: Mapping[str, Any]) -> str | None:
-    if not (attrs.get("intercepted") and attrs.get("host")):
-        return None
-    return str(Origin(str(attrs.get("scheme", "https")), str(attrs["host"]), attrs.get("port", 443)))
-
-
-def _headers(event: "Event") -> dict[str, str]:
-    stored = event.attrs.get("headers")
-    pairs = [
-        (name.lower(), value)
-        for name, value in (stored.items() if isinstance(stored, dict) else ())
-        if _HEADER_NAME.fullmatch(name.lower()) and isinstance(value, str) and value.isprintable()
-    ]
-    still_coded = event.attrs.get("verbatim") and not event.attrs.get("decoded_from")
-    return end_to_end(pairs) | {
-        name: value for name, value in pairs if still_coded and name == "content-encoding"
-    }
+def _clipped(text: str) -> str:
+    """Cut long text at a separator, because half of a secret would get past the redactor."""
+    if len(text) <= MAX_TEXT:
+        return text
+    return text[: max(0, *(text.rfind(mark, 0, MAX_TEXT) for mark in " ?&"))] + "..."
 
 
 def _text(data: bytes) -> str | bytes:

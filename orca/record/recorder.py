@@ -1,18 +1,18 @@
-"""Writes what happens in a run, in the order in which it happens."""
+"""The `Recorder` writes a run's events to its trace, in the order in which they happen."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.record.flow import Halt, OpenExchange
+from orca.record.flow import KEPT_HEADERS, Halt, ModelFlow
 from orca.record.hooks import RecorderHooks
 from orca.record.pairing import Pairing
 from orca.redact.redactor import Redactor
 from orca.trace.event import Event
+from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from orca.trace.writer import TraceWriter
 from orca.wire.model import Reply, ToolCall, ToolResult
 from orca.wire.sse import is_stream
@@ -30,7 +30,7 @@ class Failure(NamedTuple):
 
 
 class Recorder:
-    """The run's one way into its trace. A failure to write ends the run, and never reaches the caller."""
+    """The only writer of a running trace. A failure to write is not raised: it ends the run."""
 
     def __init__(self, writer: TraceWriter, redactor: Redactor, adapter: Adapter, log: OnLog) -> None:
         self.writer = writer
@@ -50,8 +50,10 @@ class Recorder:
         self._version_in = adapter.version_in
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
-        self._open: dict[OpenExchange, tuple[int, int]] = {}
-        self._ended: list[OpenExchange] = []
+        self._turn_began = asyncio.Event()
+        self._open: dict[ModelFlow, int] = {}
+        """The flows whose request is written and whose reply is not, each with its turn."""
+        self._ended: list[ModelFlow] = []
         self._pairing = Pairing()
 
     @property
@@ -67,7 +69,7 @@ class Recorder:
     @property
     def reply_pending(self) -> bool:
         """Whether a request of the conversation is written and its reply is not."""
-        return any(not exchange.side for exchange in self._open)
+        return any(not flow.side for flow in self._open)
 
     def write(
         self,
@@ -127,54 +129,66 @@ class Recorder:
         if not self.stopped.done():
             self.stopped.set_result(halt)
 
-    async def opened(self, exchange: OpenExchange, *, source_seq: int | None) -> int:
-        """Write the snapshot with the turn whose tools caused it, then their results, then the request."""
+    async def reach_turn(self, turn: int) -> None:
+        """Wait until the conversation has made this many requests."""
+        while self.turn < turn:
+            await self._turn_began.wait()
+
+    async def open(self, flow: ModelFlow) -> None:
+        """Run the hooks, such as the snapshot, and then write the request's tool results and the request."""
         self._close_ended()
-        if not self._pairing.awaits(exchange.request):
+        if not self._pairing.awaits(flow.request):
             self.close_complete()
-        if exchange.side:
-            return self._write_request(exchange, [])  # its results are the conversation's
+        if flow.side:
+            return self._write_request(flow, [])  # its results are the conversation's
         async with self._order:
             try:
                 for hook in self.hooks:
-                    await hook.before_request(exchange, source_seq)
+                    await hook.before_request(flow, flow.source_seq)
             except OrcaError as error:
                 self.halt(error)
             self.turn += 1
+            self._turn_began.set()
+            self._turn_began.clear()
             self._close_ended()
-            causes = [self._write_result(*found) for found in self._pairing.take(exchange.request)]
-            return self._write_request(exchange, causes)
+            causes = [self._write_result(*found) for found in self._pairing.take(flow.request)]
+            self._write_request(flow, causes)
 
-    def ended(self, exchange: OpenExchange) -> None:
+    def close(self, flow: ModelFlow) -> None:
         """Write the reply in a moment, or before the next event, whichever comes first."""
-        self._ended.append(exchange)
+        self._ended.append(flow)
         asyncio.get_running_loop().call_later(DELIVERY, self._close_ended)
 
-    def closed(self, exchange: OpenExchange, reply: Reply | None = None) -> None:
+    def _write_reply(self, flow: ModelFlow, reply: Reply | None = None) -> None:
         """Write the reply and its tool calls. A second call does nothing."""
-        if exchange not in self._open:
+        if flow not in self._open:
             return
-        request_seq, turn = self._open.pop(exchange)
-        status, text = exchange.status or CLIENT_LEFT, exchange.reply_text
-        reply = reply or exchange.dialect.parse_reply(status, text)
-        attrs = {
-            "model": reply.model or exchange.request.model,
-            "stop_reason": reply.stop_reason,
-            "status": status,
-            "duration_ms": round((time.monotonic() - exchange.started) * 1000),
-            "streamed": is_stream(text),
-            "headers": exchange.headers,
-            **({"error": reply.error} if reply.error else {}),
-            **exchange.attrs,
-        }
-        if usage := exchange.usage or reply.usage:
-            attrs |= {"input_tokens": usage.input, "output_tokens": usage.output}
-            attrs |= {"cache_read_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
-        # Clients hang up as soon as they have a stream's last event, and that is no abandonment.
-        if exchange.ending == "aborted" or (exchange.ending == "abandoned" and not (text and reply.complete)):
-            attrs[exchange.ending] = True
-        seq = self.event("model.response", "model", attrs=attrs, causes=[request_seq], body=text, turn=turn)
-        if not exchange.side:
+        turn = self._open.pop(flow)
+        status, text = flow.status or CLIENT_LEFT, flow.reply_text
+        reply = reply or flow.dialect.parse_reply(status, text)
+        event = ModelResponse(
+            model=flow.model or reply.model or flow.request.model,
+            stop_reason=reply.stop_reason,
+            status=status,
+            duration_ms=flow.duration_ms,
+            streamed=is_stream(text),
+            headers={name: flow.headers[name] for name in KEPT_HEADERS if name in flow.headers},
+            error=flow.error or reply.error or "",
+            source=flow.source,
+            source_seq=flow.source_seq if flow.source == "trace" else None,
+            upstream=flow.upstream,
+            decoded_from=flow.decoded_from,
+            retries=flow.retries,
+            withheld_tools=flow.withheld_tools,
+            aborted=flow.ending == "aborted",
+            # Clients hang up as soon as they have a stream's last event, and have then abandoned nothing.
+            abandoned=flow.ending == "abandoned" and not (text and reply.complete),
+        )
+        if usage := flow.usage or reply.usage:
+            event.input_tokens, event.output_tokens = usage.input, usage.output
+            event.cache_read_tokens, event.cache_write_tokens = usage.cache_read, usage.cache_write
+        seq = self.write(event, causes=[flow.seq], body=text, turn=turn)
+        if not flow.side:
             self.exchanges += 1
             if status >= 400:
                 self.failed_exchanges += 1
@@ -182,65 +196,56 @@ class Recorder:
             self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
         calls = []
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
-            attrs = {"tool_use_id": call.id, "name": call.name, "input": call.input}
-            call_seq = self.event("tool.call", "model", attrs=attrs, causes=[seq], turn=turn)
+            called = ToolCallEvent(tool_use_id=call.id, name=call.name, input=call.input)
+            call_seq = self.write(called, causes=[seq], turn=turn)
             self._pairing.called(call, call_seq)
             calls.append((call, call_seq))
         for hook in self.hooks:
-            hook.after_reply(exchange, calls)
+            hook.after_reply(flow, calls)
 
-    def open_replies(self) -> list[tuple[OpenExchange, Reply]]:
+    def open_replies(self) -> list[tuple[ModelFlow, Reply]]:
         """The replies that have begun and are not yet written, as far as they have come."""
-        return [
-            (exchange, exchange.dialect.parse_reply(exchange.status, exchange.reply_text))
-            for exchange in self._open
-            if exchange.status and exchange.chunks
-        ]
+        return [(flow, flow.reply()) for flow in self._open if flow.status and flow.body]
 
     def close_complete(self) -> None:
         """Write the replies that are whole. An agent can act on one before the origin has closed it."""
         self._close_ended()
-        for exchange, reply in self.open_replies():
+        for flow, reply in self.open_replies():
             if reply.complete:
-                self.closed(exchange, reply)
+                self._write_reply(flow, reply)
 
     async def settle(self) -> None:
         """Wait for the requests that are still being written, and close what is left open."""
         async with self._order:
             self._close_ended()
-            for exchange in list(self._open):
-                self.closed(exchange)
+            for flow in list(self._open):
+                self._write_reply(flow)
 
     def _close_ended(self) -> None:
         ended, self._ended = self._ended, []
-        for exchange in ended:
-            self.closed(exchange)
+        for flow in ended:
+            self._write_reply(flow)
 
-    def _write_request(self, exchange: OpenExchange, causes: list[int]) -> int:
-        request, call = exchange.request, exchange.call
-        if version := self._version_in(call.headers.get("user-agent", "")):
+    def _write_request(self, flow: ModelFlow, causes: list[int]) -> None:
+        request, http = flow.request, flow.http
+        if version := self._version_in(http.headers.get("user-agent", "")):
             self.writer.saw_version(version)
-        subagent = next(filter(None, (hook.subagent_of(exchange) for hook in self.hooks)), None)
-        attrs = {
-            "model": request.model,
-            "dialect": exchange.dialect.name,
-            "path": self.redactor.url(call.target),
-            "messages": len(request.messages),
-            "tools": len(request.tools),
-            **({"origin": str(call.origin)} if call.origin else {}),
-            **({"side": True} if exchange.side else {}),
-            **({"agent": subagent.name, "agent_id": subagent.id} if subagent else {}),
-        }
-        seq = self.event("model.request", "agent", attrs=attrs, causes=causes, body=call.body)
-        self._open[exchange] = (seq, self.turn)
-        return seq
+        subagent = next(filter(None, (hook.subagent_of(flow) for hook in self.hooks)), None)
+        event = ModelRequest(
+            model=request.model,
+            dialect=flow.dialect.name,
+            path=self.redactor.url(http.target),
+            messages=len(request.messages),
+            tools=len(request.tools),
+            origin=str(http.origin or ""),
+            side=flow.side,
+        )
+        if subagent:
+            event.agent, event.agent_id = subagent
+        flow.seq = self.write(event, causes=causes, body=http.body)
+        self._open[flow] = self.turn
 
     def _write_result(self, result: ToolResult, call_seq: int | None, name: str) -> int:
-        attrs = {
-            "tool_use_id": result.id,
-            "name": name,
-            "is_error": result.is_error,
-            "bytes": len(result.text.encode(errors="replace")),
-        }
-        causes = [] if call_seq is None else [call_seq]
-        return self.event("tool.result", "harness", attrs=attrs, causes=causes, payload=result.text)
+        size = len(result.text.encode(errors="replace"))
+        event = ToolResultEvent(tool_use_id=result.id, name=name, is_error=result.is_error, bytes=size)
+        return self.write(event, causes=[] if call_seq is None else [call_seq], payload=result.text)

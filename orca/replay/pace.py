@@ -8,17 +8,24 @@ what overlapped it and came first in the recording. It never waits for the model
 import asyncio
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from orca.replay.recorded import is_side
 from orca.trace.commands import shell_commands
 from orca.trace.reader import Exchange, Trace
 
 GRACE = 3.0
 """Seconds allowed on top of twice the recorded time. What has not happened by then is given up."""
 LONGEST = 600.0
+
+
+@asynccontextmanager
+async def waiting_at_most(recorded_seconds: float) -> AsyncIterator[None]:
+    """Stop waiting for something once it has taken much longer than it did in the recording."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(min(GRACE + 2 * recorded_seconds, LONGEST)):
+            yield
 
 
 class _Step(NamedTuple):
@@ -36,35 +43,34 @@ class Pace:
         self._done: set[Hashable] = set()
         self._changed = asyncio.Event()
         exchanges = [
-            e for e in trace.exchanges() if not is_side(e) and (stop is None or e.request.seq <= stop)
+            e for e in trace.exchanges() if not e.request.side and (stop is None or e.request.seq <= stop)
         ]
         self._steps = sorted(
             [*_overlapping(exchanges), *self._background(trace, exchanges)], key=lambda s: s.seq
         )
 
     def asked(self, exchange: Exchange) -> None:
-        """Its request has come."""
+        """Note that a recorded request has been made again."""
         self._happened(("asked", exchange.request.seq))
 
     def answered(self, exchange: Exchange) -> None:
-        """Its reply has gone."""
+        """Note that a recorded reply has been sent again."""
         self._happened(("answered", exchange.request.seq))
 
     def shell_ended(self, command: str) -> None:
-        """A command has ended."""
+        """Note that a shell command has ended."""
         command = self._mask(command)
         self._ended[command] += 1
         self._happened((command, self._ended[command]))
 
     async def turn_of(self, response_seq: int) -> None:
-        """Wait for what came before this reply."""
+        """Wait until all that came before this reply in the recording has happened again."""
         earlier = [step for step in self._steps if step.seq < response_seq and step.key not in self._done]
         if not earlier:
             return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(GRACE + 2 * max(step.seconds for step in earlier), LONGEST)):
-                while any(step.key not in self._done for step in earlier):
-                    await self._changed.wait()
+        async with waiting_at_most(max(step.seconds for step in earlier)):
+            while any(step.key not in self._done for step in earlier):
+                await self._changed.wait()
         self._happened(*(step.key for step in earlier))
 
     def _happened(self, *keys: Hashable) -> None:

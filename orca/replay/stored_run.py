@@ -1,5 +1,6 @@
 """A stored run, opened in order to run it again."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -9,7 +10,11 @@ from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants
 from orca.redact.placeholder import PLACEHOLDER
 from orca.trace.derive import tree_of
-from orca.trace.reader import Trace
+from orca.trace.events import FsSnapshot, RunEnd
+from orca.trace.notes import SecretInSnapshot
+from orca.trace.reader import Exchange, Trace
+from orca.wire.dialect import dialect_named
+from orca.wire.model import Request, WireError
 from orca.workspace.snapshot_store import SnapshotStore
 
 _MAX_SECRET = 1 << 16
@@ -58,7 +63,7 @@ class StoredRun:
     @cached_property
     def trees(self) -> list[str]:
         """The tree of each snapshot, in order."""
-        return [tree for event in self.trace.of("fs.snapshot") if (tree := tree_of(event))]
+        return [tree for event in self.trace.of(FsSnapshot) if (tree := tree_of(event))]
 
     def tree_at(self, index: int) -> str:
         """One of `trees`, or the reason why its files cannot be had."""
@@ -71,9 +76,8 @@ class StoredRun:
     def secrets(self) -> dict[str, str]:
         """The values of the placeholders that its snapshots hold anyway."""
         values = {}
-        for note in self.trace.notes("secret_in_snapshot"):
-            placeholder, blob = note.text("placeholder") or "", note.text("blob") or ""
-            start, length = int(note.number("offset") or 0), int(note.number("length") or 0)
+        for note in self.trace.of(SecretInSnapshot):
+            placeholder, blob, start, length = note.placeholder, note.blob, note.offset, note.length
             if PLACEHOLDER.fullmatch(placeholder) and start >= 0 and 0 < length <= _MAX_SECRET:
                 try:
                     values[placeholder] = self.shadow.blob(blob)[start : start + length].decode()
@@ -96,3 +100,21 @@ class StoredRun:
         found = self.trace.start.get(key)
         pairs = found.items() if isinstance(found, dict) else ()
         return {name: value for name, value in pairs if isinstance(value, str) and "\0" not in value}
+
+
+def recorded_request(trace: Trace, exchange: Exchange) -> Request:
+    """Parse a recorded request, or say why the trace cannot be replayed."""
+    event = exchange.request
+    body, dialect = trace.body(event), dialect_named(event.dialect or "anthropic")
+    try:
+        if body is None or dialect is None:
+            raise WireError("it has no body" if dialect else "its API is unknown")
+        return dialect.parse_request(event.path, json.loads(body))
+    except (ValueError, RecursionError) as error:
+        message = f"the request at seq {event.seq} of {trace.run_id} cannot be replayed: {error}"
+        raise OrcaError(message, "`orca show` can still read the run") from error
+
+
+def is_cut_off(trace: Trace) -> bool:
+    """Whether the recording ended before its agent did."""
+    return all(end.exit_code is None for end in trace.of(RunEnd))

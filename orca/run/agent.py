@@ -13,12 +13,12 @@ from orca.capture.files import FileHistory
 from orca.capture.input.stdio import start_agent
 from orca.capture.mcp.clients import find_servers
 from orca.capture.shells import Shells
-from orca.record.flow import CUT_OFF, OpenExchange
+from orca.record.flow import CUT_OFF, ModelFlow
 from orca.record.hooks import RecorderHooks
 from orca.run.context import Run, SandboxDispatcher
 from orca.run.launch import prepare_launch
 from orca.run.layers import LAYERS
-from orca.run.network import open_network
+from orca.run.network import open_network, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.recipes import agent_for, default_tag
@@ -49,6 +49,7 @@ async def run_agent(
             recorder=recorder,
             launch=launch,
             outcome=outcome,
+            replayer=replayer_for(plan, recorder),
             sandbox=sandbox,
             dispatcher=dispatcher,
             folder=stage.folder,
@@ -75,7 +76,7 @@ class _RunHooks(RecorderHooks):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    async def before_request(self, flow: OpenExchange, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
         run = self._run
         if run.files and run.files.begun <= flow.started:
             await run.files.take(lambda: run.shells.busy or run.recorder.reply_pending)
@@ -108,6 +109,8 @@ async def _snapshot_first(run: Run, stage: Stage) -> None:
 async def _run_agent(run: Run) -> None:
     shells = run.shells
     run.dispatcher.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
+    if run.replayer:
+        run.shells.on_end = run.replayer.pace.shell_ended
     async with AsyncExitStack() as stack:
         for layer in (*LAYERS, open_network):
             await stack.enter_async_context(layer(run))
@@ -148,11 +151,11 @@ async def _supervise(run: Run, process: Process) -> None:
 
 async def _watch_cut_off(run: Run) -> None:
     """A recording that was cut off has no end to wait for, so stop a while after its last reply."""
-    playback = run.proxy.playback if run.proxy else None
-    if playback and playback.cursor.cut_off and run.plan.mode == "replay":
-        if playback.cursor.due:
-            await playback.exhausted.wait()
-        trace = playback.cursor.trace
+    cursor = run.replayer.cursor if run.replayer else None
+    if cursor and cursor.cut_off and run.plan.mode == "replay":
+        if cursor.due:
+            await cursor.exhausted.wait()
+        trace = cursor.trace
         replies = trace.of("model.response") or trace.events[:1]
         await asyncio.sleep(AFTER_CUT_OFF + 2 * max(0, trace.events[-1].mono_us - replies[-1].mono_us) / 1e6)
         run.recorder.halt(CUT_OFF)

@@ -19,7 +19,7 @@ from orca.replay.stored_run import StoredRun
 from orca.run.context import ProxyContext
 from orca.run.fork import going_live
 from orca.run.invitation import invitation, launch_for
-from orca.run.network import open_gateway
+from orca.run.network import open_proxy, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.option_checks import check_options
 from orca.run.plan import CallerStreams, Plan, RunResult
@@ -103,8 +103,11 @@ async def hold_open(
     token = secrets.token_hex(16)
     launch = launch_for(plan, listening.endpoint, token)
     with open_trace(plan, io, _FACTS, launch, None) as (recorder, outcome):
-        run = ProxyContext(plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome)
-        async with open_gateway(run, token) as server:
+        replayer = replayer_for(plan, recorder)
+        run = ProxyContext(
+            plan=plan, io=io, recorder=recorder, launch=launch, outcome=outcome, replayer=replayer
+        )
+        async with open_proxy(run, token) as server:
             message = "this is no sandbox: the agent's tools really run, and orca sees only its model traffic"
             io.log(Log("warn", "sandbox.none", message))
             if listening.exposed:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from orca.capture.files import FileHistory
     from orca.capture.mcp.sources import Sources
     from orca.capture.shells import Shells
-    from orca.proxy.handler import ModelProxy
     from orca.record.recorder import Recorder
+    from orca.replay.replayer import Replayer
 
 OnConnection = Callable[[socket.socket, Dialed], None]
 
@@ -57,7 +57,7 @@ class ProxyContext:
     recorder: "Recorder"
     launch: Launch
     outcome: RunResult
-    proxy: "ModelProxy | None" = None
+    replayer: "Replayer | None"
 
 
 @dataclass(kw_only=True)

@@ -6,10 +6,9 @@ from dataclasses import replace
 from orca.base.config import load_config
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.providers.outgoing import ModelOverride
+from orca.providers.override import ModelOverride
 from orca.providers.prices import has_price, require_price
 from orca.providers.routes import Routes
-from orca.replay.recorded import is_side
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
 from orca.trace.derive import tree_of
@@ -64,7 +63,7 @@ def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
 
 
 def _conversation(trace: Trace) -> list[ModelRequest]:
-    return [exchange.request for exchange in trace.exchanges() if not is_side(exchange)]
+    return [exchange.request for exchange in trace.exchanges() if not exchange.request.side]
 
 
 def _main_model(trace: Trace) -> str:

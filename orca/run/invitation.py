@@ -8,7 +8,7 @@ from orca.adapters import Adapter, Launch
 from orca.adapters.generic import SDK_ENV
 from orca.net.addresses import HostPort
 from orca.net.tls import BUNDLE_VARIABLES
-from orca.providers.credentials import DUMMY_KEY
+from orca.providers.provider import DUMMY_KEY
 from orca.run.launch import filled
 from orca.run.plan import Plan
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from orca.adapters import Adapter, Launch
 from orca.base.errors import OrcaError, UsageError
-from orca.providers.credentials import DUMMY_KEY
-from orca.run.logins import subscription_of
+from orca.providers.logins import subscription_of
+from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
 

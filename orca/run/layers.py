@@ -8,7 +8,6 @@ from orca.capture.mcp.capture import capture_mcp
 from orca.capture.sessions import carry_sessions
 from orca.capture.structure import record_structure
 from orca.run.context import Run
-from orca.run.logins import announce_login
 from orca.run.publishing import publish_ports
 from orca.run.trees import check_trees
 
@@ -16,7 +15,6 @@ Layer = Callable[[Run], AbstractAsyncContextManager[None]]
 
 LAYERS: tuple[Layer, ...] = (
     check_trees,
-    announce_login,
     publish_ports,
     carry_sessions,
     capture_mcp,

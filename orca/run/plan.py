@@ -15,7 +15,7 @@ from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
-    from orca.providers.outgoing import ModelOverride
+    from orca.providers.override import ModelOverride
     from orca.providers.routes import Routes
     from orca.record.flow import Halt
     from orca.record.recorder import Failure

@@ -10,9 +10,9 @@ from orca.base.dirs import config_dir
 from orca.base.log import Log
 from orca.base.options import Options
 from orca.capture.fetch_hook import hosts_for
+from orca.providers.logins import require_access, sign_in
 from orca.providers.routes import Routes
 from orca.run.launch import command_of, settings_folder
-from orca.run.logins import require_access, sign_in
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan, RunResult
 from orca.trace.store import Store

@@ -4,8 +4,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.permissions.grants import with_grants
-from orca.replay.recorded import recorded_request
-from orca.replay.stored_run import StoredRun
+from orca.replay.stored_run import StoredRun, recorded_request
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan
 from orca.trace.reader import Trace

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from orca.base.log import Log, OnLog
-from orca.replay.recorded import is_side
 from orca.replay.stored_run import StoredRun
 from orca.run.plan import Plan, RunResult
 from orca.run.results import Replayed
@@ -38,7 +37,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
         log(Log("info", "replay.difference", f"  {detail[:LONGEST_DETAIL]}"))
     if outcome.blocked:
         log(Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:SHOWN])}"))
-    main = {e.request.seq for e in plan.parent.trace.exchanges() if e.response and not is_side(e)}
+    main = {e.request.seq for e in plan.parent.trace.exchanges() if e.response and not e.request.side}
     levels = [level for seq, level in outcome.reused.items() if seq in main]
     code = outcome.exit.code if outcome.exit else 1
     result = Replayed(
@@ -91,7 +90,7 @@ def never_asked(fork: Trace, outcome: RunResult) -> str | None:
 
 def provider_fault(fork: Trace) -> str | None:
     """Describe a failure of the last live call, or of the fork model's last. Earlier ones were retried."""
-    sent = [e.response for e in fork.exchanges() if e.response and e.response.upstream and not is_side(e)]
+    sent = [e.response for e in fork.exchanges() if e.response and e.response.upstream and not e.request.side]
     own = [response for response in sent if response.model == fork.manifest.fork_model]
     return next(filter(None, map(_failure, (*own[-1:], *sent[-1:]))), None)
 

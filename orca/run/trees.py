@@ -20,10 +20,12 @@ async def check_trees(run: Run) -> AsyncIterator[None]:
 
     async def at_request(source_seq: int | None) -> None:
         nonlocal arrived
-        cursor = run.proxy.playback.cursor if run.proxy and run.proxy.playback else None
+        cursor = run.replayer.cursor if run.replayer else None
         if source_seq in earlier:  # the parent is a fork that was put right here, so do the same
             await _put_right(run, earlier[source_seq], None)
-        elif source_seq is None and plan.fork and cursor and (cursor.crossed or cursor.loose) and not arrived:
+        elif (
+            source_seq is None and plan.fork and cursor and (cursor.went_live or cursor.loose) and not arrived
+        ):
             arrived = True
             unsettled = None if plan.fork.settled else "a command was running when it was taken"
             if plan.fork.tree:

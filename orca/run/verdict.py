@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from orca.base.globs import matcher
 from orca.capture.files import differing_paths
-from orca.replay.recorded import is_cut_off
-from orca.replay.stored_run import StoredRun
+from orca.replay.stored_run import StoredRun, is_cut_off
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
 from orca.trace.events import ErrorEvent

@@ -173,6 +173,7 @@ class NetRequest(NetEvent, type="net.request", actor="agent"):
     path: str = ""
     scheme: str = ""
     reason: str = ""
+    rule: str = ""  # tls_h2_only or tls_handshake_failed
     blocked: bool = False
     failed: bool = False  # blocked because it was malformed or unreachable, and not by a rule
 

@@ -1,7 +1,7 @@
 """Find the features of a request that make the provider access the network or stored data for the agent."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from orca.wire.model import FILE_ID, Block, Json, Media, Opaque, Request, Tool, ToolResult
 
@@ -87,3 +87,15 @@ def _in_json(raw: Json) -> Iterator[str]:
                     isinstance(target, str) and target.startswith("data:")
                 ):
                     yield words
+
+
+def without_tools(document: Json, kinds: Collection[str]) -> Json:
+    """A Responses request that offers no tool of these types, at its top or in an item of its input."""
+    if not isinstance(document, dict):
+        return document
+    kept = dict(document)
+    if isinstance(tools := kept.get("tools"), list):
+        kept["tools"] = [t for t in tools if not (isinstance(t, dict) and str(t.get("type")) in kinds)]
+    if isinstance(items := kept.get("input"), list):
+        kept["input"] = [without_tools(item, kinds) for item in items]
+    return kept

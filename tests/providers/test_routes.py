@@ -1,16 +1,21 @@
 """Which server gets a call, at which URL, with which key. Nothing is sent."""
 
+import asyncio
 import json
+from hashlib import sha256
 
 import pytest
 
 from orca import OrcaError
 from orca.base.config import Config
-from orca.net.http import HttpRequest, Origin
-from orca.providers.outgoing import ModelOverride, as_it_is, renamed, translated, without_tools
-from orca.providers.routes import Endpoint, Routes
+from orca.net.addresses import Origin
+from orca.net.http import HttpRequest
+from orca.providers.override import ModelOverride
+from orca.providers.provider import DUMMY_KEY, Provider
+from orca.providers.routes import Routes
+from orca.record.flow import ModelFlow
 from orca.wire.dialect import dialect_for
-from orca.wire.reach import ways_out
+from orca.wire.reach import ways_out, without_tools
 
 KEYS = {"ANTHROPIC_API_KEY": "a-key", "OPENAI_API_KEY": "o-key", "GEMINI_API_KEY": "g-key"}
 PROVIDERS = {
@@ -35,9 +40,9 @@ def request_to(target, body=BODY):
 def forked(model, target="/v1/messages?beta=true", known=None):
     call, dialect, request = request_to(target)
     route = (known or routes()).for_model(model, dialect.name)
-    return (
-        renamed(call, dialect, BODY, route) if route.dialect == dialect.name else translated(request, route)
-    )
+    flow = ModelFlow(http=call, responder=None, dialect=dialect, document=BODY, request=request)
+    outgoing, _ = ModelOverride(route, "recorded").prepare(flow, portable=False)
+    return asyncio.run(route.provider.sign(outgoing))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +125,7 @@ def test_a_gateway_serves_every_model_and_gets_no_vendors_key():
     ],
 )
 def test_a_base_url_works_with_or_without_its_version(base, target, url):
-    assert Endpoint("any", base).url_for(target) == url
+    assert Provider("any", base).url_for(target) == url
 
 
 @pytest.mark.parametrize("host", ["router.test", "unknown.test"])
@@ -128,7 +133,8 @@ def test_a_base_url_works_with_or_without_its_version(base, target, url):
 def test_a_url_that_the_agent_spelled_out_is_left_alone(host, target):
     origin = Origin("https", host, 443)
     call = HttpRequest("POST", origin, target, {}, b"")
-    outgoing = as_it_is(call, routes().for_call("openai", origin, call.path, named=True), agent_auth=False)
+    provider = routes().for_call("openai", origin, call.path, named=True)
+    outgoing = asyncio.run(provider.sign(provider.prepare(call, agent_auth=False)))
     assert outgoing.url == f"https://{host}{target}"
     assert outgoing.secrets == (("r-key",) if host == "router.test" else ())
 
@@ -169,5 +175,30 @@ def test_a_strangers_agent_cannot_pick_a_provider_by_its_address(origin, path, n
     known = routes()
     assert known.for_call("openai", origin, path, named=True).name == name
     reached = known.for_call("openai", origin, path, named=False)
-    assert reached == (Routes.stranger(origin) if origin else known.families["openai"])
-    assert known.for_model(f"{name}/any", "openai").endpoint == known.named[name]
+    assert reached == (Provider.unknown(origin) if origin else known.families["openai"])
+    assert known.for_model(f"{name}/any", "openai").provider == known.named[name]
+
+
+class RequestSignature:
+    """A credential like those of the clouds: it waits for something, and signs the whole request."""
+
+    def secrets(self):
+        return ("signing-key",)
+
+    async def sign(self, request):
+        await asyncio.sleep(0)
+        return {"authorization": f"{request.method} {request.url} {sha256(request.body).hexdigest()}"}
+
+
+@pytest.mark.parametrize(
+    ("brought", "agent_auth", "signed"), [("own", True, False), ("own", False, True), (DUMMY_KEY, True, True)]
+)
+async def test_a_credential_signs_the_final_request_unless_the_agent_may_use_its_own(
+    brought, agent_auth, signed
+):
+    provider = Provider("cloud", "https://cloud.test/base", credential=RequestSignature())
+    http = HttpRequest("POST", None, "/v1/messages", {"x-api-key": brought}, b"body")
+    sent = await provider.sign(provider.prepare(http, agent_auth=agent_auth))
+    signature = f"POST https://cloud.test/base/v1/messages {sha256(b'body').hexdigest()}"
+    assert sent.headers == ({"authorization": signature} if signed else {"x-api-key": "own"})
+    assert sent.secrets == (("signing-key",) if signed else ())

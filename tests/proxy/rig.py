@@ -1,4 +1,4 @@
-"""A gateway between a test's own clients and origins, wired as a run wires it."""
+"""A proxy between a test's own clients and origins, wired as a run wires it."""
 
 import asyncio
 import socket
@@ -10,29 +10,36 @@ from types import SimpleNamespace
 import aiohttp
 
 from orca import Options
+from orca.adapters import adapter_named
 from orca.net.egress import EgressRules
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream
 from orca.permissions import permissions_for
 from orca.proxy.server import ProxyServer
+from orca.record.netlog import NetLog
+from orca.record.recorder import Recorder
+from orca.redact.redactor import Redactor
 
 
 class Notebook:
-    """A journal in memory, which also writes a trace if it is given a writer."""
+    """A recorder's events and warnings, kept in memory. It also writes a trace if it is given a writer."""
 
-    def __init__(self, writer=None):
+    def __init__(self, writer=None, redactor=None):
         self.events, self.warnings, self.writer = [], [], writer
+        self.recorder = Recorder(
+            self,
+            redactor or Redactor(),
+            adapter_named("generic"),
+            lambda log: self.warnings.append(log.message),
+        )
 
-    def event(self, type, actor, *, attrs=None, causes=(), body=None):
+    def write(self, event, *, causes, body, **rest):
         if self.writer:
-            self.writer.append(type, actor, turn=0, attrs=attrs, causes=causes, body=body)
+            self.writer.write(event, causes=causes, body=body, **rest)
         self.events.append(
-            SimpleNamespace(type=type, attrs=dict(attrs or {}), causes=list(causes), body=body)
+            SimpleNamespace(type=event.type, attrs=event.stored_fields(), causes=list(causes), body=body)
         )
         return len(self.events) - 1
-
-    def warn(self, message):
-        self.warnings.append(message)
 
     def attrs(self, type):
         return [event.attrs for event in self.events if event.type == type]
@@ -45,6 +52,7 @@ class Notebook:
 class Rig:
     def __init__(self, handler, journal):
         self.handler, self.journal, self.calls, self.writers = handler, journal, [], []
+        self.netlog = NetLog(journal.recorder)
 
     async def handle(self, call, responder):
         self.calls.append(call)
@@ -57,13 +65,13 @@ class Rig:
     async def dial(self, *, port=None, host=None):
         """A connection as a sandbox delivers it: to the proxy's port, or else captured on `port`."""
         ours, theirs = socket.socketpair()
-        self.gateway.accept(theirs, port=port or self.port, host=host, proxy=port is None)
+        self.proxy.accept(theirs, port=port or self.port, host=host, proxy=port is None)
         reader, writer = await asyncio.open_connection(sock=ours)
         self.writers.append(writer)
         return reader, writer
 
     async def raw(self, request, **where):
-        """All that comes back for these bytes, until the gateway closes the connection."""
+        """All that comes back for these bytes, until the proxy closes the connection."""
         reader, writer = await self.dial(**where)
         writer.write(request if isinstance(request, bytes) else request.encode())
         answer = b""
@@ -94,20 +102,20 @@ def egress_for(mode, allow=(), *, own=True):
 
 @asynccontextmanager
 async def rigged(handler=None, *, mode="record", allow=(), decrypt=None, journal=None, **options):
-    rig, policy = Rig(handler, journal or Notebook()), egress_for(mode, allow)
+    rig, egress = Rig(handler, journal or Notebook()), egress_for(mode, allow)
     rig.interception = Interception(decrypt) if decrypt else None
     async with AsyncExitStack() as stack:
-        rig.upstream = None if mode == "replay" else await stack.enter_async_context(Upstream(policy))
+        rig.upstream = None if mode == "replay" else await stack.enter_async_context(Upstream(egress))
         rig.client = await stack.enter_async_context(aiohttp.ClientSession(auto_decompress=False))
         stack.callback(lambda: [writer.transport.abort() for writer in rig.writers])
-        gateway = ProxyServer(policy, rig.handle, rig.journal, rig.upstream, rig.interception, **options)
-        rig.gateway = await stack.enter_async_context(gateway)
+        server = ProxyServer(egress, rig.handle, rig.netlog, rig.upstream, rig.interception, **options)
+        rig.proxy = await stack.enter_async_context(server)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         rig.port = listener.getsockname()[1]
         rig.url = f"http://127.0.0.1:{rig.port}"
         loop = asyncio.get_running_loop()
         loop.add_reader(
-            listener, lambda: gateway.accept(listener.accept()[0], port=rig.port, host=None, proxy=True)
+            listener, lambda: server.accept(listener.accept()[0], port=rig.port, host=None, proxy=True)
         )
         stack.callback(loop.remove_reader, listener)
         yield rig

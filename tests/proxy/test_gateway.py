@@ -9,9 +9,9 @@ import brotli
 import pytest
 
 from orca.net import serving
+from orca.net.addresses import Origin
 from orca.net.codings import zstd
-from orca.net.http import Origin
-from orca.record import journal
+from orca.record import netlog
 from tests.proxy.rig import request, rigged, status
 
 JSON = b'{"model":"m","input":"%b"}' % (b"some words " * 300_000)
@@ -143,7 +143,7 @@ async def test_chunks_pass_as_they_come_and_abort_cuts_after_them():
         assert await reader.read() == b"4\r\nlast\r\n"
 
 
-@pytest.mark.parametrize("who", ["client", "gateway"])
+@pytest.mark.parametrize("who", ["client", "proxy"])
 async def test_a_handler_is_cancelled_and_awaited_when_either_side_leaves(who):
     started, cleaned = asyncio.Event(), asyncio.Event()
 
@@ -198,7 +198,7 @@ async def test_a_websocket_gets_426_and_the_next_post_is_served():
         async with rig.client.post(rig.url + "/v1/responses", data=b"{}") as reply:
             assert reply.status == 200
     assert [call.method for call in rig.calls] == ["POST"]
-    assert "WebSocket" in rig.journal.refusals[0]["reason"] and not rig.gateway.blocked
+    assert "WebSocket" in rig.journal.refusals[0]["reason"] and not rig.netlog.blocked
 
 
 async def test_a_client_that_ignores_no_proxy_still_reaches_the_base_url():
@@ -219,7 +219,7 @@ async def test_forward_is_read_for_captured_hosts_and_bound_by_the_policy_for_ot
     assert [(c.origin, c.target) for c in rig.calls] == [
         (Origin("https", "model.test", 443), "/api/chat?v=1")
     ]
-    assert rig.gateway.blocked == ["other.test:443"] and not lookups
+    assert rig.netlog.blocked == ["other.test:443"] and not lookups
 
 
 async def test_the_token_is_needed_on_every_way_in():
@@ -243,10 +243,10 @@ async def test_the_token_is_needed_on_every_way_in():
 
 async def test_a_flood_of_refusals_is_bounded_and_hides_no_other_host():
     async with rigged(mode="replay") as rig:
-        for host in ["flood.test"] * (journal.MAX_REPEATS + 100) + ["quiet.test"]:
+        for host in ["flood.test"] * (netlog.MAX_REPEATS + 100) + ["quiet.test"]:
             assert status(await rig.raw(request(f"{host}:443", method="CONNECT"))) == 403
-    assert len(rig.journal.refusals) == journal.MAX_REPEATS + 1
-    assert rig.gateway.blocked == ["flood.test:443", "quiet.test:443"]
+    assert len(rig.journal.refusals) == netlog.MAX_REPEATS + 1
+    assert rig.netlog.blocked == ["flood.test:443", "quiet.test:443"]
     assert [note["at_least"] for note in rig.journal.attrs("note")] == [1, 10, 100]
 
 

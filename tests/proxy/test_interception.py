@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from orca.net.addresses import AddressError
 from orca.net.hello import is_whole, name_in
-from orca.net.tls import Interception
-from orca.net.trust import public_roots
+from orca.net.tls import Interception, public_roots
 from tests.proxy.rig import request, rigged, status
 
 
@@ -74,7 +73,7 @@ def test_each_run_has_its_own_ca_for_a_day_and_hands_out_no_key():
 def test_cryptography_loads_only_to_intercept_and_no_key_touches_a_file():
     script = """
 import resource, sys
-import orca.proxy.server, orca.proxy.traffic
+import orca.proxy.server, orca.proxy.handler
 assert "cryptography" not in sys.modules
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 orca.net.tls.Interception(["a.test"]).context_for("a.test")
@@ -85,7 +84,7 @@ orca.net.tls.Interception(["a.test"]).context_for("a.test")
 
 async def test_decrypted_calls_reach_the_handler_by_every_way_in(lookups):
     async with rigged(mode="replay", decrypt=["*.api.test", "localhost:8443", "127.0.0.1:9443"]) as rig:
-        assert rig.gateway.ports == [8443, 9443]
+        assert rig.proxy.ports == [8443, 9443]
         for streams, name, host in [
             (await rig.connect("a.api.test:443"), "a.api.test", "A.api.test"),
             (await rig.dial(port=443, host="b.api.test"), "b.api.test", "b.api.test:443"),

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError, UsageError
-from orca.net.addresses import AddressError, HostPort, parse_endpoint, parse_host, parse_url
-from orca.net.chaining import UserProxies
+from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_port, parse_url
 from orca.net.tls import MODEL_HOSTS, parse_hosts
+from orca.net.user_proxies import UserProxies
 from tests.proxy.rig import egress_for
 
 NOT_PUBLIC = [
@@ -20,8 +20,8 @@ PUBLIC = ["93.184.216.34", "2606:2800:220:1::1", "::ffff:93.184.216.34", "64:ff9
 WEB = HostPort("example.com", 443)
 
 
-def allows(policy, authority):
-    return policy.refusal(parse_endpoint(authority)) is None
+def allows(egress, authority):
+    return egress.refusal(parse_host_port(authority)) is None
 
 
 @pytest.mark.parametrize(
@@ -35,12 +35,12 @@ def allows(policy, authority):
 )
 def test_the_parser_refuses_what_could_be_read_two_ways(text):
     with pytest.raises(AddressError):
-        parse_endpoint(text, 443)
+        parse_host_port(text, 443)
 
 
 def test_a_host_has_one_spelling():
-    assert parse_endpoint("API.Example.COM.", 443) == ("api.example.com", 443)
-    assert str(parse_endpoint("[0:0::1]:080")) == "[::1]:80"
+    assert parse_host_port("API.Example.COM.", 443) == ("api.example.com", 443)
+    assert str(parse_host_port("[0:0::1]:080")) == "[::1]:80"
     origin, target = parse_url("HTTPS://Example.com:443?q=%2F")
     assert (str(origin), target) == ("https://example.com", "/?q=%2F")
 
@@ -60,8 +60,8 @@ def test_an_address_that_is_not_public_needs_a_grant_by_port(address):
     assert egress_for("record").refusal(direct)
     assert egress_for("record", [str(direct).removesuffix(":443")]).refusal(direct)
     assert egress_for("record", [str(direct)]).refusal(direct) is None
-    for policy in (egress_for("record"), egress_for("fork", ["example.com"])):
-        assert policy.dialable(WEB, [address, *PUBLIC]) == PUBLIC
+    for egress in (egress_for("record"), egress_for("fork", ["example.com"])):
+        assert egress.dialable(WEB, [address, *PUBLIC]) == PUBLIC
     assert egress_for("fork", ["example.com:443"]).dialable(WEB, [address]) == [address]
 
 
@@ -78,15 +78,15 @@ def test_each_mode_has_its_default():
 
 
 def test_grants_keep_to_labels_and_ports():
-    policy = egress_for(
+    egress = egress_for(
         "fork", ["*.example.com", "plain.org", " DB.corp:5432", "127.0.0.1:6379", "x.org:443"]
     )
     granted = ["a.example.com:443", "a.b.example.com:80", "plain.org:80", "db.corp:5432", "127.0.0.1:6379"]
     refused = ["example.com:443", "badexample.com:443", "a.example.com.evil.org:443", "a.example.com:22"]
     refused += ["sub.plain.org:443", "db.corp:443", "127.0.0.1:5432", "x.org:80"]
-    assert [authority for authority in granted + refused if allows(policy, authority)] == granted
-    assert policy.ports == [5432, 6379]
-    assert (policy.local_service(6379).host, policy.local_service(5432).host) == ("127.0.0.1", "localhost")
+    assert [authority for authority in granted + refused if allows(egress, authority)] == granted
+    assert egress.ports == [5432, 6379]
+    assert (egress.local_service(6379).host, egress.local_service(5432).host) == ("127.0.0.1", "localhost")
 
 
 @pytest.mark.parametrize(
@@ -113,6 +113,6 @@ def test_no_proxy_and_loopback_skip_the_users_proxy(monkeypatch):
     proxies = UserProxies()
     through = ["xa.test:443", "b.test:443", "11.0.0.1:443"]
     direct = ["a.test:443", "x.a.test:443", "b.test:8443", "10.1.1.1:443", "localhost:443", "[::1]:443"]
-    assert [a for a in through + direct if proxies.proxy_for("https", parse_endpoint(a))] == through
+    assert [a for a in through + direct if proxies.proxy_for("https", parse_host_port(a))] == through
     with pytest.raises(OrcaError, match=r"^HTTP_PROXY is not an http:// or https:// URL$"):
         proxies.proxy_for("http", WEB)

@@ -16,11 +16,17 @@ from hashlib import sha256
 import aiohttp
 import pytest
 
+from orca import Options
 from orca.match.rules import Rules
-from orca.proxy.traffic import Traffic
-from orca.record import netlog
+from orca.permissions import permissions_for
+from orca.providers.budget import Budget
+from orca.providers.routes import Routes
+from orca.proxy.forwarder import Forwarder
+from orca.proxy.handler import RequestHandler
+from orca.record.flow import HttpFlow
 from orca.redact.placeholder import placeholders
 from orca.redact.redactor import Redactor
+from orca.replay.replayer import Replayer
 from orca.trace.reader import Trace
 from orca.trace.store import Store, new_run_id
 from orca.trace.writer import TraceWriter
@@ -38,29 +44,32 @@ def run(tmp_path):
     """Opens a recording of calls to `origin`, or with `after` a replay of that earlier run."""
 
     @asynccontextmanager
-    async def open_run(origin, after=None, keys=(), allow=None):
+    async def open_run(origin, after=None, key="", allow=None, values=None):
         redactor = Redactor()
         details = {"adapter": {"id": "exec"}, "argv": [], "cwd": "/w", "env": {}}
         writer = TraceWriter(Store(tmp_path), redactor, run_id=new_run_id(), **details)
-        journal = Notebook(writer)
-        traffic = Traffic(journal, after and after.trace, redactor, Rules())
-
-        async def handler(call, responder):
-            def send():
-                url = f"{call.origin or origin.url}{call.target}"
-                return rig.upstream.request(
-                    call.method, url, call.headers, call.body, granted=not call.origin
-                )
-
-            if not after:
-                await traffic.relay(call, responder, send, keys)
-            elif not await traffic.replay(call, responder):
-                await traffic.refuse(call, responder, "it is not in the recording")
-
+        journal = Notebook(writer, redactor)
+        recorder, replayer, forwarder = journal.recorder, None, None
         options = {"allow": allow or [origin.host], "decrypt": [origin.host], "journal": journal}
-        async with rigged(handler, mode="replay" if after else "record", **options) as rig:
-            rig.traffic = traffic
+        async with rigged(mode="replay" if after else "record", **options) as rig:
+            if after:
+                replayer = Replayer(recorder, after.trace, Rules(), values or {})
+            else:
+                forwarder = Forwarder(
+                    recorder=recorder,
+                    netlog=rig.netlog,
+                    routes=Routes(
+                        dict.fromkeys(("anthropic", "openai"), origin.url), None, {"OPENAI_API_KEY": key}
+                    ),
+                    upstream=rig.upstream,
+                    permissions=permissions_for("record", Options(), {}, tmp_path),
+                    budget=Budget(),
+                    unasked_tools=(),
+                    override=None,
+                )
+            rig.handler = RequestHandler(recorder, rig.netlog, lambda request: False, replayer, forwarder)
             yield rig
+        rig.served = sum("source_seq" in attrs for attrs in journal.attrs("net.response"))
         writer.seal(0)
         rig.trace = Trace(writer.dir)
 
@@ -72,8 +81,12 @@ async def get(rig, url, method="GET", **options):
         return reply.status, reply.headers, await reply.read()
 
 
-async def post(rig, path, body):
-    async with rig.client.post(rig.url + path, json=body) as reply:
+async def post(rig, url, body):
+    """A path alone is sent to the proxy as a model API's base URL."""
+    sending = (
+        rig.client.post(rig.url + url, json=body) if url[0] == "/" else rig.fetch("POST", url, json=body)
+    )
+    async with sending as reply:
         return reply.status, await reply.json()
 
 
@@ -133,7 +146,7 @@ async def test_downloads_replay_byte_for_byte_with_the_headers_that_clients_need
         assert {n: (s, dict(h), b) for n, (s, h, b) in copy.items()} == {
             n: (s, dict(h), b) for n, (s, h, b) in live.items()
         }
-    assert (replay.traffic.served, replay.traffic.blocked) == (7, [origin.host])
+    assert (replay.served, replay.netlog.blocked) == (7, [origin.host])
     assert not replay.journal.attrs("divergence") and not recording.journal.warnings
 
 
@@ -167,7 +180,7 @@ async def test_pip_and_curl_replay_with_the_origin_stopped(run, ca, tmp_path):
             await work(recording, tmp_path / "first")
     async with run(origin, recording) as replay:
         await work(replay, tmp_path / "second")
-    assert replay.traffic.served == 4 and not replay.journal.attrs("divergence")
+    assert replay.served == 4 and not replay.journal.attrs("divergence")
 
 
 async def test_git_clone_replays_with_the_origin_stopped(run, ca, tmp_path):
@@ -198,15 +211,20 @@ async def test_credentials_pass_but_are_never_written(run):
     mine, key = "plain-words-as-a-password", "the-hosts-own-key-1234"
 
     def answer(seen):
-        echo = f"{seen.headers['authorization']} {key}".encode()
-        return 200, {"Set-Cookie": "sid=crumb2", "X-Echo": key}, [bytes([byte]) for byte in echo]
+        echo = seen.headers["authorization"]
+        headers = {"Set-Cookie": "sid=crumb2"} | ({"X-Echo": echo} if key in echo else {})
+        return 200, headers, [bytes([byte]) for byte in echo.encode()]
 
     with WebOrigin(answer) as origin:
-        async with run(origin, keys=[key]) as recording:
+        async with run(origin, key=key) as recording:
             sent = {"Authorization": f"Bearer {mine}", "Cookie": "sid=crumb1"}
             _, headers, body = await get(recording, f"{origin.url}/?t={TOKEN}", headers=sent)
+            _, keyed_headers, keyed_body = await get(recording, recording.url + "/v1/models")
     assert origin.requests[0].headers["cookie"] == "sid=crumb1" and headers["set-cookie"] == "sid=crumb2"
-    assert mine.encode() in body and key.encode() not in body and "x-echo" not in headers
+    assert mine.encode() in body and origin.requests[1].headers["authorization"] == f"Bearer {key}"
+    assert (
+        keyed_body.startswith(b"Bearer ") and key.encode() not in keyed_body and "x-echo" not in keyed_headers
+    )
     assert [word for word in (mine, key, "crumb", TOKEN) if word.encode() in stored(recording.trace)] == []
 
 
@@ -218,23 +236,22 @@ async def test_placeholders_are_restored_or_else_are_a_major_divergence(run):
     }
     with WebOrigin(pages) as origin:
         async with run(origin) as recording:
-            await post(recording, "/echo", {"token": TOKEN})
-            await post(recording, "/login", {})
+            await post(recording, origin.url + "/echo", {"token": TOKEN})
+            await post(recording, origin.url + "/login", {})
             await get(recording, origin.url + "/file")
     assert TOKEN.encode() not in stored(recording.trace) and OPAQUE.encode() not in stored(recording.trace)
     assert "/file holds a secret" in recording.journal.warnings[0]
 
     async with run(origin, recording) as replay:
         assert b"<secret:" in (await get(replay, origin.url + "/file"))[2]
-        assert await post(replay, "/echo", {"token": TOKEN}) == (200, {"you": TOKEN})
+        assert await post(replay, origin.url + "/echo", {"token": TOKEN}) == (200, {"you": TOKEN})
         assert (await get(replay, origin.url + "/file"))[2] == pages["/file"][2]
-        [placeholder] = placeholders((await post(replay, "/login", {}))[1]["session"])
+        [placeholder] = placeholders((await post(replay, origin.url + "/login", {}))[1]["session"])
     assert [attrs["level"] for attrs in replay.journal.attrs("divergence")] == ["major", "major"]
     assert TOKEN.encode() not in stored(replay.trace)
 
-    async with run(origin, recording) as informed:
-        informed.traffic.values = {placeholder: OPAQUE}
-        assert await post(informed, "/login", {}) == (200, {"session": OPAQUE})
+    async with run(origin, recording, values={placeholder: OPAQUE}) as informed:
+        assert await post(informed, origin.url + "/login", {}) == (200, {"session": OPAQUE})
     assert not informed.journal.attrs("divergence")
 
 
@@ -276,19 +293,19 @@ async def test_failures_replay_as_they_happened(run):
             await try_both(recording)
     async with run(origin, recording) as replay:
         await try_both(replay)
-    assert replay.traffic.served == 2 and recording.journal.events[1].body == b"half"
+    assert replay.served == 2 and recording.journal.events[1].body == b"half"
 
 
 async def test_a_decrypted_host_is_still_bound_by_the_policy(run):
     with WebOrigin({}) as origin:
         async with run(origin, allow=["other.test"]) as recording:
             assert (await get(recording, origin.url + "/x"))[0] == 403
-    assert not origin.requests and recording.traffic.blocked == [origin.host]
+    assert not origin.requests and recording.netlog.blocked == [origin.host]
     assert [event.attrs.get("blocked") for event in recording.journal.events] == [True]
 
 
 async def test_a_reply_past_the_limit_passes_with_a_warning_and_is_not_replayed(run, monkeypatch):
-    monkeypatch.setattr(netlog, "MAX_KEPT", 1000)
+    monkeypatch.setattr(HttpFlow, "MAX_KEPT", 1000)
     with WebOrigin({"/big": (200, {}, NOISE)}) as origin:
         async with run(origin) as recording:
             assert (await get(recording, origin.url + "/big"))[2] == NOISE
@@ -309,8 +326,12 @@ async def test_a_doctored_trace_cannot_shape_the_connection(run):
                 "e": 5,
             }
             for path, attrs in [("/a", {"status": 200, "headers": headers}), ("/b", {"status": "200"})]:
-                seq = recording.journal.event("net.request", "agent", attrs={"method": "GET", "path": path})
-                recording.journal.event("net.response", "orca", attrs=attrs, causes=[seq], body="body")
+                seq = recording.journal.writer.append(
+                    "net.request", "agent", turn=0, attrs={"method": "GET", "path": path}
+                )
+                recording.journal.writer.append(
+                    "net.response", "orca", turn=0, attrs=attrs, causes=[seq], body="body"
+                )
     async with run(origin, recording) as replay:
         _, headers, body = await get(replay, replay.url + "/a")
         assert body == b"body" and not {"a", "b", "e", "transfer-encoding"} & set(map(str.lower, headers))

@@ -60,7 +60,7 @@ async def test_a_tunnel_records_sizes_and_no_content(ca):
         and "duration_ms" in closed.attrs
     )
     assert opened.body is closed.body is None and "private" not in repr(rig.journal.events)
-    assert (rig.gateway.tunnelled, rig.gateway.blocked, rig.calls) == ([origin.host], [], [])
+    assert (rig.netlog.tunnelled, rig.netlog.blocked, rig.calls) == ([origin.host], [], [])
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ async def test_a_tunnel_records_sizes_and_no_content(ca):
 async def test_a_granted_tcp_service_may_speak_first_and_half_close(grant, name):
     query = b"select 1;" * 200_000
     async with tcp_server(database) as port, rigged(mode="fork", allow=[f"{grant}:{port}"]) as rig:
-        assert rig.gateway.ports == [port]
+        assert rig.proxy.ports == [port]
         reader, writer = await rig.dial(port=port, host=name)
         assert await reader.readline() == b"ready\n"
         writer.write(query)
@@ -78,7 +78,7 @@ async def test_a_granted_tcp_service_may_speak_first_and_half_close(grant, name)
         assert await rig.raw(b"", port=port, host="other.test") == b""
     [closed] = rig.journal.attrs("net.response")
     assert (closed["bytes_to_origin"], closed["bytes_to_client"]) == (len(query), len(query) + 6)
-    assert rig.gateway.blocked == [f"other.test:{port}"]
+    assert rig.netlog.blocked == [f"other.test:{port}"]
 
 
 async def test_closing_the_gateway_writes_the_end_of_an_open_tunnel():
@@ -110,7 +110,7 @@ async def test_every_way_in_is_refused_at_once_with_nothing_resolved(mode, looku
         with pytest.raises(ssl.SSLError, match="ACCESS_DENIED"):
             await writer.start_tls(ssl.create_default_context(), server_hostname="d.test")
         assert await rig.raw(b"", port=5432, host="e.test") == b""
-    assert rig.gateway.blocked == ["a.test:443", "b.test:80", "c.test:80", "d.test:443", "e.test:5432"]
+    assert rig.netlog.blocked == ["a.test:443", "b.test:80", "c.test:80", "d.test:443", "e.test:5432"]
     assert all(refusal["reason"] for refusal in rig.journal.refusals) and len(rig.journal.events) == 5
     assert lookups == []
 
@@ -121,7 +121,7 @@ async def test_a_name_for_a_private_address_is_refused_while_recording():
             for host in (f"inside.test:{origin.port}", origin.host, f"127.0.0.1:{origin.port}"):
                 assert status(await rig.raw(request(host, method="CONNECT"))) == 403
                 assert status(await rig.raw(request(f"http://{host}/private", host=host))) == 403
-    assert not origin.requests and len(rig.gateway.blocked) == 3 and not rig.gateway.tunnelled
+    assert not origin.requests and len(rig.netlog.blocked) == 3 and not rig.netlog.tunnelled
 
 
 async def test_a_bad_name_is_refused_on_every_way_in(lookups):
@@ -172,7 +172,7 @@ async def test_a_dead_proxy_leaves_an_event_for_http_and_https(monkeypatch, dead
     assert ["your proxy does not answer" in refusal["reason"] for refusal in rig.journal.refusals] == [
         True
     ] * 2
-    assert "hunter2" not in repr(rig.journal.events) and not rig.gateway.tunnelled
+    assert "hunter2" not in repr(rig.journal.events) and not rig.netlog.tunnelled
 
 
 async def test_hours_of_silence_end_no_call(monkeypatch):

@@ -6,10 +6,10 @@ import json
 import pytest
 
 from orca import OrcaError
-from orca.match.results import Miss
+from orca.match.results import Match, Miss
 from orca.match.rules import Rules
 from orca.replay import pace as pacing
-from orca.replay.cursor import Cursor, Hit
+from orca.replay.cursor import Cursor
 from orca.replay.pace import Pace
 from orca.run.fork import fork_point
 from orca.trace.reader import Trace
@@ -60,18 +60,18 @@ def script(tmp_path):
 def test_a_fork_is_served_its_prefix_and_then_nothing(script):
     first, second = script.exchange("first"), script.exchange("second")
     cursor = Cursor(script.trace(), Rules(), stop=second - 1)
-    assert isinstance(cursor.take(asking("unheard of"), False), Miss) and not cursor.crossed
-    assert cursor.take(asking("first"), False).match.key == first
-    assert cursor.take(asking("second"), False) is None and cursor.crossed
+    assert isinstance(cursor.take(asking("unheard of"), False), Miss) and not cursor.went_live
+    assert cursor.take(asking("first"), False).key == first
+    assert cursor.take(asking("second"), False) is None and cursor.went_live
 
 
 def test_side_calls_and_failed_calls_do_not_hold_a_fork_back(script):
     script.exchange("title", side=True)
     last = script.exchange("busy", 529)
     cursor = Cursor(script.trace(), Rules(), stop=last)
-    assert cursor.take(asking("another title"), True) is None and not cursor.crossed
-    assert isinstance(cursor.take(asking("title"), True), Hit)
-    assert cursor.take(asking("anything"), False) is None and cursor.crossed
+    assert isinstance(cursor.take(asking("another title"), True), Miss) and not cursor.went_live
+    assert isinstance(cursor.take(asking("title"), True), Match)
+    assert cursor.take(asking("anything"), False) is None and cursor.went_live
 
 
 def test_a_replay_never_goes_live_and_serves_each_exchange_once(script):
@@ -80,7 +80,7 @@ def test_a_replay_never_goes_live_and_serves_each_exchange_once(script):
     answers = [
         cursor.take(asking(text), side) for text, side in [("first", False), ("first", False), ("x", True)]
     ]
-    assert list(map(type, answers)) == [Hit, Miss, Miss] and not cursor.crossed
+    assert list(map(type, answers)) == [Match, Miss, Miss] and not cursor.went_live
 
 
 def test_a_fork_point_snaps_back_aloud_and_must_reach_the_main_model(script):

@@ -70,14 +70,14 @@ async def record_pipe(run: Run, process: Process) -> None:
 async def replay_pipe(run: Run, process: Process) -> None:
     """Give each part once the model has said as much as it had, or has finished its turn in a fork."""
     parent, recorder = run.plan.parent, run.recorder
-    assert parent and run.proxy and run.proxy.playback
-    cursor, recorded, given = run.proxy.playback.cursor, 0, 0
+    assert parent and run.replayer
+    cursor, recorded, given = run.replayer.cursor, 0, 0
     for note in parent.trace.notes(RULE):
         if note.number("replies") > recorded:
             recorded = note.number("replies")
             while (
                 recorder.replies <= given or recorder.asking or recorder.calling
-                if cursor.crossed
+                if cursor.went_live
                 else recorder.replies < recorded
             ):
                 await asyncio.sleep(_POLL)

@@ -75,8 +75,7 @@ class InputPlayer:
 
     @property
     def _live(self) -> bool:
-        proxy = self._run.proxy
-        return bool(proxy and proxy.playback and proxy.playback.cursor.crossed)
+        return bool(self._run.replayer and self._run.replayer.cursor.went_live)
 
     async def _enter(self, entry: Entry) -> None:
         self._answered += entry.kind == "answer"

@@ -14,7 +14,7 @@ from orca.adapters.settings import merged, option, section
 from orca.base.errors import OrcaError
 from orca.capture.mcp.servers import says_where
 from orca.capture.mcp.sources import Config, Sources, Table, parse_toml
-from orca.providers.credentials import DUMMY_KEY
+from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
 
 COPY = ".orca-mcp.json"

@@ -12,8 +12,8 @@ from aiohttp import web
 from orca.capture.mcp.line import McpServerState
 from orca.capture.mcp.remote import SESSION, STREAM, Remote
 from orca.capture.mcp.session import Session
+from orca.net.http import Rejected
 from orca.net.serving import Answer, Bodies, Connection, rejection
-from orca.net.targets import Rejected
 from orca.net.upstream import Upstream
 from orca.wire import sse
 from orca.wire.jsonrpc import MAX_MESSAGE, Message, parse

@@ -17,12 +17,10 @@ from orca.capture.mcp.line import McpServerState
 from orca.capture.mcp.servers import TRANSPORTS, Server, settings_of
 from orca.capture.mcp.sources import MAX_SERVERS, Sources, Table
 from orca.capture.mcp.stdio import serve_shim
-from orca.match.mcp import Frame, McpMatcher
-from orca.net.addresses import AddressError, endpoint_of, parse_url
+from orca.net.addresses import AddressError, parse_url
 from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream
 from orca.run.context import Run
-from orca.wire.jsonrpc import parse
 from orca.workspace.snapshot_store import SnapshotStore
 
 if TYPE_CHECKING:
@@ -51,7 +49,6 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
     if plan.mode != "replay":
         for warning in _warnings(run, sources, lines):
             run.io.log(warning)
-    run.at_request += [line.at_request for line in lines]
     effects = _effects(run, lines)
     async with AsyncExitStack() as stack:
         upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
@@ -102,8 +99,7 @@ def _recorded_entries(trace: "Trace") -> tuple[dict[str, Table], str | None]:
 
 def _line(run: Run, name: str, entry: Table, server: Server | None, policy: EgressRules) -> McpServerState:
     obstacle = _obstacle(server, entry["transport"], policy)
-    parent = run.plan.parent
-    player = McpMatcher(_frames(parent.trace, name), run.recorder.redactor) if parent else None
+    player = run.replayer.mcp(name).matcher if run.replayer else None
     obstacle = obstacle and f"the MCP server {name} cannot be reached: {obstacle}"
     return McpServerState(run, name, entry["transport"], None if obstacle else server, obstacle, player)
 
@@ -116,25 +112,9 @@ def _obstacle(server: Server | None, transport: str, policy: EgressRules) -> str
     if transport == "stdio":
         return ""
     try:
-        return policy.refusal(endpoint_of(parse_url(server.url)[0])) or ""
+        return policy.refusal(parse_url(server.url)[0].host_port) or ""
     except AddressError as error:
         return str(error)
-
-
-def _frames(trace: "Trace", server: str) -> Iterator[Frame]:
-    for event in trace.of("mcp.request", "mcp.response", "note"):
-        if event.text("server") != server:
-            continue
-        if event.text("rule") == "mcp_exited":
-            yield Frame(event.seq, False, None, exit_code=event.number("exit_code") % 256)
-        elif event.type != "note":
-            cause = trace.event(event.causes[0]) if event.causes else None
-            took = event.optional_number("duration_ms")
-            late = (event.turn, took / 1000) if took and cause and cause.turn < event.turn else None
-            for message in parse(trace.body(event) or ""):
-                yield Frame(
-                    event.seq, event.type == "mcp.request", message, cause.seq if cause else None, late=late
-                )
 
 
 def _warnings(run: Run, sources: Sources, lines: list[McpServerState]) -> Iterator[Log]:

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import urljoin
 
-from orca.capture.mcp.line import Asked, Headers
+from orca.capture.mcp.line import Headers
 from orca.capture.mcp.servers import Server
 from orca.capture.mcp.session import Session
 from orca.net.addresses import parse_url
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
+from orca.record.flow import McpFlow
 from orca.wire import sse
 from orca.wire.jsonrpc import MAX_MESSAGE, Message, parse
 
@@ -29,14 +30,14 @@ class Remote:
         self._headers: dict[str, str] = {}
         self._endpoint: asyncio.Future[str] | None = None
 
-    async def send(self, asked: Asked) -> None:
+    async def send(self, flow: McpFlow) -> None:
         """Post a message, and pass on all that comes back."""
         try:
-            await self._post(asked)
+            await self._post(flow)
         except UpstreamError as error:
             self._session.line.run.recorder.warn(f"the MCP server {self._session.line.name}: {error.message}")
-            if self._session.is_open(asked):
-                self._session.refuse(asked, error.message)
+            if self._session.is_open(flow):
+                self._session.refuse(flow, error.message)
 
     async def leave(self) -> None:
         """Tell the server that the session is over."""
@@ -45,32 +46,32 @@ class Remote:
                 async with asyncio.timeout(_GOODBYE_SECONDS), self._request("DELETE", self._server.url, {}):
                     pass
 
-    async def _post(self, asked: Asked) -> None:
-        message, old = asked.message, self._server.transport == "sse"
+    async def _post(self, flow: McpFlow) -> None:
+        message, old = flow.message, self._server.transport == "sse"
         url = await self._posting_url() if old else self._server.url
-        if version := asked.headers.get("mcp-protocol-version"):
+        if version := flow.headers.get("mcp-protocol-version"):
             self._headers["mcp-protocol-version"] = version
-        async with self._request("POST", url, {**asked.headers, **_POSTING}, message.wire) as reply:
+        async with self._request("POST", url, {**flow.headers, **_POSTING}, message.wire) as reply:
             if SESSION in reply.headers and message.method == "initialize":
                 self._headers[SESSION] = reply.headers[SESSION]
             async for event in _events(reply):
                 for answer in parse(event.data) if reply.status not in (401, 403) else ():
-                    self._heard(answer, asked)
+                    self._heard(answer, flow)
         if reply.status in (401, 403):
             raise UpstreamError(
                 f"it answered {reply.status}; orca sends its config's headers, and no OAuth login"
             )
         if not old and message.method == "notifications/initialized":
             self._session.spawn(self._listen())
-        elif message.kind == "request" and self._session.is_open(asked) and not (old and reply.status < 300):
-            self._session.refuse(asked, f"the server answered {reply.status}, with no response")
+        elif message.kind == "request" and self._session.is_open(flow) and not (old and reply.status < 300):
+            self._session.refuse(flow, f"the server answered {reply.status}, with no response")
 
-    def _heard(self, message: Message, asked: Asked) -> None:
+    def _heard(self, message: Message, flow: McpFlow) -> None:
         if message.kind != "response":
-            self._session.from_server(message, asked)
-        elif asked.message.kind == "request" and self._session.is_open(asked):
+            self._session.from_server(message, flow)
+        elif flow.message.kind == "request" and self._session.is_open(flow):
             # A server that turns a request down unread does not know its id.
-            self._session.from_server(message.replacing(("id",), asked.message.id), asked)
+            self._session.from_server(message.replacing(("id",), flow.message.id), flow)
 
     async def _posting_url(self) -> str:
         if self._endpoint is None:

@@ -7,8 +7,9 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orca.capture.mcp.line import Asked, McpServerState
+from orca.capture.mcp.line import McpServerState
 from orca.capture.mcp.session import Session
+from orca.record.flow import McpFlow
 from orca.wire.jsonrpc import MAX_MESSAGE, parse
 
 AGENT, SERVER, RUN, END, EXIT = b"A", b"S", b"R", b"E", b"X"
@@ -60,12 +61,12 @@ class Shim:
         finally:
             await session.close()
 
-    async def send(self, asked: Asked) -> None:
+    async def send(self, flow: McpFlow) -> None:
         """Pass a message on, starting the server if this is the first."""
         if not self._started and (server := self._line.server):
             self._started = True
             self._tell(RUN, json.dumps({"argv": server.argv, "env": server.env, "cwd": server.cwd}).encode())
-        self._tell(SERVER, asked.message.wire)
+        self._tell(SERVER, flow.message.wire)
 
     def _exit(self, code: int) -> None:
         self._tell(EXIT, b"%d" % code)

@@ -18,6 +18,9 @@ class Written(list):
         super().append((type, attrs, list(causes)))
         return len(self) - 1
 
+    def write(self, event, *, causes, **_):
+        return self.append(event.type, event.actor, attrs=event.stored_fields(), causes=causes)
+
 
 def hear(*reports):
     events, logs = Written(), []

@@ -7,7 +7,7 @@ import pytest
 from orca.adapters import adapter_named
 from orca.capture.subagents import HEADER, Subagents
 from orca.net.http import HttpRequest
-from orca.record.flow import OpenExchange
+from orca.record.flow import ModelFlow
 from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.wire.dialect import dialect_named
@@ -28,15 +28,17 @@ async def ask(recorder, prompt, agent_id=None, *, spawns=(), close=True):
         {"model": "m", "messages": [{"role": "user", "content": prompt}]},
     )
     call = HttpRequest("POST", None, "/v1/messages", {HEADER: agent_id} if agent_id else {}, b"{}")
-    exchange = OpenExchange(call, dialect, document, dialect.parse_request(call.path, document), False, None)
-    await recorder.opened(exchange, source_seq=None)
+    request = dialect.parse_request(call.path, document)
+    flow = ModelFlow(http=call, responder=None, dialect=dialect, document=document, request=request)
+    await recorder.open(flow)
     blocks = [
         {"type": "tool_use", "id": id, "name": "Agent", "input": {"subagent_type": kind, "prompt": text}}
         for id, kind, text in spawns
     ]
-    exchange.status, exchange.chunks = 200, [json.dumps({"role": "assistant", "content": blocks}).encode()]
+    flow.status, flow.body = 200, json.dumps({"role": "assistant", "content": blocks}).encode()
     if close:
-        recorder.closed(exchange)
+        recorder.close(flow)
+        recorder.close_complete()
 
 
 def starts(recorder):

@@ -9,8 +9,9 @@ import pytest
 
 from orca.adapters import adapter_named
 from orca.base.errors import OrcaError
+from orca.providers.logins import require_access, sign_in, subscription_of
+from orca.providers.provider import OutgoingRequest
 from orca.providers.routes import Routes
-from orca.run.logins import require_access, sign_in, subscription_of
 from tests.capture.input.test_terminal import everything_in
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
@@ -105,11 +106,11 @@ def test_codex_runs_on_a_chatgpt_login(keyless):
 def test_a_chatgpt_login_goes_to_chatgpt(tmp_path):
     chatgpt_login(tmp_path)
     routes = signed_in(CODEX, tmp_path)
-    for endpoint in (
+    for provider in (
         routes.for_call("openai", None, "", named=True),
-        routes.for_model("gpt-5.5", "openai").endpoint,
+        routes.for_model("gpt-5.5", "openai").provider,
     ):
-        assert endpoint.url_for("/v1/responses") == "https://chatgpt.com/backend-api/codex/responses"
+        assert provider.url_for("/v1/responses") == "https://chatgpt.com/backend-api/codex/responses"
     assert not routes.redirected()
 
 
@@ -131,14 +132,14 @@ def test_a_missing_expired_or_damaged_login_says_what_to_do(keyless, tmp_path):
             signed_in(CLAUDE, tmp_path)
 
 
-def test_a_login_that_runs_out_warns_and_a_half_written_one_is_passed_over(tmp_path):
+async def test_a_login_that_runs_out_warns_and_a_half_written_one_is_passed_over(tmp_path):
     claude_login(tmp_path, "first")
     subscription, warnings = subscription_of(signed_in(CLAUDE, tmp_path), CLAUDE), []
-    subscription.warn = warnings.append
+    subscription.warn, request = warnings.append, OutgoingRequest("POST", "https://any.test", {}, b"")
     (tmp_path / ".credentials.json").write_text("")
-    assert subscription.sign({})["authorization"] == "Bearer first" and not warnings
+    assert (await subscription.sign(request))["authorization"] == "Bearer first" and not warnings
     claude_login(tmp_path, "old", hours=-1)
-    subscription.sign({})
+    await subscription.sign(request)
     assert "has expired" in warnings[0]
 
 

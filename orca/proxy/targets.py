@@ -10,26 +10,18 @@ from orca.net.addresses import (
     DEFAULT_PORTS,
     AddressError,
     HostPort,
+    Origin,
     check_target,
-    endpoint_of,
     is_loopback,
-    parse_endpoint,
+    parse_host_port,
     parse_patterns,
     parse_url,
 )
-from orca.net.http import Origin
+from orca.net.http import Rejected
 from orca.net.tls import MODEL_HOSTS
 from orca.wire.dialect import dialect_for
 
 FORWARD = "/forward/"
-
-
-class Rejected(Exception):
-    """A request that gets `status` and goes no further."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ class Entrance:
     scheme: str = "http"
 
     @property
-    def endpoint(self) -> HostPort | None:
+    def peer(self) -> HostPort | None:
         """The host and port, where both are known."""
         return HostPort(self.host, self.port) if self.host else None
 
@@ -59,7 +51,7 @@ class Destination:
 
 
 class Targets:
-    """Reads request lines for one gateway."""
+    """Reads request lines for one proxy."""
 
     def __init__(
         self, decrypts: Callable[[HostPort], bool], captured: Sequence[str], token: str | None
@@ -78,10 +70,10 @@ class Targets:
         if target.startswith("/"):
             return self._at_base_url(target, login)
         origin, target = parse_url(target)
-        if is_proxy_itself(endpoint_of(origin), entrance.port):  # a client that ignores NO_PROXY
+        if is_proxy_itself(origin.host_port, entrance.port):  # a client that ignores NO_PROXY
             return self._at_base_url(target, login)
         self.check_login(login)
-        if host and parse_endpoint(host, DEFAULT_PORTS[origin.scheme]) != endpoint_of(origin):
+        if host and parse_host_port(host, DEFAULT_PORTS[origin.scheme]) != origin.host_port:
             raise Rejected(421, f"the URL is on {origin}, but the Host header names another host")
         return self._at(origin, method, target)
 
@@ -94,10 +86,10 @@ class Targets:
         return self._token is not None and hmac.compare_digest(ascii(text), ascii(self._token))
 
     def _at(self, origin: Origin, method: str, target: str) -> Destination:
-        endpoint = endpoint_of(origin)
-        if read := self._decrypts(endpoint):
+        peer = origin.host_port
+        if read := self._decrypts(peer):
             inference = dialect_for(method, unquote(target.partition("?")[0])) is not None
-            check_target(target, model_route=inference or any(p.covers(endpoint) for p in self._model_hosts))
+            check_target(target, model_route=inference or any(p.covers(peer) for p in self._model_hosts))
         elif not target.startswith("/"):
             raise AddressError("the path must begin with /")
         return Destination(origin, target, read)
@@ -122,19 +114,19 @@ class Targets:
             raise AddressError("a forwarded base URL may not have a query")
         target = (prefix.rstrip("/") + slash + rest or "/") + mark + query
         check_target(target, model_route=True)
-        endpoint = endpoint_of(origin)
-        read = self._decrypts(endpoint) or any(pattern.covers(endpoint) for pattern in self._captured)
+        peer = origin.host_port
+        read = self._decrypts(peer) or any(pattern.covers(peer) for pattern in self._captured)
         return Destination(origin, target, read)
 
 
-def is_proxy_itself(endpoint: HostPort, port: int) -> bool:
+def is_proxy_itself(peer: HostPort, port: int) -> bool:
     """Whether a client is asking the proxy on `port` for a way to that same proxy."""
-    return endpoint.port == port and is_loopback(endpoint.host)
+    return peer.port == port and is_loopback(peer.host)
 
 
 def _agreed_origin(entrance: Entrance, header: str) -> Origin:
     """The connection's origin. A Host that named another could front for it on a shared server."""
-    named = parse_endpoint(header, entrance.port) if header or not entrance.host else entrance.endpoint
+    named = parse_host_port(header, entrance.port) if header or not entrance.host else entrance.peer
     if named is None or named != (entrance.host or named.host, entrance.port):
         raise Rejected(421, f"the Host header names {named}, which is not what the client connected to")
     return Origin(entrance.scheme, *named)

@@ -18,10 +18,10 @@ class UserProxies:
         self._settings = getproxies_environment()
         self._exempt = self._settings.get("no", "").lower().replace(",", " ").split()
 
-    def proxy_for(self, scheme: str, endpoint: HostPort) -> URL | None:
+    def proxy_for(self, scheme: str, peer: HostPort) -> URL | None:
         """The proxy to go through, if any. Loopback never has one: there it would mean another machine."""
         setting = self._settings.get(scheme)
-        if not setting or is_loopback(endpoint.host) or any(_exempts(e, endpoint) for e in self._exempt):
+        if not setting or is_loopback(peer.host) or any(_exempts(e, peer) for e in self._exempt):
             return None
         with suppress(ValueError):
             proxy = URL(setting if "://" in setting else f"http://{setting}")
@@ -38,9 +38,9 @@ def proxy_login(proxy: URL) -> dict[str, str]:
     return {"Proxy-Authorization": f"Basic {login}"}
 
 
-def _exempts(entry: str, endpoint: HostPort) -> bool:
-    if address := literal(endpoint.host):
+def _exempts(entry: str, peer: HostPort) -> bool:
+    if address := literal(peer.host):
         with suppress(ValueError):
             return address in ip_network(entry, strict=False)
     name = entry.lstrip("*.")
-    return entry == "*" or any(f".{own}".endswith(f".{name}") for own in (endpoint.host, str(endpoint)))
+    return entry == "*" or any(f".{own}".endswith(f".{name}") for own in (peer.host, str(peer)))

@@ -1,30 +1,27 @@
-"""The host's subscription login, for an agent whose user has no API key."""
+"""Use the subscription login of the agent on the host, for a user who has no API key."""
 
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orca.adapters import Adapter
 from orca.adapters.logins import Login, Token
 from orca.base.errors import OrcaError
-from orca.base.log import Log
-from orca.providers.credentials import bearing
+from orca.providers.provider import OutgoingRequest
 from orca.providers.routes import Routes
 
-if TYPE_CHECKING:
-    from orca.run.context import Run
+_BETA = "anthropic-beta"
 
 
 class Subscription:
-    """Implements `Credential`. It reads the login for each call, and leaves renewing it to the host's agent.
+    """A `Credential` that reads the login anew for each call, and leaves renewing it to the host's agent.
 
-    A refresh token works once, so whoever else spent it would log the host out.
+    A refresh token works only once, so using it here would log the host's agent out.
     """
 
     def __init__(self, login: Login, folder: Path, token: Token) -> None:
@@ -38,17 +35,21 @@ class Subscription:
         """Whether the token that was read last is out of date."""
         return self.token.expires is not None and self.token.expires < time.time()
 
-    def secret(self) -> str:
+    def secrets(self) -> tuple[str, ...]:
         """The token that was read last."""
-        return self.token.value
+        return (self.token.value,)
 
-    def sign(self, headers: Mapping[str, str]) -> dict[str, str]:
-        """`headers` with the newest token put on."""
+    async def sign(self, request: OutgoingRequest) -> Mapping[str, str]:
+        """The newest token, and the headers that go with it. Its beta flags are added to the request's."""
         with suppress(OrcaError):  # the host's agent may be rewriting the file
             self.token = _read(self._login, self._folder) or self.token
         if self.expired:
             self.warn(f"your login has expired; {self.advice}, and this run picks it up")
-        return bearing(headers, self.token.value, {**self._login.headers, **self.token.headers})
+        headers = {**self._login.headers, **self.token.headers, "authorization": f"Bearer {self.token.value}"}
+        flags = f"{request.headers.get(_BETA, '')},{headers.get(_BETA, '')}".replace(" ", "").split(",")
+        if any(flags):
+            headers[_BETA] = ",".join(dict.fromkeys(filter(None, flags)))
+        return headers
 
 
 def sign_in(routes: Routes, adapter: Adapter, folder: Path) -> None:
@@ -65,23 +66,12 @@ def subscription_of(routes: Routes | None, adapter: Adapter) -> Subscription | N
 
 
 def require_access(routes: Routes, adapter: Adapter) -> None:
-    """Nobody can log in from inside a sandbox, so say now what to do."""
+    """Refuse to start without a key or a valid login, because nobody can log in from inside a sandbox."""
     if (subscription := subscription_of(routes, adapter)) and subscription.expired:
         raise OrcaError(f"your {adapter.program} login has expired", subscription.advice)
     if (login := adapter.login) and login.family not in routes.reachable():
         hint = f"run `{login.command}` on the host and log in, or set {login.family.upper()}_API_KEY"
         raise OrcaError(f"there is no key or login for {adapter.program}", hint)
-
-
-@asynccontextmanager
-async def announce_login(run: "Run") -> AsyncIterator[None]:
-    """Say where the login goes, and when it has run out."""
-    routes, adapter = run.plan.routes, run.plan.adapter
-    if routes and adapter.login and (subscription := subscription_of(routes, adapter)):
-        subscription.warn = run.recorder.warn
-        origin = routes.families[adapter.login.family].origin
-        run.io.log(Log("info", "login.used", f"using your {adapter.program} login for calls to {origin}"))
-    yield
 
 
 def _read(login: Login, folder: Path) -> Token | None:

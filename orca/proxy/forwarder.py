@@ -1,0 +1,295 @@
+"""Send flows to real servers, within the run's permissions and budget, and relay the replies."""
+
+import asyncio
+import json
+import random
+import re
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, replace
+
+from orca.match.http import is_retrieval
+from orca.net.http import HttpRequest
+from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
+from orca.permissions import Permissions
+from orca.providers.budget import Budget
+from orca.providers.override import ModelOverride
+from orca.providers.provider import OutgoingRequest, Provider, family_of
+from orca.providers.routes import Route, Routes
+from orca.record.flow import Halt, HttpFlow, ModelFlow
+from orca.record.netlog import NetLog
+from orca.record.recorder import Recorder
+from orca.redact.keyfilter import KeyFilter
+from orca.trace.events import RouteDecision
+from orca.wire.model import WireError
+from orca.wire.reach import ways_out, without_tools
+from orca.wire.translate import Translation
+
+BUSY = (429, 529)
+INVALID = (400, 422)
+HOPELESS = (401, 402, 403, 404)
+RETRIES = 6
+LONGEST_WAIT = 60.0
+MAX_REPLY = 256 << 20
+# The paths, other than inference, on which a recording may use the user's key.
+_KEYED_PATHS = {
+    "POST": re.compile(r"(/messages/count_tokens|/responses/(compact|input_tokens)|:countTokens)$"),
+    "GET": re.compile(r"/models(/[^/]+)?$"),
+}
+
+Sending = tuple[AbstractAsyncContextManager[UpstreamReply], Sequence[str]]
+"""A request that is sent when its block is entered, and the user's keys that it carries."""
+
+
+@dataclass(frozen=True)
+class LiveCall:
+    """A model call that may be sent. It has a `route` if it goes to another model than the agent's."""
+
+    model: str
+    provider: Provider
+    request: OutgoingRequest
+    route: Route | None = None
+    translation: Translation | None = None
+
+
+@dataclass(kw_only=True)
+class Forwarder:
+    """The live side of the proxy. Each kind of flow is first admitted, and then sent."""
+
+    recorder: Recorder
+    netlog: NetLog
+    routes: Routes
+    upstream: Upstream
+    permissions: Permissions
+    budget: Budget
+    unasked_tools: Sequence[str]
+    """Hosted tools that the agent always offers. They are left out, where any other one is refused."""
+    override: ModelOverride | None
+    model_calls: int = 0
+    _portable: bool = False
+    """Set once the new model has refused the agent's own form of request, and taken the portable one."""
+
+    def admit_model_call(self, flow: ModelFlow) -> LiveCall | Halt:
+        """Prepare the request to send, or say why none may be sent."""
+        http, permissions = flow.http, self.permissions
+        if not permissions.hosted_tools:
+            self._withhold_tools(flow)
+            if ways := ways_out(flow.request):
+                reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
+                return Halt("refused", reason, ("--allow-hosted-tools grants it",))
+        if self.override and self.override.applies(flow.request, flow.side):
+            try:
+                call = _overridden(flow, self.override, portable=self._portable)
+            except WireError as error:
+                return Halt("failed", f"the request cannot go to {self.override.route.name}: {error}")
+        else:
+            if permissions.inference_only:
+                # Send what was checked: the provider's parser may read a doubled key differently.
+                http = replace(http, body=json.dumps(flow.document).encode())
+            provider = self._provider_for(flow.dialect.family, http)
+            call = LiveCall(
+                flow.request.model, provider, provider.prepare(http, agent_auth=permissions.agent_auth)
+            )
+        if limit := self.budget.admit(call.model):
+            return Halt("limit" if self.budget.used_up else "failed", limit)
+        return call
+
+    async def send_model_call(self, flow: ModelFlow, call: LiveCall, opened: Awaitable[None]) -> None:
+        """Relay the reply as it arrives. Its first byte waits for `opened`: the snapshot and the request."""
+        self.model_calls += 1
+        flow.source, flow.upstream = "live", str(call.provider.origin)
+        try:
+            if portable := await self._ask(flow, call, opened):
+                call = portable
+                await self._ask(flow, call, opened)
+        except Refused as error:
+            await opened
+            if not flow.side:
+                self.recorder.halt(Halt("refused", f"{flow.upstream} is refused: {error}"))
+            await flow.fail(400, str(error))
+        except UpstreamError as error:
+            await opened
+            flow.error = str(error)
+            self.recorder.warn(flow.error)
+            if flow.status is None:
+                await flow.fail(502, flow.error)
+            else:
+                flow.ending = "aborted"
+        finally:
+            self._account(flow, call)
+            if self.permissions.inference_only and flow.status in HOPELESS and not flow.side:
+                said = flow.reply().error  # end the run now, because an agent may retry for minutes
+                reason = f"{flow.upstream} answered {flow.status} for {call.model}"
+                self.recorder.halt(Halt("failed", reason, (said,) if said else ()))
+
+    async def admit_http_call(self, http: HttpRequest) -> Sending:
+        """Prepare a request that is not a model call. Raises `UpstreamError` if it may not be sent."""
+        permissions, paths = self.permissions, _KEYED_PATHS.get(http.method)
+        keyed = (http.method == "POST" and is_retrieval(http.target)) or (
+            not permissions.inference_only and paths and paths.search(http.path)
+        )
+        if keyed:
+            if not permissions.free_retrieval and (limit := self.budget.admit(None)):
+                self.recorder.halt(Halt("limit", limit))
+                raise Refused(limit)
+            provider = self._provider_for(family_of(http), http)
+            return await self._sending(provider, provider.prepare(http, agent_auth=permissions.agent_auth))
+        if http.origin is None or (permissions.inference_only and self.routes.serves_models(http.origin)):
+            raise Refused("it is not a model route")
+        provider = Provider.unknown(http.origin)  # a tool's own traffic, with its own credentials
+        return await self._sending(provider, provider.prepare(http, agent_auth=True))
+
+    async def send_http_call(self, flow: HttpFlow, sending: Sending) -> None:
+        """Relay the reply. A failure becomes the flow's reply, so that a replay fails as this call did."""
+        http, (request, keys) = flow.http, sending
+        flow.source = "live"
+        try:
+            async with request as reply:
+                flow.decoded_from = reply.decoded_from or ""
+                await _relay_http(flow, reply, keys)
+        except UpstreamError as error:
+            if flow.status is not None:
+                flow.ending, flow.error = "aborted", error.message
+                return
+            if isinstance(error, Refused):
+                self.netlog.refused(http.host_port, error.message, http)
+            else:
+                self.netlog.failed(http.host_port, error.message)
+            await flow.fail(error.status, "; ".join(filter(None, (error.message, error.hint))))
+
+    def _provider_for(self, family: str, http: HttpRequest) -> Provider:
+        return self.routes.for_call(family, http.origin, http.path, named=self.permissions.named_providers)
+
+    async def _sending(self, provider: Provider, request: OutgoingRequest) -> Sending:
+        signed, granted = await provider.sign(request), provider.granted
+        sending = self.upstream.request(
+            signed.method, signed.url, signed.headers, signed.body, granted=granted
+        )
+        return sending, signed.secrets
+
+    def _withhold_tools(self, flow: ModelFlow) -> None:
+        offered = {tool.name for tool in flow.request.tools if tool.kind == "hosted"}
+        if names := sorted(offered.intersection(self.unasked_tools)):
+            flow.document, flow.withheld_tools = without_tools(flow.document, names), names
+            flow.request = flow.dialect.parse_request(flow.http.path, flow.document)
+            self.recorder.warn(f"the model is not offered {', '.join(names)}; --allow-hosted-tools grants it")
+
+    async def _ask(self, flow: ModelFlow, call: LiveCall, opened: Awaitable[None]) -> LiveCall | None:
+        """Relay the reply. If the provider finds the request invalid, return a portable one to try."""
+        for attempt in range(RETRIES + 1):
+            request, keys = await self._sending(call.provider, call.request)
+            async with request as reply:
+                await opened
+                if reply.status in INVALID and (portable := self._portable_form(flow, call)):
+                    return portable
+                # A busy provider is no fault of the model under test, and some agents give up at once.
+                if not (self.permissions.inference_only and reply.status in BUSY and attempt < RETRIES):
+                    same_api = call.route and call.route.dialect == flow.dialect.name
+                    if same_api and call.translation and reply.status == 200:
+                        self._portable = True
+                        self.recorder.warn(
+                            f"{call.model} refused the agent's request, so it gets the portable form"
+                        )
+                    await _relay_model(flow, reply, keys, call.translation)
+                    break
+            flow.retries = attempt + 1
+            await asyncio.sleep(_backoff(attempt, reply.headers.get("retry-after", "")))
+        return None
+
+    def _portable_form(self, flow: ModelFlow, call: LiveCall) -> LiveCall | None:
+        """Models of one API take different options, and the agent chose those of the recorded model."""
+        if self.override and call.route and not call.translation:
+            with suppress(WireError):
+                return _overridden(flow, self.override, portable=True)
+        return None
+
+    def _account(self, flow: ModelFlow, call: LiveCall) -> None:
+        """Write which model was asked in the agent's place, if any, and charge the budget."""
+        if call.translation:
+            flow.usage = call.translation.reply.usage
+        if route := call.route:
+            flow.model = call.model
+            decision = RouteDecision(
+                model=call.model,
+                target=route.dialect,
+                recorded=flow.dialect.name,
+                origin=flow.upstream,
+                cross_provider=route.dialect != flow.dialect.name,
+                reason=f"forked from {flow.request.model}",
+                dropped=list(call.translation.dropped) if call.translation else [],
+            )
+            self.recorder.write(decision)
+        if self.budget.max_cost is not None and flow.status == 200:
+            self.budget.charge(call.model, flow.usage or flow.reply().usage)
+
+
+def _overridden(flow: ModelFlow, override: ModelOverride, *, portable: bool) -> LiveCall:
+    route, (request, translation) = override.route, override.prepare(flow, portable=portable)
+    return LiveCall(route.name, route.provider, request, route, translation)
+
+
+async def _relay_model(
+    flow: ModelFlow, reply: UpstreamReply, keys: Sequence[str], translation: Translation | None
+) -> None:
+    flow.decoded_from = reply.decoded_from or ""
+    chunks = _without_keys(reply, keys)
+    if translation:
+        await _translate(flow, translation, reply.status, chunks)
+    else:
+        headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
+        if any(key in value for key in keys for value in headers.values()):
+            headers = {"content-type": headers.get("content-type", "")}
+        await flow.start(reply.status, headers)
+        async for chunk in chunks:
+            await flow.write(chunk)
+    flow.ending = "finished"
+
+
+async def _without_keys(reply: UpstreamReply, keys: Sequence[str]) -> AsyncIterator[bytes]:
+    """The reply's chunks. A server may quote the key in an error, and the agent must not get it that way."""
+    key_filter, size = KeyFilter(keys), 0
+    async for chunk in reply.chunks():
+        if (size := size + len(chunk)) > MAX_REPLY:
+            raise UpstreamError(f"the reply is over {MAX_REPLY >> 20} MiB")
+        yield key_filter.feed(chunk)
+    yield key_filter.finish()
+
+
+async def _translate(
+    flow: ModelFlow, translation: Translation, status: int, chunks: AsyncIterator[bytes]
+) -> None:
+    headers = {"content-type": translation.start(status)}
+
+    async def send(data: bytes) -> None:
+        if data and flow.status is None:  # a reply that is not streamed has its status only at its end
+            await flow.start(translation.status, headers)
+        await flow.write(data)
+
+    try:
+        async for chunk in chunks:
+            await send(translation.feed(chunk))
+    except UpstreamError as error:
+        flow.error = str(error)  # `finish` tells the agent, in its own dialect
+    await send(translation.finish())
+
+
+async def _relay_http(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> None:
+    if keys and "content-encoding" in reply.headers:
+        raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")
+    headers = {name: value for name, value in reply.headers.items() if not any(key in value for key in keys)}
+    length = None if keys and flow.http.method != "HEAD" else reply.length  # filtering may change it
+    await flow.start(reply.status, headers, length)
+    key_filter = KeyFilter(keys)
+    try:
+        async for chunk in reply.chunks():
+            await flow.write(key_filter.feed(chunk))
+    except UpstreamError:
+        await flow.write(key_filter.finish())
+        raise
+    await flow.write(key_filter.finish())
+    flow.ending = "finished"
+
+
+def _backoff(attempt: int, retry_after: str) -> float:
+    asked = float(retry_after) if retry_after.isdecimal() else 2.0**attempt * random.uniform(0.5, 1)
+    return min(asked, LONGEST_WAIT)

@@ -1,0 +1,78 @@
+"""Match model calls with the recorded ones, and send the recorded replies."""
+
+import asyncio
+from functools import partial
+
+from orca.match.results import Match, Miss
+from orca.record.flow import CUT_OFF, KEPT_HEADERS, ModelFlow
+from orca.record.recorder import Recorder
+from orca.replay.cursor import Cursor
+from orca.replay.hit import Hit, Rewrite
+from orca.replay.pace import LONGEST, Pace
+from orca.trace.events import ModelResponse
+from orca.trace.reader import Exchange
+
+
+class RecordedModelCalls:
+    """The model calls of a recording. The values that they reveal hold for flows of every kind."""
+
+    def __init__(self, recorder: Recorder, cursor: Cursor, pace: Pace, values: dict[str, str]) -> None:
+        self.values = values
+        self._recorder = recorder
+        self._cursor = cursor
+        self._pace = pace
+
+    def match(self, flow: ModelFlow) -> Hit | Miss | None:
+        """Ask the cursor. The live request is redacted first, as the recorded one was."""
+        request = flow.request
+        if (redacted := self._recorder.redactor.json(flow.document)) != flow.document:
+            request = flow.dialect.parse_request(flow.http.path, redacted)
+        found = self._cursor.take(request, flow.side)
+        if not isinstance(found, Match):
+            return found
+        exchange = self._cursor.exchanges[found.key]
+        self._pace.asked(exchange)
+        level = "exact" if flow.side else found.level  # a side call's differences are no divergence
+        detail = "; ".join(map(str, found.differences))
+        return Hit(found.key, partial(self._send, flow, exchange), found.bindings, level, detail)
+
+    async def _send(self, flow: ModelFlow, exchange: Exchange, rewrite: Rewrite) -> None:
+        if (response := exchange.response) is None:
+            return await self._never_answered(flow)
+        if not flow.side:
+            await self._pace.turn_of(response.seq)
+        text = rewrite(self._cursor.trace.body(response) or "")
+        flow.model, status, cut = (
+            response.model,
+            response.status or 200,
+            response.abandoned or response.aborted,
+        )
+        try:
+            if text or not cut:
+                await flow.start(status if 200 <= status < 600 else 502, _headers(response))
+                await flow.write(text.encode(errors="surrogateescape"))
+            if response.abandoned:  # the agent hung up first, so give it the time to do so again
+                await asyncio.sleep(min(1 + 2 * (response.duration_ms or 0) / 1000, LONGEST))
+            flow.ending = "aborted" if cut else "finished"
+        finally:
+            self._pace.answered(exchange)
+            if not self._cursor.due:
+                self._cursor.exhausted.set()
+
+    async def _never_answered(self, flow: ModelFlow) -> None:
+        """The recording ended during this call, so end the run once the other calls are served."""
+        if not flow.side:
+            if self._cursor.due:
+                await self._cursor.exhausted.wait()
+            self._recorder.halt(CUT_OFF)
+        await flow.fail(400, CUT_OFF.reason)
+
+
+def _headers(response: ModelResponse) -> dict[str, str]:
+    headers = {"content-type": "text/event-stream" if response.streamed else "application/json"}
+    for name, value in response.headers.items():
+        if name in KEPT_HEADERS and value.isascii() and value.isprintable():
+            headers[name] = value
+    if "retry-after" in headers:  # a replay has no busy server to wait for
+        headers |= {"retry-after": "0", "retry-after-ms": "1"}
+    return headers
