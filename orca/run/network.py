@@ -134,7 +134,7 @@ def _budget(plan: Plan) -> Budget:
 
 
 def _interception(run: ProxyContext) -> Interception | None:
-    """A replay decrypts what its recording did. That grants nothing: the egress rules still decide what leaves."""
+    """A replay decrypts what its recording did. The egress rules still decide what may leave."""
     options, parent = run.plan.options, run.plan.parent
     noted = [note.hosts for note in parent.trace.of(TlsIntercept)] if parent else []
     if not (options.tls_intercept or noted):
