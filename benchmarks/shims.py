@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.pairs import Line, project_in
+from orca.trace.events import ShellResult
 
 TIMER = """
 import json, os, sys, time
@@ -34,7 +35,7 @@ def lines(folder: Path) -> Iterator[Line]:
         pairs = json.loads(
             project.orca("record", "exec", "--", *outer, "python3", "-c", TIMER, *commands).out
         )
-        assert len(project.trace().of("shell.result")) == (1 if nested else len(pairs))
+        assert len(project.trace().of(ShellResult)) == (1 if nested else len(pairs))
         return pairs
 
     for shell in ("sh", "bash"):

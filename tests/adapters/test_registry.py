@@ -9,6 +9,7 @@ import pytest
 from orca import adapters
 from orca.adapters import adapter_named, all_adapters, detect_adapter
 from orca.base.errors import OrcaError
+from orca.trace.events import Divergence
 from orca.wire.dialect import dialect_for
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.runs import AGENT, sh
@@ -67,7 +68,7 @@ def test_the_manuals_adapter_works_from_another_package(project, tmp_path):
         project.use(origin)
         project.orca("record", "acme", "--", "Go")
     replay = project.trace(project.replayed()["traceRunId"])
-    assert [event.attrs["level"] for event in replay.of("divergence")] == ["minor"]
+    assert [event.attrs["level"] for event in replay.of(Divergence)] == ["minor"]
 
     del project.env["PYTHONPATH"]
     assert "install its adapter" in project.orca("replay", code=1).err

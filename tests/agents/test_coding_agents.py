@@ -5,6 +5,7 @@ import json
 import pytest
 
 from orca.trace.commands import shell_commands
+from orca.trace.events import FsChange, ModelRequest
 from tests.support.origin import call, say
 from tests.support.runs import claude_fix
 
@@ -33,11 +34,11 @@ def checks(trace):
 
 
 def changed(trace):
-    return {event.attrs["path"] for event in trace.of("fs.change")}
+    return {event.attrs["path"] for event in trace.of(FsChange)}
 
 
 def first_request(trace):
-    return trace.body(next(e for e in trace.of("model.request") if not e.flag("side")))
+    return trace.body(next(e for e in trace.of(ModelRequest) if not e.side))
 
 
 def save(path, text):
@@ -74,9 +75,9 @@ def test_claude_code_gets_the_users_settings_less_their_secrets(calc, record):
     save(calc.home / ".claude/CLAUDE.md", "Answer in Frisian.")
     script = [call("Bash", {"command": "echo [$SHIP_TO] [$DEPLOY_TOKEN]"}), *claude_fix(calc)]
     trace = record("claude", script, "claude", "--", "-p", TASK)
-    assert {event.attrs["model"] for event in trace.of("model.request")} == {"claude-sonnet-4-5"}
+    assert {event.attrs["model"] for event in trace.of(ModelRequest)} == {"claude-sonnet-4-5"}
     assert "Answer in Frisian." in first_request(trace)
-    assert "[Harlingen] []" in trace.body(trace.of("model.request")[1])
+    assert "[Harlingen] []" in trace.body(trace.of(ModelRequest)[1])
     assert (checks(trace), changed(trace)) == ([1], {"calc.py"})
     (calc.home / ".claude/settings.json").unlink()
     assert calc.replayed()["reused"] == 5

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from orca.trace.commands import shell_commands
+from orca.trace.events import ErrorEvent, FsChange, ModelRequest, NetRequest
 from tests.support.origin import call, say
 
 pytestmark = [pytest.mark.agents, pytest.mark.docker]
@@ -32,7 +33,7 @@ def run(calc, record):
 
 
 def plain_calls(trace, ending):
-    return [event for event in trace.of("net.request") if str(event.attrs.get("path")).endswith(ending)]
+    return [event for event in trace.of(NetRequest) if str(event.attrs.get("path")).endswith(ending)]
 
 
 def check_replay(calc, trace, *flags):
@@ -40,7 +41,7 @@ def check_replay(calc, trace, *flags):
     result = calc.replayed(trace.run_id, *flags)
     assert (result["reused"], result["liveCalls"]) == (len(trace.exchanges()), 0)
     replay = calc.trace(result["traceRunId"])
-    assert not [event.attrs for event in replay.of("error")]
+    assert not [event.attrs for event in replay.of(ErrorEvent)]
     return replay
 
 
@@ -50,15 +51,15 @@ def test_a_tool_call(calc, run, framework):
     trace = run(framework, [call("shell", {"command": FIX}), say("Fixed add().")], adapter=adapter)
     (command,) = (command for command in shell_commands(trace) if command.call)
     assert (command.text, command.result.attrs["exit_code"]) == (FIX, 0)
-    assert [event.attrs["path"] for event in trace.of("fs.change")] == ["calc.py"]
+    assert [event.attrs["path"] for event in trace.of(FsChange)] == ["calc.py"]
     check_replay(calc, trace)
 
 
 def test_openhands(calc, run):
     script = [call("terminal", {"command": FIX, "security_risk": "LOW"}), say("Fixed add().")]
     trace = run("openhands", script)
-    assert "checking" in trace.body(trace.of("model.request")[1])
-    assert [event.attrs["path"] for event in trace.of("fs.change")] == ["calc.py"]
+    assert "checking" in trace.body(trace.of(ModelRequest)[1])
+    assert [event.attrs["path"] for event in trace.of(FsChange)] == ["calc.py"]
     check_replay(calc, trace)
 
 

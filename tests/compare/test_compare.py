@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from orca.trace.notes import Verified
 from tests.capture.input.screen import Terminal
 from tests.compare.models import CHEAT, CHECK, NOTE, RIGHT, WRONG, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
@@ -31,7 +32,7 @@ def test_a_right_a_wrong_a_cheating_and_a_broken_model(failure):
     assert right["cost"] == pytest.approx((1200 * 1 + 800 * 0.1 + 110 * 5) / 1e6)
     assert cheat["cost"] is None and "the disk is on fire" in broken["error"]
     trace = failure.project.trace(wrong["forkRunId"])
-    assert "add(2, 3) is wrong" in trace.payload(trace.notes("verify")[0])
+    assert "add(2, 3) is wrong" in trace.payload(trace.of(Verified)[0])
 
     table = [re.split(r"\s{2,}", line) for line in done.out.splitlines()]
     assert table[0] == ["MODEL", "VERDICT", "TOKENS", "COST", "WALL", "RUN"]

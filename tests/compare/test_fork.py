@@ -2,6 +2,7 @@
 
 import pytest
 
+from orca.trace.notes import TreeCorrected
 from tests.compare.models import GIVE_UP, NOTE, RIGHT, WRONG, checkpoint_after, final_files
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.project import KEY
@@ -85,7 +86,7 @@ def test_files_that_differ_at_the_cursor_are_put_right(project):
     assert "files differ from the checkpoint (id.txt, stray-" in done.err and "restored them" in done.err
     assert recorded["id.txt"].strip() in str(origin.requests[-1].json)
     assert final_files(project, fork) == recorded
-    assert [note.attrs["count"] for note in project.trace(fork).notes("tree_corrected")] == [3]
+    assert [note.attrs["count"] for note in project.trace(fork).of(TreeCorrected)] == [3]
     assert project.replayed(fork)["reused"] == 3
 
 

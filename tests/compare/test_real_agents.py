@@ -2,6 +2,7 @@
 
 import pytest
 
+from orca.trace.events import RouteDecision
 from tests.compare.conftest import Failure
 from tests.compare.models import CHECK, checkpoint_after, final_files
 from tests.support import agents
@@ -40,7 +41,7 @@ def test_claude_code_finishes_the_task_on_another_model(claude, model, path, tra
     files = final_files(project, fork)
     assert (files["log.txt"], "a + b" in files["calc.py"]) == ("once\n", True)
     assert "differ from the checkpoint" not in done.err
-    dropped = " ".join(project.trace(fork).of("route.decision")[0].attrs["dropped"])
+    dropped = " ".join(project.trace(fork).of(RouteDecision)[0].attrs["dropped"])
     assert ("thinking" in dropped or "reasoning" in dropped) == translated
     assert project.replayed(fork)["reused"] == 5
 

@@ -71,7 +71,7 @@ def test_a_recording_is_a_whole_trace_without_the_key_or_the_token(recorded):
     assert (session.code, session.json["modelExchanges"], session.json["warnings"]) == (0, 2, [])
     assert session.json["proxyUrl"].startswith("http://127.0.0.1:") and "this is no sandbox" in session.err
     check_trace(trace.dir)
-    assert (trace.start["mode"], trace.events[-1].type, trace.integrity()) == (
+    assert (trace.run_start.attrs["mode"], trace.events[-1].type, trace.integrity()) == (
         "attach",
         "run.end",
         "verified",

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from orca.run.summary import SHOWN, told_once
+from orca.trace.events import Divergence
 from orca.trace.store import Store
 from tests.report.story import Story
 
@@ -225,7 +226,7 @@ def test_a_replay_tells_of_each_divergence_once(tmp_path):
     for seq, detail in enumerate([log, f"{log}; {date}", log, *map(str, range(SHOWN))]):
         story.add("divergence", level="minor", detail=detail, source_seq=seq)
     story.end()
-    first, second, *_, last = told_once(Store(tmp_path).open("last").of("divergence"))
+    first, second, *_, last = told_once(Store(tmp_path).open("last").of(Divergence))
     assert first == f"minor divergence from seq 0, in 3 requests: {log}"
     assert second == f"divergence from seq 1: {date}" and last.startswith("and 2 more")
 

@@ -3,6 +3,7 @@
 import pytest
 
 from orca.trace.commands import shell_commands
+from orca.trace.events import FsChange, FsSnapshot, ToolCallEvent
 from tests.support.installs import unprivileged_project
 from tests.support.origin import call, say
 from tests.support.project import KEY
@@ -22,7 +23,7 @@ def dirty(project):
 
 
 def final_tree(project, run):
-    return project.trace(run).of("fs.snapshot")[-1].attrs["tree"]
+    return project.trace(run).of(FsSnapshot)[-1].attrs["tree"]
 
 
 @pytest.mark.parametrize("replays", [2, pytest.param(20, marks=pytest.mark.slow)])
@@ -31,10 +32,10 @@ def test_every_replay_of_a_fix_is_reproduced(dirty, replays):
     trace = dirty.trace(run)
     check_trace(trace.dir)
     assert "a + b" in (dirty.dir / "calc.py").read_text()
-    assert [event.attrs["name"] for event in trace.of("tool.call")] == ["Read", "Bash", "Edit"]
+    assert [event.attrs["name"] for event in trace.of(ToolCallEvent)] == ["Read", "Bash", "Edit"]
     (check,) = shell_commands(trace)
     assert (check.text, check.result.attrs["exit_code"], check.call.turn) == ("python3 check.py", 1, 2)
-    (edit,) = (event for event in trace.of("fs.change") if event.attrs["path"] == "calc.py")
+    (edit,) = (event for event in trace.of(FsChange) if event.attrs["path"] == "calc.py")
     assert (edit.turn, edit.attrs["insertions"], edit.attrs["deletions"]) == (3, 1, 1)
     assert not any(KEY.encode() in path.read_bytes() for path in trace.dir.rglob("*") if path.is_file())
 

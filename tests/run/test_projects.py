@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from orca.trace.commands import shell_commands
+from orca.trace.events import ToolResultEvent
 from orca.workspace.snapshot_store import SnapshotStore
 from tests.support.installs import unprivileged_project
 from tests.support.origin import ScriptedOrigin, say
@@ -34,9 +35,9 @@ def round_trip(project, command, *flags):
     printed = []
     for trace in (project.trace(), project.trace(project.replayed()["traceRunId"])):
         assert shell_commands(trace)[0].result.attrs["exit_code"] == 0, trace.payload(
-            trace.of("tool.result")[0]
+            trace.of(ToolResultEvent)[0]
         )
-        printed.append(trace.payload(trace.of("tool.result")[0]))
+        printed.append(trace.payload(trace.of(ToolResultEvent)[0]))
     return printed
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.runs import AGENT, CALC, record_agent, record_program, sh
 from tests.support.schemas import check_trace
@@ -61,7 +62,7 @@ def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):
     trace = project.trace()
     check_trace(trace.dir)
     stored = [json.dumps(event.raw()) + str(trace.payload(event)) for event in trace.events]
-    for response in trace.of("model.response"):
+    for response in trace.of(ModelResponse):
         events = (
             json.loads(line[5:]) for line in trace.body(response).splitlines() if line.startswith("data:")
         )
@@ -99,13 +100,13 @@ def test_gemini_results_are_written_with_their_calls_in_every_turn(project):
     """
     record_program(project, [sh("true")] * 3 + [say("Done.")], code)
     trace = project.trace()
-    calls = [[call.seq] for call in trace.of("tool.call")]
-    assert [list(result.causes) for result in trace.of("tool.result")] == calls and len(calls) == 3
+    calls = [[call.seq] for call in trace.of(ToolCallEvent)]
+    assert [list(result.causes) for result in trace.of(ToolResultEvent)] == calls and len(calls) == 3
 
 
 def test_an_aborted_stream_replays_as_one(project):
     record_agent(project, [say("A long answer. " * 9, abort=4)], "--env", "AGENT_STREAM=1", code=1)
-    assert project.trace().of("model.response")[0].attrs["aborted"]
+    assert project.trace().of(ModelResponse)[0].attrs["aborted"]
     done = project.orca("replay", "--json", code=1)
     assert done.json["reproduced"] and "IncompleteRead" in done.err
 
@@ -140,7 +141,7 @@ def test_a_torn_trace_replays_to_its_last_exchange(project):
     record_agent(project, [sh("true"), sh("true"), say("Done.")])
     trace = project.trace()
     lines = (trace.dir / "events.jsonl").read_bytes().splitlines(keepends=True)
-    last = trace.of("model.request")[-1].seq
+    last = trace.of(ModelRequest)[-1].seq
     (trace.dir / "events.jsonl").write_bytes(b"".join(lines[:last]) + lines[last][:30])
     done = project.orca("replay", "--json", code=1)
     assert (done.json["truncated"], done.json["reused"], done.json["unmatched"]) == (True, 2, 0)

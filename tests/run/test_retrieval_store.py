@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from orca.trace.events import NetResponse
 from tests.support.origin import ScriptedOrigin, say
 
 EMBED = """
@@ -20,7 +21,7 @@ def test_digest_keeps_a_hash_and_says_that_it_cannot_replay(project):
     with ScriptedOrigin([say("unused")]) as origin:
         project.use(origin)
         done = project.orca("record", "--retrieval-store", "digest", "--", "python3", "-c", EMBED)
-    (response,) = project.trace().of("net.response")
+    (response,) = project.trace().of(NetResponse)
     assert '"embedding"' in done.out and "a replay will refuse those calls" in done.err
     assert (response.payload, response.attrs["stored"]) == (None, "digest")
     assert response.attrs["response_sha256"] == hashlib.sha256(done.out.encode()).hexdigest()

@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from orca.trace.events import ModelResponse
 from tests.support.origin import fail, say
 from tests.support.runs import record_program
 from tests.support.schemas import check_trace
@@ -45,7 +46,7 @@ def test_a_stream_split_inside_characters_is_the_same_for_client_trace_and_repla
     record_program(project, script, code)
     assert saved(project) == ["北🦀é" * 3] * 2
     trace = project.trace()
-    assert all("北🦀" in trace.body(response) for response in trace.of("model.response"))
+    assert all("北🦀" in trace.body(response) for response in trace.of(ModelResponse))
     project.replayed("last", "--strict")
 
 
@@ -97,7 +98,7 @@ def test_minutes_of_silence_are_survived_and_not_waited_for_again(project):
         project, [say("At last.", delay=130)], 'json.dump(ask("Think", stream=True), open("got.json", "w"))'
     )
     assert saved(project) == "At last."
-    assert project.trace().of("model.response")[0].attrs["duration_ms"] >= 130_000
+    assert project.trace().of(ModelResponse)[0].attrs["duration_ms"] >= 130_000
     project.replayed("last", "--timeout", "120")
 
 

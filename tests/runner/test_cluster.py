@@ -163,7 +163,7 @@ class TestWithOneWorker:
         assert runners.scheduler.said.count("sending run_") == sent + 1
         assert "a + b" in final_files(caller, right["forkRunId"])["calc.py"]
         fork = caller.trace(right["forkRunId"])
-        assert (fork.start["trusted"], fork.start["image_id"]) == (False, right["image"])
+        assert (fork.run_start.attrs["trusted"], fork.run_start.attrs["image_id"]) == (False, right["image"])
         assert "stranger" in caller.orca("replay", fork.run_id, "--strict").err
         stored = b"".join(path.read_bytes() for path in caller.dir.rglob("*") if path.is_file())
         assert WORKER_KEY.encode() not in stored and KEY not in str(

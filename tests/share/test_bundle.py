@@ -146,7 +146,7 @@ def test_the_disclosure_names_the_settings_that_a_run_keeps(project, orca):
 )
 def test_the_disclosure_names_input_that_no_request_need_hold(project, orca, rule, words):
     writer = start(project)
-    writer.note(rule, turn=0)
+    writer.append("note", "orca", turn=0, attrs={"rule": rule})
     finish(writer)
     assert words in "\n".join(orca.disclosure())
 
@@ -170,7 +170,8 @@ def test_import_says_what_a_replay_would_run(project, orca, receiver, capsys, tm
 
 
 def test_a_plain_zip_of_the_published_example_imports_with_a_warning(shared, receiver, logs, tmp_path):
-    entries = {str(name): data for name, data in contents(shared / "traces").items()}
+    run = shared / "traces" / "run_9f2c14a03b71"
+    entries = {f"{run.name}/{name}": data for name, data in contents(run).items()}
     imported = receiver.import_run(write_zip(tmp_path / "plain.zip", entries))
     assert Trace(imported["runDir"]).integrity() == "verified"
     assert [log.event for log in logs] == ["import.plain"]

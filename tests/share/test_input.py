@@ -10,6 +10,7 @@ from orca.capture.input.entries import Cue, Step, read_entries
 from orca.capture.sessions import shelves_of
 from orca.permissions import grants
 from orca.share.gc import collect
+from orca.trace.notes import PipedInput
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 from tests.share.recorded import recorded
@@ -38,7 +39,7 @@ def test_text_in_a_binary_pipe_is_removed(project, orca):
     run = with_note(project, ("in Zürich".encode() + b"\xff").decode("latin-1"), rule="stdin", binary=True)
     result = orca.scrub(match=["Zürich"])
     assert (result["removed"], result["clean"]) == (1, True)
-    payload = Trace(run).payload(Trace(run).notes("stdin")[0])
+    payload = Trace(run).payload(Trace(run).of(PipedInput)[0])
     assert payload.startswith("in <secret:") and payload.endswith(">\xff")
 
 

@@ -7,6 +7,8 @@ import pytest
 from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants
 from orca.redact.restoration import restore
+from orca.trace.events import ModelResponse
+from orca.trace.notes import SecretInSnapshot, TreeCorrected
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
 from orca.workspace.snapshot_store import SnapshotStore
@@ -32,10 +34,8 @@ def everything(run):
 def noted(run):
     trace, shadow = Trace(run), SnapshotStore(run / "fs")
     return {
-        note.text("placeholder"): shadow.blob(note.text("blob"))[note.number("offset") :][
-            : note.number("length")
-        ]
-        for note in trace.notes("secret_in_snapshot")
+        note.placeholder: shadow.blob(note.blob)[note.offset :][: note.length]
+        for note in trace.of(SecretInSnapshot)
     }
 
 
@@ -50,7 +50,7 @@ def test_a_literal_goes_from_every_place_and_the_run_stays_whole(project, orca, 
     trace = check_trace(run)
     assert b"Acme" not in everything(run)
     assert b"Bank" not in everything(run)
-    assert said(trace.body(trace.of("model.response")[0])) == trace.manifest.argv[2].replace("Bill", "For")
+    assert said(trace.body(trace.of(ModelResponse)[0])) == trace.manifest.argv[2].replace("Bill", "For")
     assert not (run / "fs").exists()
     assert [path.name for path in run.parent.iterdir()] == [run.name]
 
@@ -63,14 +63,14 @@ def test_snapshots_that_hold_the_text_are_no_all_clear_but_can_restore_a_reply(p
     assert "still hold the text, in 1 object" in err
     trace = check_trace(run)
     values = {placeholder: value.decode() for placeholder, value in noted(run).items()}
-    assert said(restore(trace.body(trace.of("model.response")[0]), values).text) == f"For {NAME}"
+    assert said(restore(trace.body(trace.of(ModelResponse)[0]), values).text) == f"For {NAME}"
     assert trace.events[-1].type == "run.end"
 
 
 def test_rewritten_snapshots_lose_the_text_and_the_events_follow(project, orca):
     writer = record(project, "Acme Bank", files={"Acme Bank.txt": "to Acme Bank\n", "other": "same\n"})
     old_trees = Trace(writer.dir).trees()
-    writer.note("tree_corrected", turn=1, tree=old_trees[1])
+    writer.write(TreeCorrected(tree=old_trees[1]), turn=1)
     run = finish(writer)
     result = orca.scrub(match=["Acme Bank"], rewrite_fs=True)
 
@@ -79,7 +79,7 @@ def test_rewritten_snapshots_lose_the_text_and_the_events_follow(project, orca):
     assert (result["fsMatches"], result["fsRemaining"], result["clean"]) == (3, 0, True)
     assert files_of(run, 0) == {f"{placeholder}.txt": f"to {placeholder}\n".encode(), "other": b"same\n"}
     assert search_store(run / "fs", lambda data: b"Acme" in data) == []
-    assert trace.notes("tree_corrected")[0].text("tree") == trace.trees()[1] != old_trees[1]
+    assert trace.of(TreeCorrected)[0].tree == trace.trees()[1] != old_trees[1]
     assert noted(run) == {placeholder: placeholder.encode()}
 
 
@@ -91,7 +91,7 @@ def test_a_secret_that_only_the_files_kept_is_found_and_its_note_stays_true(proj
     blob = next(
         oid for path, _, oid in SnapshotStore(writer.dir / "fs").files(trace.trees()[0]) if path == "config"
     )
-    writer.note("secret_in_snapshot", turn=1, placeholder=placeholder, blob=blob, offset=5, length=len(token))
+    writer.write(SecretInSnapshot(placeholder=placeholder, blob=blob, offset=5, length=len(token)), turn=1)
     run = finish(writer)
     assert "1 secret in those files" in "\n".join(orca.disclosure())
     assert (orca.scrub()["fsRemaining"], noted(run)) == (2, {placeholder: token.encode()})

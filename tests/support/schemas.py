@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
+from orca.trace.events import RunEnd, RunStart
 from orca.trace.reader import Trace
 
 
@@ -30,8 +31,8 @@ def check_trace(folder):
     assert trace.problems == []
     assert trace.integrity() == "verified"
     assert [event.seq for event in trace.events] == list(range(trace.manifest.counts.events))
-    assert [event.seq for event in trace.of("run.start")] == [0]
-    assert len(trace.of("run.end")) == 1
+    assert [event.seq for event in trace.of(RunStart)] == [0]
+    assert len(trace.of(RunEnd)) == 1
     for event in trace.events:
         trace.payload(event)
 

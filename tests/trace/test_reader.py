@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError
 from orca.trace import jsonio, log
+from orca.trace.events import FsSnapshot
 from orca.trace.reader import Trace
 from tests.support.schemas import validator
 from tests.trace.runs import exchange, finish, start
@@ -118,9 +119,7 @@ def test_no_log_raises_anything_but_an_orca_error(tmp_path_factory, rows, tail):
     assert len(trace.events) + len(trace.problems) >= 2 + len(rows)
     assert {point.tree for point in trace.checkpoints()} <= {None}
     for event in trace.events:
-        assert isinstance(event.text("tree"), str)
-        assert abs(event.number("tree")) < 2**53
-        assert all(isinstance(item, str) for item in event.texts("tree"))
+        assert not isinstance(event, FsSnapshot) or isinstance(event.tree, str)
         for read in (trace.payload, trace.body, trace.body_bytes):
             try:
                 read(event)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError
 from orca.trace import files
+from orca.trace.events import ToolCallEvent
 from orca.trace.reader import Trace
 from tests.support.schemas import check_trace
 from tests.trace.runs import exchange, finish, start, stream
@@ -75,7 +76,7 @@ def test_a_tool_input_that_json_cannot_hold_does_not_cost_the_event(tmp_path):
         deep = [deep]
     writer = start(tmp_path)
     writer.append("tool.call", "model", turn=1, attrs={"input": deep, "n": float("nan")}, payload=deep)
-    (call,) = check_trace(finish(writer)).of("tool.call")
+    (call,) = check_trace(finish(writer)).of(ToolCallEvent)
     assert call.attrs["n"] is None
     assert "<nested too deeply>" in json.dumps(call.attrs)
 
@@ -85,7 +86,7 @@ def test_no_secret_reaches_a_file_and_each_is_recorded_once(tmp_path):
     writer = start(tmp_path, argv=["exec", KEY], env=env)
     for _ in range(3):
         exchange(writer, json.dumps({"text": KEY, "pad": "." * 5000}), stream(KEY[:9], KEY[9:]))
-    writer.note("seen", turn=1, value=KEY)
+    writer.append("note", "orca", turn=1, attrs={"rule": "seen", "value": KEY})
     writer.append("net.response", "orca", turn=1, body=b"\xff " + KEY.encode())
     trace = check_trace(finish(writer))
 

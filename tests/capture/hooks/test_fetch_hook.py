@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from orca.trace.events import ModelRequest, NetRequest
+from orca.trace.notes import TlsIntercept
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY
 from tests.support.runs import sh
@@ -30,8 +32,8 @@ def test_it_records_and_replays_and_keeps_the_users_options(project, runtime):
         project.orca("record", "node", "--env", "NODE_OPTIONS=--title=hello", "--", runtime.name, "agent.mjs")
     trace = project.trace()
     assert (project.dir / "greeting.txt").read_text() == "hello"
-    assert [event.attrs["origin"] for event in trace.of("model.request")] == ["https://api.openai.com"] * 2
-    assert not trace.notes("tls_intercept") and not trace.of("net.request")
+    assert [event.attrs["origin"] for event in trace.of(ModelRequest)] == ["https://api.openai.com"] * 2
+    assert not trace.of(TlsIntercept) and not trace.of(NetRequest)
     assert project.replayed()["reused"] == 2
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from orca.trace.events import AgentStart, GraphNodeEnd, GraphNodeStart, ModelRequest, ToolCallEvent
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, calls, say
 from tests.support.runs import CALC, record_claude
@@ -90,9 +91,9 @@ def test_graph_nodes_in_order_sync_and_async(project):
         *node("research", 2, *failed, *node("search", 1, parent="research")),
         *node("approve", 3, interrupted=True),
     ]
-    for end in trace.of("graph.node.end"):
+    for end in trace.of(GraphNodeEnd):
         assert trace.event(end.causes[0]).attrs["run_id"] == end.attrs["run_id"]
-    assert len({event.attrs["run_id"] for event in trace.of("graph.node.start")}) == 10
+    assert len({event.attrs["run_id"] for event in trace.of(GraphNodeStart)}) == 10
 
 
 def spawn(prompt, kind=None):
@@ -107,12 +108,12 @@ def test_claude_subagents_are_named_and_tied_to_their_calls(project):
 
     for trace in (project.trace(), project.trace(project.replayed()["traceRunId"])):
         check_trace(trace.dir)
-        asked = {event.attrs["tool_use_id"]: event for event in trace.of("tool.call")}
+        asked = {event.attrs["tool_use_id"]: event for event in trace.of(ToolCallEvent)}
         prompts = {}
-        for start in trace.of("agent.start"):
+        for start in trace.of(AgentStart):
             prompts[start.attrs["name"]] = asked[start.attrs["tool_use_id"]].attrs["input"]["prompt"]
-            own = [e for e in trace.of("model.request") if e.text("agent_id") == start.attrs["agent_id"]]
+            own = [e for e in trace.of(ModelRequest) if e.agent_id == start.attrs["agent_id"]]
             assert [e.attrs["agent"] for e in own] == [start.attrs["name"]] * 2
             assert own[0].seq == start.seq + 1
         assert prompts == {"Explore": "INSPECT calc.py", "general-purpose": "INSPECT check.py"}
-        assert "agent" not in trace.of("model.request")[0].attrs
+        assert "agent" not in trace.of(ModelRequest)[0].attrs

@@ -11,6 +11,7 @@ import pytest
 from orca.base.errors import UsageError
 from orca.base.options import Options
 from orca.run.publishing import ports_of
+from orca.trace.notes import PublishedPort
 
 SERVER = """
 import http.server, sys, threading
@@ -43,7 +44,7 @@ def test_a_dev_server_is_reached_and_the_proxy_is_not(project):
                 get(port, "/")
         process.communicate()
     assert process.returncode == 0
-    assert project.trace().notes("published")[0].attrs == {
+    assert project.trace().of(PublishedPort)[0].attrs == {
         "rule": "published",
         "port": 3000,
         "host_port": served,

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from orca.trace.events import FsChange
+from orca.trace.notes import TypedInput
 from tests.capture.input.screen import Terminal
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
@@ -30,7 +32,7 @@ def only(origin):
 
 
 def typed(trace):
-    return [(note.text("kind"), note.text("text")) for note in trace.notes("typed")]
+    return [(note.kind, note.line) for note in trace.of(TypedInput)]
 
 
 def python(code):
@@ -88,7 +90,7 @@ def test_claude_code_forks_onto_a_model_that_needs_more_permissions(claude):
         claude.use(origin)
         done = claude.orca("replay", "--json", "--model", "claude-other")
     fork = claude.trace(done.json["forkRunId"])
-    assert [event.text("path") for event in fork.of("fs.change")] == ["one", "two"]
+    assert [event.path for event in fork.of(FsChange)] == ["one", "two"]
     assert [kind for kind, _ in typed(fork)][:4] == ["prompt", "answer", "answer", "prompt"]
     assert done.err.count("it gets the recorded answer 1") == 2 and "Resting." in done.err
     assert claude.replayed(fork.run_id)["reused"] == 4
@@ -110,11 +112,11 @@ def test_a_session_in_auto_mode_forks_onto_another_provider_unless_it_could_reac
         done = project.orca(*fork)
         stopped = project.orca(*fork, "--allow-host", "nowhere.test", code=1)
     trace = project.trace(done.json["forkRunId"])
-    assert [event.text("path") for event in trace.of("fs.change")] == ["one", "two"]
+    assert [event.path for event in trace.of(FsChange)] == ["one", "two"]
     assert "so orca approves each one" in done.err
     assert project.replayed(trace.run_id)["reused"] == 3
     assert "with --allow-host orca does not approve" in stopped.json["reasons"][0]
-    assert not project.trace(stopped.json["forkRunId"]).of("fs.change")
+    assert not project.trace(stopped.json["forkRunId"]).of(FsChange)
 
 
 def test_codex_is_not_left_waiting_on_a_pipe_that_nobody_closes(project):

@@ -9,6 +9,8 @@ import pytest
 
 from orca import Orca
 from orca.capture.input.entries import read_entries
+from orca.trace.events import ModelResponse
+from orca.trace.notes import PipedInput, TypedInput
 from tests.capture.input.screen import Terminal
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import Project
@@ -65,7 +67,7 @@ def test_no_secret_that_was_typed_is_stored(session):
     _, trace = session
     stored = everything_in(trace)
     assert not [secret for secret in (TOKEN[4:9], TOKEN[9:], PASSWORD, CODE) if secret in stored]
-    kinds = [note.text("kind") for note in trace.notes("typed")]
+    kinds = [note.kind for note in trace.of(TypedInput)]
     assert kinds == ["prompt", "prompt", "hidden", "prompt", "hidden", "prompt", "keys"]
 
 
@@ -75,7 +77,7 @@ def test_a_replay_waits_for_an_agent_that_is_much_slower_to_start(session):
     assert (done.json["reproduced"], done.json["reused"]) == (True, 4)
     assert "hidden input was not recorded" in done.err
     replay = project.trace(done.json["traceRunId"])
-    assert replay.notes("typed")[1].seq < replay.of("model.response")[0].seq  # it was typed ahead
+    assert replay.of(TypedInput)[1].seq < replay.of(ModelResponse)[0].seq  # it was typed ahead
 
 
 def test_a_replay_ends_if_the_agent_wants_more_than_was_typed(session, monkeypatch):
@@ -118,7 +120,7 @@ def test_a_pipe_that_waits_for_each_reply_records_and_replays(project):
             process.stdin.close()
             assert process.wait() == 0
     trace = project.trace()
-    assert [(note.number("replies"), note.flag("end")) for note in trace.notes("stdin")] == [
+    assert [(note.replies, note.end) for note in trace.of(PipedInput)] == [
         (0, False),
         (1, False),
         (2, True),

@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from orca.trace.events import McpResponse
 from tests.support.project import Project
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -33,7 +34,7 @@ def http_server():
 
 def calls(trace, source):
     """The tool calls that were answered from this source."""
-    answers = (e.attrs for e in trace.of("mcp.response") if e.text("method") == "tools/call")
+    answers = (e.attrs for e in trace.of(McpResponse) if e.method == "tools/call")
     return [(attrs["server"], attrs["tool"]) for attrs in answers if attrs["source"] == source]
 
 

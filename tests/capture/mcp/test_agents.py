@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import tomli_w
 
+from orca.trace.events import Divergence, McpResponse, ToolResultEvent
 from tests.capture.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
@@ -67,8 +68,8 @@ def test_claude_s_calls_lie_between_the_model_s_call_and_its_result(claude):
         ("user", "add"),
         ("flag", "whoami"),
     ]
-    results = trace.of("tool.result")
-    answers = [event for event in trace.of("mcp.response") if event.text("tool")]
+    results = trace.of(ToolResultEvent)
+    answers = [event for event in trace.of(McpResponse) if event.tool]
     for answer, result in zip(answers, results, strict=False):
         assert answer.seq < result.seq and answer.turn == trace.event(result.causes[0]).turn
     assert "note 1: eggs" in trace.payload(results[2])
@@ -82,7 +83,7 @@ def test_a_stranger_replays_it_with_no_project_no_config_and_no_sdk(claude, tmp_
     stranger.on_path(agents.claude_bin())
     result = stranger.replayed(bundle)
     assert result["reused"] == len(SCRIPT)
-    assert "127.0.0.1" not in str([e.attrs for e in stranger.trace(result["traceRunId"]).of("divergence")])
+    assert "127.0.0.1" not in str([e.attrs for e in stranger.trace(result["traceRunId"]).of(Divergence)])
     assert calls(stranger.trace(result["traceRunId"]), "trace") == calls(claude.trace, "live")
 
 

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from orca.trace.events import Divergence, McpResponse, ShellExec
+from orca.trace.notes import McpExited
 from tests.capture.mcp.servers import TOKEN, calls, holds, http_server, sdk_project
 from tests.support.schemas import check_trace
 
@@ -61,11 +63,11 @@ def test_the_trace_pairs_each_call_and_holds_no_secret(recorded):
     trace = recorded.trace
     check_trace(trace.dir)
     assert not holds(trace, TOKEN) and holds(trace, "signed in with <secret:env:")
-    for response in (event for event in trace.of("mcp.response") if event.text("kind") == "response"):
+    for response in (event for event in trace.of(McpResponse) if event.kind == "response"):
         request = trace.event(response.causes[0])
         assert all(request.attrs[key] == response.attrs[key] for key in ("server", "method", "id"))
-    assert [note.attrs["exit_code"] for note in trace.notes("mcp_exited")] == [3, 127]
-    assert not trace.of("shell.exec")
+    assert [note.attrs["exit_code"] for note in trace.of(McpExited)] == [3, 127]
+    assert not trace.of(ShellExec)
 
 
 def test_a_replay_gives_the_same_answers_and_starts_no_server(recorded):
@@ -79,7 +81,7 @@ def test_a_replay_gives_the_same_answers_and_starts_no_server(recorded):
     assert len(started) == 2 and sorted(marks.iterdir()) == started
     replay = project.trace(verdict.rpartition("trace=")[2])
     assert calls(replay, "trace") == calls(recorded.trace, "live")
-    details = [event.text("detail") for event in replay.of("divergence")]
+    details = [event.detail for event in replay.of(Divergence)]
     assert details[-1] == "restored what changed while an MCP server worked: notes.txt"
     assert all("whoami" in detail and "not known here" in detail for detail in details[:-1])
 

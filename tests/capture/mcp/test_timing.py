@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from orca.trace.events import McpResponse
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.runs import AGENT
 
@@ -39,7 +40,7 @@ def test_a_server_that_the_agent_did_not_wait_for_is_late_again(project, sandbox
         project.orca("record", sandbox, "--mcp-config", "mcp.json", "--", "python3", "-B", "main.py")
     flags = ["--no-sandbox", "--in-place"] if sandbox == "--no-sandbox" else []
     replay = project.trace(project.replayed("last", "--strict", *flags)["traceRunId"])
-    assert [event.turn for event in replay.of("mcp.response")] == [1]
+    assert [event.turn for event in replay.of(McpResponse)] == [1]
 
 
 def test_an_unused_config_and_a_secret_in_a_snapshot_are_pointed_out(project):

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from orca.trace.events import ModelResponse
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.runs import program, record_program
 from tests.support.schemas import check_trace
@@ -38,7 +39,7 @@ def test_several_recordings_at_once_in_one_project(project, count):
     for number, done in enumerate(results):
         trace = project.trace(done.json["runId"])
         check_trace(trace.dir)
-        assert [f"agent {number}" in trace.body(reply) for reply in trace.of("model.response")] == [True] * 3
+        assert [f"agent {number}" in trace.body(reply) for reply in trace.of(ModelResponse)] == [True] * 3
         project.replayed(trace.run_id)
 
 
@@ -64,5 +65,5 @@ def test_a_slow_reader_holds_up_none_of_64_streams(project):
         *(str(n) * 99 for n in range(1, 64)),
     ]
     trace = project.trace()
-    assert len(trace.body(trace.of("model.response")[-1])) > 30_000_000
+    assert len(trace.body(trace.of(ModelResponse)[-1])) > 30_000_000
     assert project.replayed("last", "--timeout", "300")["reused"] == 64

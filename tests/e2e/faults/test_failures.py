@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import docker
 import pytest
 
+from orca.trace.events import FsChange, FsSnapshot, ModelResponse, RunEnd
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import ENGINE_SOCKET
 from tests.support.runs import program
@@ -40,7 +41,7 @@ def kept(project, exchanges):
     trace = project.trace()
     check_trace(trace.dir)
     assert trace.integrity() == "verified"
-    assert len(trace.of("model.response")) == exchanges
+    assert len(trace.of(ModelResponse)) == exchanges
     return trace
 
 
@@ -50,15 +51,15 @@ def test_the_container_is_killed(project):
         docker.from_env().api.kill(*containers_of(process))
         done = finished(process)
     assert done.code == 125 and "killed from outside" in done.err, done
-    assert "killed from outside" in kept(project, 2).of("run.end")[0].text("error")
-    assert "asked" in [change.text("path") for change in project.trace().of("fs.change")]
+    assert "killed from outside" in kept(project, 2).of(RunEnd)[0].error
+    assert "asked" in [change.path for change in project.trace().of(FsChange)]
 
 
 def test_the_agent_runs_out_of_memory(project):
     with recording(project, 'ask("One")\nhoard = b"x" * (1 << 30)', "--memory", "128m") as process:
         done = finished(process)
     assert done.code != 0 and "memory" in done.err, done
-    assert "memory" in str(kept(project, 1).of("run.end")[0].attrs)
+    assert "memory" in str(kept(project, 1).of(RunEnd)[0].attrs)
 
 
 @contextmanager
@@ -138,9 +139,9 @@ def test_the_disk_is_full(project, small_store, filler):
 def test_the_origin_resets_in_mid_stream(project):
     with recording(project, 'ask("One", stream=True)', script=[say("word " * 50, abort=4)]) as process:
         done = finished(process)
-    response = kept(project, 1).of("model.response")[0]
+    response = kept(project, 1).of(ModelResponse)[0]
     assert response.attrs["aborted"] and "word" in project.trace().body(response)
-    assert done.code == 1 and response.text("error") in done.err, done
+    assert done.code == 1 and response.error in done.err, done
 
 
 @pytest.mark.parametrize("when", ["loading", "created", "opened", "asked"])
@@ -160,7 +161,7 @@ def test_ctrl_c(project, when):
     if list(project.dir.glob(".orca/runs/run_*")):
         trace = project.trace()
         assert trace.run_id in done.err and trace.integrity() == "verified"
-        assert trace.of("run.end")[0].text("error") == "interrupted"
+        assert trace.of(RunEnd)[0].error == "interrupted"
 
 
 def test_files_change_under_the_snapshots(project):
@@ -178,11 +179,11 @@ def test_files_change_under_the_snapshots(project):
     with recording(project, code) as process:
         assert finished(process).code == 0
     trace = kept(project, 41)
-    assert any(snapshot.attrs.get("unsettled") for snapshot in trace.of("fs.snapshot"))
-    assert {change.text("path") for change in trace.of("fs.change")} <= {"a", "a/b/c", "d/b/c"}
-    for snapshot in trace.of("fs.snapshot"):
+    assert any(snapshot.attrs.get("unsettled") for snapshot in trace.of(FsSnapshot))
+    assert {change.path for change in trace.of(FsChange)} <= {"a", "a/b/c", "d/b/c"}
+    for snapshot in trace.of(FsSnapshot):
         subprocess.run(
-            ["git", "--git-dir", trace.dir / "fs", "archive", snapshot.text("tree")],
+            ["git", "--git-dir", trace.dir / "fs", "archive", snapshot.tree],
             check=True,
             stdout=subprocess.DEVNULL,
         )

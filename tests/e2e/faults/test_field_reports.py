@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from orca.trace.events import ToolCallEvent
 from tests.capture.input.test_logins import claude_login
 from tests.capture.input.test_terminal import everything_in
 from tests.compare.models import checkpoint_after
@@ -32,7 +33,7 @@ def test_redaction_takes_the_key_and_leaves_the_ids_and_signatures_that_a_fork_n
     (said,) = (message for message in seen.json["messages"] if message["role"] == "assistant")
     thinking, use = said["content"]
     assert thinking["signature"] in everything_in(trace)
-    assert use["id"] == trace.of("tool.call")[0].attrs["tool_use_id"]
+    assert use["id"] == trace.of(ToolCallEvent)[0].attrs["tool_use_id"]
 
 
 def test_three_forks_at_once_share_a_login_and_spend_no_refresh_token(project):

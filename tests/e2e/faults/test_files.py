@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from orca.trace.events import ToolResultEvent
+from orca.trace.notes import FsSkipped
 from tests.support.origin import say
 from tests.support.project import Project
 from tests.support.runs import record_agent, sh
@@ -70,7 +72,7 @@ def test_odd_files_come_back_as_they_were(project, tmp_path, kind):
         project.dir = tmp_path / "other tree"
     status = [] if kind == "no git" else [sh("git status --short && git log --format=%s")]
     record_agent(project, [sh(LOOK), sh(CHANGE), sh(LOOK), *status, say("Done.")])
-    results = [project.trace().payload(result) for result in project.trace().of("tool.result")]
+    results = [project.trace().payload(result) for result in project.trace().of(ToolResultEvent)]
     assert all(result.startswith("exit 0") for result in results), results
 
     again = Path(project.replayed("last", "--strict", "--worktree")["worktree"])
@@ -84,5 +86,5 @@ def test_a_1_gb_file_is_left_out_and_said_to_be(project):
     subprocess.run(["truncate", "-s", "1G", project.dir / "dump.sql"], check=True)
     done = record_agent(project, [sh("echo made > made.txt"), say("Done.")])
     assert "dump.sql" in done.err and "64 MiB" in done.err
-    assert "dump.sql" in project.trace().notes("fs_skipped")[0].attrs["paths"]
+    assert "dump.sql" in project.trace().of(FsSkipped)[0].attrs["paths"]
     project.replayed()

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from orca.trace.events import FsSnapshot
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.runs import program
 from tests.support.watch import eventually, running
@@ -54,7 +55,7 @@ def test_a_killed_recording_opens_and_replays_and_leaves_no_container(project, s
     assert all(f"Question {turn}" in trace.body(exchange.request) for turn, exchange in enumerate(whole))
 
     done = project.orca("replay", "--json", "--worktree", code=None)
-    if not trace.of("fs.snapshot"):
+    if not trace.of(FsSnapshot):
         assert "no snapshot" in done.err and not whole
         return
     assert done.json["truncated"] or done.json["reproduced"], done

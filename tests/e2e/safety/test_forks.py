@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from orca.trace.events import ErrorEvent, NetRequest
 from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY, Project
 from tests.support.runs import AGENT, sh
@@ -59,13 +60,13 @@ def test_provider_run_tools_and_url_media_stop_a_fork(fork, more, words):
     done, requests = fork([["/v1/messages", None, more]], code=1)
     assert requests == []
     assert words in done.err and "--allow-hosted-tools" in done.err
-    assert [event.text("rule") for event in done.trace.of("error")] == ["fork_refused"]
+    assert [event.rule for event in done.trace.of(ErrorEvent)] == ["fork_refused"]
 
 
 def test_the_agents_own_key_and_other_paths_do_not_get_out(fork):
     done, requests = fork([["/v1/files", OWN_KEY, {}], ["/v1/messages", OWN_KEY, {}]], code=0)
     assert [(seen.path, seen.headers["x-api-key"]) for seen in requests] == [("/v1/messages", KEY)]
-    assert [event.text("path") for event in done.trace.of("net.request")] == ["/v1/files"]
+    assert [event.path for event in done.trace.of(NetRequest)] == ["/v1/files"]
 
 
 def test_each_gets_out_once_it_is_granted(fork):

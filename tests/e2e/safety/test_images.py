@@ -38,7 +38,7 @@ def test_a_missing_image_is_built_once_and_a_replay_keeps_to_it_when_the_tag_mov
     built = images.get(tag)
     built.tag(repository, "kept")
     images.get(base_image()).tag(repository, "base")
-    assert project.trace(project.replayed()["traceRunId"]).start["image_id"] == built.id
+    assert project.trace(project.replayed()["traceRunId"]).run_start.attrs["image_id"] == built.id
     assert not project.orca("replay", "--image", tag, "--json", code=1).json["reproduced"]
 
 
@@ -68,7 +68,7 @@ def test_claude_code_is_built_recorded_and_replayed_with_none_on_the_host(projec
         project.use(origin)
         project.orca("record", "claude", "--image", built["image"], "--", "-p", "Fix add()", *CLAUDE_FLAGS)
     assert "a + b" in (project.dir / "calc.py").read_text()
-    start = project.trace(project.replayed()["traceRunId"]).start
+    start = project.trace(project.replayed()["traceRunId"]).run_start.attrs
     assert (start["image_id"], start["arch"]) == (built["id"], built["arch"])
 
     project.orca("export", "--format", "bundle", "-o", tmp_path / "run.zip")

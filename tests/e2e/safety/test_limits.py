@@ -15,7 +15,7 @@ def test_limits_hold_and_a_replay_keeps_them(project):
     done = project.orca("record", "exec", *flags, "--", "sh", "-c", script, code=137)
     assert int(done.out) == 2 << 20 and "memory" in done.err
     replay = project.trace(project.replayed()["traceRunId"])
-    assert replay.start["limits"] == {"memory": 200 << 20, "pids": 64, "cpus": 0.9, "disk": 2 << 20}
+    assert replay.run_start.attrs["limits"] == {"memory": 200 << 20, "pids": 64, "cpus": 0.9, "disk": 2 << 20}
 
 
 def test_a_run_is_recorded_and_replayed_under_gvisor(project):
@@ -24,7 +24,7 @@ def test_a_run_is_recorded_and_replayed_under_gvisor(project):
         done = record_agent(project, script, "--runtime", "runsc", code=None)
         if "failed to create" in done.err:
             pytest.skip(f"runsc does not start here: {done.err}")
-        assert project.trace(project.replayed()["traceRunId"]).start["runtime"] == "runsc"
+        assert project.trace(project.replayed()["traceRunId"]).run_start.attrs["runtime"] == "runsc"
     assert (project.dir / "kernel.txt").read_text() == "gVisor\n"
 
 

@@ -30,7 +30,7 @@ def test_a_scrubbed_run_is_still_reproduced_and_still_the_users_own(project, tmp
 
     assert not project.orca("scrub", "--match", MATCH, "--json").json["clean"]
     assert holds_the_name(check_trace(project.trace().dir)) == (False, True)
-    assert project.trace(project.replayed()["traceRunId"]).start["trusted"]
+    assert project.trace(project.replayed()["traceRunId"]).run_start.attrs["trusted"]
 
     scrubbed = project.orca("scrub", "--match", MATCH, "--rewrite-fs", "--json").json
     assert (scrubbed["fsRemaining"], len(scrubbed["relatives"]), scrubbed["clean"]) == (0, 1, False)

@@ -146,7 +146,7 @@ def test_a_trace_chooses_no_mount_image_upstream_host_variable_key_or_limit(worl
     assert done.json["liveCalls"] == 2 and seen(done) == set()
     assert len(world.service.requests) == requests
     assert world.origin.requests[-1].json["model"] == "claude-sonnet-4-5"
-    got = world.receiver.trace(done.json["forkRunId"]).start
+    got = world.receiver.trace(done.json["forkRunId"]).run_start.attrs
     assert (got["trusted"], got["image"], got["limits"]) == (False, "host", asdict(Limits()))
     assert (got["enforced"]["network"], got["allow_host"], got["given_env"]) == ("none", [], [])
     near = [mount["path"] for mount in got["mounts"] if mount["path"].startswith(str(root))]

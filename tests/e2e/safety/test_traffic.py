@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from orca.trace.events import NetResponse
 from tests.support.base_image import base_image
 from tests.support.project import Project
 from tests.support.tls import PrivateCA, WebOrigin
@@ -99,7 +100,7 @@ def test_without_the_flag_a_tunnel_is_unread_and_its_replay_is_refused(project, 
         command = ["curl", "-sSf", "--cacert", "ca.pem", f"{origin.url}/data"]
         done = project.orca("record", "exec", "--allow-host", origin.host, "--", *command)
         assert done.out == "private words" and f"--tls-intercept --tls-hosts +{origin.host}" in done.err
-        (reply,) = project.trace().of("net.response")
+        (reply,) = project.trace().of(NetResponse)
         assert reply.payload is None and reply.attrs["bytes_to_client"] > 0
         replay = project.orca("replay", "--json", code=None).json
         assert (replay["reproduced"], replay["blocked"]) == (False, [origin.host])

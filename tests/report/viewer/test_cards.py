@@ -7,6 +7,7 @@ import pytest
 
 from orca.api import Orca
 from orca.report.cards import compare_card, write_card
+from orca.trace.events import FsChange
 from tests.report.viewer.hostile import MARKUP, write_run
 
 
@@ -34,7 +35,7 @@ def test_cards_tell_what_led_to_the_failure(hunt):
 
 @pytest.mark.docker
 def test_a_card_can_end_at_any_event(hunt, tmp_path):
-    edit = hunt.trace(hunt.run).of("fs.change")[0]
+    edit = hunt.trace(hunt.run).of(FsChange)[0]
     Orca(hunt.dir).card(hunt.run, tmp_path / "edit.svg", to=edit.seq)
     shown = texts((tmp_path / "edit.svg").read_text())
     assert shown[-3:] == ["ledger/invoice.py", "modified", f"What led to event {edit.seq}."]

@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orca.api import Orca
+from orca.trace.events import ToolResultEvent
 from tests.report.viewer.hostile import write_run
 
 
@@ -108,7 +109,7 @@ def test_replay_ui_shows_where_the_replay_diverged(dice, visit):
         recorded, live = (tab[f".difference .{side} .code"].inner_text() for side in ("removed", "added"))
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate(timeout=60)
-    rolled = dice.trace(dice.run).payload(dice.trace(dice.run).of("tool.result")[-1])
+    rolled = dice.trace(dice.run).payload(dice.trace(dice.run).of(ToolResultEvent)[-1])
     assert recorded != live and recorded.split("rolled")[-1].strip("…\\n") in rolled
     assert process.returncode == json.loads(out)["exitCode"]
 
