@@ -58,7 +58,6 @@ class SandboxSession:
         await self._channel.close()
 
     async def listen(self, port: int = 0) -> int:
-        """Pass connections to this loopback port inside to `Host.connected`. Returns the port."""
         with _failing_to(f"listen on port {port}"):
             opened: int = await self._channel.ask("listen", int, port=port)
         return port or opened
@@ -77,7 +76,6 @@ class SandboxSession:
         return sock
 
     async def write_files(self, files: Mapping[str, bytes]) -> None:
-        """Create files, and their folders, at absolute paths inside."""
         for path, data in files.items():
             with _failing_to(f"write {printable(path)}"):
                 for start in range(0, len(data) or 1, FILE_CHUNK):
@@ -106,7 +104,6 @@ class SandboxSession:
         return found
 
     async def which(self, program: str) -> str | None:
-        """Where the PATH inside has this program."""
         with _failing_to(f"look for {printable(program)}"):
             path: str | None = await self._channel.ask(
                 "which", str, None, program=program, path=self.env.get("PATH", "")
@@ -124,7 +121,6 @@ class SandboxSession:
         stdin: bool = False,
         shims: bool = True,
     ) -> Process:
-        """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
         stream, process = self._channel.new_process(output)
         options = {"cwd": cwd, "terminal": terminal, "stdin": stdin, "shims": shims}
         with _failing_to(f"start {printable(argv[0])}"):
@@ -132,13 +128,11 @@ class SandboxSession:
         return process
 
     async def is_busy(self) -> bool:
-        """Whether any program inside is running, or waiting for a CPU or a disk."""
         with _failing_to("look at its programs"):
             busy: bool = await self._channel.ask("is_busy", bool)
         return busy
 
     async def kill_all(self) -> None:
-        """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):
             await self._channel.ask("kill_all")
 

@@ -235,19 +235,15 @@ class RemoteProcess:
         self._sender.close()
 
     def resize(self, rows: int, columns: int) -> None:
-        """Change the size of its terminal."""
         self._notify("resize", rows=rows, columns=columns)
 
     def signal(self, number: int) -> None:
-        """Signal its process group."""
         self._notify("signal", number=number)
 
     async def hidden_input(self) -> bool:
-        """Whether its terminal is reading a line without showing it."""
         return bool(await self._ask("hidden_input"))
 
     async def wait(self) -> Exit:
-        """Wait until the program has exited and its output has been delivered."""
         await self._ended.wait()
         if isinstance(self._end, Exception):
             raise self._end

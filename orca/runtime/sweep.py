@@ -50,16 +50,8 @@ def reaper(name: str) -> Iterator[None]:
     A running container exits by itself, but one that was created and never started would stay forever. A
     small shell waits on a pipe, and runs the cleanup only if the pipe closes with nothing written.
     """
-    command = [
-        "/bin/sh",
-        "-c",
-        'read -r _ || exec "$@"',
-        "orca-reaper",
-        sys.executable,
-        "-Pm",
-        __name__,
-        name,
-    ]
+    cleanup = [sys.executable, "-Pm", __name__, name]
+    command = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "orca-reaper", *cleanup]
     quiet = subprocess.DEVNULL
     shell = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True

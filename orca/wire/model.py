@@ -37,6 +37,11 @@ class Media:
     data: str | None = None
     url: str | None = None
 
+    @classmethod
+    def stored(cls, file_id: str, media_type: str | None = None) -> "Media":
+        """A file that is stored at the provider."""
+        return cls(media_type, url=FILE_ID + file_id)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

@@ -9,12 +9,11 @@ from orca.wire.chat import emit as chat_emit
 from orca.wire.chat import render as chat_render
 from orca.wire.deltas import Delta, End, Fail, assemble
 from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
-from orca.wire.emitter import Emitter, Events
+from orca.wire.emitter import Emitter, Events, Relay
 from orca.wire.gemini import emit as gemini_emit
 from orca.wire.gemini import render as gemini_render
 from orca.wire.model import Reply, Request, WireError
 from orca.wire.portable import PortableRequest
-from orca.wire.relay import Relay
 from orca.wire.responses import emit as responses_emit
 from orca.wire.responses import render as responses_render
 from orca.wire.shape import Object, dumps

@@ -1,17 +1,6 @@
 """Reading a Messages request."""
 
-from orca.wire.model import (
-    FILE_ID,
-    Block,
-    Json,
-    Media,
-    Opaque,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-    WireError,
-)
+from orca.wire.model import Block, Json, Media, Opaque, Thinking, Tool, ToolCall, ToolResult, WireError
 from orca.wire.parsing import RequestBuilder, Role, leftovers, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_object, as_objects, as_text, without
 
@@ -83,5 +72,5 @@ def _media(kind: str, source: Object) -> Media | None:
         case "url":
             return Media(media_type, url=as_text(source.get("url")))
         case "file":
-            return Media(media_type, url=FILE_ID + as_text(source.get("file_id")))
+            return Media.stored(as_text(source.get("file_id")), media_type)
     return None

@@ -2,18 +2,7 @@
 
 from dataclasses import replace
 
-from orca.wire.model import (
-    FILE_ID,
-    Block,
-    Json,
-    Media,
-    Opaque,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-    WireError,
-)
+from orca.wire.model import Block, Json, Media, Opaque, Thinking, Tool, ToolCall, ToolResult, WireError
 from orca.wire.parsing import (
     RequestBuilder,
     arguments,
@@ -104,7 +93,7 @@ def _part(part: Object) -> list[Block]:
     if kind == "file":
         file = as_object(part.get(kind))
         if file.get("file_id"):
-            media, used = Media(None, url=FILE_ID + as_text(file["file_id"])), "file_id"
+            media, used = Media.stored(as_text(file["file_id"])), "file_id"
         else:
             media, used = media_at(as_text(file.get("file_data"))), "file_data"
         media = replace(media, media_type=media.media_type or "application/pdf")

@@ -2,18 +2,7 @@
 
 from dataclasses import replace
 
-from orca.wire.model import (
-    FILE_ID,
-    Block,
-    Json,
-    Media,
-    Opaque,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-    WireError,
-)
+from orca.wire.model import Block, Json, Media, Opaque, Thinking, Tool, ToolCall, ToolResult, WireError
 from orca.wire.parsing import (
     RequestBuilder,
     arguments,
@@ -125,7 +114,7 @@ def _part(part: Object) -> list[Block]:
     if kind not in ("input_image", "input_file") or not source:
         return [Opaque(kind, part)]
     value = as_text(part[source])
-    media = Media(None, url=FILE_ID + value) if source == "file_id" else media_at(value)
+    media = Media.stored(value) if source == "file_id" else media_at(value)
     if kind == "input_file" and not media.media_type:
         media = replace(media, media_type="application/pdf")
     return [media, *leftovers(part, "type", source)]
