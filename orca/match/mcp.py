@@ -37,7 +37,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Hit:
+class McpMatch:
     """A matched call. `pairs` maps recorded placeholders to the live values in their place, unverified."""
 
     call: Call
@@ -61,17 +61,17 @@ class McpMatcher:
         self._read(list(frames))
         self._keep_era()
 
-    def take(self, live: Message, values: Mapping[str, str]) -> Hit | Miss:
+    def take(self, live: Message, values: Mapping[str, str]) -> McpMatch | Miss:
         """Match a live message. `values` maps the recording's placeholders and ids to their live values."""
         key, waiting = _key(live), self._waiting.get(live.method, [])
-        hit = next((Hit(call) for call in waiting if self._keys[call.seq] == key), None)
+        hit = next((McpMatch(call) for call in waiting if self._keys[call.seq] == key), None)
         if hit := hit or self._take_restored(key, waiting, values):
             waiting.remove(hit.call)
             self._served[key] = hit.call
             return hit
         if (served := self._served.get(key)) and live.is_upkeep:
             answers = [f for f in served.replies if f.message and f.message.kind == "response"]
-            return Hit(Call(served.seq, served.message, answers))
+            return McpMatch(Call(served.seq, served.message, answers))
         if served:
             return Miss("it was made more often than in the recording", served.seq, [], already_served=True)
         return self._miss(live, key)
@@ -90,11 +90,11 @@ class McpMatcher:
             else:
                 self.versions = _result(probe).get("supportedVersions")
 
-    def _take_restored(self, key: str, waiting: list[Call], values: Mapping[str, str]) -> Hit | None:
+    def _take_restored(self, key: str, waiting: list[Call], values: Mapping[str, str]) -> McpMatch | None:
         restored = [(call, restore(self._keys[call.seq], values)) for call in waiting]
         for call, (text, _) in restored:
             if text == key:
-                return Hit(call)
+                return McpMatch(call)
         # Placeholders differ between runs, so an unknown recorded placeholder matches any live secret.
         redacted = self._redactor.body(key)
         for call, (text, unknown) in restored:
@@ -103,7 +103,7 @@ class McpMatcher:
                 pairs = list(zip(placeholders(recorded), placeholders(redacted), strict=False))
                 if all(old == new or old in unknown for old, new in pairs):
                     secrets = self._redactor.values
-                    return Hit(
+                    return McpMatch(
                         call, {old: secrets[new] for old, new in pairs if old != new and new in secrets}
                     )
         return None

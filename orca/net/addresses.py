@@ -26,6 +26,8 @@ _PROTOCOL_ASSIGNMENTS = ip_network("192.0.0.0/24")  # older Pythons call most of
 class AddressError(ValueError):
     """A host, URL or path that could be read in more than one way, or in none."""
 
+    status = 400
+
 
 class HostPort(NamedTuple):
     """A host as `parse_host` spells it, and a port."""
@@ -130,7 +132,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class HostPattern:
     """`host`, or `*.domain` for all that is under it but not itself, with or without `:port`."""
 
     host: str
@@ -147,7 +149,7 @@ class Pattern:
         return f"{host}:{self.port}" if self.port else host
 
 
-def parse_patterns(texts: Iterable[str], flag: str) -> list[Pattern]:
+def parse_patterns(texts: Iterable[str], flag: str) -> list[HostPattern]:
     """Read the hosts that the user gave to `flag`."""
     try:
         return [_pattern(text.strip()) for text in texts]
@@ -156,14 +158,14 @@ def parse_patterns(texts: Iterable[str], flag: str) -> list[Pattern]:
         raise UsageError(f"{flag}: {error}", hint) from None
 
 
-def _pattern(text: str) -> Pattern:
+def _pattern(text: str) -> HostPattern:
     if text.partition(":")[0] == "*":
         raise AddressError("a bare * would cover every host")
     wildcard = text.startswith("*.")
     host, port = _split(text.removeprefix("*."))
     if wildcard and ("." not in host or literal(host)):
         raise AddressError(f"{text!a} is too wide: a wildcard needs a domain of two labels or more")
-    return Pattern(host, port, wildcard)
+    return HostPattern(host, port, wildcard)
 
 
 def _split(text: str) -> tuple[str, int | None]:

@@ -20,7 +20,7 @@ CLOCK_SKEW = timedelta(hours=1)
 """How far a virtual machine's clock may lag behind the host's."""
 
 
-class Authority:
+class CertificateAuthority:
     """Signs a certificate for each decrypted host."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Content codings, undone in bounded pieces so that a small body cannot fill the memory. No I/O."""
+"""Decompress HTTP bodies in bounded pieces, so that a small body cannot fill the memory. No I/O."""
 
 import sys
 import zlib
@@ -7,20 +7,14 @@ from typing import Protocol
 
 import brotli
 
+from orca.net.http import Rejected
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
 PIECE = 1 << 20
-
-
-class CodingError(ValueError):
-    """A body that cannot be decoded. `status` is the answer to a request that has one."""
-
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class _Member(Protocol):
@@ -66,24 +60,24 @@ CODINGS: dict[str, Callable[[], _Member]] = {
 }
 
 
-def coding_of(header: str | None) -> str | None:
+def coding_of(header: str) -> str:
     """The coding that a Content-Encoding header names, if any."""
-    name = (header or "").strip().lower()
-    return None if name in ("", "identity") else name
+    name = header.strip().lower()
+    return "" if name == "identity" else name
 
 
-class Decoder:
+class Decompressor:
     """Decodes one body as it arrives. With no coding, it passes the bytes on."""
 
-    def __init__(self, coding: str | None) -> None:
-        if coding is not None and coding not in CODINGS:
-            raise CodingError(f"orca cannot decode the content encoding {coding!a}", 415)
+    def __init__(self, coding: str) -> None:
+        if coding and coding not in CODINGS:
+            raise Rejected(415, f"orca cannot decode the content encoding {coding!a}")
         self._coding = coding
         self._member: _Member | None = None
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         """All that can be decoded so far, about a `PIECE` at a time."""
-        if self._coding is None:
+        if not self._coding:
             yield data
             return
         while data:
@@ -96,7 +90,7 @@ class Decoder:
     def finish(self) -> None:
         """Raise if the body stopped short."""
         if self._member is not None:
-            raise CodingError(f"the {self._coding} body is truncated")
+            raise Rejected(400, f"the {self._coding} body is truncated")
 
     def _drain(self, member: _Member, data: bytes) -> Iterator[bytes]:
         try:
@@ -104,4 +98,4 @@ class Decoder:
                 data = b""
                 yield piece
         except (zlib.error, brotli.error, zstd.ZstdError):
-            raise CodingError(f"the body is not valid {self._coding}") from None
+            raise Rejected(400, f"the body is not valid {self._coding}") from None

@@ -1,4 +1,4 @@
-"""Which hosts a run may reach, besides its model. Decisions only: nothing here resolves or dials."""
+"""Which hosts a run may reach, besides its model. Decisions only: nothing here opens a socket."""
 
 from collections.abc import Sequence
 

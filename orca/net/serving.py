@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
-from orca.net.codings import CodingError, Decoder, coding_of
+from orca.net.codings import Decompressor, coding_of
 from orca.net.http import Rejected, error_body, send_error
 
 MAX_BODY = 128 << 20
@@ -25,7 +25,7 @@ Serve = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class Connection(web.RequestHandler):
-    """One client. `malformed` hears of each request that the parser refuses."""
+    """One client. `malformed` is called for each request that the parser refuses."""
 
     def __init__(self, serve: Serve, malformed: Callable[[str], None]) -> None:
         super().__init__(
@@ -176,7 +176,7 @@ async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
         raise Rejected(400, "the only transfer encoding that orca reads is chunked")
     size = 0
     try:
-        decoder = Decoder(coding_of(", ".join(request.headers.getall("content-encoding", ()))))
+        decoder = Decompressor(coding_of(", ".join(request.headers.getall("content-encoding", ()))))
         if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         async for data in request.content.iter_any():
@@ -187,8 +187,6 @@ async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
             if request.content.total_bytes > MAX_BODY:
                 raise too_large
         decoder.finish()
-    except CodingError as error:
-        raise Rejected(error.status, str(error)) from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Rejected(400, "the request's body is cut short or badly framed") from None
 

@@ -64,10 +64,12 @@ class Interception:
     """One run's CA, and the hosts whose traffic is decrypted with it."""
 
     def __init__(self, hosts: Sequence[str]) -> None:
-        from orca.net.authority import Authority  # cryptography is slow to load, and most runs need none
+        from orca.net.authority import (
+            CertificateAuthority,  # cryptography is slow to load, and most runs need none
+        )
 
         self._patterns = parse_patterns(hosts, "--tls-hosts")
-        self._authority = Authority()
+        self._authority = CertificateAuthority()
         self._contexts = functools.lru_cache(maxsize=256)(self._authority.server_context)
         self.hosts = [str(pattern) for pattern in self._patterns]
         self.ports = sorted({pattern.port for pattern in self._patterns if pattern.port})

@@ -16,9 +16,9 @@ from yarl import URL
 
 from orca.base.errors import OrcaError
 from orca.net.addresses import HostPort, literal, parse_url
-from orca.net.codings import CODINGS, Decoder, coding_of
+from orca.net.codings import CODINGS, Decompressor, coding_of
 from orca.net.egress import EgressRules
-from orca.net.http import end_to_end, tokens
+from orca.net.http import Rejected, end_to_end, tokens
 from orca.net.tls import EXTRA_ROOTS, origin_context
 from orca.net.user_proxies import UserProxies, proxy_login
 
@@ -44,16 +44,16 @@ class UpstreamReply:
     """An origin's answer, whose body is still on its way."""
 
     def __init__(self, response: aiohttp.ClientResponse, peer: HostPort, *, decode: bool) -> None:
-        coding = coding_of(response.headers.get("content-encoding"))
+        coding = coding_of(response.headers.get("content-encoding", ""))
         self.status = response.status
         self.headers = end_to_end(response.headers.items())
-        self.decoded_from = coding if decode else None
+        self.decoded_from = coding if decode else ""
         if coding and not decode:
             self.headers["content-encoding"] = coding
         self.length = None if self.decoded_from else response.content_length
         """The size that the origin announced, if it still holds."""
         self._content = response.content
-        self._decoder = Decoder(self.decoded_from)
+        self._decoder = Decompressor(self.decoded_from)
         self._peer = peer
 
     async def chunks(self) -> AsyncIterator[bytes]:
@@ -179,7 +179,9 @@ class Upstream:
             )
         async with response:
             # A coding that nobody asked for is part of the file: a .tar.gz served as gzip, or a range of it.
-            asked = coding_of(response.headers.get("content-encoding")) in offered and response.status != 206
+            asked = (
+                coding_of(response.headers.get("content-encoding", "")) in offered and response.status != 206
+            )
             with _explained(f"cannot read the reply from {peer}"):
                 reply = UpstreamReply(response, peer, decode=granted or asked)
             yield reply
@@ -243,6 +245,7 @@ def _explained(what: str) -> Iterator[None]:
         EOFError,
         ValueError,
         OrcaError,
+        Rejected,
     ) as error:
         raise UpstreamError(f"{what}: {_cause(error)}") from None
 

@@ -8,7 +8,7 @@ from orca.wire.model import Usage
 
 @dataclass
 class Budget:
-    """A call's cost is known only once it ends, so the calls under way can take the total past the cap."""
+    """Counts live calls and their cost. Cost is known only afterwards, so open calls can pass the cap."""
 
     max_turns: int | None = None
     max_cost: float | None = None

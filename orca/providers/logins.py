@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orca.adapters import Adapter
 from orca.adapters.logins import Login, Token
 from orca.base.errors import OrcaError
-from orca.providers.provider import OutgoingRequest
+from orca.providers.provider import CHATGPT, OutgoingRequest
 from orca.providers.routes import Routes
 
 _BETA = "anthropic-beta"
@@ -55,8 +56,13 @@ class Subscription:
 def sign_in(routes: Routes, adapter: Adapter, folder: Path) -> None:
     """Let `routes` use the login in the agent's settings `folder`, if there is one and no key."""
     login = adapter.login
-    if login and routes.takes_login(login.family) and (token := _read(login, folder)):
-        routes.sign_in(login.family, Subscription(login, folder, token))
+    if login is None or (provider := routes.families[login.family]).credential:
+        return
+    if provider.name == login.family and (token := _read(login, folder)):  # a gateway gets no login
+        if login.family == "openai":
+            url = CHATGPT if provider.vendor else provider.url
+            provider = replace(provider, url=url, dialects=("openai-responses",))
+        routes.families[login.family] = replace(provider, credential=Subscription(login, folder, token))
 
 
 def subscription_of(routes: Routes | None, adapter: Adapter) -> Subscription | None:

@@ -2,14 +2,25 @@
 
 import json
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from orca.net.http import HttpRequest
-from orca.providers.provider import OutgoingRequest, api_headers
+from orca.providers.provider import OutgoingRequest, Provider, api_headers
 from orca.providers.routes import Route
 from orca.record.flow import ModelFlow
 from orca.wire.dialect import Dialect, dialect_named
 from orca.wire.model import Request, WireError
 from orca.wire.translate import Translation
+
+
+class LiveCall(NamedTuple):
+    """A model call that is ready to be signed. It has a `route` if its model is not the agent's choice."""
+
+    model: str
+    provider: Provider
+    request: OutgoingRequest
+    route: Route | None = None
+    translation: Translation | None = None
 
 
 @dataclass(frozen=True)
@@ -26,8 +37,8 @@ class ModelOverride:
             return False
         return request.model == self.main or bool(request.tools)
 
-    def prepare(self, flow: ModelFlow, *, portable: bool) -> tuple[OutgoingRequest, Translation | None]:
-        """The request for the new model, and the translation that its reply needs, if any.
+    def prepare(self, flow: ModelFlow, *, portable: bool) -> LiveCall:
+        """The call to the new model. Raises `WireError` if the request cannot be translated.
 
         Within one API only the model's name changes. For another API, or if `portable`, the request is
         written anew with only the options that every model of that API takes.
@@ -46,7 +57,8 @@ class ModelOverride:
         else:
             raise WireError(f"orca does not speak {route.dialect}")
         http = HttpRequest("POST", None, target, headers, json.dumps(body, separators=(",", ":")).encode())
-        return route.provider.prepare(http, route.model, agent_auth=False), translation
+        request = route.provider.prepare(http, route.model, agent_auth=False)
+        return LiveCall(route.name, route.provider, request, route, translation)
 
 
 def _versioned(dialect: Dialect, path: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from orca.base.errors import OrcaError
 from orca.net.addresses import Origin
-from orca.providers.provider import CHATGPT, VENDORS, ApiKey, Credential, Provider, refuse_cloud
+from orca.providers.provider import VENDORS, ApiKey, Provider, refuse_cloud
 
 if TYPE_CHECKING:  # pydantic is slow to load, and a user may have no config
     from orca.base.config import Config, GatewayConfig
@@ -34,10 +34,8 @@ class Routes:
         self._env = env
         self._configs = config.providers if config else {}
         self.named: dict[str, Provider] = {}
-        if azure := env.get("AZURE_OPENAI_ENDPOINT"):
-            self.named["azure"] = Provider.configured(
-                "azure", azure, "azure", env.get("AZURE_OPENAI_API_KEY")
-            )
+        if url := env.get("AZURE_OPENAI_ENDPOINT"):
+            self.named["azure"] = Provider.configured("azure", url, "azure", env.get("AZURE_OPENAI_API_KEY"))
         if xai := env.get("GROK_API_KEY") or env.get("XAI_API_KEY"):
             url = env.get("GROK_BASE_URL") or "https://api.x.ai/v1"
             self.named["xai"] = Provider.configured("xai", url, "openai-responses", xai)
@@ -64,20 +62,6 @@ class Routes:
         """Each server that the user has set up or has a key for, by the name that leads to it."""
         own = {name: e for name, e in self.families.items() if e.name == name and name in self.reachable()}
         return {**({"gateway": self._gateway} if self._gateway else {}), **own, **self.named}
-
-    def takes_login(self, family: str) -> bool:
-        """Whether the family has no key, and its server is no gateway's or other provider's."""
-        provider = self.families[family]
-        return provider.credential is None and provider.name == family
-
-    def sign_in(self, family: str, credential: Credential) -> None:
-        """Use the host's login for a family that takes one."""
-        if self.takes_login(family):
-            provider = replace(self.families[family], credential=credential)
-            if family == "openai":
-                url = CHATGPT if provider.vendor else provider.url
-                provider = replace(provider, url=url, dialects=("openai-responses",))
-            self.families[family] = provider
 
     def for_call(self, family: str, origin: Origin | None, path: str, *, named: bool) -> Provider:
         """The server for a call that keeps its model. `origin` is None if it came to the base URL.
@@ -140,15 +124,11 @@ class Routes:
         if not url:
             return None
         gateway, key = Provider.configured("gateway", url, "openai", None), self._env.get("ORCA_GATEWAY_KEY")
-        if (
-            not key
-            and saved
-            and Provider.configured("gateway", saved.url, "openai", None).origin == gateway.origin
-        ):
-            key = self._key(saved)
-        return replace(
-            gateway, credential=ApiKey(key.strip(), ("authorization", "x-api-key")) if key else None
-        )
+        if saved and not key:  # a saved key goes only to the origin that it was saved for
+            same = Provider.configured("gateway", saved.url, "openai", None).origin == gateway.origin
+            key = self._key(saved) if same else None
+        credential = ApiKey(key.strip(), ("authorization", "x-api-key")) if key else None
+        return replace(gateway, credential=credential)
 
     def _find_family(self, family: str, flag: str | None) -> Provider:
         vendor = VENDORS[family]

@@ -13,9 +13,9 @@ from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.permissions import Permissions
 from orca.providers.budget import Budget
-from orca.providers.override import ModelOverride
+from orca.providers.override import LiveCall, ModelOverride
 from orca.providers.provider import OutgoingRequest, Provider, family_of
-from orca.providers.routes import Route, Routes
+from orca.providers.routes import Routes
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
@@ -39,17 +39,6 @@ _KEYED_PATHS = {
 
 Sending = tuple[AbstractAsyncContextManager[UpstreamReply], Sequence[str]]
 """A request that is sent when its block is entered, and the user's keys that it carries."""
-
-
-@dataclass(frozen=True)
-class LiveCall:
-    """A model call that may be sent. It has a `route` if it goes to another model than the agent's."""
-
-    model: str
-    provider: Provider
-    request: OutgoingRequest
-    route: Route | None = None
-    translation: Translation | None = None
 
 
 @dataclass(kw_only=True)
@@ -79,7 +68,7 @@ class Forwarder:
                 return Halt("refused", reason, ("--allow-hosted-tools grants it",))
         if self.override and self.override.applies(flow.request, flow.side):
             try:
-                call = _overridden(flow, self.override, portable=self._portable)
+                call = self.override.prepare(flow, portable=self._portable)
             except WireError as error:
                 return Halt("failed", f"the request cannot go to {self.override.route.name}: {error}")
         else:
@@ -87,9 +76,8 @@ class Forwarder:
                 # Send what was checked: the provider's parser may read a doubled key differently.
                 http = replace(http, body=json.dumps(flow.document).encode())
             provider = self._provider_for(flow.dialect.family, http)
-            call = LiveCall(
-                flow.request.model, provider, provider.prepare(http, agent_auth=permissions.agent_auth)
-            )
+            request = provider.prepare(http, agent_auth=permissions.agent_auth)
+            call = LiveCall(flow.request.model, provider, request)
         if limit := self.budget.admit(call.model):
             return Halt("limit" if self.budget.used_up else "failed", limit)
         return call
@@ -145,8 +133,9 @@ class Forwarder:
         flow.source = "live"
         try:
             async with request as reply:
-                flow.decoded_from = reply.decoded_from or ""
-                await _relay_http(flow, reply, keys)
+                flow.decoded_from = reply.decoded_from
+                await _relay(flow, reply, keys)
+            flow.ending = "finished"
         except UpstreamError as error:
             if flow.status is not None:
                 flow.ending, flow.error = "aborted", error.message
@@ -161,11 +150,8 @@ class Forwarder:
         return self.routes.for_call(family, http.origin, http.path, named=self.permissions.named_providers)
 
     async def _sending(self, provider: Provider, request: OutgoingRequest) -> Sending:
-        signed, granted = await provider.sign(request), provider.granted
-        sending = self.upstream.request(
-            signed.method, signed.url, signed.headers, signed.body, granted=granted
-        )
-        return sending, signed.secrets
+        sent, send = await provider.sign(request), self.upstream.request
+        return send(sent.method, sent.url, sent.headers, sent.body, granted=provider.granted), sent.secrets
 
     def _withhold_tools(self, flow: ModelFlow) -> None:
         offered = {tool.name for tool in flow.request.tools if tool.kind == "hosted"}
@@ -184,13 +170,12 @@ class Forwarder:
                     return portable
                 # A busy provider is no fault of the model under test, and some agents give up at once.
                 if not (self.permissions.inference_only and reply.status in BUSY and attempt < RETRIES):
-                    same_api = call.route and call.route.dialect == flow.dialect.name
-                    if same_api and call.translation and reply.status == 200:
-                        self._portable = True
-                        self.recorder.warn(
-                            f"{call.model} refused the agent's request, so it gets the portable form"
-                        )
-                    await _relay_model(flow, reply, keys, call.translation)
+                    flow.decoded_from = reply.decoded_from
+                    if call.translation:
+                        await _translate(flow, reply, keys, call.translation)
+                    else:
+                        await _relay(flow, reply, keys)
+                    flow.ending = "finished"
                     break
             flow.retries = attempt + 1
             await asyncio.sleep(_backoff(attempt, reply.headers.get("retry-after", "")))
@@ -200,7 +185,7 @@ class Forwarder:
         """Models of one API take different options, and the agent chose those of the recorded model."""
         if self.override and call.route and not call.translation:
             with suppress(WireError):
-                return _overridden(flow, self.override, portable=True)
+                return self.override.prepare(flow, portable=True)
         return None
 
     def _account(self, flow: ModelFlow, call: LiveCall) -> None:
@@ -208,6 +193,9 @@ class Forwarder:
         if call.translation:
             flow.usage = call.translation.reply.usage
         if route := call.route:
+            if call.translation and route.dialect == flow.dialect.name and flow.status == 200:
+                self._portable = True
+                self.recorder.warn(f"{call.model} refused the agent's request, so it gets the portable form")
             flow.model = call.model
             decision = RouteDecision(
                 model=call.model,
@@ -223,42 +211,34 @@ class Forwarder:
             self.budget.charge(call.model, flow.usage or flow.reply().usage)
 
 
-def _overridden(flow: ModelFlow, override: ModelOverride, *, portable: bool) -> LiveCall:
-    route, (request, translation) = override.route, override.prepare(flow, portable=portable)
-    return LiveCall(route.name, route.provider, request, route, translation)
+async def _relay(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> None:
+    """Pass a reply on, without the user's `keys`. A server may quote them, for example in an error."""
+    if keys and "content-encoding" in reply.headers:
+        raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")
+    headers = {name: value for name, value in reply.headers.items() if not any(key in value for key in keys)}
+    length = None if keys and flow.http.method != "HEAD" else reply.length  # filtering may change it
+    if isinstance(flow, ModelFlow):
+        headers.pop("set-cookie", None)
+        length = None
+    await flow.start(reply.status, headers, length)
+    async for chunk in _without_keys(flow, reply, keys):
+        await flow.write(chunk)
 
 
-async def _relay_model(
-    flow: ModelFlow, reply: UpstreamReply, keys: Sequence[str], translation: Translation | None
-) -> None:
-    flow.decoded_from = reply.decoded_from or ""
-    chunks = _without_keys(reply, keys)
-    if translation:
-        await _translate(flow, translation, reply.status, chunks)
-    else:
-        headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
-        if any(key in value for key in keys for value in headers.values()):
-            headers = {"content-type": headers.get("content-type", "")}
-        await flow.start(reply.status, headers)
-        async for chunk in chunks:
-            await flow.write(chunk)
-    flow.ending = "finished"
-
-
-async def _without_keys(reply: UpstreamReply, keys: Sequence[str]) -> AsyncIterator[bytes]:
-    """The reply's chunks. A server may quote the key in an error, and the agent must not get it that way."""
+async def _without_keys(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> AsyncIterator[bytes]:
+    """The reply's chunks. If it breaks off inside what may be a key, those last bytes are dropped."""
     key_filter, size = KeyFilter(keys), 0
     async for chunk in reply.chunks():
-        if (size := size + len(chunk)) > MAX_REPLY:
+        if (size := size + len(chunk)) > MAX_REPLY and isinstance(flow, ModelFlow):
             raise UpstreamError(f"the reply is over {MAX_REPLY >> 20} MiB")
         yield key_filter.feed(chunk)
     yield key_filter.finish()
 
 
 async def _translate(
-    flow: ModelFlow, translation: Translation, status: int, chunks: AsyncIterator[bytes]
+    flow: ModelFlow, reply: UpstreamReply, keys: Sequence[str], translation: Translation
 ) -> None:
-    headers = {"content-type": translation.start(status)}
+    headers = {"content-type": translation.start(reply.status)}
 
     async def send(data: bytes) -> None:
         if data and flow.status is None:  # a reply that is not streamed has its status only at its end
@@ -266,28 +246,11 @@ async def _translate(
         await flow.write(data)
 
     try:
-        async for chunk in chunks:
+        async for chunk in _without_keys(flow, reply, keys):
             await send(translation.feed(chunk))
     except UpstreamError as error:
         flow.error = str(error)  # `finish` tells the agent, in its own dialect
     await send(translation.finish())
-
-
-async def _relay_http(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> None:
-    if keys and "content-encoding" in reply.headers:
-        raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")
-    headers = {name: value for name, value in reply.headers.items() if not any(key in value for key in keys)}
-    length = None if keys and flow.http.method != "HEAD" else reply.length  # filtering may change it
-    await flow.start(reply.status, headers, length)
-    key_filter = KeyFilter(keys)
-    try:
-        async for chunk in reply.chunks():
-            await flow.write(key_filter.feed(chunk))
-    except UpstreamError:
-        await flow.write(key_filter.finish())
-        raise
-    await flow.write(key_filter.finish())
-    flow.ending = "finished"
 
 
 def _backoff(attempt: int, retry_after: str) -> float:

@@ -17,7 +17,7 @@ from orca.net.peek import connect_head, server_name, speaks_tls
 from orca.net.serving import Answer, Bodies, Connection, raw_rejection, rejection
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream, UpstreamError
-from orca.proxy.targets import Entrance, Targets, is_proxy_itself
+from orca.proxy.destinations import ConnectionInfo, DestinationFinder, is_proxy_itself
 from orca.proxy.tunnels import Tunnels, check_server_name
 from orca.record.netlog import NetLog
 
@@ -46,11 +46,11 @@ class ProxyServer:
         self._handler = handler
         self._netlog = netlog
         self._interception = interception
-        self._targets = Targets(self._decrypts, captured, token)
+        self._destinations = DestinationFinder(self._decrypts, captured, token)
         self._tunnels = Tunnels(egress, upstream, netlog)
         self._bodies = Bodies()
         self._connections: set[asyncio.Task[None]] = set()
-        self._answers: dict[asyncio.Task[None], Answer] = {}
+        self._responders: dict[asyncio.Task[None], Answer] = {}
         self._warned: set[str] = set()
         self._closed = False
         self.ports = sorted({*egress.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
@@ -64,9 +64,9 @@ class ProxyServer:
         self._closed = True
         for task in self._connections:
             task.cancel()
-        for task in self._answers:
+        for task in self._responders:
             self._abandon(task)
-        while pending := {*self._connections, *self._answers}:
+        while pending := {*self._connections, *self._responders}:
             await asyncio.wait(pending)
 
     def accept(self, sock: socket.socket, *, port: int, host: str | None, proxy: bool) -> None:
@@ -109,16 +109,16 @@ class ProxyServer:
                 await asyncio.get_running_loop().sock_sendall(sock, _ESTABLISHED)
                 if not is_proxy_itself(peer, port):
                     return await self._decrypt(sock, peer)
-            return await self._serve(sock, Entrance(port, proxy=True))
+            return await self._serve(sock, ConnectionInfo(port, proxy=True))
         except UpstreamError as error:
             _send_last_bytes(sock, raw_rejection(error.status, error.message))
         except (AddressError, Rejected) as error:
             self._netlog.failed(None, str(error), method="CONNECT")
-            _send_last_bytes(sock, raw_rejection(_status_of(error), str(error)))
+            _send_last_bytes(sock, raw_rejection(error.status, str(error)))
 
     def _connect_target(self, head: str) -> HostPort:
         login = _LOGIN.search(head)
-        self._targets.check_login(login[1] if login else "")
+        self._destinations.check_login(login[1] if login else "")
         if not (line := _CONNECT_LINE.match(head)):
             raise AddressError("the CONNECT request is not well-formed")
         return parse_host_port(line[1])
@@ -130,7 +130,7 @@ class ProxyServer:
             host = parse_host(looked_up) if looked_up else None
             if port in WEB_PORTS:  # on any other port the server may be the first to speak
                 if not (tls := await speaks_tls(sock)):
-                    return await self._serve(sock, Entrance(port, host=host))
+                    return await self._serve(sock, ConnectionInfo(port, host=host))
                 host = host or await server_name(sock)
             peer = HostPort(host, port) if host else self._local_service(port)
             if self._decrypts(peer):
@@ -151,11 +151,11 @@ class ProxyServer:
 
     async def _decrypt(self, sock: socket.socket, peer: HostPort, *, named: bool = True) -> None:
         if not await speaks_tls(sock):
-            await self._serve(sock, Entrance(peer.port, host=peer.host if named else None))
+            await self._serve(sock, ConnectionInfo(peer.port, host=peer.host if named else None))
             return
         try:
             await check_server_name(sock, peer)
-            await self._serve(sock, Entrance(peer.port, host=peer.host, scheme="https"))
+            await self._serve(sock, ConnectionInfo(peer.port, host=peer.host, scheme="https"))
         except AddressError as error:
             self._netlog.refused(peer, str(error))
             _send_last_bytes(sock, _TLS_ACCESS_DENIED)
@@ -167,20 +167,20 @@ class ProxyServer:
             self._netlog.failed(peer, reason, rule="tls_handshake_failed")
             self._warn(f"{peer}: {reason} (tls_handshake_failed)")
 
-    async def _serve(self, sock: socket.socket, entrance: Entrance) -> None:
+    async def _serve(self, sock: socket.socket, connection: ConnectionInfo) -> None:
         tls = None
-        if entrance.scheme == "https" and entrance.host and self._interception:
-            tls = self._interception.context_for(entrance.host)
-        malformed = partial(self._netlog.failed, entrance.peer)
-        await Connection(partial(self._request, entrance), malformed).run(sock, tls)
+        if connection.scheme == "https" and connection.host and self._interception:
+            tls = self._interception.context_for(connection.host)
+        malformed = partial(self._netlog.failed, connection.peer)
+        await Connection(partial(self._request, connection), malformed).run(sock, tls)
 
     # Requests
 
-    async def _request(self, entrance: Entrance, request: web.BaseRequest) -> web.StreamResponse:
-        peer, headers = entrance.peer, request.headers
+    async def _request(self, connection: ConnectionInfo, request: web.BaseRequest) -> web.StreamResponse:
+        peer, headers = connection.peer, request.headers
         try:
             host, login = ",".join(headers.getall("host", ())), headers.get("proxy-authorization", "")
-            to = self._targets.locate(entrance, request.method, request.raw_path, host, login)
+            to = self._destinations.locate(connection, request.method, request.raw_path, host, login)
             peer = to.origin.host_port if to.origin else None
             if "websocket" in tokens(headers.get("upgrade", "")):
                 raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
@@ -189,45 +189,41 @@ class ProxyServer:
                 return await self._dispatch(http, Answer(request), read=to.read)
         except (AddressError, Rejected) as error:
             self._netlog.failed(peer, str(error), method=request.method)
-            return rejection(_status_of(error), str(error))
+            return rejection(error.status, str(error))
 
-    async def _dispatch(self, http: HttpRequest, answer: Answer, *, read: bool) -> web.StreamResponse:
+    async def _dispatch(self, http: HttpRequest, responder: Answer, *, read: bool) -> web.StreamResponse:
         if self._closed:
             raise asyncio.CancelledError
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
-        task = self._spawn(self._answer(http, answer, read=read))
-        self._answers[task] = answer
-        task.add_done_callback(self._answers.pop)
+        task = self._spawn(self._answer(http, responder, read=read))
+        self._responders[task] = responder
+        task.add_done_callback(self._responders.pop)
         try:
             await asyncio.wait([task])
         finally:
             self._abandon(task)
-        if not answer.ended:
-            answer.abort()
-        return answer.response
+        if not responder.ended:
+            responder.abort()
+        return responder.response
 
     def _abandon(self, task: asyncio.Task[None]) -> None:
-        if not task.done() and not task.cancelling() and not self._answers[task].ended:
+        if not task.done() and not task.cancelling() and not self._responders[task].ended:
             task.cancel()
 
-    async def _answer(self, http: HttpRequest, answer: Answer, *, read: bool) -> None:
+    async def _answer(self, http: HttpRequest, responder: Answer, *, read: bool) -> None:
         if http.origin and not read:
             try:
-                await self._tunnels.relay(http.origin, http, answer)
+                await self._tunnels.relay(http.origin, http, responder)
             except UpstreamError as error:
-                await answer.fail(error.status, error.message)
+                await responder.fail(error.status, error.message)
             return
         try:
-            await self._handler(http, answer)
+            await self._handler(http, responder)
         except Exception as error:
             reason = f"the proxy failed with {type(error).__name__}"
-            await answer.fail(500, reason)
+            await responder.fail(500, reason)
             self._netlog.failed(http.host_port, reason)
             raise
-
-
-def _status_of(error: AddressError | Rejected) -> int:
-    return error.status if isinstance(error, Rejected) else 400
 
 
 def _send_last_bytes(sock: socket.socket, data: bytes) -> None:

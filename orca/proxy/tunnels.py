@@ -41,10 +41,8 @@ class Tunnels:
         """Pass on one HTTP call. Raises `UpstreamError` if there is no answer to pass back."""
         peer = origin.host_port
         with self._noting_failure(peer):
-            url = f"{origin}{http.target}"
-            sending = self._upstream_for(peer).request(
-                http.method, url, http.headers, http.body, granted=False
-            )
+            upstream, url = self._upstream_for(peer), f"{origin}{http.target}"
+            sending = upstream.request(http.method, url, http.headers, http.body, granted=False)
             with self._netlog.tunnel(peer) as counts:
                 try:
                     async with sending as reply:

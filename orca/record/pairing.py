@@ -1,6 +1,6 @@
-"""Which tool call each tool result answers. No I/O.
+"""Find the tool call that each tool result answers. No I/O.
 
-Ids do not always say. Gemini's are optional and its clients invent their own, and some servers
+Ids are not enough. Gemini's are optional and its clients invent their own, and some servers
 give the same id in every turn.
 """
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from orca.wire.model import Request, ToolCall, ToolResult
 
 
-class Answer(NamedTuple):
-    """`asked` is the call as the agent's own history has it, if it does."""
+class _ResultAndCall(NamedTuple):
+    """A tool result, and its call as the agent's own history has it, if it has one."""
 
     result: ToolResult
     asked: ToolCall | None
@@ -24,7 +24,7 @@ class Pairing:
         self._answered: set[str] = set()
 
     def called(self, call: ToolCall, seq: int) -> None:
-        """Take note of a `tool.call`."""
+        """Remember a tool call that was written at `seq`."""
         self._waiting[seq] = call
         self._answered.discard(call.id)
 
@@ -43,7 +43,7 @@ class Pairing:
                 taken.append((answer.result, seq, call.name if call else "unknown"))
         return taken
 
-    def _find(self, answer: Answer) -> int | None:
+    def _find(self, answer: _ResultAndCall) -> int | None:
         """The newest call that has the id and is the same call, or failing that, one of the two."""
         result, asked = answer
         ids = (result.id, asked.id if asked else None)
@@ -55,7 +55,7 @@ class Pairing:
         return seq if same_id or same_call else None
 
 
-def _answers(request: Request) -> list[Answer]:
+def _answers(request: Request) -> list[_ResultAndCall]:
     """The results that follow the model's last message. Where no id agrees, they are in the calls' order."""
     results: list[ToolResult] = []
     calls: list[ToolCall] = []
@@ -66,5 +66,5 @@ def _answers(request: Request) -> list[Answer]:
         results[:0] = [block for block in message.blocks if isinstance(block, ToolResult)]
     by_id = {call.id: call for call in calls}
     if len(calls) == len(results) and not any(result.id in by_id for result in results):
-        return list(map(Answer, results, calls))
-    return [Answer(result, by_id.get(result.id)) for result in results]
+        return list(map(_ResultAndCall, results, calls))
+    return [_ResultAndCall(result, by_id.get(result.id)) for result in results]

@@ -1,8 +1,8 @@
-"""Serve replies in the order in which things happened.
+"""Keep a replay's replies in the order in which things happened in the recording.
 
-A trace answers at once, so work that ran beside an exchange (a subagent, a background job) would
-fall behind, and the agent would tell the model of it in another turn. A reply therefore waits for
-what overlapped it and came first in the recording. It never waits for the model's own slowness.
+A trace answers at once, so work that ran beside a model call (a subagent, a background job) would fall
+behind, and the agent would report it to the model in a later turn. A reply therefore waits for whatever
+overlapped it and ended first in the recording. It never waits for the model's own slowness.
 """
 
 import asyncio
@@ -90,7 +90,7 @@ class Pace:
             counts[text] += 1
             begun = bisect(starts, result.seq)
             if begun > bisect(starts, command.exec.seq) or begun > bisect(ends, result.seq):
-                seconds = (result.number("duration_ms") or 0) / 1000
+                seconds = (result.duration_ms or 0) / 1000
                 # A tool can start, and end, while the reply that asks for it is still streaming.
                 if command.call is None or command.call.seq < result.seq:
                     steps.append(_Step(result.seq, (text, counts[text]), seconds))

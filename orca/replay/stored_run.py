@@ -34,7 +34,7 @@ class StoredRun:
 
     @cached_property
     def shadow(self) -> SnapshotStore:
-        """Its snapshots."""
+        """The store that holds its snapshots."""
         return SnapshotStore(self.trace.dir / "fs")
 
     @cached_property
@@ -49,7 +49,7 @@ class StoredRun:
 
     @property
     def workdir(self) -> str:
-        """The path that its files had."""
+        """The path of the agent's folder in the recording."""
         path = PurePosixPath(self.trace.manifest.cwd)
         if not path.is_absolute() or ".." in path.parts or "\0" in str(path):
             raise OrcaError(f"{self.trace.run_id} was recorded in {path}, which is no absolute POSIX path")
@@ -74,7 +74,7 @@ class StoredRun:
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        """The values of the placeholders that its snapshots hold anyway."""
+        """The values of those placeholders whose secret is in a snapshot, and so can be restored."""
         values = {}
         for note in self.trace.of(SecretInSnapshot):
             placeholder, blob, start, length = note.placeholder, note.blob, note.offset, note.length

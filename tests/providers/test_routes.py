@@ -41,7 +41,7 @@ def forked(model, target="/v1/messages?beta=true", known=None):
     call, dialect, request = request_to(target)
     route = (known or routes()).for_model(model, dialect.name)
     flow = ModelFlow(http=call, responder=None, dialect=dialect, document=BODY, request=request)
-    outgoing, _ = ModelOverride(route, "recorded").prepare(flow, portable=False)
+    outgoing = ModelOverride(route, "recorded").prepare(flow, portable=False).request
     return asyncio.run(route.provider.sign(outgoing))
 
 

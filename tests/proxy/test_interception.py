@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.net.addresses import AddressError
-from orca.net.hello import is_whole, name_in
+from orca.net.peek import is_whole, name_in
 from orca.net.tls import Interception, public_roots
 from tests.proxy.rig import request, rigged, status
 

@@ -1,4 +1,4 @@
-"""Where a request is going, from its request line and the connection that it came on. No I/O."""
+"""Work out where a request is going, from its request line and the connection that it came on. No I/O."""
 
 import hmac
 from base64 import b64decode
@@ -25,8 +25,8 @@ FORWARD = "/forward/"
 
 
 @dataclass(frozen=True)
-class Entrance:
-    """What a connection has settled before its first request."""
+class ConnectionInfo:
+    """What is known of a connection before its first request."""
 
     port: int
     proxy: bool = False
@@ -50,8 +50,8 @@ class Destination:
     read: bool
 
 
-class Targets:
-    """Reads request lines for one proxy."""
+class DestinationFinder:
+    """Finds the destination of each request to one proxy, and checks the proxy's token."""
 
     def __init__(
         self, decrypts: Callable[[HostPort], bool], captured: Sequence[str], token: str | None
@@ -61,16 +61,18 @@ class Targets:
         self._model_hosts = parse_patterns(MODEL_HOSTS, "model hosts")
         self._token = token
 
-    def locate(self, entrance: Entrance, method: str, target: str, host: str, login: str) -> Destination:
+    def locate(
+        self, connection: ConnectionInfo, method: str, target: str, host: str, login: str
+    ) -> Destination:
         """`host` and `login` are the Host and Proxy-Authorization headers. Raises `AddressError` too."""
         if method == "CONNECT":
             raise Rejected(400, "CONNECT must be the first request on a connection to the proxy")
-        if not entrance.proxy:
-            return self._at(_agreed_origin(entrance, host), method, target)
+        if not connection.proxy:
+            return self._at(_agreed_origin(connection, host), method, target)
         if target.startswith("/"):
             return self._at_base_url(target, login)
         origin, target = parse_url(target)
-        if is_proxy_itself(origin.host_port, entrance.port):  # a client that ignores NO_PROXY
+        if is_proxy_itself(origin.host_port, connection.port):  # a client that ignores NO_PROXY
             return self._at_base_url(target, login)
         self.check_login(login)
         if host and parse_host_port(host, DEFAULT_PORTS[origin.scheme]) != origin.host_port:
@@ -124,12 +126,12 @@ def is_proxy_itself(peer: HostPort, port: int) -> bool:
     return peer.port == port and is_loopback(peer.host)
 
 
-def _agreed_origin(entrance: Entrance, header: str) -> Origin:
-    """The connection's origin. A Host that named another could front for it on a shared server."""
-    named = parse_host_port(header, entrance.port) if header or not entrance.host else entrance.peer
-    if named is None or named != (entrance.host or named.host, entrance.port):
+def _agreed_origin(connection: ConnectionInfo, header: str) -> Origin:
+    """The connection's origin. A Host header that names another site is domain fronting."""
+    named = parse_host_port(header, connection.port) if header or not connection.host else connection.peer
+    if named is None or named != (connection.host or named.host, connection.port):
         raise Rejected(421, f"the Host header names {named}, which is not what the client connected to")
-    return Origin(entrance.scheme, *named)
+    return Origin(connection.scheme, *named)
 
 
 def _credentials(login: str) -> list[str]:

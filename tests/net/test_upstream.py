@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orca.base.errors import OrcaError
-from orca.net.codings import PIECE, Decoder, zstd
+from orca.net.codings import PIECE, Decompressor, zstd
 from orca.net.upstream import Refused, Upstream, UpstreamError
 from tests.proxy.rig import egress_for, tcp_server
 from tests.support.tls import PrivateCA, WebOrigin
@@ -27,7 +27,7 @@ async def fetch(url, headers=None, *, granted=True, allow=(), mode="record"):
 @given(st.binary(max_size=300), st.sampled_from(sorted(PACKERS)), st.integers(1, 40))
 def test_decoding_does_not_depend_on_chunk_edges(data, coding, size):
     members = 2 if coding in ("gzip", "zstd") else 1
-    packed, decoder = PACKERS[coding](data) * members, Decoder(coding)
+    packed, decoder = PACKERS[coding](data) * members, Decompressor(coding)
     pieces = [piece for at in range(0, len(packed), size) for piece in decoder.feed(packed[at : at + size])]
     decoder.finish()
     assert b"".join(pieces) == data * members
@@ -36,7 +36,7 @@ def test_decoding_does_not_depend_on_chunk_edges(data, coding, size):
 @pytest.mark.parametrize("coding", PACKERS)
 def test_a_bomb_comes_out_in_bounded_pieces(coding):
     options = {"quality": 1} if coding == "br" else {}
-    sizes = [len(piece) for piece in Decoder(coding).feed(PACKERS[coding](bytes(16 * PIECE), **options))]
+    sizes = [len(piece) for piece in Decompressor(coding).feed(PACKERS[coding](bytes(16 * PIECE), **options))]
     assert sum(sizes) == 16 * PIECE and max(sizes) <= 2 * PIECE
 
 
