@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from orca.capture.subagents import Subagents
+from orca.capture.subagents import SubagentCapture
 from orca.record.recorder import Recorder
 from orca.run.context import Run
 
@@ -27,7 +27,7 @@ _LIBRARIES = {"openai_agents": "the OpenAI Agents SDK", "graph_nodes": "LangGrap
 async def record_structure(run: Run) -> AsyncIterator[None]:
     """Watch the wire for subagents and, where the command is the user's own, hook its Python."""
     if run.plan.options.agent_spans:
-        run.recorder.hooks.append(Subagents(run.recorder))
+        run.recorder.hooks.append(SubagentCapture(run.recorder))
         if run.plan.adapter.program is None:
             env, reports = run.launch.env, StructureReports(run.recorder)
             folders = (f"{run.sandbox.assets}/hooks/startup", env.get("PYTHONPATH"))

@@ -26,7 +26,7 @@ class _Spawn(NamedTuple):
     seq: int | None
 
 
-class Subagents(RecorderHooks):
+class SubagentCapture(RecorderHooks):
     """Writes an `agent.start` before a subagent's first request, and labels all its requests."""
 
     def __init__(self, recorder: "Recorder") -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from orca.adapters import Launch
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log
-from orca.capture.files import FileHistory
+from orca.capture.file_history import FileHistory
 from orca.capture.input.stdio import start_agent
 from orca.capture.mcp.clients import find_servers
 from orca.capture.shells import Shells

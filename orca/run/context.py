@@ -13,8 +13,8 @@ from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import Dialed, Sandbox
 
 if TYPE_CHECKING:
-    from orca.capture.files import FileHistory
-    from orca.capture.mcp.sources import Sources
+    from orca.capture.file_history import FileHistory
+    from orca.capture.mcp.configs import McpConfigs
     from orca.capture.shells import Shells
     from orca.record.recorder import Recorder
     from orca.replay.replayer import Replayer
@@ -72,5 +72,5 @@ class Run(ProxyContext):
     """The proxy's port inside."""
     shells: "Shells"
     files: "FileHistory | None" = None
-    mcp: "Sources | None" = None
+    mcp: "McpConfigs | None" = None
     at_request: list[Callable[[int | None], Awaitable[None]]] = field(default_factory=list)

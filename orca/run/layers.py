@@ -5,11 +5,11 @@ from contextlib import AbstractAsyncContextManager
 
 from orca.capture.fetch_hook import hook_fetch
 from orca.capture.mcp.capture import capture_mcp
-from orca.capture.sessions import carry_sessions
+from orca.capture.session_files import carry_sessions
 from orca.capture.structure import record_structure
 from orca.run.context import Run
+from orca.run.fork_point import check_trees
 from orca.run.publishing import publish_ports
-from orca.run.trees import check_trees
 
 Layer = Callable[[Run], AbstractAsyncContextManager[None]]
 

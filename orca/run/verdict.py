@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from orca.base.globs import matcher
-from orca.capture.files import differing_paths
+from orca.capture.file_history import differing_paths
 from orca.replay.stored_run import StoredRun, is_cut_off
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands

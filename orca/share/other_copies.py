@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orca.base.errors import OrcaError
-from orca.capture.sessions import id_of, shelves_of
+from orca.capture.session_files import id_of, shelves_of
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log

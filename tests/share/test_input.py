@@ -6,8 +6,8 @@ from dataclasses import asdict
 import pytest
 
 from orca.base.files import write_private
-from orca.capture.input.entries import Cue, Step, read_entries
-from orca.capture.sessions import shelves_of
+from orca.capture.input.entries import Cue, InputStep, read_entries
+from orca.capture.session_files import shelves_of
 from orca.permissions import grants
 from orca.share.gc import collect
 from orca.trace.notes import PipedInput
@@ -25,7 +25,7 @@ def with_note(project, payload, **attrs):
 
 def typed(project, *steps):
     cue = Cue(0, False, False, (24, 80))
-    return with_note(project, [asdict(Step(*step, cue)) for step in steps], rule="typed", kind="prompt")
+    return with_note(project, [asdict(InputStep(*step, cue)) for step in steps], rule="typed", kind="prompt")
 
 
 def shelved(project, number, name=".jsonl", text="", age=0):

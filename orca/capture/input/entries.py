@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from orca.base.errors import OrcaError
-from orca.capture.input.keys import BACKSPACE, CTRL_C, CTRL_D, ENTER, LEFT, RIGHT, Key, Kind, name_of
+from orca.capture.input.keystrokes import BACKSPACE, CTRL_C, CTRL_D, ENTER, LEFT, RIGHT, Key, Kind, name_of
 from orca.record.recorder import Recorder
 from orca.redact.placeholder import PLACEHOLDER, placeholders
 from orca.redact.redactor import Redactor
@@ -39,7 +39,7 @@ class Cue:
 
 
 @dataclass(frozen=True)
-class Step:
+class InputStep:
     """A run of text, a paste, or one key."""
 
     kind: Kind
@@ -48,11 +48,11 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputEntry:
     """The steps up to Enter, or a key that acts alone. `kind` is prompt, answer, keys or hidden."""
 
     kind: str
-    steps: list[Step]
+    steps: list[InputStep]
 
     @property
     def text(self) -> str:
@@ -64,11 +64,11 @@ class Entry:
         return text.removesuffix(name_of(ENTER)) if self.kind == "prompt" else text
 
 
-class Draft:
+class DraftEntry:
     """An entry that is being typed. Corrections are applied, so that a secret is in one piece."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[InputStep] = []
         self.hidden = False
         self._behind = 0  # how far the cursor is from the end of the last step's text
 
@@ -88,18 +88,18 @@ class Draft:
             return
         if self._behind:
             still = replace(self.steps[-1].cue, shown=[], gone=[], pause_ms=0, waited_ms=0)
-            self.steps += [Step("key", LEFT, still)] * self._behind
+            self.steps += [InputStep("key", LEFT, still)] * self._behind
         self._behind = 0
-        self.steps.append(Step(key.kind, key.data, cue()))
+        self.steps.append(InputStep(key.kind, key.data, cue()))
 
-    def finish(self, redactor: Redactor) -> Entry:
+    def finish(self, redactor: Redactor) -> InputEntry:
         """The entry, with no secret in it."""
         steps, text = [step for step in self.steps if step.keys], self.text
         if self.hidden and text:
             redactor.know(text, "hidden")  # in case the agent passes it on
             stand_in = redactor.text(text)
             first = replace(steps[0], kind="text", keys=stand_in if PLACEHOLDER.fullmatch(stand_in) else "")
-            return Entry("hidden", [first, *(step for step in steps[-1:] if step.kind == "key")])
+            return InputEntry("hidden", [first, *(step for step in steps[-1:] if step.kind == "key")])
         whole, pieces = redactor.text(text), [step for step in steps if step.kind != "key"]
         secrets = [redactor.values.get(name, name) for name in placeholders(whole)]
         if any(all(secret not in piece.keys for piece in pieces) for secret in secrets):
@@ -107,7 +107,7 @@ class Draft:
         steps = [
             step if step.kind == "key" else replace(step, keys=redactor.text(step.keys)) for step in steps
         ]
-        return Entry(_kind(steps, text), steps)
+        return InputEntry(_kind(steps, text), steps)
 
     def _edit(self, key: Key) -> bool:
         text = self.run
@@ -126,27 +126,27 @@ class Draft:
         return True
 
 
-def write_entry(recorder: Recorder, entry: Entry) -> None:
+def write_entry(recorder: Recorder, entry: InputEntry) -> None:
     """Append it to the trace."""
     attrs = {"rule": RULE, "kind": entry.kind, "text": entry.text[:_SHOWN]}
     recorder.event("note", "user", attrs=attrs, payload=[asdict(step) for step in entry.steps])
 
 
-def read_entries(trace: "Trace") -> list[Entry]:
+def read_entries(trace: "Trace") -> list[InputEntry]:
     """All that was typed in a run."""
     from pydantic import TypeAdapter, ValidationError
 
-    entries, steps = [], TypeAdapter(list[Step])
+    entries, steps = [], TypeAdapter(list[InputStep])
     for note in trace.notes(RULE):
         try:
-            entries.append(Entry(note.text("kind"), steps.validate_python(trace.payload(note))))
+            entries.append(InputEntry(note.text("kind"), steps.validate_python(trace.payload(note))))
         except ValidationError:
             message = f"the typed input at seq {note.seq} of {trace.run_id} is damaged"
             raise OrcaError(message, "get a fresh copy of the run") from None
     return [entry for entry in entries if entry.steps]
 
 
-def _kind(steps: list[Step], text: str) -> str:
+def _kind(steps: list[InputStep], text: str) -> str:
     if any(step.keys in (CTRL_C, CTRL_D) for step in steps):
         return "keys"
     cue = steps[-1].cue if steps else None

@@ -6,7 +6,7 @@ from typing import Literal
 
 from orca.base.text import Sanitizer
 from orca.capture.input import piped
-from orca.capture.input.spawning import alongside, spawn
+from orca.capture.input.agent_process import alongside, spawn
 from orca.run.context import Run
 from orca.runtime import terminal
 from orca.runtime.spec import Output, Process

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from orca.capture.input.recorder import InputRecorder
+from orca.capture.input.agent_process import alongside, spawn
 from orca.capture.input.screen import Screen
-from orca.capture.input.spawning import alongside, spawn
-from orca.capture.input.transcript import Transcript
-from orca.capture.input.watch import Watch
+from orca.capture.input.terminal_recorder import InputRecorder
+from orca.capture.input.transcript import _TextOutput
+from orca.capture.input.watch import ScreenWatcher
 from orca.run.context import Run
 from orca.runtime import terminal
 from orca.runtime.spec import Output, Process
@@ -33,7 +33,7 @@ async def on_users_terminal(run: Run) -> AsyncIterator[Process]:
         away = away if there == back else there > back
 
     process = await _spawn(run, output, size)
-    scribe = InputRecorder(process, Watch(screen, run.recorder), run.recorder)
+    scribe = InputRecorder(process, ScreenWatcher(screen, run.recorder), run.recorder)
     run.at_request.append(scribe.at_request)
     try:
         with terminal.raw_terminal(scribe.input.put_nowait, scribe.resize):
@@ -48,7 +48,7 @@ async def on_users_terminal(run: Run) -> AsyncIterator[Process]:
 @asynccontextmanager
 async def on_replayed_terminal(run: Run, size: tuple[int, int]) -> AsyncIterator[Process]:
     """Give the agent a terminal of the recorded size, and type on it what the user typed."""
-    from orca.capture.input.player import InputPlayer
+    from orca.capture.input.terminal_player import InputPlayer
 
     answers: asyncio.Queue[str] = asyncio.Queue()
 
@@ -57,9 +57,9 @@ async def on_replayed_terminal(run: Run, size: tuple[int, int]) -> AsyncIterator
             answers.put_nowait(reply)
 
     screen = Screen(size, asked)
-    transcript = Transcript(screen, run.io.output)
+    transcript = _TextOutput(screen, run.io.output)
     process = await _spawn(run, lambda _, data: transcript.feed(data), screen.size)
-    typist = InputPlayer(run, process, Watch(screen, run.recorder), transcript.show)
+    typist = InputPlayer(run, process, ScreenWatcher(screen, run.recorder), transcript.show)
 
     async def answer() -> None:
         while True:

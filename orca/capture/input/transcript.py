@@ -9,7 +9,7 @@ from orca.capture.input.screen import Screen
 _MOVES_CURSOR = re.compile(rb"\x1b\[(?:\?1049h|[\d;]*[HA])")
 
 
-class Transcript:
+class _TextOutput:
     """Output that is lines is passed on as it comes. Of a drawn screen, `show` prints the new rows."""
 
     def __init__(self, screen: Screen, output: OnOutput) -> None:

@@ -12,7 +12,7 @@ TICK = 0.04
 """Seconds between two looks."""
 
 
-class Watch:
+class ScreenWatcher:
     """Call `look` often. A line's mark is 16 bits of its letters: enough to know it again, not to read it."""
 
     def __init__(self, screen: Screen, recorder: Recorder) -> None:

@@ -15,6 +15,6 @@ def capture_mcp(run: Run) -> AbstractAsyncContextManager[None]:
         run.io.log(Log("warn", "mcp.skipped", problem.message, problem.hint))
     if not (parent.trace.notes("mcp_instrumented") if parent else sources.seen):
         return nullcontext()
-    from orca.capture.mcp.layer import stand_in
+    from orca.capture.mcp.wiring import stand_in
 
     return stand_in(run, sources)

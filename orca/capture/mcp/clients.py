@@ -12,8 +12,8 @@ from typing import Any
 from orca.adapters import Launch
 from orca.adapters.settings import merged, option, section
 from orca.base.errors import OrcaError
+from orca.capture.mcp.configs import ConfigFile, McpConfigs, Table, parse_toml
 from orca.capture.mcp.servers import says_where
-from orca.capture.mcp.sources import Config, Sources, Table, parse_toml
 from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
 
@@ -24,22 +24,22 @@ _CODEX_KEY = "ORCA_MCP_KEY"
 
 
 @dataclass(frozen=True)
-class Client:
+class McpClient:
     """`wire` gets the stand-ins by name, as `mcpServers` entries, and the path of orca's --mcp-config."""
 
-    find: Callable[[Sources], None]
+    find: Callable[[McpConfigs], None]
     wire: Callable[[Launch, dict[str, Table], str | None], None]
 
 
-def client_of(plan: Plan) -> Client:
+def client_of(plan: Plan) -> McpClient:
     """An agent that orca does not know has only the servers of --mcp-config."""
-    known = {"claude": Client(_find_claude, _wire_claude), "codex": Client(_find_codex, _wire_codex)}
-    return known.get(plan.adapter.program or "", Client(lambda sources: None, _wire_any))
+    known = {"claude": McpClient(_find_claude, _wire_claude), "codex": McpClient(_find_codex, _wire_codex)}
+    return known.get(plan.adapter.program or "", McpClient(lambda sources: None, _wire_any))
 
 
-def find_servers(plan: Plan, launch: Launch, folder: Path) -> Sources:
+def find_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
     """Read every config. The launch learns their secrets, so that the trace can be opened without them."""
-    sources = Sources(plan, launch, folder)
+    sources = McpConfigs(plan, launch, folder)
     client_of(plan).find(sources)
     if plan.options.mcp_config:
         sources.add_named(sources.orcas_flag(Path(plan.options.mcp_config)))
@@ -67,7 +67,7 @@ def _wire_any(launch: Launch, entries: dict[str, Table], named: str | None) -> N
 # Claude Code
 
 
-def _find_claude(sources: Sources) -> None:
+def _find_claude(sources: McpConfigs) -> None:
     launch = sources.launch
     words, _ = _split_claude(launch.argv)
     if not {"--strict-mcp-config", "--bare", "--safe-mode"} & set(launch.argv):
@@ -76,7 +76,7 @@ def _find_claude(sources: Sources) -> None:
         sources.add_named(sources.agents_flag(word))
 
 
-def _find_claude_scopes(sources: Sources) -> None:
+def _find_claude_scopes(sources: McpConfigs) -> None:
     """User, project and local, in rising order of precedence."""
     launch = sources.launch
     home = launch.host_env.get("CLAUDE_CONFIG_DIR") or launch.user_home
@@ -95,7 +95,7 @@ def _find_claude_scopes(sources: Sources) -> None:
         sources.servers.pop(name, None)
 
 
-def _approved(sources: Sources, entries: Table, local: Table) -> Table:
+def _approved(sources: McpConfigs, entries: Table, local: Table) -> Table:
     """Claude Code starts a project's servers unasked under -p, and otherwise only once the user agrees."""
     folder, argv = sources.launch.settings_folder, sources.launch.argv
     files = [sources.projects(f".claude/{name}.json") for name in ("settings", "settings.local")]
@@ -139,7 +139,7 @@ def _wire_claude(launch: Launch, entries: dict[str, Table], named: str | None) -
 # Codex
 
 
-def _find_codex(sources: Sources) -> None:
+def _find_codex(sources: McpConfigs) -> None:
     """Its layers merge field by field. Once a project says where a server is, the entry is the project's."""
     launch, folder = sources.launch, sources.launch.settings_folder
     profile = option(launch.argv, "-p", "--profile")
@@ -147,7 +147,7 @@ def _find_codex(sources: Sources) -> None:
         sources.users(folder and folder / "config.toml"),
         sources.users(folder / f"{profile}.config.toml" if folder and profile else None),
         sources.projects(".codex/config.toml"),
-        Config(_split_codex(launch.argv)[0], "the command line", sources.user_settings),
+        ConfigFile(_split_codex(launch.argv)[0], "the command line", sources.user_settings),
     ]
     entries: Table = {}
     for layer in layers:

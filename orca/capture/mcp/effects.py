@@ -1,6 +1,6 @@
 """A server that is never started writes no files, so a replay takes them from the recording's snapshots."""
 
-from orca.capture.files import FileHistory, differing_paths
+from orca.capture.file_history import FileHistory, differing_paths
 from orca.replay.stored_run import StoredRun
 from orca.run.context import Run
 from orca.trace.derive import tree_of

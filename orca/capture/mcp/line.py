@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from orca.capture.mcp.servers import Server, Transport
+from orca.capture.mcp.servers import ServerConfig, Transport
 from orca.match.mcp import McpMatcher
 from orca.run.context import Run
 from orca.wire.jsonrpc import Message
@@ -18,7 +18,7 @@ class McpServerState:
     run: Run
     name: str
     transport: Transport
-    server: Server | None
+    server: ServerConfig | None
     """None if it cannot be reached, and `obstacle` then says why."""
     obstacle: str
     player: McpMatcher | None

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import urljoin
 
 from orca.capture.mcp.line import Headers
-from orca.capture.mcp.servers import Server
-from orca.capture.mcp.session import Session
+from orca.capture.mcp.servers import ServerConfig
+from orca.capture.mcp.session import McpSession
 from orca.net.addresses import parse_url
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
 from orca.record.flow import McpFlow
@@ -20,10 +20,10 @@ _POSTING = {"content-type": "application/json", "accept": f"application/json, {S
 _GOODBYE_SECONDS = 2
 
 
-class Remote:
+class McpHttpClient:
     """The `Backend` for Streamable HTTP, and for the older transport with one stream and a URL to post to."""
 
-    def __init__(self, session: Session, server: Server, upstream: Upstream) -> None:
+    def __init__(self, session: McpSession, server: ServerConfig, upstream: Upstream) -> None:
         self._session = session
         self._server = server
         self._upstream = upstream

@@ -26,7 +26,7 @@ _SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class ServerConfig:
     """How to reach one server. Only its `transport`, `source` and `settings` are ever written down."""
 
     transport: Transport
@@ -65,9 +65,11 @@ class Server:
             yield from secrets_of(name, value)
 
 
-def read_server(name: str, entry: object, source: str, env: Mapping[str, str], *, expand: bool) -> Server:
+def read_server(
+    name: str, entry: object, source: str, env: Mapping[str, str], *, expand: bool
+) -> ServerConfig:
     """`env` holds the variables that the entry may name. With `expand`, `${NAME}` is one way to."""
-    reader = _Entry(name, entry, source, env, expand)
+    reader = _EntryReader(name, entry, source, env, expand)
     kind = reader.text("type") or ("http" if "url" in reader.table else "stdio")
     if kind not in TRANSPORTS:
         raise reader.error(f"has the type {kind}, and orca records stdio, http and sse")
@@ -85,7 +87,7 @@ def read_server(name: str, entry: object, source: str, env: Mapping[str, str], *
     if variable := reader.text("bearer_token_env_var"):
         headers["authorization"] = f"Bearer {reader.variable(variable)}"
     passed = {variable: reader.variable(variable) for variable in reader.texts("env_vars")}
-    return Server(
+    return ServerConfig(
         transport=TRANSPORTS[kind],
         source=source,
         argv=[command, *reader.texts("args")] if kind == "stdio" else [],
@@ -109,7 +111,7 @@ def says_where(entry: Mapping[str, Any]) -> bool:
     return not entry.keys().isdisjoint(_CONNECTION)
 
 
-class _Entry:
+class _EntryReader:
     """Reads fields, and says which one is wrong without quoting its value."""
 
     def __init__(self, name: str, entry: object, source: str, env: Mapping[str, str], expand: bool) -> None:

@@ -22,17 +22,17 @@ MAX_OPEN = 1000
 """Requests that one session has under way."""
 
 
-class Backend(Protocol):
+class RealServer(Protocol):
     """The real server. What it says goes to `Session.from_server`."""
 
     async def send(self, flow: McpFlow) -> None:
         """Pass a message on. The first one starts the server, or connects to it."""
 
 
-class Session:
+class McpSession:
     """`aside` takes what the server says outside any request, and `hang_up` its exit code."""
 
-    backend: Backend
+    backend: RealServer
 
     def __init__(
         self, line: McpServerState, aside: Send, hang_up: Callable[[int], None] = lambda code: None

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orca.adapters import adapter_named
-from orca.capture.subagents import HEADER, Subagents
+from orca.capture.subagents import HEADER, SubagentCapture
 from orca.net.http import HttpRequest
 from orca.record.flow import ModelFlow
 from orca.record.recorder import Recorder
@@ -17,7 +17,7 @@ from tests.capture.hooks.test_reports import Written
 @pytest.fixture
 async def recorder():
     recorder = Recorder(Written(), Redactor(), adapter_named("generic"), print)
-    recorder.hooks.append(Subagents(recorder))
+    recorder.hooks.append(SubagentCapture(recorder))
     return recorder
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.capture.input.entries import Cue, Draft
-from orca.capture.input.keys import KeyReader
+from orca.capture.input.entries import Cue, DraftEntry
+from orca.capture.input.keystrokes import KeyReader
 from orca.capture.input.screen import MAX_COLUMNS, Screen
 from orca.redact.redactor import Redactor
 
@@ -15,7 +15,7 @@ LEFT, RIGHT = "\x1b[D", "\x1b[C"
 
 
 def entry_of(*chunks, calling=False):
-    reader, draft = KeyReader(), Draft()
+    reader, draft = KeyReader(), DraftEntry()
     for chunk in chunks:
         for key in reader.feed(chunk if isinstance(chunk, bytes) else chunk.encode()):
             draft.add(key, lambda: Cue(0, False, calling, (24, 80)))

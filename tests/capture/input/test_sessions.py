@@ -10,7 +10,7 @@ from orca.adapters.claude import CLAUDE
 from orca.adapters.codex import CODEX
 from orca.adapters.sessions import ANY, LATEST
 from orca.base.errors import OrcaError
-from orca.capture.sessions import _from_trace
+from orca.capture.session_files import _from_trace
 from tests.capture.input.test_terminal import TOKEN, everything_in
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say

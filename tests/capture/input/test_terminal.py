@@ -82,8 +82,10 @@ def test_a_replay_waits_for_an_agent_that_is_much_slower_to_start(session):
 
 def test_a_replay_ends_if_the_agent_wants_more_than_was_typed(session, monkeypatch):
     project, trace = session
-    monkeypatch.setattr("orca.capture.input.player.PATIENCE", 1)
-    monkeypatch.setattr("orca.capture.input.player.read_entries", lambda trace: read_entries(trace)[:1])
+    monkeypatch.setattr("orca.capture.input.terminal_player.PATIENCE", 1)
+    monkeypatch.setattr(
+        "orca.capture.input.terminal_player.read_entries", lambda trace: read_entries(trace)[:1]
+    )
     result = Orca(project.dir).replay(trace.run_id)
     assert result["reasons"] == ["the agent waits for more input than the recording holds"]
 

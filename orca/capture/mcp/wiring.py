@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from orca.base.log import Log
 from orca.capture.mcp.clients import client_of
+from orca.capture.mcp.configs import MAX_SERVERS, McpConfigs, Table
 from orca.capture.mcp.effects import Effects
-from orca.capture.mcp.front import McpHttpServer
+from orca.capture.mcp.http_transport import McpHttpServer
 from orca.capture.mcp.line import McpServerState
-from orca.capture.mcp.servers import TRANSPORTS, Server, settings_of
-from orca.capture.mcp.sources import MAX_SERVERS, Sources, Table
-from orca.capture.mcp.stdio import serve_shim
+from orca.capture.mcp.servers import TRANSPORTS, ServerConfig, settings_of
+from orca.capture.mcp.stdio_transport import serve_shim
 from orca.net.addresses import AddressError, parse_url
 from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream
@@ -33,7 +33,7 @@ MAX_CONNECTIONS = 256
 
 
 @asynccontextmanager
-async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
+async def stand_in(run: Run, sources: McpConfigs) -> AsyncIterator[None]:
     """A recording has the servers that the configs name. A replay or a fork has those of its recording."""
     plan = run.plan
     # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
@@ -74,7 +74,7 @@ async def stand_in(run: Run, sources: Sources) -> AsyncIterator[None]:
         )
 
 
-def _entry(run: Run, server: Server) -> Table:
+def _entry(run: Run, server: ServerConfig) -> Table:
     """What the trace says of a server."""
     runs = shlex.join(run.recorder.redactor.argv(server.argv))
     if server.transport != "stdio":
@@ -97,14 +97,16 @@ def _recorded_entries(trace: "Trace") -> tuple[dict[str, Table], str | None]:
     return entries, note.text("source") or None
 
 
-def _line(run: Run, name: str, entry: Table, server: Server | None, policy: EgressRules) -> McpServerState:
+def _line(
+    run: Run, name: str, entry: Table, server: ServerConfig | None, policy: EgressRules
+) -> McpServerState:
     obstacle = _obstacle(server, entry["transport"], policy)
     player = run.replayer.mcp(name).matcher if run.replayer else None
     obstacle = obstacle and f"the MCP server {name} cannot be reached: {obstacle}"
     return McpServerState(run, name, entry["transport"], None if obstacle else server, obstacle, player)
 
 
-def _obstacle(server: Server | None, transport: str, policy: EgressRules) -> str:
+def _obstacle(server: ServerConfig | None, transport: str, policy: EgressRules) -> str:
     if policy.offline:
         return "a replay starts no server"
     if server is None or server.transport != transport or server.is_redacted:
@@ -117,7 +119,7 @@ def _obstacle(server: Server | None, transport: str, policy: EgressRules) -> str
         return str(error)
 
 
-def _warnings(run: Run, sources: Sources, lines: list[McpServerState]) -> Iterator[Log]:
+def _warnings(run: Run, sources: McpConfigs, lines: list[McpServerState]) -> Iterator[Log]:
     for line in lines:
         if line.server and line.server.unset:
             names = list(dict.fromkeys(line.server.unset))

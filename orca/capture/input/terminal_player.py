@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orca.base.log import Log
-from orca.capture.input.entries import Cue, Entry, Step, read_entries, write_entry
-from orca.capture.input.keys import CTRL_C, CTRL_D, CTRL_Z, ENTER, ESCAPE, PASTE_END, PASTE_START
-from orca.capture.input.recorder import resume_soon
-from orca.capture.input.watch import TICK, Watch
+from orca.capture.input.entries import Cue, InputEntry, InputStep, read_entries, write_entry
+from orca.capture.input.keystrokes import CTRL_C, CTRL_D, CTRL_Z, ENTER, ESCAPE, PASTE_END, PASTE_START
+from orca.capture.input.terminal_recorder import resume_soon
+from orca.capture.input.watch import TICK, ScreenWatcher
 from orca.record.flow import Halt
 from orca.redact.placeholder import PLACEHOLDER
 from orca.run.context import Run
@@ -40,7 +40,7 @@ BURST = 40
 class InputPlayer:
     """Plays the user. Once a fork is live, each prompt that is left comes when the agent's turn is over."""
 
-    def __init__(self, run: Run, process: Process, watch: Watch, show: Callable[[], None]) -> None:
+    def __init__(self, run: Run, process: Process, watch: ScreenWatcher, show: Callable[[], None]) -> None:
         assert run.plan.parent
         self._run, self._recorder, self._process = run, run.recorder, process
         self._watch, self._show = watch, show
@@ -77,24 +77,24 @@ class InputPlayer:
     def _live(self) -> bool:
         return bool(self._run.replayer and self._run.replayer.cursor.went_live)
 
-    async def _enter(self, entry: Entry) -> None:
+    async def _enter(self, entry: InputEntry) -> None:
         self._answered += entry.kind == "answer"
         if entry.kind == "hidden":
             self._recorder.warn("hidden input was not recorded, so the agent gets a stand-in for it")
         await self._type(entry)
 
-    async def _type(self, entry: Entry) -> None:
+    async def _type(self, entry: InputEntry) -> None:
         self._show()
-        typed: list[Step] = []
+        typed: list[InputStep] = []
         for step in entry.steps:
             if typed:
                 await self._until_due(step.cue)
             typed.append(replace(step, cue=self._watch.cue()))
             if len(typed) == len(entry.steps):
-                write_entry(self._recorder, Entry(entry.kind, typed))
+                write_entry(self._recorder, InputEntry(entry.kind, typed))
             await self._press(step)
 
-    async def _press(self, step: Step) -> None:
+    async def _press(self, step: InputStep) -> None:
         keys = PLACEHOLDER.sub(lambda found: self._secrets.get(found[0], found[0]), step.keys)
         if step.kind == "paste":
             keys = PASTE_START + keys.replace("\n", ENTER) + PASTE_END
@@ -216,7 +216,7 @@ class InputPlayer:
             return False
         self._approved = moment
         cue = Cue(self._recorder.replies, False, True, self._watch.screen.size, waited_ms=1000)
-        await self._type(Entry("answer", [Step("key", key, cue) for key in keys]))
+        await self._type(InputEntry("answer", [InputStep("key", key, cue) for key in keys]))
         return True
 
     def _shows_question(self) -> bool:

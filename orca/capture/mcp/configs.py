@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from orca.adapters import Launch
 from orca.base.errors import OrcaError
-from orca.capture.mcp.servers import Server, read_server
+from orca.capture.mcp.servers import ServerConfig, read_server
 from orca.run.plan import Plan
 from orca.workspace import nofollow
 from orca.workspace.paths import part_inside
@@ -26,7 +26,7 @@ MAX_SECRETS = 1000
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
-class Config(NamedTuple):
+class ConfigFile(NamedTuple):
     """A file's content. `own` marks the user's word, as opposed to a project's or a stranger's."""
 
     table: Table
@@ -34,11 +34,11 @@ class Config(NamedTuple):
     own: bool
 
 
-class Sources:
+class McpConfigs:
     """The servers of one run, by name. A later entry replaces an earlier one."""
 
     def __init__(self, plan: Plan, launch: Launch, folder: Path) -> None:
-        self.servers: dict[str, Server] = {}
+        self.servers: dict[str, ServerConfig] = {}
         self.seen = False
         """Whether any config has an entry, even one that is switched off."""
         self.problems: list[OrcaError] = []
@@ -52,7 +52,7 @@ class Sources:
         self._workdir = Path(plan.workdir)
         self._folder = (plan.parent and plan.permissions.project) or folder
 
-    def add(self, config: Config, entries: object, *, expand: bool = True, needed: bool = False) -> None:
+    def add(self, config: ConfigFile, entries: object, *, expand: bool = True, needed: bool = False) -> None:
         """Take in a table of entries. A bad one is left out with a warning, unless it is `needed`."""
         env = self.launch.env
         if config.own:  # the agent's dummy keys still hide the real ones
@@ -76,49 +76,51 @@ class Sources:
                     if not config.own and any(secret in written for secret in secrets):
                         self.exposed.append(config.source)
 
-    def add_named(self, config: Config) -> None:
+    def add_named(self, config: ConfigFile) -> None:
         """Take in a config that was asked for by name."""
         if config.source:
             self.add(config, config.table.get("mcpServers"), needed=True)
 
-    def users(self, path: Path | None) -> Config:
+    def users(self, path: Path | None) -> ConfigFile:
         """One of the user's settings files, which need not exist."""
         with self._forgiving():
             if path and self.user_settings and path.is_file():
                 return self._on_host(path)
-        return Config({}, "", False)
+        return ConfigFile({}, "", False)
 
-    def projects(self, name: str) -> Config:
+    def projects(self, name: str) -> ConfigFile:
         """One of the project's files, which need not exist."""
         with self._forgiving():
             if os.path.lexists(self._folder / name):
                 return _inside(self._folder, name)
-        return Config({}, "", False)
+        return ConfigFile({}, "", False)
 
-    def agents_flag(self, word: str) -> Config:
+    def agents_flag(self, word: str) -> ConfigFile:
         """A file or a piece of JSON on the agent's command line. A stranger's names no file of ours."""
         with self._forgiving(needed=True):
             if word.lstrip().startswith("{"):
                 source = "the command line"
-                return Config(_parse(_small(os.fsencode(word), source), source), source, self.user_settings)
+                return ConfigFile(
+                    _parse(_small(os.fsencode(word), source), source), source, self.user_settings
+                )
             path = Path(os.path.normpath(self._workdir / word))
             if path.is_relative_to(self._workdir):
                 return _inside(self._folder, str(path.relative_to(self._workdir)))
             if self.user_settings:
                 return self._on_host(path)
-        return Config({}, "", False)
+        return ConfigFile({}, "", False)
 
-    def orcas_flag(self, path: Path) -> Config:
+    def orcas_flag(self, path: Path) -> ConfigFile:
         """The file of orca's own --mcp-config."""
         with self._forgiving(needed=True):
             return self._on_host(path)
-        return Config({}, "", False)
+        return ConfigFile({}, "", False)
 
-    def _on_host(self, path: Path) -> Config:
+    def _on_host(self, path: Path) -> ConfigFile:
         """A file that the user named is their word, unless the way to it leads through the project."""
         if inside := part_inside(path, self._project):
             return _inside(self._project, str(inside))
-        return Config(_parse(_read(path), str(path)), str(path), True)
+        return ConfigFile(_parse(_read(path), str(path)), str(path), True)
 
     @contextmanager
     def _forgiving(self, needed: bool = False) -> Iterator[None]:
@@ -131,12 +133,12 @@ class Sources:
             self.problems.append(error)
 
 
-def _inside(folder: Path, name: str) -> Config:
+def _inside(folder: Path, name: str) -> ConfigFile:
     data = nofollow.read_path(folder, os.fsencode(name), MAX_CONFIG)
     if data is None:
         hint = "check the path; in a project orca follows no link, so name the file that it leads to"
         raise OrcaError(f"cannot read the MCP config {name}", hint)
-    return Config(_parse(_small(data, name), name), name, False)
+    return ConfigFile(_parse(_small(data, name), name), name, False)
 
 
 def _small(data: bytes, source: str) -> bytes:

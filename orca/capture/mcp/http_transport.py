@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from orca.capture.mcp.line import McpServerState
-from orca.capture.mcp.remote import SESSION, STREAM, Remote
-from orca.capture.mcp.session import Session
+from orca.capture.mcp.remote import SESSION, STREAM, McpHttpClient
+from orca.capture.mcp.session import McpSession
 from orca.net.http import Rejected
 from orca.net.serving import Answer, Bodies, Connection, rejection
 from orca.net.upstream import Upstream
@@ -23,9 +23,9 @@ _KEEP_ALIVE = 15.0
 
 
 @dataclass
-class _Client:
-    session: Session
-    remote: Remote | None
+class _HttpSession:
+    session: McpSession
+    remote: McpHttpClient | None
     aside: asyncio.Queue[Message]
 
 
@@ -36,7 +36,7 @@ class McpHttpServer:
         self._lines = {f"/{token}/{n}": line for n, line in enumerate(lines) if line.transport != "stdio"}
         self._upstream = upstream
         self._bodies = Bodies()
-        self._clients: dict[str, _Client] = {}
+        self._clients: dict[str, _HttpSession] = {}
 
     async def serve(self, sock: socket.socket) -> None:
         """Serve one connection."""
@@ -91,7 +91,7 @@ class McpHttpServer:
 
     async def _exchange(
         self,
-        client: _Client,
+        client: _HttpSession,
         messages: list[Message],
         headers: dict[str, str],
         answer: Answer,
@@ -136,10 +136,10 @@ class McpHttpServer:
         if len(self._clients) >= MAX_SESSIONS:
             raise Rejected(429, f"more than {MAX_SESSIONS} MCP sessions are open")
         aside: asyncio.Queue[Message] = asyncio.Queue()
-        session, remote, key = Session(line, aside.put_nowait), None, secrets.token_hex(16)
+        session, remote, key = McpSession(line, aside.put_nowait), None, secrets.token_hex(16)
         if line.server and self._upstream:
-            session.backend = remote = Remote(session, line.server, self._upstream)
-        self._clients[key] = _Client(session, remote, aside)
+            session.backend = remote = McpHttpClient(session, line.server, self._upstream)
+        self._clients[key] = _HttpSession(session, remote, aside)
         return key
 
     async def _end(self, key: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orca.capture.mcp.line import McpServerState
-from orca.capture.mcp.session import Session
+from orca.capture.mcp.session import McpSession
 from orca.record.flow import McpFlow
 from orca.wire.jsonrpc import MAX_MESSAGE, parse
 
@@ -24,19 +24,19 @@ async def serve_shim(sock: socket.socket, lines: Sequence[McpServerState], token
             hello = await reader.readline()
             for number, line in enumerate(lines):
                 if line.transport == "stdio" and hmac.compare_digest(hello, f"{token}/{number}\n".encode()):
-                    await Shim(line, writer).serve(reader)
+                    await ShimConnection(line, writer).serve(reader)
     finally:
         writer.transport.abort()
 
 
-class Shim:
+class ShimConnection:
     """Both the agent's way in and the `Backend`, since the shim starts the server when it is told to."""
 
     def __init__(self, line: McpServerState, writer: asyncio.StreamWriter) -> None:
         self._line = line
         self._writer = writer
         self._started = False
-        self._session = Session(line, lambda message: self._tell(AGENT, message.wire), self._exit)
+        self._session = McpSession(line, lambda message: self._tell(AGENT, message.wire), self._exit)
         self._session.backend = self
 
     async def serve(self, reader: asyncio.StreamReader) -> None:

@@ -5,9 +5,9 @@ import re
 import signal
 import time
 
-from orca.capture.input.entries import Draft, write_entry
-from orca.capture.input.keys import CTRL_C, CTRL_D, CTRL_Z, ENTER, ESCAPE, Key, KeyReader
-from orca.capture.input.watch import TICK, Watch
+from orca.capture.input.entries import DraftEntry, write_entry
+from orca.capture.input.keystrokes import CTRL_C, CTRL_D, CTRL_Z, ENTER, ESCAPE, Key, KeyReader
+from orca.capture.input.watch import TICK, ScreenWatcher
 from orca.record.recorder import Recorder
 from orca.runtime.spec import Process
 
@@ -20,12 +20,12 @@ _MASKS = "*•●"
 class InputRecorder:
     """Text is held back until Enter, so that the redactor sees it whole."""
 
-    def __init__(self, process: Process, watch: Watch, recorder: Recorder) -> None:
+    def __init__(self, process: Process, watch: ScreenWatcher, recorder: Recorder) -> None:
         self.input: asyncio.Queue[bytes] = asyncio.Queue()
         """What the user's terminal sends."""
         self._process, self._watch, self._recorder = process, watch, recorder
         self._reader = KeyReader()
-        self._draft = Draft()
+        self._draft = DraftEntry()
         self._pressed = 0.0
         self._label = ""  # what stood before the cursor when the draft's text began
 
@@ -55,7 +55,7 @@ class InputRecorder:
     def flush(self) -> None:
         """Write what has been held back."""
         self._draft.hidden |= self._is_masked()
-        draft, self._draft = self._draft, Draft()
+        draft, self._draft = self._draft, DraftEntry()
         if (entry := draft.finish(self._recorder.redactor)).steps:
             write_entry(self._recorder, entry)
 
