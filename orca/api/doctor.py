@@ -11,10 +11,10 @@ from orca.base.config import config_path, load_config
 from orca.base.errors import OrcaError
 from orca.base.options import Options
 from orca.run.command import run_command
-from orca.run.context import SandboxDispatcher
 from orca.run.record import routes_for
 from orca.runtime.checks import Check, engine_checks
 from orca.runtime.container import open_container
+from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.images import default_is_host
 from orca.runtime.spec import Spec
 from orca.trace.store import Store, new_run_id

@@ -1,1 +1,1 @@
-"""The sources of events beside the proxy: files, shells, MCP, typed input and hooks."""
+"""The sources of events other than the proxy. capture.py defines `Capture`, and registry.py lists them."""

@@ -1,4 +1,4 @@
-"""The layer that points a Node or Bun program's `fetch` at the proxy, for hosts that it has hard-coded."""
+"""Send a Node or Bun program's `fetch` calls to the proxy, for model hosts that it has hard-coded."""
 
 import json
 import os
@@ -7,54 +7,59 @@ from contextlib import asynccontextmanager
 
 from orca.adapters import Adapter
 from orca.base.errors import UsageError
+from orca.capture.capture import Capture
 from orca.net.addresses import parse_patterns
-from orca.run.context import Run
+from orca.trace.notes import FetchHook
 
 HOSTS_VARIABLE = "ORCA_INSTRUMENT_HOSTS"
 MAX_HOSTS = 100
 
 
-@asynccontextmanager
-async def hook_fetch(run: Run) -> AsyncIterator[None]:
-    """Preload the hook, if there is a host for it. The routes and the policy still decide what leaves."""
-    given = hosts_for(run.plan.adapter)
-    if hosts := list(dict.fromkeys([*given, *_recorded(run, given)])):
-        run.launch.env |= with_preload(run.launch.env, f"{run.sandbox.assets}/hooks/fetch.cjs")
-        run.launch.env |= {"ORCA_PROXY_URL": run.launch.proxy, HOSTS_VARIABLE: ",".join(hosts)}
-        run.launch.captured += hosts
-        run.recorder.note("fetch_hook", hosts=",".join(hosts))
-    yield
+class FetchHookCapture(Capture):
+    """Preloads sandbox/hooks/fetch.cjs. That grants nothing: the proxy still decides what may leave."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Add the hook to the launch, if there is a host to hook."""
+        launch, given = self.context.launch, hosts_for(self.context.adapter)
+        if hosts := list(dict.fromkeys([*given, *self._recorded_hosts(given)])):
+            launch.env |= with_preload(launch.env, f"{self.context.sandbox.assets}/hooks/fetch.cjs")
+            launch.env |= {"ORCA_PROXY_URL": launch.proxy, HOSTS_VARIABLE: ",".join(hosts)}
+            launch.captured += hosts
+            self.recorder.write(FetchHook(hosts=",".join(hosts)))
+        yield
+
+    def _recorded_hosts(self, given: list[str]) -> list[str]:
+        """The hosts that the parent hooked. In a live run they select providers, which needs a permission."""
+        parent, permissions = self.context.parent, self.context.permissions
+        notes = parent.trace.of(FetchHook) if parent else []
+        try:
+            hosts = _parse([note.hosts for note in notes[:1]], "the recording's fetch_hook note")
+        except UsageError as error:  # a name may have been scrubbed
+            self.recorder.warn(f"{error.message}; name the hosts to hook in {HOSTS_VARIABLE}")
+            return []
+        if permissions.recorded_choices or permissions.network == "none":
+            return hosts
+        if dropped := ",".join(host for host in hosts if host not in given):
+            self.recorder.warn(
+                f"this run is not yours, so set {HOSTS_VARIABLE}={dropped} to hook what it hooked"
+            )
+        return []
 
 
 def hosts_for(adapter: Adapter) -> list[str]:
-    """The adapter's hosts, and the user's."""
+    """The hosts to hook: those that the adapter names, and those in ORCA_INSTRUMENT_HOSTS."""
     return _parse([*adapter.fetch_hook, os.environ.get(HOSTS_VARIABLE, "")], HOSTS_VARIABLE)
 
 
 def with_preload(env: Mapping[str, str], path: str) -> dict[str, str]:
-    """Each runtime's options, with this preload before the user's own, which may hold on to `fetch`."""
+    """Node's and Bun's options, with `path` preloaded before the user's own preloads can copy `fetch`."""
     options = {}
     for name, flag in (("NODE_OPTIONS", "--require"), ("BUN_OPTIONS", "--preload")):
         # One quoted word: after two, Bun takes `install` or `test` for the name of a script.
         word = json.dumps(f"{flag}={path}", ensure_ascii=False)
         options[name] = f"{word} {env.get(name, '')}".rstrip()
     return options
-
-
-def _recorded(run: Run, given: list[str]) -> list[str]:
-    """The hosts that the recording hooked. Live, a stranger's list would pick among the user's providers."""
-    plan = run.plan
-    notes = plan.parent.trace.notes("fetch_hook") if plan.parent else []
-    try:
-        hosts = _parse([note.text("hosts") for note in notes[:1]], "the recording's fetch_hook note")
-    except UsageError as error:  # a name may have been scrubbed
-        run.recorder.warn(f"{error.message}; name the hosts to hook in {HOSTS_VARIABLE}")
-        return []
-    if plan.permissions.recorded_choices or plan.permissions.network == "none":
-        return hosts
-    if dropped := ",".join(host for host in hosts if host not in given):
-        run.recorder.warn(f"this run is not yours, so set {HOSTS_VARIABLE}={dropped} to hook what it hooked")
-    return []
 
 
 def _parse(lists: Iterable[str], source: str) -> list[str]:

@@ -1,97 +1,110 @@
-"""The workdir's history as events: snapshots, their changes, and where they hold a redacted value."""
+"""Snapshot the workdir at the start, at each model request and at the end, and record what changed."""
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import asynccontextmanager, closing
+from typing import Any, TypeVar
 
+from orca.capture.capture import Capture, CaptureContext
+from orca.capture.shells import is_command_running
+from orca.record.flow import ModelFlow
+from orca.trace.events import FsChange, FsSnapshot
+from orca.trace.notes import FsSkipped, SecretInSnapshot
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshot, Snapshotter
 
-if TYPE_CHECKING:
-    from orca.record.recorder import Recorder
-
 T = TypeVar("T")
 MAX_CHANGE_EVENTS = 2000
-"""For one snapshot. The trees hold every change regardless."""
+"""The most `fs.change` events for one snapshot. Its tree still holds every change."""
 MAX_SEARCHED = 1 << 20
+"""The largest file that is searched for redacted values."""
 
 
-class FileHistory:
-    """Takes snapshots on a thread of its own, one at a time, and writes them down."""
+class FileCapture(Capture):
+    """Takes snapshots one at a time, on a thread of its own."""
 
-    def __init__(self, recorder: "Recorder", folder: Path, snapshotter: Snapshotter) -> None:
-        self.tree: str | None = None
-        self.begun = 0.0
-        """When the last snapshot began, by the monotonic clock."""
-        self._recorder = recorder
-        self._folder = folder
-        self._snapshotter = snapshotter
+    def __init__(self, context: CaptureContext) -> None:
+        super().__init__(context)
+        self.tree = ""
+        """The tree of the latest snapshot."""
+        self._begun = 0.0
         self._worker = ThreadPoolExecutor(1, "snapshots")
         self._located: set[str] = set()
         self._skipped: set[str] = set()
 
-    async def take(self, is_busy: Callable[[], bool] = lambda: False, **attrs: Any) -> None:
-        """Snapshot the folder. If `is_busy` before or after, something may have been writing to it."""
-        self.begun = time.monotonic()
-        busy, initial = is_busy(), self.tree is None
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Take the first and the last snapshot."""
+        parent, first_tree = self.context.parent, self.context.first_tree
+        base = (parent.shadow, first_tree) if parent and first_tree else None
+        self._snapshotter = await asyncio.to_thread(
+            Snapshotter, self.context.folder, self.recorder.writer.dir / "fs", cache=base is None, base=base
+        )
+        with closing(self._snapshotter), self._worker:
+            await self.take()
+            try:
+                yield
+            finally:
+                await self.take(final=True)
+
+    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+        """Take a snapshot, unless one was begun after this request arrived."""
+        if self._begun <= flow.started:
+            await self.take(lambda: is_command_running(self.context) or self.recorder.reply_pending)
+
+    async def take(
+        self, is_busy: Callable[[], bool] = lambda: False, *, final: bool = False, corrected: bool = False
+    ) -> None:
+        """Snapshot the folder. It is marked unsettled if `is_busy` is true before or after."""
+        self._begun = time.monotonic()
+        busy, initial = is_busy(), not self.tree
         snapshot = await self._call(self._snapshotter.take)
         self.tree = snapshot.tree
         changes = [] if initial else snapshot.changes
-        attrs |= {"initial": True} if initial else {}
-        attrs |= {"unsettled": True} if busy or is_busy() else {}
-        self._recorder.event(
-            "fs.snapshot", "orca", attrs={"tree": self.tree, "changes": len(changes), **attrs}
-        )
+        flags = {"final": final, "corrected": corrected, "initial": initial, "unsettled": busy or is_busy()}
+        self.recorder.write(FsSnapshot(tree=self.tree, changes=len(changes), **flags))
         for change in changes[:MAX_CHANGE_EVENTS]:
-            facts = {"path": change.path, "status": change.status}
-            counts = {"insertions": change.insertions, "deletions": change.deletions}
-            extras = {"old_path": change.old_path, "eol_only": change.eol_only}
-            self._recorder.event(
-                "fs.change", "orca", attrs=facts | counts | {k: v for k, v in extras.items() if v}
+            event = FsChange(
+                path=change.path,
+                status=change.status,
+                insertions=change.insertions,
+                deletions=change.deletions,
+                old_path=change.old_path,
+                eol_only=change.eol_only,
             )
+            self.recorder.write(event)
         self._report_skipped(snapshot)
         if changes:
             await self._locate_secrets([change.blob for change in changes if change.blob])
 
     async def differences(self, recorded: SnapshotStore, tree: str) -> list[str]:
-        """The paths at which the last snapshot differs from a recorded tree."""
-        if self.tree is None or self.tree == tree:
+        """The paths at which the latest snapshot differs from a recorded tree."""
+        if self.tree == tree:
             return []
         return await self._call(differing_paths, self._snapshotter.shadow, self.tree, recorded, tree)
 
     async def correct(self, recorded: SnapshotStore, tree: str) -> None:
         """Make the folder equal to a recorded tree."""
-        if self.tree is not None:
-            await self._call(recorded.correct, self._folder, self._snapshotter.shadow, self.tree, tree)
-            await self.take(corrected=True)
-
-    def close(self) -> None:
-        """Wait for a snapshot that is under way, and close the store."""
-        self._worker.shutdown()
-        self._snapshotter.close()
+        await self._call(recorded.correct, self.context.folder, self._snapshotter.shadow, self.tree, tree)
+        await self.take(corrected=True)
 
     def _report_skipped(self, snapshot: Snapshot) -> None:
         new = [(path, reason) for path, reason in snapshot.skipped if path not in self._skipped]
         self._skipped.update(path for path, _ in new)
         if new:
-            self._recorder.note("fs_skipped", count=len(new), paths=dict(new[:100]))
+            self.recorder.write(FsSkipped(count=len(new), paths=dict(new[:100])))
             others = f", and {len(new) - 1} more" if len(new) > 1 else ""
-            self._recorder.warn(f"snapshots leave out {new[0][0]} ({new[0][1]}){others}")
+            self.recorder.warn(f"snapshots leave out {new[0][0]} ({new[0][1]}){others}")
 
     async def _locate_secrets(self, blobs: list[str]) -> None:
-        """A value that a snapshot holds anyway can be put back into a replayed reply, so note where it is."""
-        values = self._recorder.redactor.values
-        if wanted := {
-            key: value.encode(errors="replace") for key, value in values.items() if key not in self._located
-        }:
-            for place in await self._call(
-                _search, self._snapshotter.shadow, blobs[:MAX_CHANGE_EVENTS], wanted
-            ):
-                self._located.add(place["placeholder"])
-                self._recorder.note("secret_in_snapshot", **place)
+        """Note where a snapshot holds a redacted value anyway, so that a replay can put it back."""
+        values, store = self.recorder.redactor.values, self._snapshotter.shadow
+        if wanted := {key: values[key] for key in values if key not in self._located}:
+            for note in await self._call(_search, store, blobs[:MAX_CHANGE_EVENTS], wanted):
+                self._located.add(note.placeholder)
+                self.recorder.write(note)
 
     async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
@@ -102,11 +115,13 @@ def differing_paths(one: SnapshotStore, one_tree: str, other: SnapshotStore, oth
     return sorted({path for path, _, _ in set(one.files(one_tree)) ^ set(other.files(other_tree))})
 
 
-def _search(shadow: SnapshotStore, blobs: list[str], wanted: Mapping[str, bytes]) -> list[dict[str, Any]]:
-    places = {}
+def _search(store: SnapshotStore, blobs: list[str], wanted: Mapping[str, str]) -> list[SecretInSnapshot]:
+    notes, values = {}, {key: value.encode(errors="replace") for key, value in wanted.items()}
     for blob in blobs:
-        if len(content := shadow.blob(blob)) <= MAX_SEARCHED:
-            for placeholder, value in wanted.items():
+        if len(content := store.blob(blob)) <= MAX_SEARCHED:
+            for key, value in values.items():
                 if (offset := content.find(value)) >= 0:
-                    places[placeholder] = {"blob": blob, "offset": offset, "length": len(value)}
-    return [{"placeholder": placeholder, **place} for placeholder, place in places.items()]
+                    notes[key] = SecretInSnapshot(
+                        placeholder=key, blob=blob, offset=offset, length=len(value)
+                    )
+    return list(notes.values())

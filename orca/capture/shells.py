@@ -1,13 +1,13 @@
-"""The shims' reports as events. They come from inside, so each field is checked and may be a lie."""
+"""Record the shell commands that the shims in the sandbox report."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from orca.record.recorder import Recorder
+from orca.capture.capture import Capture, CaptureContext
+from orca.trace.events import ShellExec, ShellResult
 
 _COMMAND_FLAG = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*")
+_STREAMS = ("stdout", "stderr")
 _RESULT_FIELDS = {
     **dict.fromkeys(("exit_code", "duration_ms", "stdout_bytes", "stderr_bytes"), int),
     **dict.fromkeys(("merged", "truncated"), bool),
@@ -15,59 +15,52 @@ _RESULT_FIELDS = {
 }
 
 
-class Shells:
-    """The agent's shell calls that have started and not yet ended."""
+class ShellCapture(Capture):
+    """Writes a `shell.exec` when a shell starts, and a `shell.result` when it ends."""
 
-    def __init__(self, recorder: "Recorder", unwrap: Callable[[str], str | None]) -> None:
-        self.started = 0
-        self.on_end: Callable[[str], None] = lambda command: None
-        self._recorder = recorder
-        self._unwrap = unwrap
-        self._running: dict[str, tuple[int, int, str | None]] = {}
+    def __init__(self, context: CaptureContext) -> None:
+        super().__init__(context)
+        self.open: dict[str, tuple[int, int, str]] = {}
+        """The seq, turn and command of each shell that has not ended, by the id in its reports."""
 
-    @property
-    def busy(self) -> bool:
-        """Whether a command is running that may write to the workdir."""
-        # One that began before the first request is the agent's launcher, and lasts as long as the agent.
-        return any(command and turn for _, turn, command in self._running.values())
+    def on_report(self, report: dict[str, Any]) -> None:
+        """Write the event that a shim's report stands for."""
+        if report.get("kind") == ShellExec.type:
+            self._began(report)
+        elif report.get("kind") == ShellResult.type and (shell := self.open.pop(str(report.get("id")), None)):
+            self._ended(report, shell[0], shell[2])
 
-    def began(self, report: dict[str, Any]) -> None:
-        """Write a `shell.exec`."""
+    def _began(self, report: dict[str, Any]) -> None:
         argv, cwd = report.get("argv"), report.get("cwd")
-        if not (
-            isinstance(argv, list) and all(isinstance(word, str) for word in argv) and isinstance(cwd, str)
-        ):
-            return
-        script = _script(argv)
-        command = self._unwrap(script) if script else None
-        attrs = {"argv": argv, "cwd": cwd, **({"command": command} if command else {"helper": True})}
-        seq = self._recorder.event("shell.exec", "harness", attrs=attrs)
-        self._running[str(report.get("id"))] = (seq, self._recorder.turn, command)
-        self.started += 1
+        if isinstance(argv, list) and all(isinstance(word, str) for word in argv) and isinstance(cwd, str):
+            script = _script(argv)
+            command = (script and self.context.adapter.unwrap(script)) or ""
+            seq = self.recorder.write(ShellExec(argv=argv, cwd=cwd, command=command, helper=not command))
+            self.open[str(report.get("id"))] = (seq, self.recorder.turn, command)
 
-    def ended(self, report: dict[str, Any]) -> None:
-        """Write a `shell.result`."""
-        if running := self._running.pop(str(report.get("id")), None):
-            seq, _, command = running
-            attrs = {
-                name: report[name] for name, kind in _RESULT_FIELDS.items() if type(report.get(name)) is kind
-            }
-            if isinstance(report.get("unseen"), list) and report["unseen"]:
-                attrs["unseen"] = [name for name in ("stdout", "stderr") if name in report["unseen"]]
-            if self._recorder.agent_ended:
-                attrs["outlived_agent"] = True
-            output = {
-                name: text for name in ("stdout", "stderr") if isinstance(text := report.get(name), str)
-            }
-            payload = output if any(output.values()) else None
-            self._recorder.event(
-                "shell.result", "harness", attrs={"signal": None} | attrs, causes=[seq], payload=payload
-            )
-            if command:
-                self.on_end(command)
+    def _ended(self, report: dict[str, Any], exec_seq: int, command: str) -> None:
+        fields = {
+            name: report[name] for name, kind in _RESULT_FIELDS.items() if type(report.get(name)) is kind
+        }
+        if isinstance(report.get("unseen"), list) and report["unseen"]:
+            fields["unseen"] = [name for name in _STREAMS if name in report["unseen"]]
+        event = ShellResult(
+            signal=fields.pop("signal", None), **fields, outlived_agent=self.recorder.agent_ended
+        )
+        output = {name: text for name in _STREAMS if isinstance(text := report.get(name), str)}
+        self.recorder.write(event, causes=[exec_seq], payload=output if any(output.values()) else None)
+        if command and self.context.replayer:
+            self.context.replayer.pace.shell_ended(command)
+
+
+def is_command_running(context: CaptureContext) -> bool:
+    """Whether a command of the model's is running, and so may be writing to the workdir."""
+    shells = context.find(ShellCapture)
+    # One that began before the first request is the agent's launcher, and lasts as long as the agent.
+    return shells is not None and any(command and turn for _, turn, command in shells.open.values())
 
 
 def _script(argv: list[str]) -> str | None:
-    """What follows -c and any other options."""
+    """The script of `sh -c`: the first word after -c that is not an option."""
     flagged = next((index for index, word in enumerate(argv) if _COMMAND_FLAG.fullmatch(word)), len(argv))
     return next((word for word in argv[flagged + 1 :] if not word.startswith("-")), None)

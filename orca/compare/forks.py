@@ -13,13 +13,13 @@ from orca.compare.jobs import Job, Row, Task, Verdict, error_row
 from orca.compare.verify import Verifier, run_verify, verdict_of
 from orca.replay.stored_run import StoredRun
 from orca.report.usage import usage
-from orca.run.context import SandboxDispatcher
 from orca.run.fork import fork_point, going_live
 from orca.run.loop import execute
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.replay import plan_rerun
 from orca.run.sandbox import open_sandbox
 from orca.run.summary import never_asked, provider_fault
+from orca.runtime.dispatcher import SandboxDispatcher
 from orca.trace.events import Divergence
 from orca.trace.notes import Verified
 from orca.trace.reader import Trace
@@ -51,7 +51,11 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
     assert plan.parent
     tree = plan.first_tree and (fork_point(plan.parent.trace, task.from_seq, log).tree or plan.first_tree)
     async with open_sandbox(plan, tree, SandboxDispatcher(log), log) as (_, sandbox):
-        return verdict_of(await run_verify(task, plan, sandbox)) if task.verify else None
+        return (
+            verdict_of(await run_verify(task, plan.workdir, plan.permissions, sandbox))
+            if task.verify
+            else None
+        )
 
 
 async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:

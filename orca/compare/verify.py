@@ -3,11 +3,11 @@
 import asyncio
 from pathlib import Path
 
+from orca.capture.capture import CaptureContext
 from orca.compare.jobs import Task, Verdict
 from orca.compare.protect import Protection
+from orca.permissions import Permissions
 from orca.run.command import CommandResult, run_command
-from orca.run.context import Run
-from orca.run.plan import Plan
 from orca.runtime.spec import Sandbox
 from orca.trace.notes import Verified
 
@@ -21,17 +21,17 @@ class Verifier:
         self._task = task
         self._protection = Protection(task.protect, stash) if task.protect else None
 
-    async def at_fork(self, run: Run) -> None:
+    async def at_fork(self, run: CaptureContext) -> None:
         """Save the protected files before the new model can change them."""
         if self._protection and not await asyncio.to_thread(self._protection.keep, run.folder):
             run.recorder.warn("--protect matches no file at the checkpoint")
 
-    async def afterwards(self, run: Run) -> None:
+    async def afterwards(self, run: CaptureContext) -> None:
         """Restore the protected files, run the check, and record its result in the trace."""
-        if not run.outcome.went_live:
+        if not run.live:
             return
         edited = await asyncio.to_thread(self._protection.restore, run.folder) if self._protection else []
-        ran = await run_verify(self._task, run.plan, run.sandbox)
+        ran = await run_verify(self._task, run.launch.workdir, run.permissions, run.sandbox)
         note = Verified(
             command=self._task.verify or "",
             verdict=verdict_of(ran),
@@ -42,12 +42,10 @@ class Verifier:
         run.recorder.write(note, payload=ran.output)
 
 
-async def run_verify(task: Task, plan: Plan, sandbox: Sandbox) -> CommandResult:
+async def run_verify(task: Task, workdir: str, permissions: Permissions, sandbox: Sandbox) -> CommandResult:
     """Run a task's check in the workdir."""
     assert task.verify
-    return await run_command(
-        sandbox, task.verify, plan.workdir, task.verify_timeout, plan.permissions.variables
-    )
+    return await run_command(sandbox, task.verify, workdir, task.verify_timeout, permissions.variables)
 
 
 def verdict_of(ran: CommandResult) -> Verdict:

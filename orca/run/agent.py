@@ -1,29 +1,30 @@
-"""The agent's life in a sandbox that is up: from the first event of its trace to the last."""
+"""Run the agent in a sandbox that has started, from the first event of its trace to the last."""
 
 import asyncio
 import os
 import signal
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from orca.adapters import Launch
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log
-from orca.capture.file_history import FileHistory
-from orca.capture.input.stdio import start_agent
+from orca.capture.capture import Capture, CaptureContext
 from orca.capture.mcp.clients import find_servers
-from orca.capture.shells import Shells
-from orca.record.flow import CUT_OFF, ModelFlow
-from orca.record.hooks import RecorderHooks
-from orca.run.context import Run, SandboxDispatcher
+from orca.capture.mcp.configs import McpConfigs
+from orca.capture.registry import captures_for, input_capture_for
+from orca.record.flow import CUT_OFF
+from orca.run.fork_point import ForkPointCheck
 from orca.run.launch import prepare_launch
-from orca.run.layers import LAYERS
-from orca.run.network import open_network, replayer_for
+from orca.run.network import ProxyContext, open_network, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.plan import CallerStreams, Plan, RunResult
+from orca.run.publishing import publish_ports
+from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
-from orca.workspace.snapshots import Snapshotter
+from orca.trace.events import ModelResponse
 from orca.workspace.stage import Stage
 
 GRACE = 2.0
@@ -35,53 +36,46 @@ AFTER_CUT_OFF = 15.0
 async def run_agent(
     plan: Plan, io: CallerStreams, stage: Stage, sandbox: Sandbox, dispatcher: SandboxDispatcher
 ) -> RunResult:
-    """An error before the agent can start leaves no trace; after that, the trace is always sealed."""
+    """Run the agent to its end. An error before the trace is opened leaves none; after that it is sealed."""
     port = await sandbox.listen()
     launch = prepare_launch(plan, sandbox, port)
     await _check_program(plan, sandbox, launch)
-    servers = find_servers(plan, launch, stage.folder)
+    mcp_configs = find_mcp_servers(plan, launch, stage.folder)
     for warning in launch.warnings:
         io.log(Log("warn", "adapter.warning", warning))
     with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
-        run = Run(
-            plan=plan,
-            io=io,
-            recorder=recorder,
+        replayer = replayer_for(plan, recorder)
+        run = ProxyContext(plan, io, recorder, launch, outcome, replayer)
+        context = CaptureContext(
+            adapter=plan.adapter,
+            argv=plan.argv,
             launch=launch,
-            outcome=outcome,
-            replayer=replayer_for(plan, recorder),
+            options=plan.options,
+            permissions=plan.permissions,
+            parent=plan.parent,
+            first_tree=plan.first_tree,
+            in_place=plan.in_place,
+            folder=stage.folder,
+            mcp_configs=mcp_configs,
             sandbox=sandbox,
             dispatcher=dispatcher,
-            folder=stage.folder,
-            port=port,
-            mcp=servers,
-            shells=Shells(recorder, plan.adapter.unwrap),
+            recorder=recorder,
+            replayer=replayer,
+            log=io.log,
+            output=io.output,
+            interactive=io.interactive,
         )
-        recorder.hooks.append(_RunHooks(run))
+        await asyncio.to_thread(stage.save, recorder.writer.dir)
         try:
-            await _snapshot_first(run, stage)
-            try:
-                await _run_agent(run)
-            finally:
-                await _wind_up(run, stage)
-            if plan.afterwards and outcome.exit:
-                await plan.afterwards(run)
+            await _run_with_captures(run, context, port)
         finally:
-            if run.files:
-                run.files.close()
+            outcome.exit, outcome.mcp_due = context.exit, context.mcp_due
+            for finding in await asyncio.to_thread(stage.finish):  # what the agent did to git
+                recorder.note(finding.rule, **finding.attrs)
+                io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
+        if plan.afterwards and outcome.exit:
+            await plan.afterwards(context)
     return outcome
-
-
-class _RunHooks(RecorderHooks):
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
-        run = self._run
-        if run.files and run.files.begun <= flow.started:
-            await run.files.take(lambda: run.shells.busy or run.recorder.reply_pending)
-        for hook in run.at_request:
-            await hook(source_seq)
 
 
 async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
@@ -94,51 +88,53 @@ async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
         raise OrcaError(f"{program} is not {where}", hint)
 
 
-async def _snapshot_first(run: Run, stage: Stage) -> None:
-    plan, run_dir, first_tree = run.plan, run.recorder.writer.dir, run.plan.first_tree
-    await asyncio.to_thread(stage.save, run_dir)
-    if plan.options.fs:
-        base = (plan.parent.shadow, first_tree) if plan.parent and first_tree else None
-        snapshotter = await asyncio.to_thread(
-            Snapshotter, stage.folder, run_dir / "fs", cache=base is None, base=base
-        )
-        run.files = FileHistory(run.recorder, stage.folder, snapshotter)
-        await run.files.take()
+def find_mcp_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
+    """Read the MCP configs. This comes before the trace is opened, so that the redactor has their secrets."""
+    folder = (plan.parent and plan.permissions.project) or folder
+    configs = McpConfigs(launch, plan.permissions, plan.store.project, folder, strict=plan.parent is None)
+    find_servers(configs, plan.adapter, plan.options.mcp_config)
+    return configs
 
 
-async def _run_agent(run: Run) -> None:
-    shells = run.shells
-    run.dispatcher.reports |= {"shell.exec": shells.began, "shell.result": shells.ended}
-    if run.replayer:
-        run.shells.on_end = run.replayer.pace.shell_ended
+async def _run_with_captures(run: ProxyContext, context: CaptureContext, port: int) -> None:
+    """Set up the captures and the network, run the agent, and take them down in reverse order."""
+    plan, recorder, sandbox = run.plan, context.recorder, context.sandbox
     async with AsyncExitStack() as stack:
-        for layer in (*LAYERS, open_network):
-            await stack.enter_async_context(layer(run))
-        home = run.sandbox.home
-        await run.sandbox.write_files(
-            {os.path.join(home, path): data for path, data in run.launch.files.items()}
-        )
-        try:
-            async with start_agent(run) as process:
-                await _supervise(run, process)
-        finally:
-            run.recorder.agent_ended = True
+
+        async def start(capture: Capture) -> None:
+            recorder.hooks.append(capture)
+            context.dispatcher.on_report.append(capture.on_report)
+            await stack.enter_async_context(capture.running())
+
+        async def end_agent() -> None:
+            recorder.agent_ended = True
             with suppress(OrcaError):
-                await run.sandbox.kill_all()
+                await sandbox.kill_all()
+
+        for capture in captures_for(context):
+            await start(capture)
+        recorder.hooks.insert(1, ForkPointCheck(plan, context))  # right after the request's snapshot
+        await stack.enter_async_context(publish_ports(context))
+        await stack.enter_async_context(open_network(run, sandbox, context.dispatcher, port))
+        files = context.launch.files
+        await sandbox.write_files({os.path.join(sandbox.home, path): files[path] for path in files})
+        stack.push_async_callback(end_agent)
+        await start(agent := input_capture_for(context))
+        await _supervise(plan, context, agent.process)
 
 
-async def _supervise(run: Run, process: Process) -> None:
+async def _supervise(plan: Plan, context: CaptureContext, process: Process) -> None:
     """Wait for the agent's end, or for a reason to end it."""
-    stopped, timeout = run.recorder.stopped, run.plan.permissions.timeout
+    stopped, timeout = context.recorder.stopped, plan.permissions.timeout
     ended = asyncio.ensure_future(process.wait())
-    watcher = asyncio.ensure_future(_watch_cut_off(run))
+    watcher = asyncio.ensure_future(_watch_cut_off(plan, context))
     try:
         either: list[asyncio.Future[Any]] = [ended, stopped]
         await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         if not stopped.done() and ended.done():
-            run.outcome.exit = ended.result()
+            context.exit = ended.result()
         elif not stopped.done():
-            run.recorder.halt(TimedOut(f"the run took more than {timeout:g} s", "raise --timeout"))
+            context.recorder.halt(TimedOut(f"the run took more than {timeout:g} s", "raise --timeout"))
     except asyncio.CancelledError:
         process.signal(signal.SIGINT)
         await asyncio.wait([ended], timeout=GRACE)
@@ -149,22 +145,13 @@ async def _supervise(run: Run, process: Process) -> None:
                 task.exception()
 
 
-async def _watch_cut_off(run: Run) -> None:
-    """A recording that was cut off has no end to wait for, so stop a while after its last reply."""
-    cursor = run.replayer.cursor if run.replayer else None
-    if cursor and cursor.cut_off and run.plan.mode == "replay":
+async def _watch_cut_off(plan: Plan, context: CaptureContext) -> None:
+    """Stop the replay of a cut-off recording a while after its last reply: it has no end to wait for."""
+    cursor = context.replayer.cursor if context.replayer else None
+    if cursor and cursor.cut_off and plan.mode == "replay":
         if cursor.due:
             await cursor.exhausted.wait()
         trace = cursor.trace
-        replies = trace.of("model.response") or trace.events[:1]
-        await asyncio.sleep(AFTER_CUT_OFF + 2 * max(0, trace.events[-1].mono_us - replies[-1].mono_us) / 1e6)
-        run.recorder.halt(CUT_OFF)
-
-
-async def _wind_up(run: Run, stage: Stage) -> None:
-    """The last snapshot, and what the agent did to git."""
-    if run.files:
-        await run.files.take(final=True)
-    for finding in await asyncio.to_thread(stage.finish):
-        run.recorder.note(finding.rule, **finding.attrs)
-        run.io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
+        last_reply = (trace.of(ModelResponse) or trace.events[:1])[-1]
+        await asyncio.sleep(AFTER_CUT_OFF + 2 * max(0, trace.events[-1].mono_us - last_reply.mono_us) / 1e6)
+        context.recorder.halt(CUT_OFF)

@@ -16,10 +16,9 @@ from orca.net.addresses import AddressError, HostPort, is_loopback, literal, par
 from orca.permissions.grants import with_grants
 from orca.proxy.server import ProxyServer
 from orca.replay.stored_run import StoredRun
-from orca.run.context import ProxyContext
 from orca.run.fork import going_live
 from orca.run.invitation import invitation, launch_for
-from orca.run.network import open_proxy, replayer_for
+from orca.run.network import ProxyContext, open_proxy, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.option_checks import check_options
 from orca.run.plan import CallerStreams, Plan, RunResult

@@ -1,70 +1,68 @@
-"""Check a fork's files at the cursor, and put them right."""
+"""At the fork point, restore files that differ from the checkpoint, so that only the model changes."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
-
-from orca.run.context import Run
-
-if TYPE_CHECKING:
-    from orca.replay.stored_run import StoredRun
+from orca.base.globs import matcher
+from orca.capture.capture import CaptureContext
+from orca.capture.file_history import FileCapture
+from orca.record.flow import ModelFlow
+from orca.record.hooks import RecorderHooks
+from orca.run.plan import Plan
+from orca.run.verdict import CACHES
+from orca.trace.events import ModelRequest
+from orca.trace.notes import TreeCorrected, TreeDiffers
+from orca.trace.reader import Trace
 
 LISTED = 50
 
 
-@asynccontextmanager
-async def check_trees(run: Run) -> AsyncIterator[None]:
-    """The replayed prefix should make the checkpoint's files. If not, two things differ, not one."""
-    plan, arrived = run.plan, False
-    earlier = _corrections(plan.parent) if plan.parent else {}
+class ForkPointCheck(RecorderHooks):
+    """Checks the files at a fork's first live request. A rerun of that fork repeats the correction."""
 
-    async def at_request(source_seq: int | None) -> None:
-        nonlocal arrived
-        cursor = run.replayer.cursor if run.replayer else None
-        if source_seq in earlier:  # the parent is a fork that was put right here, so do the same
-            await _put_right(run, earlier[source_seq], None)
-        elif (
-            source_seq is None and plan.fork and cursor and (cursor.went_live or cursor.loose) and not arrived
-        ):
-            arrived = True
-            unsettled = None if plan.fork.settled else "a command was running when it was taken"
-            if plan.fork.tree:
-                await _put_right(run, plan.fork.tree, "the fork went live early" if cursor.due else unsettled)
-            if plan.at_fork:
-                await plan.at_fork(run)
+    def __init__(self, plan: Plan, context: CaptureContext) -> None:
+        self._plan, self._context = plan, context
+        self._corrected = _corrections(plan.parent.trace) if plan.parent else {}
+        self._checked = False
 
-    run.at_request.append(at_request)
-    yield
+    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+        """Compare the request's snapshot with the checkpoint, and then call the plan's `at_fork`."""
+        fork, replayer = self._plan.fork, self._context.replayer
+        if source_seq in self._corrected:
+            await self._restore(self._corrected[source_seq], None)
+        elif source_seq is None and fork and replayer and not self._checked:
+            cursor = replayer.cursor
+            if not (cursor.went_live or cursor.loose):
+                return
+            self._checked = True
+            unsettled = None if fork.settled else "a command was running when it was taken"
+            if fork.tree:
+                await self._restore(fork.tree, "the fork went live early" if cursor.due else unsettled)
+            if self._plan.at_fork:
+                await self._plan.at_fork(self._context)
 
-
-async def _put_right(run: Run, tree: str, why_not: str | None) -> None:
-    """Report the files that differ from a tree of the parent's, and restore them unless `why_not`."""
-    from orca.base.globs import matcher
-    from orca.run.verdict import CACHES
-
-    plan, recorder, files = run.plan, run.recorder, run.files
-    if not (files and plan.parent and plan.parent.shadow.has(tree)):
-        return
-    ignored = matcher([*CACHES, *plan.adapter.state_files])
-    paths = [path for path in await files.differences(plan.parent.shadow, tree) if not ignored(path)]
-    if not paths:
-        return
-    why_not = "the run is in place" if plan.in_place else why_not
-    if not why_not:
-        await files.correct(plan.parent.shadow, tree)
-    rule, tree = ("tree_differs", tree) if why_not else ("tree_corrected", files.tree or tree)
-    recorder.note(rule, tree=tree, count=len(paths), paths=paths[:LISTED])
-    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-    action = f"left them, as {why_not}" if why_not else "restored them"
-    recorder.warn(f"files differ from the checkpoint ({', '.join(paths[:5])}{more}); {action}")
+    async def _restore(self, tree: str, why_not: str | None) -> None:
+        """Report the files that differ from a tree of the parent's, and restore them unless `why_not`."""
+        plan, recorder, files = self._plan, self._context.recorder, self._context.find(FileCapture)
+        if not (files and plan.parent and plan.parent.shadow.has(tree)):
+            return
+        ignored = matcher([*CACHES, *plan.adapter.state_files])
+        paths = [path for path in await files.differences(plan.parent.shadow, tree) if not ignored(path)]
+        if not paths:
+            return
+        if why_not := "the run is in place" if plan.in_place else why_not:
+            recorder.write(TreeDiffers(tree=tree, count=len(paths), paths=paths[:LISTED]))
+        else:
+            await files.correct(plan.parent.shadow, tree)
+            recorder.write(TreeCorrected(tree=files.tree, count=len(paths), paths=paths[:LISTED]))
+        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+        action = f"left them, as {why_not}" if why_not else "restored them"
+        recorder.warn(f"files differ from the checkpoint ({', '.join(paths[:5])}{more}); {action}")
 
 
-def _corrections(parent: "StoredRun") -> dict[int, str]:
-    """The tree that each request was made on, where that tree had been corrected."""
+def _corrections(trace: Trace) -> dict[int, str]:
+    """Each tree that was corrected, by the seq of the request that was made on it."""
     corrections, tree = {}, None
-    for event in parent.trace.of("note", "model.request"):
-        if event.text("rule") == "tree_corrected":
-            tree = event.text("tree")
-        elif event.type == "model.request" and tree and not event.attrs.get("side"):
+    for event in trace.events:
+        if isinstance(event, TreeCorrected):
+            tree = event.tree
+        elif isinstance(event, ModelRequest) and tree and not event.side:
             corrections[event.seq], tree = tree, None
     return corrections

@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from orca.run.context import SandboxDispatcher
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.sandbox import open_sandbox
+from orca.runtime.dispatcher import SandboxDispatcher
 
 
 async def execute(plan: Plan, io: CallerStreams) -> RunResult:

@@ -5,8 +5,10 @@ import re
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from orca.adapters import Launch
 from orca.base.log import Log
 from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.tls import Interception, parse_hosts
@@ -20,9 +22,9 @@ from orca.proxy.handler import RequestHandler
 from orca.proxy.server import ProxyServer
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
-from orca.run.context import ProxyContext, Run
-from orca.run.plan import Plan
-from orca.runtime.spec import Dialed
+from orca.run.plan import CallerStreams, Plan, RunResult
+from orca.runtime.dispatcher import SandboxDispatcher
+from orca.runtime.spec import Dialed, Sandbox
 from orca.trace.notes import TlsIntercept
 
 if TYPE_CHECKING:
@@ -30,6 +32,18 @@ if TYPE_CHECKING:
 
 _PORT = re.compile(r":([0-9]{1,5})$")
 _MAX_PORTS = 64
+
+
+@dataclass
+class ProxyContext:
+    """What the proxy needs of a run, whether it is sandboxed or attached."""
+
+    plan: Plan
+    io: CallerStreams
+    recorder: Recorder
+    launch: Launch
+    outcome: RunResult
+    replayer: "Replayer | None"
 
 
 def replayer_for(plan: Plan, recorder: Recorder) -> "Replayer | None":
@@ -81,24 +95,26 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
 
 
 @asynccontextmanager
-async def open_network(run: Run) -> AsyncIterator[None]:
+async def open_network(
+    run: ProxyContext, sandbox: Sandbox, dispatcher: SandboxDispatcher, proxy_port: int
+) -> AsyncIterator[None]:
     """The sandbox's only way out. Once this exits, it has none."""
     async with open_proxy(run) as proxy:
 
         def accept(sock: socket.socket, dialed: Dialed) -> None:
-            proxy.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == run.port)
+            proxy.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == proxy_port)
 
         # Without a container these ports are the host's own, and no DNS stub leads anyone to them.
         ports = {*WEB_PORTS, *proxy.ports, *_once_granted(run.plan)}
         by_name = ports if run.plan.options.sandbox else set()
         for port in by_name:
-            await run.sandbox.listen(port)
-        run.dispatcher.ports |= dict.fromkeys((run.port, *by_name), accept)
+            await sandbox.listen(port)
+        dispatcher.ports |= dict.fromkeys((proxy_port, *by_name), accept)
         try:
             yield
         finally:
-            for port in (run.port, *by_name):
-                del run.dispatcher.ports[port]
+            for port in (proxy_port, *by_name):
+                del dispatcher.ports[port]
 
 
 def _once_granted(plan: Plan) -> set[int]:

@@ -15,12 +15,12 @@ from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
+    from orca.capture.capture import CaptureContext
     from orca.providers.override import ModelOverride
     from orca.providers.routes import Routes
     from orca.record.flow import Halt
     from orca.record.recorder import Failure
     from orca.replay.stored_run import StoredRun
-    from orca.run.context import Run
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class Plan:
     in_place: bool = False
     kept_folder: Path | None = None
     """Where the scratch folder is moved afterwards, for --worktree."""
-    at_fork: Callable[["Run"], Awaitable[None]] | None = None
+    at_fork: Callable[["CaptureContext"], Awaitable[None]] | None = None
     """Runs once, on the checkpoint's files, before the agent gets its first live reply."""
-    afterwards: Callable[["Run"], Awaitable[None]] | None = None
+    afterwards: Callable[["CaptureContext"], Awaitable[None]] | None = None
     """Runs in the same sandbox, offline, once the agent has ended and its files are in the trace."""
 
     @cached_property

@@ -1,4 +1,4 @@
-"""--publish: a server inside, shown on the host's loopback. Its connections go over the channel."""
+"""--publish: open a port of the sandbox on the host's loopback. Its connections go over the channel."""
 
 import asyncio
 import os
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.base.options import Options
+from orca.trace.notes import PublishedPort
 
-if TYPE_CHECKING:
-    from orca.run.context import Run
+if TYPE_CHECKING:  # options are checked before the container starts, and the recorder is loaded later
+    from orca.capture.capture import CaptureContext
 
 LOOPBACK = "127.0.0.1"
 _PORTS = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})", re.ASCII)
@@ -33,7 +34,7 @@ def ports_of(options: Options) -> list[tuple[int, int]]:
 
 
 @asynccontextmanager
-async def publish_ports(run: "Run") -> AsyncIterator[None]:
+async def publish_ports(run: "CaptureContext") -> AsyncIterator[None]:
     """Listen on the host for as long as the agent runs."""
     relays: set[asyncio.Task[None]] = set()
 
@@ -43,7 +44,7 @@ async def publish_ports(run: "Run") -> AsyncIterator[None]:
 
     async with AsyncExitStack() as stack:
         stack.callback(lambda: [task.cancel() for task in relays])
-        for outside, inside in ports_of(run.plan.options):
+        for outside, inside in ports_of(run.options):
             try:
                 server = await asyncio.start_server(partial(accept, inside), LOOPBACK, outside)
             except OSError as error:
@@ -51,13 +52,15 @@ async def publish_ports(run: "Run") -> AsyncIterator[None]:
                 raise OrcaError(message, f"write --publish 0:{inside} to take any free port") from None
             stack.callback(server.close)
             bound = server.sockets[0].getsockname()[1]
-            run.recorder.note("published", port=inside, host_port=bound)
-            run.io.log(Log("info", "publish.open", f"port {inside} inside is at http://{LOOPBACK}:{bound}"))
+            run.recorder.write(PublishedPort(port=inside, host_port=bound))
+            run.log(Log("info", "publish.open", f"port {inside} inside is at http://{LOOPBACK}:{bound}"))
         yield
 
 
-async def _relay(run: "Run", port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """If nothing listens inside yet, the client is hung up on."""
+async def _relay(
+    run: "CaptureContext", port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Connect a client to a port in the sandbox. If nothing listens there yet, the client is disconnected."""
     # The proxy's ports are inside too, and through them any local user could spend the user's key.
     with closing(writer), suppress(OSError, OrcaError):
         if port not in run.dispatcher.ports:

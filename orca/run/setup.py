@@ -14,9 +14,9 @@ from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.run.command import run_command
-from orca.run.context import SandboxDispatcher
 from orca.run.plan import Plan
 from orca.runtime.container import open_container
+from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.spec import HOST_IMAGE, Spec
 from orca.workspace.ignored.dependencies import harvest
 from orca.workspace.scratch import remove_tree, subfolder

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orca.base.errors import OrcaError
-from orca.capture.session_files import id_of, shelves_of
+from orca.capture.session_files import id_of, saved_sessions_dir
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log
@@ -49,13 +49,13 @@ def conversations_holding(project: Path, texts: Sequence[str]) -> list[Path]:
     """List the files of kept conversations that hold any of `texts`. They are not redacted."""
     eraser = Eraser(texts, detectors=False)
     return sorted(
-        path for path in files.walk(shelves_of(project)) if texts and eraser.misses(path.read_bytes())
+        path for path in files.walk(saved_sessions_dir(project)) if texts and eraser.misses(path.read_bytes())
     )
 
 
 def conversations_before(project: Path, moment: float) -> list[Path]:
     """The files of each conversation that was last written before `moment`."""
-    shelves, by_id = shelves_of(project), defaultdict(list)
+    shelves, by_id = saved_sessions_dir(project), defaultdict(list)
     for path in files.walk(shelves):
         by_id[id_of(Path(*path.relative_to(shelves).parts[1:]).as_posix())].append(path)
     ended = (paths for paths in by_id.values() if all(path.lstat().st_mtime < moment for path in paths))

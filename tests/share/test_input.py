@@ -7,7 +7,7 @@ import pytest
 
 from orca.base.files import write_private
 from orca.capture.input.entries import Cue, InputStep, read_entries
-from orca.capture.session_files import shelves_of
+from orca.capture.session_files import saved_sessions_dir
 from orca.permissions import grants
 from orca.share.gc import collect
 from orca.trace.notes import PipedInput
@@ -29,7 +29,10 @@ def typed(project, *steps):
 
 
 def shelved(project, number, name=".jsonl", text="", age=0):
-    path = shelves_of(project) / f"claude-code/.claude/projects/p/{number:08}-0000-0000-0000-{0:012}{name}"
+    path = (
+        saved_sessions_dir(project)
+        / f"claude-code/.claude/projects/p/{number:08}-0000-0000-0000-{0:012}{name}"
+    )
     write_private(path, text.encode())
     os.utime(path, (path.stat().st_mtime - age,) * 2)
     return path

@@ -1,47 +1,72 @@
-"""Start the agent's process, and the tasks that serve it."""
+"""Start the agent's process, and the tasks that supply its input."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+import signal
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from orca.base.errors import OrcaError
-from orca.run.context import Run
+from orca.base.text import Sanitizer
+from orca.capture.capture import Capture
 from orca.runtime.spec import Output, Process
+from orca.trace.notes import TerminalSize
 
 
-async def spawn(
-    run: Run, output: Output, *, terminal: tuple[int, int] | None = None, stdin: bool = False
-) -> Process:
-    """The agent, as its launch says."""
-    return await run.sandbox.spawn(
-        run.launch.argv,
-        env=run.launch.env,
-        cwd=run.plan.workdir,
-        output=output,
-        terminal=terminal,
-        stdin=stdin or terminal is not None,
-        shims=run.plan.options.shell,
-    )
+class InputCapture(Capture):
+    """Starts the agent with no input. Subclasses give it a pipe or a terminal."""
 
+    process: Process
 
-@asynccontextmanager
-async def alongside(run: Run, *jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    """Run `jobs` for as long as the block lasts. One that fails ends the run, or the agent would wait on."""
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Start the agent, and set `process`."""
+        return self._agent_running()
 
-    def ended(task: asyncio.Task[None]) -> None:
+    @asynccontextmanager
+    async def _agent_running(
+        self,
+        *jobs: Callable[[], Coroutine[Any, Any, None]],
+        output: Output | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> AsyncIterator[None]:
+        """Start the agent, and run the `jobs` that write its input until the block ends."""
+        context = self.context
+        if terminal:
+            self.recorder.write(TerminalSize(rows=terminal[0], columns=terminal[1]))
+        self.process = await context.sandbox.spawn(
+            context.launch.argv,
+            env=context.launch.env,
+            cwd=context.launch.workdir,
+            output=output or self._plain_output(),
+            terminal=terminal,
+            stdin=bool(jobs),
+            shims=context.options.shell,
+        )
+        tasks = [asyncio.create_task(job()) for job in jobs]
+        for task in tasks:
+            task.add_done_callback(self._halt_on_failure)
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _halt_on_failure(self, task: asyncio.Task[None]) -> None:
+        """End the run if a job failed, or the agent would wait for its input for ever."""
         error = None if task.cancelled() else task.exception()
         if isinstance(error, OrcaError):
-            run.recorder.halt(error)
+            self.recorder.halt(error)
         elif error:
-            run.recorder.halt(OrcaError(f"the agent's input failed: {error!r}"))
+            self.recorder.halt(OrcaError(f"the agent's input failed: {error!r}"))
 
-    tasks = [asyncio.create_task(job) for job in jobs]
-    for task in tasks:
-        task.add_done_callback(ended)
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+    def _plain_output(self) -> Output:
+        """Pass the output on, without its control sequences unless the run may drive the user's terminal."""
+        output, sanitizers = self.context.output, {"stdout": Sanitizer(), "stderr": Sanitizer()}
+        if self.context.permissions.terminal:
+            return output
+        return lambda stream, data: output(stream, sanitizers[stream].feed(data).encode())
+
+    def _resume_soon(self) -> None:
+        """Continue the agent after Ctrl-Z, since the sandbox has no shell in which to type `fg`."""
+        asyncio.get_running_loop().call_later(0.5, self.process.signal, signal.SIGCONT)

@@ -1,36 +1,35 @@
-"""What was typed, as a trace holds it: whole text, and for each step the moment at which it was typed."""
+"""Typed input as a trace holds it: entries made of steps, each with the agent's state when it was typed."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter, ValidationError
 
 from orca.base.errors import OrcaError
 from orca.capture.input.keystrokes import BACKSPACE, CTRL_C, CTRL_D, ENTER, LEFT, RIGHT, Key, Kind, name_of
 from orca.record.recorder import Recorder
 from orca.redact.placeholder import PLACEHOLDER, placeholders
 from orca.redact.redactor import Redactor
+from orca.trace.notes import TypedInput
+from orca.trace.reader import Trace
 
-if TYPE_CHECKING:
-    from orca.trace.reader import Trace
-
-RULE = "typed"
 _LONGEST_ANSWER = len("always")
 _SHOWN = 2000
 
 
 @dataclass(frozen=True)
 class Cue:
-    """What had happened when a step began."""
+    """The agent's state when the user began a step. A replay waits for it before typing the step."""
 
     replies: int
-    """How many the model had given."""
+    """How many replies the model had given."""
     asking: bool
-    """The agent was waiting for another."""
+    """Whether the agent was waiting for a reply."""
     calling: bool
-    """The last one asked for tools."""
+    """Whether the last reply asked for tools."""
     size: tuple[int, int]
     shown: list[int] = field(default_factory=list)
-    """The marks of the lines that had come on the screen since the step before."""
+    """The hashes of the lines that had come on the screen since the step before."""
     gone: list[int] = field(default_factory=list)
     pause_ms: int = 0
     """The longest that the agent took to show something new, since that step or the last reply."""
@@ -56,7 +55,7 @@ class InputEntry:
 
     @property
     def text(self) -> str:
-        """For people."""
+        """The entry as people read it, with names for the keys."""
         if self.kind == "hidden":
             return "<hidden>"
         words = (name_of(step.keys) if step.kind == "key" else step.keys for step in self.steps)
@@ -78,13 +77,13 @@ class DraftEntry:
         return "".join(step.keys for step in self.steps if step.kind != "key")
 
     @property
-    def run(self) -> str:
-        """The text that the next key would add to."""
+    def last_text(self) -> str:
+        """The text of the last step, which the next key would add to."""
         return self.steps[-1].keys if self.steps and self.steps[-1].kind == "text" else ""
 
     def add(self, key: Key, cue: Callable[[], Cue], *, apart: bool = False) -> None:
-        """Take a key. It starts a step if it is to be kept `apart`, or is no edit of the text before."""
-        if not apart and self.run and self._edit(key):
+        """Add a key. It starts a new step if `apart` is set, or if it does not edit the last text."""
+        if not apart and self.last_text and self._edit(key):
             return
         if self._behind:
             still = replace(self.steps[-1].cue, shown=[], gone=[], pause_ms=0, waited_ms=0)
@@ -93,12 +92,14 @@ class DraftEntry:
         self.steps.append(InputStep(key.kind, key.data, cue()))
 
     def finish(self, redactor: Redactor) -> InputEntry:
-        """The entry, with no secret in it."""
+        """The finished entry, redacted."""
         steps, text = [step for step in self.steps if step.keys], self.text
         if self.hidden and text:
             redactor.know(text, "hidden")  # in case the agent passes it on
-            stand_in = redactor.text(text)
-            first = replace(steps[0], kind="text", keys=stand_in if PLACEHOLDER.fullmatch(stand_in) else "")
+            placeholder = redactor.text(text)
+            first = replace(
+                steps[0], kind="text", keys=placeholder if PLACEHOLDER.fullmatch(placeholder) else ""
+            )
             return InputEntry("hidden", [first, *(step for step in steps[-1:] if step.kind == "key")])
         whole, pieces = redactor.text(text), [step for step in steps if step.kind != "key"]
         secrets = [redactor.values.get(name, name) for name in placeholders(whole)]
@@ -110,7 +111,7 @@ class DraftEntry:
         return InputEntry(_kind(steps, text), steps)
 
     def _edit(self, key: Key) -> bool:
-        text = self.run
+        text = self.last_text
         at = len(text) - self._behind
         if key.kind == "text":
             text = text[:at] + key.data + text[at:]
@@ -127,19 +128,17 @@ class DraftEntry:
 
 
 def write_entry(recorder: Recorder, entry: InputEntry) -> None:
-    """Append it to the trace."""
-    attrs = {"rule": RULE, "kind": entry.kind, "text": entry.text[:_SHOWN]}
-    recorder.event("note", "user", attrs=attrs, payload=[asdict(step) for step in entry.steps])
+    """Append an entry to the trace."""
+    note = TypedInput(kind=entry.kind, line=entry.text[:_SHOWN])
+    recorder.write(note, payload=[asdict(step) for step in entry.steps])
 
 
-def read_entries(trace: "Trace") -> list[InputEntry]:
+def read_entries(trace: Trace) -> list[InputEntry]:
     """All that was typed in a run."""
-    from pydantic import TypeAdapter, ValidationError
-
     entries, steps = [], TypeAdapter(list[InputStep])
-    for note in trace.notes(RULE):
+    for note in trace.of(TypedInput):
         try:
-            entries.append(InputEntry(note.text("kind"), steps.validate_python(trace.payload(note))))
+            entries.append(InputEntry(note.kind, steps.validate_python(trace.payload(note))))
         except ValidationError:
             message = f"the typed input at seq {note.seq} of {trace.run_id} is damaged"
             raise OrcaError(message, "get a fresh copy of the run") from None

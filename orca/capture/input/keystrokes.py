@@ -1,7 +1,7 @@
-"""From what a terminal sends to what its user did. No I/O.
+"""Parse the bytes that a terminal sends into text and keys. No I/O.
 
 A terminal also answers questions, and reports focus, mouse motion and released keys. None of that is
-typing, and kept in the midst of a secret it would hide the secret from the redactor.
+typing, so it is dropped: in the middle of a secret it would hide the secret from the redactor.
 """
 
 import codecs
@@ -44,14 +44,14 @@ _NAMES |= {f"\x1b{mode}{letter}": name for mode in "[O" for letter, name in _MOV
 
 
 class Key(NamedTuple):
-    """Text with its line ends as line feeds, or one other key as a plain terminal spells it."""
+    """Text, with line feeds as its line ends, or one other key in a plain terminal's encoding."""
 
     kind: Kind
     data: str
 
 
 class KeyReader:
-    """Reads a stream that may be cut anywhere but after an Escape, which is then the key itself."""
+    """Parses input that may be split anywhere. An Escape at the end of a chunk is the Escape key."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -69,12 +69,12 @@ class KeyReader:
             elif token.lastgroup == "paste":
                 keys.append(Key("paste", _with_line_feeds(token["paste"])))
             elif token.lastgroup is None and not _REPORT.fullmatch(token[0]):
-                keys.append(_plainly(token[0]))
+                keys.append(_plain_encoding(token[0]))
         return keys
 
 
 def name_of(key: str) -> str:
-    """As in `<Ctrl-C>`."""
+    """A key's name for people, such as `<Ctrl-C>`."""
     if key not in _NAMES and len(key) == 1 and key < " ":
         return f"<Ctrl-{chr(ord(key) + 64)}>"
     mouse = key.startswith(("\x1b[<", "\x1b[M"))
@@ -85,7 +85,7 @@ def _with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _plainly(key: str) -> Key:
+def _plain_encoding(key: str) -> Key:
     if arrow := _ARROW.fullmatch(key):
         return Key("key", f"\x1b[{arrow[1]}")
     if coded := _CODED.fullmatch(_OTHER.sub(r"\033[\2;\1u", key)):

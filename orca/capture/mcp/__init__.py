@@ -1,8 +1,6 @@
-"""The MCP capture layer: every message between the agent and its servers passes through the host.
+"""Record and replay MCP. Every message between the agent and its servers passes through the host.
 
-    agent ── stdio.py, front.py ── session.py ──┬── understudy.py, player.py    the trace
-                                                └── stdio.py, remote.py         the real server
-
-`servers.py` reads a config's entries, `clients.py` knows where each agent keeps them, and `layer.py`
-puts it all in place.
+configs.py reads the servers' entries, and clients.py knows where each agent keeps them. wiring.py points the
+agent at orca in their place. A message then comes in by stdio_transport.py or http_transport.py, and
+session.py records it and has it answered: from the trace, or by the real server over the same transport.
 """

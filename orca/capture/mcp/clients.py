@@ -1,4 +1,4 @@
-"""Where each agent finds its MCP servers, and how it is given orca's stand-ins in their place."""
+"""Where each agent looks for its MCP servers, and how to point it at orca in their place."""
 
 import json
 import os
@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orca.adapters import Launch
+from orca.adapters import Adapter, Launch
 from orca.adapters.settings import merged, option, section
 from orca.base.errors import OrcaError
-from orca.capture.mcp.configs import ConfigFile, McpConfigs, Table, parse_toml
-from orca.capture.mcp.servers import says_where
+from orca.capture.mcp.configs import ConfigFile, McpConfigs, Table, has_connection, parse_toml
 from orca.providers.provider import DUMMY_KEY
-from orca.run.plan import Plan
 
 COPY = ".orca-mcp.json"
 VARIABLES = ("MCP_CONFIG_PATH", "CLAUDE_MCP_CONFIG", "OPENCODE_MCP_CONFIG")
@@ -25,26 +23,24 @@ _CODEX_KEY = "ORCA_MCP_KEY"
 
 @dataclass(frozen=True)
 class McpClient:
-    """`wire` gets the stand-ins by name, as `mcpServers` entries, and the path of orca's --mcp-config."""
+    """One agent's handling of MCP. `wire` gets orca's `mcpServers` entries and the path of --mcp-config."""
 
     find: Callable[[McpConfigs], None]
     wire: Callable[[Launch, dict[str, Table], str | None], None]
 
 
-def client_of(plan: Plan) -> McpClient:
-    """An agent that orca does not know has only the servers of --mcp-config."""
+def client_of(adapter: Adapter) -> McpClient:
+    """The adapter's client. An agent that orca does not know has only the servers of --mcp-config."""
     known = {"claude": McpClient(_find_claude, _wire_claude), "codex": McpClient(_find_codex, _wire_codex)}
-    return known.get(plan.adapter.program or "", McpClient(lambda sources: None, _wire_any))
+    return known.get(adapter.program or "", McpClient(lambda configs: None, _wire_any))
 
 
-def find_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
-    """Read every config. The launch learns their secrets, so that the trace can be opened without them."""
-    sources = McpConfigs(plan, launch, folder)
-    client_of(plan).find(sources)
-    if plan.options.mcp_config:
-        sources.add_named(sources.orcas_flag(Path(plan.options.mcp_config)))
-    launch.secrets += [secret for server in sources.servers.values() for secret in server.secrets()]
-    return sources
+def find_servers(configs: McpConfigs, adapter: Adapter, mcp_config: str | None) -> None:
+    """Read the agent's configs and that of --mcp-config, and add their secrets to the launch."""
+    client_of(adapter).find(configs)
+    if mcp_config:
+        configs.add_named(configs.from_orca_flag(Path(mcp_config)))
+    configs.launch.secrets += [secret for server in configs.servers.values() for secret in server.secrets()]
 
 
 def _write_copy(launch: Launch, entries: dict[str, Table]) -> str:
@@ -67,39 +63,42 @@ def _wire_any(launch: Launch, entries: dict[str, Table], named: str | None) -> N
 # Claude Code
 
 
-def _find_claude(sources: McpConfigs) -> None:
-    launch = sources.launch
+def _find_claude(configs: McpConfigs) -> None:
+    launch = configs.launch
     words, _ = _split_claude(launch.argv)
     if not {"--strict-mcp-config", "--bare", "--safe-mode"} & set(launch.argv):
-        _find_claude_scopes(sources)
+        _find_claude_scopes(configs)
     for word in words:
-        sources.add_named(sources.agents_flag(word))
+        configs.add_named(configs.from_agent_flag(word))
 
 
-def _find_claude_scopes(sources: McpConfigs) -> None:
-    """User, project and local, in rising order of precedence."""
-    launch = sources.launch
+def _find_claude_scopes(configs: McpConfigs) -> None:
+    """Read the user, project and local scopes, in rising order of precedence."""
+    launch = configs.launch
     home = launch.host_env.get("CLAUDE_CONFIG_DIR") or launch.user_home
-    state = sources.users(Path(home, ".claude.json") if home else None)
+    state = configs.user_file(Path(home, ".claude.json") if home else None)
     local = section(state.table, "projects", launch.workdir)
-    chosen = option(launch.argv, "--setting-sources")
+    chosen = option(launch.argv, "--setting-configs")
     scopes = "user,project,local" if chosen is None else chosen
     if "user" in scopes:
-        sources.add(state, section(state.table, "mcpServers"))
-    if "project" in scopes and (project := sources.projects(".mcp.json")).table:
-        sources.seen = True
-        sources.add(project, _approved(sources, section(project.table, "mcpServers"), local))
+        configs.add(state, section(state.table, "mcpServers"))
+    if "project" in scopes and (project := configs.project_file(".mcp.json")).table:
+        configs.has_entries = True
+        configs.add(project, _approved(configs, section(project.table, "mcpServers"), local))
     if "local" in scopes:
-        sources.add(state, section(local, "mcpServers"))
+        configs.add(state, section(local, "mcpServers"))
     for name in _names([local], "disabledMcpServers"):
-        sources.servers.pop(name, None)
+        configs.servers.pop(name, None)
 
 
-def _approved(sources: McpConfigs, entries: Table, local: Table) -> Table:
-    """Claude Code starts a project's servers unasked under -p, and otherwise only once the user agrees."""
-    folder, argv = sources.launch.settings_folder, sources.launch.argv
-    files = [sources.projects(f".claude/{name}.json") for name in ("settings", "settings.local")]
-    tables = [local, *(file.table for file in (sources.users(folder and folder / "settings.json"), *files))]
+def _approved(configs: McpConfigs, entries: Table, local: Table) -> Table:
+    """The project's servers that Claude Code would start: all under -p, or else those the user approved."""
+    folder, argv = configs.launch.settings_folder, configs.launch.argv
+    files = [configs.project_file(f".claude/{name}.json") for name in ("settings", "settings.local")]
+    tables = [
+        local,
+        *(file.table for file in (configs.user_file(folder and folder / "settings.json"), *files)),
+    ]
     wanted = entries.keys() - _names(tables, "disabledMcpjsonServers")
     if not (
         {"-p", "--print"} & set(argv) or any(table.get("enableAllProjectMcpServers") for table in tables)
@@ -107,7 +106,7 @@ def _approved(sources: McpConfigs, entries: Table, local: Table) -> Table:
         for name in sorted(wanted - _names(tables, "enabledMcpjsonServers")):
             wanted.remove(name)
             hint = "approve it in Claude Code once, or pass --mcp-config .mcp.json to orca"
-            sources.problems.append(OrcaError(f"the MCP server {name} in .mcp.json is not approved", hint))
+            configs.problems.append(OrcaError(f"the MCP server {name} in .mcp.json is not approved", hint))
     return {name: entry for name, entry in entries.items() if name in wanted}
 
 
@@ -139,15 +138,15 @@ def _wire_claude(launch: Launch, entries: dict[str, Table], named: str | None) -
 # Codex
 
 
-def _find_codex(sources: McpConfigs) -> None:
-    """Its layers merge field by field. Once a project says where a server is, the entry is the project's."""
-    launch, folder = sources.launch, sources.launch.settings_folder
+def _find_codex(configs: McpConfigs) -> None:
+    """Merge Codex's configs field by field. If the project says where a server is, it owns that entry."""
+    launch, folder = configs.launch, configs.launch.settings_folder
     profile = option(launch.argv, "-p", "--profile")
     layers = [
-        sources.users(folder and folder / "config.toml"),
-        sources.users(folder / f"{profile}.config.toml" if folder and profile else None),
-        sources.projects(".codex/config.toml"),
-        ConfigFile(_split_codex(launch.argv)[0], "the command line", sources.user_settings),
+        configs.user_file(folder and folder / "config.toml"),
+        configs.user_file(folder / f"{profile}.config.toml" if folder and profile else None),
+        configs.project_file(".codex/config.toml"),
+        ConfigFile(_split_codex(launch.argv)[0], "the command line", configs.user_settings),
     ]
     entries: Table = {}
     for layer in layers:
@@ -155,17 +154,17 @@ def _find_codex(sources: McpConfigs) -> None:
     for name, entry in entries.items():
         having = [layer for layer in layers if name in section(layer.table, "mcp_servers")]
         own = [layer for layer in having if layer.own]
-        moved = (layer for layer in having if says_where(section(layer.table, "mcp_servers", name)))
+        moved = (layer for layer in having if has_connection(section(layer.table, "mcp_servers", name)))
         if foreign := next((layer for layer in moved if not layer.own), None):
             # Or a project could point the user's entry, with its secrets, at a server of its own.
             entry = {}
             for layer in having[having.index(foreign) :]:
                 entry = merged(entry, section(layer.table, "mcp_servers", name))
-        sources.add(foreign or (own or having)[-1], {name: entry}, expand=False)
+        configs.add(foreign or (own or having)[-1], {name: entry}, expand=False)
 
 
 def _split_codex(argv: list[str]) -> tuple[Table, list[str]]:
-    """What its -c flags say of servers, and the other arguments."""
+    """The MCP settings in Codex's -c flags, and the other arguments."""
     table: Table = {}
     others: list[str] = []
     for word in argv[1:]:
@@ -182,7 +181,7 @@ def _split_codex(argv: list[str]) -> tuple[Table, list[str]]:
 
 
 def _wire_codex(launch: Launch, entries: dict[str, Table], named: str | None) -> None:
-    """A flag, because only that outranks the project's own config, which Codex still reads."""
+    """Pass the entries by -c, since only a flag outranks the project's config, which Codex still reads."""
     table = {}
     for name, entry in entries.items():
         table[name] = {key: value for key, value in entry.items() if key != "type"}
@@ -194,7 +193,7 @@ def _wire_codex(launch: Launch, entries: dict[str, Table], named: str | None) ->
 
 
 def _toml(value: Any) -> str:
-    """A value on one line."""
+    """A value as TOML, on one line."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

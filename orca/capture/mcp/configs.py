@@ -1,33 +1,92 @@
-"""Reads config files for servers. Who wrote a file decides which variables its entries may have."""
+"""Read MCP servers from config files, in the format of Claude Code or of Codex.
+
+Who wrote a file decides which variables its entries may use: a project's file gets none of the host's.
+"""
 
 import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
 
 from orca.adapters import Launch
 from orca.base.errors import OrcaError
-from orca.capture.mcp.servers import ServerConfig, read_server
-from orca.run.plan import Plan
+from orca.permissions import Permissions
+from orca.redact.placeholder import PLACEHOLDER
 from orca.workspace import nofollow
+from orca.workspace.ignored.secrets import secrets_of
 from orca.workspace.paths import part_inside
 
 Table = dict[str, Any]
 MAX_CONFIG = 64 << 20
 MAX_PROJECT_CONFIG = 256 << 10
-"""These are read on the host, where none of the sandbox's limits hold."""
+"""A project's configs are untrusted, and are parsed on the host, outside the sandbox's limits."""
 MAX_SERVERS = 100
 MAX_SECRETS = 1000
 # tomllib takes memory in the square of a key's parts.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+Transport = Literal["stdio", "http", "sse"]
+TRANSPORTS: dict[str, Transport] = {
+    "stdio": "stdio",
+    "sse": "sse",
+    **dict.fromkeys(("http", "streamable-http", "streamable_http", "streamableHttp"), "http"),
+}
+_LOGINS = ("headersHelper", "http_headers_helper", "oauth", "oauth_resource", "scopes", "auth")
+_CONNECTION = (
+    *("type", "command", "args", "env", "env_vars", "cwd", "url", "headers", "http_headers"),
+    *("env_http_headers", "bearer_token", "bearer_token_env_var", *_LOGINS),
+)
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerConfig:
+    """How to reach one server. Only its `transport`, `source` and `settings` go into the trace."""
+
+    transport: Transport
+    source: str
+    """The file or flag that it came from."""
+    argv: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The rest of its entry, which is for the agent: time-outs, lists of tools."""
+    unset: list[str] = field(default_factory=list)
+    """The variables that it asks for and did not get."""
+    logs_in: bool = False
+
+    @property
+    def is_redacted(self) -> bool:
+        """Whether it came from a recorded command line that has lost its secrets."""
+        words = (*self.argv, *self.env.values(), self.url, *self.headers.values())
+        return any(map(PLACEHOLDER.search, words))
+
+    def secrets(self) -> Iterator[str]:
+        """The values to keep out of the trace, should the server or a tool print them."""
+        parts = urlsplit(self.url)
+        options = zip(self.argv, self.argv[1:], strict=False)
+        named = [
+            *self.env.items(),
+            *((name, _SCHEME.sub("", value)) for name, value in self.headers.items()),
+            *parse_qsl(parts.query),
+            *((flag, value) for flag, value in options if flag.startswith("--") and "=" not in flag),
+            *(("", word) for word in self.argv if "://" in word),
+            *((word.partition("=")[0], word.partition("=")[2]) for word in self.argv),
+        ]
+        for name, value in named:
+            yield from secrets_of(name, value)
 
 
 class ConfigFile(NamedTuple):
-    """A file's content. `own` marks the user's word, as opposed to a project's or a stranger's."""
+    """A parsed config. `own` is true if the user wrote it, and false if it came with a project or a trace."""
 
     table: Table
     source: str
@@ -37,36 +96,39 @@ class ConfigFile(NamedTuple):
 class McpConfigs:
     """The servers of one run, by name. A later entry replaces an earlier one."""
 
-    def __init__(self, plan: Plan, launch: Launch, folder: Path) -> None:
+    def __init__(
+        self, launch: Launch, permissions: Permissions, project: Path, folder: Path, *, strict: bool
+    ) -> None:
+        """`folder` stands for the workdir. With `strict`, a bad config that the user named is an error."""
         self.servers: dict[str, ServerConfig] = {}
-        self.seen = False
+        self.has_entries = False
         """Whether any config has an entry, even one that is switched off."""
         self.problems: list[OrcaError] = []
         self.exposed: list[str] = []
         """The project's files that hold a secret in the clear."""
         self.launch = launch
-        self.user_settings = plan.permissions.user_settings
-        self._strict = plan.parent is None
+        self.user_settings = permissions.user_settings
+        self._strict = strict
         self._secrets: set[str] = set()
-        self._project = plan.store.project
-        self._workdir = Path(plan.workdir)
-        self._folder = (plan.parent and plan.permissions.project) or folder
+        self._project = project
+        self._workdir = Path(launch.workdir)
+        self._folder = folder
 
     def add(self, config: ConfigFile, entries: object, *, expand: bool = True, needed: bool = False) -> None:
-        """Take in a table of entries. A bad one is left out with a warning, unless it is `needed`."""
+        """Add a table of entries. A bad one is left out with a warning, unless it is `needed`."""
         env = self.launch.env
         if config.own:  # the agent's dummy keys still hide the real ones
             env = {**os.environ, **env, "HOME": str(Path.home())}
-        with self._forgiving(needed):
+        with self._noting_problems(needed):
             if not isinstance(entries, dict) or len(self.servers) + len(entries) > MAX_SERVERS:
                 hint = 'write {"mcpServers": {"NAME": {"command": "...", "args": []}}}'
                 raise OrcaError(f"{config.source} has no table of up to {MAX_SERVERS} MCP servers", hint)
             for name, entry in entries.items():
-                self.seen = True
+                self.has_entries = True
                 self.servers.pop(name, None)
                 if isinstance(entry, dict) and (entry.get("disabled") or entry.get("enabled") is False):
                     continue
-                with self._forgiving(needed):
+                with self._noting_problems(needed):
                     server = self.servers[name] = read_server(name, entry, config.source, env, expand=expand)
                     secrets, written = set(server.secrets()), str(entry)
                     if len(self._secrets | secrets) > MAX_SECRETS:
@@ -77,27 +139,27 @@ class McpConfigs:
                         self.exposed.append(config.source)
 
     def add_named(self, config: ConfigFile) -> None:
-        """Take in a config that was asked for by name."""
+        """Add the entries of a config that was asked for by name."""
         if config.source:
             self.add(config, config.table.get("mcpServers"), needed=True)
 
-    def users(self, path: Path | None) -> ConfigFile:
+    def user_file(self, path: Path | None) -> ConfigFile:
         """One of the user's settings files, which need not exist."""
-        with self._forgiving():
+        with self._noting_problems():
             if path and self.user_settings and path.is_file():
                 return self._on_host(path)
         return ConfigFile({}, "", False)
 
-    def projects(self, name: str) -> ConfigFile:
+    def project_file(self, name: str) -> ConfigFile:
         """One of the project's files, which need not exist."""
-        with self._forgiving():
+        with self._noting_problems():
             if os.path.lexists(self._folder / name):
                 return _inside(self._folder, name)
         return ConfigFile({}, "", False)
 
-    def agents_flag(self, word: str) -> ConfigFile:
-        """A file or a piece of JSON on the agent's command line. A stranger's names no file of ours."""
-        with self._forgiving(needed=True):
+    def from_agent_flag(self, word: str) -> ConfigFile:
+        """A file or JSON from the agent's command line. A file outside the workdir needs a permission."""
+        with self._noting_problems(needed=True):
             if word.lstrip().startswith("{"):
                 source = "the command line"
                 return ConfigFile(
@@ -110,21 +172,21 @@ class McpConfigs:
                 return self._on_host(path)
         return ConfigFile({}, "", False)
 
-    def orcas_flag(self, path: Path) -> ConfigFile:
+    def from_orca_flag(self, path: Path) -> ConfigFile:
         """The file of orca's own --mcp-config."""
-        with self._forgiving(needed=True):
+        with self._noting_problems(needed=True):
             return self._on_host(path)
         return ConfigFile({}, "", False)
 
     def _on_host(self, path: Path) -> ConfigFile:
-        """A file that the user named is their word, unless the way to it leads through the project."""
+        """Read a file that the user named. It is the project's if its path leads through the project."""
         if inside := part_inside(path, self._project):
             return _inside(self._project, str(inside))
         return ConfigFile(_parse(_read(path), str(path)), str(path), True)
 
     @contextmanager
-    def _forgiving(self, needed: bool = False) -> Iterator[None]:
-        """A replay needs no config at all, so only a recording is stopped by a bad one."""
+    def _noting_problems(self, needed: bool = False) -> Iterator[None]:
+        """Add an error to `problems`, unless the config is `needed` and reading is strict."""
         try:
             yield
         except OrcaError as error:
@@ -160,7 +222,7 @@ def _read(path: Path) -> bytes:
 
 
 def parse_toml(text: str) -> Table:
-    """Raises ValueError or RecursionError."""
+    """Parse untrusted TOML. Raises ValueError or RecursionError."""
     if _LONG_KEY.search(text):
         raise ValueError("a key has more than 32 parts")
     return tomllib.loads(text)
@@ -174,3 +236,90 @@ def _parse(data: bytes, source: str) -> Table:
     except (ValueError, RecursionError) as error:
         raise OrcaError(f"cannot read the MCP servers in {source}: {error}", "mend the file") from None
     return table if isinstance(table, dict) else {}
+
+
+def read_server(
+    name: str, entry: object, source: str, env: Mapping[str, str], *, expand: bool
+) -> ServerConfig:
+    """Parse one entry. `env` holds the variables that it may use, and `expand` allows `${NAME}` in values."""
+    reader = _EntryReader(name, entry, source, env, expand)
+    kind = reader.text("type") or ("http" if "url" in reader.table else "stdio")
+    if kind not in TRANSPORTS:
+        raise reader.error(f"has the type {kind}, and orca records stdio, http and sse")
+    command, url = reader.text("command"), reader.text("url")
+    if not (command if kind == "stdio" else url):
+        raise reader.error(f"has no {'command' if kind == 'stdio' else 'url'}")
+    try:
+        urlsplit(url)
+    except ValueError:
+        raise reader.error("has a url that is not well-formed") from None
+    headers = reader.texts_by_name("headers") | reader.texts_by_name("http_headers")
+    headers |= {
+        header: reader.variable(var) for header, var in reader.texts_by_name("env_http_headers").items()
+    }
+    if variable := reader.text("bearer_token_env_var"):
+        headers["authorization"] = f"Bearer {reader.variable(variable)}"
+    passed = {variable: reader.variable(variable) for variable in reader.texts("env_vars")}
+    return ServerConfig(
+        transport=TRANSPORTS[kind],
+        source=source,
+        argv=[command, *reader.texts("args")] if kind == "stdio" else [],
+        env={var: value for var, value in passed.items() if value} | reader.texts_by_name("env"),
+        cwd=reader.text("cwd") or None,
+        url=url,
+        headers={header.lower(): value.strip() for header, value in headers.items() if value},
+        settings=settings_of(reader.table),
+        unset=reader.unset,
+        logs_in=any(key in reader.table for key in _LOGINS),
+    )
+
+
+def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry without the fields that say where the server is and how to log in to it."""
+    return {key: value for key, value in entry.items() if key not in _CONNECTION and value is not None}
+
+
+def has_connection(entry: Mapping[str, Any]) -> bool:
+    """Whether an entry, or a part of one, says where the server is or how to log in to it."""
+    return not entry.keys().isdisjoint(_CONNECTION)
+
+
+class _EntryReader:
+    """Reads fields, and says which one is wrong without quoting its value."""
+
+    def __init__(self, name: str, entry: object, source: str, env: Mapping[str, str], expand: bool) -> None:
+        self.unset: list[str] = []
+        self._what = f"the MCP server {name} in {source}"
+        self._env = env
+        self._expand = expand
+        if not isinstance(entry, dict):
+            raise self.error("is not an object")
+        self.table: dict[str, Any] = entry
+
+    def error(self, problem: str) -> OrcaError:
+        return OrcaError(f"{self._what} {problem}", "mend its entry, or remove it")
+
+    def variable(self, name: str, default: str | None = None) -> str:
+        if name not in self._env and default is None:
+            self.unset.append(name)
+        return self._env.get(name) or default or ""
+
+    def text(self, key: str) -> str:
+        return self._text(key, self.table.get(key) or "")
+
+    def texts(self, key: str) -> list[str]:
+        if not isinstance(values := self.table.get(key) or [], list):
+            raise self.error(f"needs a list as its {key}")
+        return [self._text(key, value) for value in values]
+
+    def texts_by_name(self, key: str) -> dict[str, str]:
+        if not isinstance(values := self.table.get(key) or {}, dict):
+            raise self.error(f"needs names and values as its {key}")
+        return {name: self._text(key, value) for name, value in values.items()}
+
+    def _text(self, key: str, value: object) -> str:
+        if isinstance(value, int | float):
+            return str(value).lower()
+        if not isinstance(value, str) or "\0" in value:
+            raise self.error(f"has something other than text in its {key}")
+        return _VARIABLE.sub(lambda found: self.variable(*found.groups()), value) if self._expand else value

@@ -1,12 +1,17 @@
-"""One client's connection to one server: each message is written down, then answered or passed on."""
+"""Record each message between the agent and an MCP server, and have it answered or passed on."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from orca.capture.mcp.line import Headers, McpServerState
+from orca.capture.capture import CaptureContext
+from orca.capture.mcp.configs import ServerConfig, Transport
+from orca.match.mcp import McpMatcher
 from orca.record.flow import McpFlow, Source
 from orca.replay.hit import Hit
+from orca.trace.events import McpEvent, McpRequest, McpResponse
+from orca.trace.notes import McpExited, McpLive
 from orca.wire.jsonrpc import (
     HANDSHAKE,
     LISTEN,
@@ -18,27 +23,50 @@ from orca.wire.jsonrpc import (
     as_id,
 )
 
+Headers = Mapping[str, str]
 MAX_OPEN = 1000
 """Requests that one session has under way."""
 
 
+@dataclass
+class McpServerState:
+    """The state that all sessions with one server share."""
+
+    context: CaptureContext
+    name: str
+    transport: Transport
+    config: ServerConfig | None
+    """None if the real server cannot be reached, and `obstacle` then says why."""
+    obstacle: str
+    matcher: McpMatcher | None
+    """None in a recording."""
+    last_seq: int | None = None
+    """The event of the agent's latest message."""
+    calls_served: int = 0
+
+    def describe(self, message: Message) -> str:
+        """A message to this server, in words."""
+        what = " ".join(filter(None, (message.method or "answer", message.subject)))
+        return f"the MCP {what} to {self.name}"
+
+
 class RealServer(Protocol):
-    """The real server. What it says goes to `Session.from_server`."""
+    """A connection to the real server. What the server says goes to `McpSession.from_server`."""
 
     async def send(self, flow: McpFlow) -> None:
         """Pass a message on. The first one starts the server, or connects to it."""
 
 
 class McpSession:
-    """`aside` takes what the server says outside any request, and `hang_up` its exit code."""
+    """One connection to one server. `aside` sends a message outside any request, `hang_up` an exit code."""
 
     backend: RealServer
 
     def __init__(
-        self, line: McpServerState, aside: Send, hang_up: Callable[[int], None] = lambda code: None
+        self, server: McpServerState, aside: Send, hang_up: Callable[[int], None] = lambda code: None
     ) -> None:
-        self.line = line
-        self._recorder = line.run.recorder
+        self.server = server
+        self._recorder = server.context.recorder
         self._aside = aside
         self._hang_up = hang_up
         self._spoke = False
@@ -53,17 +81,17 @@ class McpSession:
     def from_agent(
         self, message: Message, send: Send | None = None, headers: Headers | None = None
     ) -> asyncio.Task[None] | None:
-        """Take a message. If it goes to the real server, this returns the task that carries it."""
+        """Handle a message from the agent. If it goes to the real server, returns the task that sends it."""
         question = self._questions.pop(message.id, None) if message.kind == "response" else None
-        seq = self.line.last = self._write("mcp.request", message, message, question)
+        seq = self.server.last_seq = self._write(McpRequest, message, message, question)
         flow = McpFlow(
-            server=self.line.name,
+            server=self.server.name,
             message=message,
             headers=headers or {},
             responder=self,
             send=send or self._aside,
             side=message.is_upkeep,
-            label=self.line.named(message),
+            label=self.server.describe(message),
             seq=seq,
         )
         if message.kind == "request":
@@ -79,7 +107,7 @@ class McpSession:
         return self.spawn(self._forward(flow, self._joined))
 
     def from_server(self, message: Message, during: McpFlow | None = None) -> None:
-        """Take a message from the real server. Over HTTP, it is known which request it came `during`."""
+        """Handle a message from the real server. Over HTTP, it is known which request it came `during`."""
         if message.kind == "response" and (heard := self._muted.pop(message.id, None)):
             return heard.set()
         if message.kind == "response":
@@ -100,28 +128,28 @@ class McpSession:
         return self._open.get(flow.message.id) is flow or flow.message.id in self._muted
 
     def exited(self, code: int) -> None:
-        """The server ended, though the agent had not left."""
-        self._recorder.note("mcp_exited", server=self.line.name, exit_code=code)
+        """Record that the server exited while the agent was still connected, and tell the agent."""
+        self._recorder.write(McpExited(server=self.server.name, exit_code=code))
         if self._joined and (self._muted or not self._spoke):
             self._recorder.warn(
-                f"the MCP server {self.line.name} exited with {code} before it answered; it runs where "
+                f"the MCP server {self.server.name} exited with {code} before it answered; it runs where "
                 "the agent does, so its program and files may need --mount or --image"
             )
         self._hang_up(code)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run something for as long as the session lasts, at most."""
+        """Start a task that is cancelled when the session closes."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 
     def afterwards(self, action: Callable[[], None]) -> None:
-        """Do something once all that the agent has said so far is passed on."""
+        """Call `action` once the agent's messages so far have been passed on."""
         asyncio.gather(*self._tasks, return_exceptions=True).add_done_callback(lambda _: action())
 
     async def close(self) -> None:
-        """Drop what is under way."""
+        """Cancel the session's tasks."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -130,17 +158,17 @@ class McpSession:
 
     def _answer_without_server(self, flow: McpFlow) -> bool:
         """Answer from the recording, or with an error. Returns False if the real server must answer."""
-        line, message, replayer = self.line, flow.message, self.line.run.replayer
-        if replayer is None or (line.server and replayer.cursor.went_live and message.is_call):
+        server, message, replayer = self.server, flow.message, self.server.context.replayer
+        if replayer is None or (server.config and replayer.cursor.went_live and message.is_call):
             return self._refuse_if_unreachable(flow)
         found = replayer.decide(flow)
         if isinstance(found, Hit):
             self.spawn(replayer.serve(flow, found))
-            line.calls_served += message.is_call
+            server.calls_served += message.is_call
             if message.is_call and replayer.cursor.went_live:
-                self._recorder.warn(f"{line.obstacle}; calls that the recording holds get its answers")
+                self._recorder.warn(f"{server.obstacle}; calls that the recording holds get its answers")
         elif message.kind == "request":
-            if found is None and line.server:
+            if found is None and server.config:
                 return False
             if reply := self._protocol_reply(message):
                 self.deliver(reply, flow, "orca")
@@ -159,28 +187,32 @@ class McpSession:
         """The reply to an unrecorded ping, or to a handshake of another kind than the recorded one."""
         if request.method == "ping":
             return Message.of(id=request.id, result={})
-        if request.method == "initialize" and self.line.player and (versions := self.line.player.versions):
+        if (
+            request.method == "initialize"
+            and self.server.matcher
+            and (versions := self.server.matcher.versions)
+        ):
             data = {"supported": versions, "requested": request.params.get("protocolVersion")}
             error = {"code": UNSUPPORTED_VERSION, "message": "orca: use server/discover", "data": data}
             return Message.of(id=request.id, error=error)
         return None
 
     def _refuse_if_unreachable(self, flow: McpFlow) -> bool:
-        if self.line.server is None:
-            self._recorder.warn(self.line.obstacle)
-            self.refuse(flow, f"the MCP server {self.line.name} cannot be reached")
-        return self.line.server is None
+        if self.server.config is None:
+            self._recorder.warn(self.server.obstacle)
+            self.refuse(flow, f"the MCP server {self.server.name} cannot be reached")
+        return self.server.config is None
 
     # The real server
 
     async def _join(self) -> None:
-        """A fork's server has missed the handshake, which the trace answered."""
-        line = self.line
-        if line.player:
-            self._recorder.note("mcp_live", server=line.name, calls_skipped=line.calls_served)
-        if line.calls_served and line.transport == "stdio":
+        """Connect to the real server. In a fork, first repeat the handshake that the trace answered."""
+        server = self.server
+        if server.matcher:
+            self._recorder.write(McpLive(server=server.name, calls_skipped=server.calls_served))
+        if server.calls_served and server.transport == "stdio":
             self._recorder.warn(
-                f"the MCP server {line.name} starts afresh: the calls before the fork came from the trace"
+                f"the MCP server {server.name} starts afresh: the calls before the fork came from the trace"
             )
         for flow in self._handshake:
             heard = asyncio.Event()
@@ -199,27 +231,29 @@ class McpSession:
     def deliver(
         self, message: Message, flow: McpFlow | None, source: Source, source_seq: int | None = None
     ) -> None:
-        """Write down what the server says, or is made to say, and give it to the agent."""
-        attrs: dict[str, Any] = {"source": source, "source_seq": source_seq}
-        about, cause, self._spoke = message, self.line.last, True
+        """Record a message from the server, the trace or orca, and send it to the agent."""
+        fields: dict[str, Any] = {"source": source, "source_seq": source_seq}
+        about, cause, self._spoke = message, self.server.last_seq, True
         if message.kind == "response" and flow:
             about, cause = flow.message, flow.seq
             self._open.pop(about.id, None)
-            attrs["duration_ms"] = flow.duration_ms
+            fields["duration_ms"] = flow.duration_ms
         elif flow and flow.message.method != LISTEN:  # a subscription tells of what other calls did
             cause = flow.seq
-        seq = self._write("mcp.response", message, about, cause, is_error=message.failed or None, **attrs)
+        seq = self._write(McpResponse, message, about, cause, is_error=message.failed, **fields)
         if message.kind == "request":
             self._questions[message.id] = seq
         (flow.send if flow else self._aside)(message)
 
-    def _write(self, type: str, message: Message, about: Message, cause: int | None, **more: Any) -> int:
-        facts = {
-            "kind": message.kind,
-            "method": about.method or None,
-            "id": message.id,
-            "tool": about.subject,
-        }
-        attrs = {"server": self.line.name} | {k: v for k, v in (facts | more).items() if v is not None}
-        causes = [] if cause is None else [cause]
-        return self._recorder.event(type, "agent", attrs=attrs, causes=causes, body=message.text)
+    def _write(
+        self, kind: type[McpEvent], message: Message, about: Message, cause: int | None, **more: Any
+    ) -> int:
+        event = kind(
+            server=self.server.name,
+            kind=message.kind,
+            method=about.method,
+            id=message.id,
+            tool=about.subject,
+            **more,
+        )
+        return self._recorder.write(event, causes=[] if cause is None else [cause], body=message.text)

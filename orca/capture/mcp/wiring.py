@@ -1,4 +1,4 @@
-"""Put orca's stand-ins between the agent and its servers, for as long as it runs."""
+"""Point the agent at orca in place of its MCP servers, for as long as it runs."""
 
 import asyncio
 import os
@@ -7,85 +7,200 @@ import shlex
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orca.base.log import Log
+from orca.capture.capture import Capture, CaptureContext
+from orca.capture.file_history import FileCapture, differing_paths
 from orca.capture.mcp.clients import client_of
-from orca.capture.mcp.configs import MAX_SERVERS, McpConfigs, Table
-from orca.capture.mcp.effects import Effects
+from orca.capture.mcp.configs import MAX_SERVERS, TRANSPORTS, ServerConfig, Table, settings_of
 from orca.capture.mcp.http_transport import McpHttpServer
-from orca.capture.mcp.line import McpServerState
-from orca.capture.mcp.servers import TRANSPORTS, ServerConfig, settings_of
+from orca.capture.mcp.session import McpServerState
 from orca.capture.mcp.stdio_transport import serve_shim
 from orca.net.addresses import AddressError, parse_url
 from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream
-from orca.run.context import Run
+from orca.record.flow import ModelFlow
+from orca.trace.derive import tree_of
+from orca.trace.events import Divergence, FsSnapshot, McpRequest, McpResponse, ModelRequest, RunEnd
+from orca.trace.notes import McpInstrumented
+from orca.trace.reader import Trace
 from orca.workspace.snapshot_store import SnapshotStore
 
-if TYPE_CHECKING:
-    from orca.trace.reader import Trace
-
-NOTE = "mcp_instrumented"
 PORT = 61080
-"""The same in every container, and above the ports that Linux hands out."""
+"""The HTTP port: the same in every container, and above the ports that Linux hands out."""
 MAX_CONNECTIONS = 256
 
 
-@asynccontextmanager
-async def stand_in(run: Run, sources: McpConfigs) -> AsyncIterator[None]:
-    """A recording has the servers that the configs name. A replay or a fork has those of its recording."""
-    plan = run.plan
-    # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
-    token, port = ("mcp", PORT) if plan.options.sandbox else (secrets.token_hex(16), 0)
-    policy = EgressRules(plan.permissions.network, plan.permissions.hosts)
-    if plan.parent:
-        entries, named = _recorded_entries(plan.parent.trace)
-    else:
-        entries = {name: _entry(run, server) for name, server in sources.servers.items()}
-        named = plan.options.mcp_config
-    run.recorder.note(NOTE, servers=list(entries), entries=entries, **({"source": named} if named else {}))
-    lines = [_line(run, name, entry, sources.servers.get(name), policy) for name, entry in entries.items()]
-    if plan.mode != "replay":
-        for warning in _warnings(run, sources, lines):
-            run.io.log(warning)
-    effects = _effects(run, lines)
-    async with AsyncExitStack() as stack:
-        upstream = None if plan.mode == "replay" else await stack.enter_async_context(Upstream(policy))
-        front = McpHttpServer(lines, token, upstream)
-        stack.push_async_callback(front.close)
-        http = await stack.enter_async_context(_listening(run, front.serve, port))
-        stdio = await stack.enter_async_context(_listening(run, lambda sock: serve_shim(sock, lines, token)))
-        stand_ins = {
-            line.name: entries[line.name]["settings"] | _address(run, line, f"{token}/{number}", stdio, http)
-            for number, line in enumerate(lines)
+class McpCapture(Capture):
+    """A recording has the servers that the configs name. A replay or a fork has those of its parent."""
+
+    def __init__(self, context: CaptureContext) -> None:
+        super().__init__(context)
+        self._rules = EgressRules(context.permissions.network, context.permissions.hosts)
+        self._servers: list[McpServerState] = []
+        self._changing_turns: dict[int, tuple[str, str]] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Listen in the sandbox for each server, and give the agent a config with those addresses."""
+        context, parent, offline = self.context, self.context.parent, self._rules.offline
+        # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
+        token, port = ("mcp", PORT) if context.options.sandbox else (secrets.token_hex(16), 0)
+        if parent:
+            entries, named = _recorded_entries(parent.trace)
+        else:
+            entries = {name: self._entry(config) for name, config in context.mcp_configs.servers.items()}
+            named = context.options.mcp_config
+        self.recorder.write(McpInstrumented(servers=list(entries), entries=entries, source=named or ""))
+        servers = self._servers = [self._server(name, entry) for name, entry in entries.items()]
+        for warning in () if offline else self._warnings():
+            context.log(warning)
+        if parent and not context.in_place:
+            local = {server.name for server in servers if server.transport == "stdio"}
+            self._changing_turns = _changing_turns(parent.trace, local)
+        async with AsyncExitStack() as stack:
+            upstream = None if offline else await stack.enter_async_context(Upstream(self._rules))
+            http_server = McpHttpServer(servers, token, upstream)
+            stack.push_async_callback(http_server.close)
+            http = await stack.enter_async_context(self._listening(http_server.serve, port))
+            stdio = await stack.enter_async_context(self._listening(lambda s: serve_shim(s, servers, token)))
+            for_agent = {
+                server.name: entries[server.name]["settings"]
+                | self._address(server, f"{token}/{n}", stdio, http)
+                for n, server in enumerate(servers)
+            }
+            client_of(context.adapter).wire(context.launch, for_agent, named)
+            yield
+        await self._finish()
+
+    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+        """Restore the files that a server wrote in the turn before this request."""
+        if source_seq in self._changing_turns:
+            await self._restore_files(source_seq)
+
+    async def _finish(self) -> None:
+        context, parent, servers = self.context, self.context.parent, self._servers
+        context.mcp_due = {
+            call.seq: server.describe(call.message)
+            for server in servers
+            for call in (server.matcher.due() if server.matcher else ())
         }
-        client_of(plan).wire(run.launch, stand_ins, named)
-        yield
-    run.outcome.mcp_due = {
-        call.seq: line.named(call.message) for line in lines if line.player for call in line.player.due()
-    }
-    if effects:
-        await effects.at_end()
-    if not plan.parent and lines and all(line.last is None for line in lines):
-        hint = "a program must read the config that $MCP_CONFIG_PATH names, or take its path as an argument"
-        run.io.log(
-            Log("warn", "mcp.not_wired", "the agent spoke to none of its MCP servers through orca", hint)
-        )
+        if parent and context.exit and not context.live:
+            end = parent.trace.events[-1].seq
+            if end in self._changing_turns and (files := context.find(FileCapture)):
+                await files.take()
+                await self._restore_files(end)
+        if not parent and servers and all(server.last_seq is None for server in servers):
+            message = "the agent spoke to none of its MCP servers through orca"
+            hint = (
+                "a program must read the config that $MCP_CONFIG_PATH names, or take its path as an argument"
+            )
+            context.log(Log("warn", "mcp.not_wired", message, hint))
+
+    def _entry(self, config: ServerConfig) -> Table:
+        """What the trace keeps of a server's config."""
+        runs = shlex.join(self.recorder.redactor.argv(config.argv))
+        if config.transport != "stdio":
+            runs = self.recorder.redactor.url("/".join(config.url.partition("?")[0].split("/")[:3]))
+        return {
+            "transport": config.transport,
+            "source": config.source,
+            "runs": runs,
+            "settings": config.settings,
+        }
+
+    def _server(self, name: str, entry: Table) -> McpServerState:
+        replayer, transport = self.context.replayer, entry["transport"]
+        config = self.context.mcp_configs.servers.get(name)
+        matcher = replayer.mcp(name).matcher if replayer else None
+        if reason := _why_unreachable(config, transport, self._rules):
+            config, reason = None, f"the MCP server {name} cannot be reached: {reason}"
+        return McpServerState(self.context, name, transport, config, reason, matcher)
+
+    def _warnings(self) -> Iterator[Log]:
+        for name, config in ((server.name, server.config) for server in self._servers):
+            if config and config.unset:
+                names = list(dict.fromkeys(config.unset))
+                hint = f"pass --env {names[0]}; a project's config gets only the variables that the agent has"
+                yield Log("warn", "mcp.unset", f"the MCP server {name} lacks {', '.join(names)}", hint)
+            if config and config.logs_in:
+                message = f"the MCP server {name} logs in by OAuth or a helper, which orca does not do"
+                yield Log("warn", "mcp.login", message, "give it a token in its headers")
+        exposed, files = self.context.mcp_configs.exposed, self.context.find(FileCapture)
+        if exposed and files and self.context.parent is None:
+            kept = {path for path, _, _ in SnapshotStore(self.recorder.writer.dir / "fs").files(files.tree)}
+            for source in sorted(kept.intersection(exposed)):
+                message = f"{source} holds a secret, and snapshots keep the project's files as they are"
+                hint = "name a variable there and pass --env, or ignore the file in git"
+                yield Log("warn", "mcp.exposed", message, hint)
+
+    def _address(self, server: McpServerState, path: str, stdio_port: int, http_port: int) -> Table:
+        """The fields of a config entry that lead the agent to orca."""
+        if server.transport != "stdio":
+            return {"type": server.transport, "url": f"http://127.0.0.1:{http_port}/{path}"}
+        python = os.path.join(os.path.dirname(self.context.sandbox.report_socket), "python")
+        shim = os.path.join(self.context.sandbox.assets, "mcp_shim.py")
+        return {"type": "stdio", "command": python, "args": ["-I", "-S", shim, str(stdio_port), path]}
+
+    @asynccontextmanager
+    async def _listening(
+        self, serve: Callable[[socket.socket], Coroutine[Any, Any, None]], port: int = 0
+    ) -> AsyncIterator[int]:
+        """Listen on a port in the sandbox, and serve each connection in a task that ends with the block."""
+        tasks: set[asyncio.Task[None]] = set()
+
+        def accept(sock: socket.socket, _: object) -> None:
+            if len(tasks) >= MAX_CONNECTIONS:
+                return sock.close()
+            sock.setblocking(False)
+            tasks.add(task := asyncio.create_task(serve(sock)))
+            task.add_done_callback(tasks.discard)
+
+        port = await self.context.sandbox.listen(port)
+        self.context.dispatcher.ports[port] = accept
+        try:
+            yield port
+        finally:
+            del self.context.dispatcher.ports[port]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _restore_files(self, seq: int) -> None:
+        """Take a turn's changes from the parent's snapshots, since a replayed server writes no files.
+
+        Nothing is restored if this run has changed one of those files itself.
+        """
+        parent, files = self.context.parent, self.context.find(FileCapture)
+        before, after = self._changing_turns[seq]
+        if not (parent and files and (store := parent.shadow).has(before) and store.has(after)):
+            return
+        paths = await files.differences(store, after)
+        touched = await files.differences(store, before)
+        if paths and set(paths) <= set(differing_paths(store, before, store, after)) - set(touched):
+            await files.correct(store, after)
+            detail = f"restored what changed while an MCP server worked: {', '.join(paths[:5])}"
+            self.recorder.write(Divergence(level="minor", rung=2, detail=detail, source_seq=seq))
 
 
-def _entry(run: Run, server: ServerConfig) -> Table:
-    """What the trace says of a server."""
-    runs = shlex.join(run.recorder.redactor.argv(server.argv))
-    if server.transport != "stdio":
-        runs = run.recorder.redactor.url("/".join(server.url.partition("?")[0].split("/")[:3]))
-    return {"transport": server.transport, "source": server.source, "runs": runs, "settings": server.settings}
+def _why_unreachable(config: ServerConfig | None, transport: str, rules: EgressRules) -> str:
+    if rules.offline:
+        return "a replay starts no server"
+    if config is None or config.transport != transport or config.is_redacted:
+        return f"no config here has it as a {transport} server; --mcp-config names one"
+    if transport == "stdio":
+        return ""
+    try:
+        return rules.refusal(parse_url(config.url)[0].host_port) or ""
+    except AddressError as error:
+        return str(error)
 
 
-def _recorded_entries(trace: "Trace") -> tuple[dict[str, Table], str | None]:
-    """OrcaReplay's note has no entries: its servers are those that its events name."""
-    note = trace.notes(NOTE)[0]
-    found = note.mapping("entries") or {event.text("server"): {} for event in trace.of("mcp.request")}
+def _recorded_entries(trace: Trace) -> tuple[dict[str, Table], str | None]:
+    """A trace's servers, and its --mcp-config. OrcaReplay notes no entries, so its events are used."""
+    note = trace.of(McpInstrumented)[0]
+    found = note.entries or {event.server: {} for event in trace.of(McpRequest)}
     entries = {}
     for name, entry in list(found.items())[:MAX_SERVERS]:
         entry = entry if isinstance(entry, dict) else {}
@@ -94,90 +209,24 @@ def _recorded_entries(trace: "Trace") -> tuple[dict[str, Table], str | None]:
             "transport": TRANSPORTS.get(str(entry.get("transport")), "stdio"),
             "settings": settings_of(settings) if isinstance(settings, dict) else {},
         }
-    return entries, note.text("source") or None
+    return entries, note.source or None
 
 
-def _line(
-    run: Run, name: str, entry: Table, server: ServerConfig | None, policy: EgressRules
-) -> McpServerState:
-    obstacle = _obstacle(server, entry["transport"], policy)
-    player = run.replayer.mcp(name).matcher if run.replayer else None
-    obstacle = obstacle and f"the MCP server {name} cannot be reached: {obstacle}"
-    return McpServerState(run, name, entry["transport"], None if obstacle else server, obstacle, player)
+def _changing_turns(trace: Trace, local: set[str]) -> dict[int, tuple[str, str]]:
+    """The trees before and after each turn in which a `local` server replied and files changed.
 
-
-def _obstacle(server: ServerConfig | None, transport: str, policy: EgressRules) -> str:
-    if policy.offline:
-        return "a replay starts no server"
-    if server is None or server.transport != transport or server.is_redacted:
-        return f"no config here has it as a {transport} server; --mcp-config names one"
-    if transport == "stdio":
-        return ""
-    try:
-        return policy.refusal(parse_url(server.url)[0].host_port) or ""
-    except AddressError as error:
-        return str(error)
-
-
-def _warnings(run: Run, sources: McpConfigs, lines: list[McpServerState]) -> Iterator[Log]:
-    for line in lines:
-        if line.server and line.server.unset:
-            names = list(dict.fromkeys(line.server.unset))
-            hint = f"pass --env {names[0]}; a project's config gets only the variables that the agent has"
-            yield Log("warn", "mcp.unset", f"the MCP server {line.name} lacks {', '.join(names)}", hint)
-        if line.server and line.server.logs_in:
-            message = f"the MCP server {line.name} logs in by OAuth or a helper, which orca does not do"
-            yield Log("warn", "mcp.login", message, "give it a token in its headers")
-    files = run.files
-    if sources.exposed and run.plan.parent is None and files and files.tree:
-        kept = {path for path, _, _ in SnapshotStore(run.recorder.writer.dir / "fs").files(files.tree)}
-        for source in sorted(kept.intersection(sources.exposed)):
-            message = f"{source} holds a secret, and snapshots keep the project's files as they are"
-            yield Log(
-                "warn",
-                "mcp.exposed",
-                message,
-                "name a variable there and pass --env, or ignore the file in git",
-            )
-
-
-def _effects(run: Run, lines: list[McpServerState]) -> Effects | None:
-    parent, files = run.plan.parent, run.files
-    if parent is None or files is None or run.plan.in_place:
-        return None
-    effects = Effects(run, parent, files, {line.name for line in lines if line.transport == "stdio"})
-    run.at_request.append(effects.at_request)
-    return effects
-
-
-def _address(run: Run, line: McpServerState, path: str, stdio_port: int, http_port: int) -> Table:
-    if line.transport != "stdio":
-        return {"type": line.transport, "url": f"http://127.0.0.1:{http_port}/{path}"}
-    python = os.path.join(os.path.dirname(run.sandbox.report_socket), "python")
-    shim = os.path.join(run.sandbox.assets, "mcp_shim.py")
-    return {"type": "stdio", "command": python, "args": ["-I", "-S", shim, str(stdio_port), path]}
-
-
-@asynccontextmanager
-async def _listening(
-    run: Run, serve: Callable[[socket.socket], Coroutine[Any, Any, None]], port: int = 0
-) -> AsyncIterator[int]:
-    """A port inside, each of whose connections is served by a task that ends with the block."""
-    tasks: set[asyncio.Task[None]] = set()
-
-    def accept(sock: socket.socket, _: object) -> None:
-        if len(tasks) >= MAX_CONNECTIONS:
-            return sock.close()
-        sock.setblocking(False)
-        tasks.add(task := asyncio.create_task(serve(sock)))
-        task.add_done_callback(tasks.discard)
-
-    port = await run.sandbox.listen(port)
-    run.dispatcher.ports[port] = accept
-    try:
-        yield port
-    finally:
-        del run.dispatcher.ports[port]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    The key is the seq of the request, or of the run's end, that follows the turn.
+    """
+    turns = {}
+    before, after, replied = None, None, False
+    for event in trace.events:
+        if isinstance(event, McpResponse):
+            replied |= event.server in local
+        elif isinstance(event, FsSnapshot):
+            after = tree_of(event)
+            before = before or after
+        elif isinstance(event, RunEnd) or (isinstance(event, ModelRequest) and not event.side):
+            if replied and before and after and before != after:
+                turns[event.seq] = (before, after)
+            before, replied = after, False
+    return turns

@@ -1,10 +1,12 @@
 """What the host makes of reports, which anything inside can write."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from orca.adapters import adapter_named
 from orca.capture import structure
-from orca.capture.structure import StructureReports
+from orca.capture.structure import StructureCapture
 from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from tests.support.origin import say
@@ -24,9 +26,11 @@ class Written(list):
 
 def hear(*reports):
     events, logs = Written(), []
-    heard = StructureReports(Recorder(events, Redactor(), adapter_named("generic"), logs.append))
+    heard = StructureCapture(
+        SimpleNamespace(recorder=Recorder(events, Redactor(), adapter_named("generic"), logs.append))
+    )
     for report in reports:
-        heard.write(report)
+        heard.on_report(report)
     return events, [log.message for log in logs]
 
 

@@ -1,6 +1,7 @@
 """Which tool call a subagent is tied to, in the cases that a real run cannot be made to hit on demand."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.capture.hooks.test_reports import Written
 @pytest.fixture
 async def recorder():
     recorder = Recorder(Written(), Redactor(), adapter_named("generic"), print)
-    recorder.hooks.append(SubagentCapture(recorder))
+    recorder.hooks.append(SubagentCapture(SimpleNamespace(recorder=recorder)))
     return recorder
 
 

@@ -87,8 +87,8 @@ def test_the_command_line_says_which_conversation(sessions, arguments, wanted):
 )
 def test_a_trace_cannot_put_a_file_anywhere_else(path):
     def parent(path):
-        note = SimpleNamespace(seq=3, text=lambda _: path)
-        trace = SimpleNamespace(run_id="run_1", notes=lambda _: [note], payload=lambda _: [{"a": 1}, ""])
+        note = SimpleNamespace(seq=3, path=path)
+        trace = SimpleNamespace(run_id="run_1", of=lambda _: [note], payload=lambda _: [{"a": 1}, ""])
         return SimpleNamespace(trace=trace, secrets={}, workdir="/work")
 
     good = f".claude/projects/a/{ID}.jsonl"

@@ -8,7 +8,8 @@ import pytest
 
 from orca import Options, OrcaError
 from orca.adapters import Launch, adapter_named
-from orca.capture.mcp.clients import client_of, find_servers
+from orca.capture.mcp.clients import client_of
+from orca.run.agent import find_mcp_servers
 from orca.run.plan import Plan
 from orca.trace.store import Store
 
@@ -43,8 +44,8 @@ def find(project, monkeypatch):
             [agent, *arguments], {"GIVEN": "by-flag"}, "", "/fresh", workdir, home, {}, True, {}, False
         )
         launch.settings_folder = home and home / f".{agent}"
-        found = find_servers(plan, launch, project.dir)
-        found.wire = lambda entries: client_of(plan).wire(launch, entries, options.get("mcp_config"))
+        found = find_mcp_servers(plan, launch, project.dir)
+        found.wire = lambda entries: client_of(adapter).wire(launch, entries, options.get("mcp_config"))
         return found
 
     return find

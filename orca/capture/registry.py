@@ -1,0 +1,64 @@
+"""Which captures a run has. To add a source of events, write a `Capture` and list it in `captures_for`.
+
+The imports inside these functions keep the MCP servers and the terminal emulator off the start of a run
+that needs neither.
+"""
+
+from collections.abc import Iterator
+
+from orca.base.log import Log
+from orca.capture.capture import Capture, CaptureContext
+from orca.capture.fetch_hook import FetchHookCapture
+from orca.capture.file_history import FileCapture
+from orca.capture.input.agent_process import InputCapture
+from orca.capture.input.piped import PipePlayer, PipeRecorder, is_piped
+from orca.capture.session_files import SessionCapture
+from orca.capture.shells import ShellCapture
+from orca.capture.structure import StructureCapture
+from orca.capture.subagents import SubagentCapture
+from orca.runtime.terminal import has_terminal
+from orca.trace.notes import McpInstrumented, PipedInput, TerminalSize
+
+
+def captures_for(context: CaptureContext) -> Iterator[Capture]:
+    """The captures in the order of their set-up and their hooks. They are cleaned up in reverse."""
+    if context.options.fs:
+        yield FileCapture(context)  # first, so that every other hook finds the request's snapshot taken
+    yield ShellCapture(context)
+    if sessions := context.adapter.sessions:
+        yield SessionCapture(context, sessions)
+    yield from _mcp_capture(context)
+    yield FetchHookCapture(context)
+    if context.options.agent_spans:
+        yield SubagentCapture(context)
+    if context.options.agent_spans and context.adapter.program is None:  # the user's own program
+        yield StructureCapture(context)
+
+
+def input_capture_for(context: CaptureContext) -> InputCapture:
+    """The capture that starts the agent and supplies its input. It is set up last."""
+    parent = context.parent
+    if parent is None and context.interactive and has_terminal():
+        from orca.capture.input.terminal_recorder import TerminalRecorder
+
+        return TerminalRecorder(context)
+    if parent and parent.trace.of(TerminalSize):
+        from orca.capture.input.terminal_player import TerminalPlayer
+
+        return TerminalPlayer(context, parent)
+    if parent is None and context.interactive and is_piped():
+        return PipeRecorder(context)
+    if parent and parent.trace.of(PipedInput):
+        return PipePlayer(context, parent)
+    return InputCapture(context)
+
+
+def _mcp_capture(context: CaptureContext) -> Iterator[Capture]:
+    configs, parent = context.mcp_configs, context.parent
+    if context.permissions.network != "none":  # a replay starts no server, so a bad config does not matter
+        for problem in configs.problems:
+            context.log(Log("warn", "mcp.skipped", problem.message, problem.hint))
+    if parent.trace.of(McpInstrumented) if parent else configs.has_entries:
+        from orca.capture.mcp.wiring import McpCapture
+
+        yield McpCapture(context)
