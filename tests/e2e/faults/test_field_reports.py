@@ -5,9 +5,9 @@ import json
 import pytest
 
 from orca.trace.events import ToolCallEvent
-from tests.capture.input.test_logins import claude_login
 from tests.capture.input.test_terminal import everything_in
 from tests.compare.models import checkpoint_after
+from tests.providers.test_logins import claude_login
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project

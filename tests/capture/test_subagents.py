@@ -12,7 +12,7 @@ from orca.record.flow import ModelFlow
 from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.wire.dialect import dialect_named
-from tests.capture.hooks.test_reports import Written
+from tests.capture.test_structure_reports import Written
 
 
 @pytest.fixture
