@@ -25,12 +25,14 @@ from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
 from orca.trace.events import ModelResponse
+from orca.trace.notes import GitCommits, GitCommitsRefused, NestedGit, Note
 from orca.workspace.stage import Stage
 
 GRACE = 2.0
 """Seconds for an agent to end after it was asked to."""
 AFTER_CUT_OFF = 15.0
 """Seconds that an agent may go on past the end of a cut-off recording, unless its next request ends it."""
+_GIT_NOTES: dict[str | None, type[Note]] = {n.RULE: n for n in (GitCommits, GitCommitsRefused, NestedGit)}
 
 
 async def run_agent(
@@ -71,7 +73,7 @@ async def run_agent(
         finally:
             outcome.exit, outcome.mcp_due = context.exit, context.mcp_due
             for finding in await asyncio.to_thread(stage.finish):  # what the agent did to git
-                recorder.note(finding.rule, **finding.attrs)
+                recorder.write(_GIT_NOTES[finding.rule](**finding.fields))
                 io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
         if plan.afterwards and outcome.exit:
             await plan.afterwards(context)

@@ -20,18 +20,15 @@ class ForkPointCheck(RecorderHooks):
     def __init__(self, plan: Plan, context: CaptureContext) -> None:
         self._plan, self._context = plan, context
         self._corrected = _corrections(plan.parent.trace) if plan.parent else {}
-        self._checked = False
+        self._done = False
 
     async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
         """Compare the request's snapshot with the checkpoint, and then call the plan's `at_fork`."""
-        fork, replayer = self._plan.fork, self._context.replayer
+        fork, cursor = self._plan.fork, self._context.replayer.cursor if self._context.replayer else None
         if source_seq in self._corrected:
             await self._restore(self._corrected[source_seq], None)
-        elif source_seq is None and fork and replayer and not self._checked:
-            cursor = replayer.cursor
-            if not (cursor.went_live or cursor.loose):
-                return
-            self._checked = True
+        elif source_seq is None and fork and cursor and (cursor.went_live or cursor.loose) and not self._done:
+            self._done = True
             unsettled = None if fork.settled else "a command was running when it was taken"
             if fork.tree:
                 await self._restore(fork.tree, "the fork went live early" if cursor.due else unsettled)

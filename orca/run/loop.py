@@ -11,11 +11,11 @@ async def execute(plan: Plan, io: CallerStreams) -> RunResult:
     """Stage a folder, start a sandbox around it, and run the agent there."""
     dispatcher = SandboxDispatcher(io.log)
     async with open_sandbox(plan, plan.first_tree, dispatcher, io.log, _load_the_rest) as (stage, sandbox):
-        from orca.run.agent import run_agent
+        from orca.run.agent import run_agent  # loaded by now; see `_load_the_rest`
 
         return await run_agent(plan, io, stage, sandbox, dispatcher)
 
 
 def _load_the_rest() -> None:
-    """Importing the proxy and the recorder takes as long as starting a container, so both go on at once."""
+    """Import the proxy and the recorder while the container starts, since each takes about as long."""
     import_module("orca.run.agent")

@@ -102,8 +102,8 @@ async def test_git_reads_the_same_on_the_host_recorded_and_replayed(work, runs, 
     recording.close()
     assert recording.warnings == []
     assert git(folder, "rev-parse", "HEAD", check=False) == head
-    assert finding.attrs["ref"] == "refs/orca/run_1"
-    on_host(folder, finding.attrs["command"])
+    assert finding.fields["ref"] == "refs/orca/run_1"
+    on_host(folder, finding.fields["command"])
     assert git(folder, "log", "-1", "--format=%s") == "By the agent\n"
     assert git(folder, "status", "-s", "made") == ""
     assert git(folder, "show", "--format=", "--diff-filter=D") == ""
@@ -130,14 +130,14 @@ async def test_the_agent_cannot_reach_the_projects_git_or_runs(work, runs, insid
     """
     assert "canary" not in await inside(stage, script)
     assert {path: data for path, data in contents(work).items() if "m/.git" not in path} == before
-    assert [finding.attrs["paths"] for finding in stage.finish()] == [["node_modules/m/.git"]]
+    assert [finding.fields["paths"] for finding in stage.finish()] == [["node_modules/m/.git"]]
 
 
 async def test_a_new_branch_and_a_stash_come_back(work, runs, inside):
     stage = runs.record(write(repository(work, {"a": "1\n"}), {"a": "the user's work\n"}))
     await inside(stage, f"git stash; git switch -c fix; {COMMIT}")
     for finding in stage.finish():
-        on_host(work, finding.attrs["command"])
+        on_host(work, finding.fields["command"])
     git(work, "stash", "pop")
     assert git(work, "status", "-sb") == "## fix\n M a\n"
     assert git(work, "log", "--format=%s") == "By the agent\nAdd files\n"

@@ -88,16 +88,14 @@ class TerminalPlayer(InputCapture):
 
     async def _type_all(self) -> None:
         """Type every entry, and see that the agent ends."""
-        alone = False
+        together = False  # keys that follow one another, like Ctrl-C twice, are not parted
         for entry in self._entries:
             await self._until_due(entry.steps[0].cue)
-            if (
-                self.context.live and not alone
-            ):  # keys that follow one another, like Ctrl-C twice, stay together
+            if self.context.live and not together:
                 await self._until_turn_is_over()
             if not (self.context.live and entry.kind == "answer"):
                 await self._enter(entry)
-                alone = entry.kind == "keys" and entry.steps[-1].keys != ENTER
+                together = entry.kind == "keys" and entry.steps[-1].keys != ENTER
         self._expect(None)
         if self._entries:
             await self._until_gone(self._entries[-1].steps[-1].keys)

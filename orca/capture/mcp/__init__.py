@@ -2,5 +2,5 @@
 
 configs.py reads the servers' entries, and clients.py knows where each agent keeps them. wiring.py points the
 agent at orca in their place. A message then comes in by stdio_transport.py or http_transport.py, and
-session.py records it and has it answered: from the trace, or by the real server over the same transport.
+mcp_session.py records it and has it answered, from the trace or by the real server.
 """

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orca.capture.mcp.session import McpServerState, McpSession
+from orca.capture.mcp.mcp_session import McpServerState, McpSession
 from orca.record.flow import McpFlow
 from orca.wire.jsonrpc import MAX_MESSAGE, parse
 

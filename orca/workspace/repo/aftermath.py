@@ -36,7 +36,7 @@ class Finding:
 
     rule: str
     message: str
-    attrs: dict[str, Any]
+    fields: dict[str, Any]
 
 
 def adopt(
@@ -59,8 +59,8 @@ def adopt(
                     f"git{where}", name, ref, switched_to if switched_to != _head_ref(before) else None
                 )
                 what = "stash is" if ref == b"refs/stash" else "commits are"
-                attrs = {"ref": name, "commit": oid.decode(), "command": command}
-                yield Finding("git_commits", f"the agent's {what} in {name}; to adopt: {command}", attrs)
+                fields = {"ref": name, "commit": oid.decode(), "command": command}
+                yield Finding("git_commits", f"the agent's {what} in {name}; to adopt: {command}", fields)
     except (StoreError, Unusable, OSError) as error:
         problem = error.problem if isinstance(error, StoreError) else str(error)
         yield Finding(

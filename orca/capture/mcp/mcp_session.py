@@ -187,12 +187,8 @@ class McpSession:
         """The reply to an unrecorded ping, or to a handshake of another kind than the recorded one."""
         if request.method == "ping":
             return Message.of(id=request.id, result={})
-        if (
-            request.method == "initialize"
-            and self.server.matcher
-            and (versions := self.server.matcher.versions)
-        ):
-            data = {"supported": versions, "requested": request.params.get("protocolVersion")}
+        if request.method == "initialize" and (matcher := self.server.matcher) and matcher.versions:
+            data = {"supported": matcher.versions, "requested": request.params.get("protocolVersion")}
             error = {"code": UNSUPPORTED_VERSION, "message": "orca: use server/discover", "data": data}
             return Message.of(id=request.id, error=error)
         return None
@@ -248,12 +244,6 @@ class McpSession:
     def _write(
         self, kind: type[McpEvent], message: Message, about: Message, cause: int | None, **more: Any
     ) -> int:
-        event = kind(
-            server=self.server.name,
-            kind=message.kind,
-            method=about.method,
-            id=message.id,
-            tool=about.subject,
-            **more,
-        )
+        more |= {"kind": message.kind, "method": about.method, "id": message.id, "tool": about.subject}
+        event = kind(server=self.server.name, **more)
         return self._recorder.write(event, causes=[] if cause is None else [cause], body=message.text)
