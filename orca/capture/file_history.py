@@ -49,7 +49,7 @@ class FileCapture(Capture):
             finally:
                 await self.take(final=True)
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Take a snapshot, unless one was begun after this request arrived."""
         if self._begun <= flow.started:
             await self.take(lambda: is_command_running(self.context) or self.recorder.reply_pending)

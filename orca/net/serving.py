@@ -24,7 +24,7 @@ _SILENT = logging.Logger("orca.proxy", logging.CRITICAL + 1)
 Serve = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
-class Connection(web.RequestHandler):
+class HttpConnection(web.RequestHandler):
     """One client. `malformed` is called for each request that the parser refuses."""
 
     def __init__(self, serve: Serve, malformed: Callable[[str], None]) -> None:
@@ -93,7 +93,7 @@ class Connection(web.RequestHandler):
             self._body.set_exception(web.RequestPayloadError())
 
 
-class Answer:
+class HttpResponder:
     """The `Responder` for one request."""
 
     def __init__(self, request: web.BaseRequest) -> None:
@@ -145,7 +145,7 @@ async def _unless_gone(sending: Awaitable[object]) -> None:
         raise asyncio.CancelledError from None
 
 
-class Bodies:
+class BodyReader:
     """Reads request bodies, so that many connections together cannot fill the host's memory."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_po
 from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.http import Handler, HttpRequest, Rejected, end_to_end, tokens
 from orca.net.peek import connect_head, server_name, speaks_tls
-from orca.net.serving import Answer, Bodies, Connection, raw_rejection, rejection
+from orca.net.serving import BodyReader, HttpConnection, HttpResponder, raw_rejection, rejection
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream, UpstreamError
 from orca.proxy.destinations import ConnectionInfo, DestinationFinder, is_proxy_itself
@@ -48,9 +48,9 @@ class ProxyServer:
         self._interception = interception
         self._destinations = DestinationFinder(self._decrypts, captured, token)
         self._tunnels = Tunnels(egress, upstream, netlog)
-        self._bodies = Bodies()
+        self._bodies = BodyReader()
         self._connections: set[asyncio.Task[None]] = set()
-        self._responders: dict[asyncio.Task[None], Answer] = {}
+        self._responders: dict[asyncio.Task[None], HttpResponder] = {}
         self._warned: set[str] = set()
         self._closed = False
         self.ports = sorted({*egress.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
@@ -172,7 +172,7 @@ class ProxyServer:
         if connection.scheme == "https" and connection.host and self._interception:
             tls = self._interception.context_for(connection.host)
         malformed = partial(self._netlog.failed, connection.peer)
-        await Connection(partial(self._request, connection), malformed).run(sock, tls)
+        await HttpConnection(partial(self._request, connection), malformed).run(sock, tls)
 
     # Requests
 
@@ -186,12 +186,14 @@ class ProxyServer:
                 raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
             async with self._bodies.read(request) as body:
                 http = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), body)
-                return await self._dispatch(http, Answer(request), read=to.read)
+                return await self._dispatch(http, HttpResponder(request), read=to.read)
         except (AddressError, Rejected) as error:
             self._netlog.failed(peer, str(error), method=request.method)
             return rejection(error.status, str(error))
 
-    async def _dispatch(self, http: HttpRequest, responder: Answer, *, read: bool) -> web.StreamResponse:
+    async def _dispatch(
+        self, http: HttpRequest, responder: HttpResponder, *, read: bool
+    ) -> web.StreamResponse:
         if self._closed:
             raise asyncio.CancelledError
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
@@ -210,7 +212,7 @@ class ProxyServer:
         if not task.done() and not task.cancelling() and not self._responders[task].ended:
             task.cancel()
 
-    async def _answer(self, http: HttpRequest, responder: Answer, *, read: bool) -> None:
+    async def _answer(self, http: HttpRequest, responder: HttpResponder, *, read: bool) -> None:
         if http.origin and not read:
             try:
                 await self._tunnels.relay(http.origin, http, responder)

@@ -17,10 +17,10 @@ class Subagent(NamedTuple):
 class RecorderHooks:
     """Override the hooks that you need. The recorder calls them in the order of `Recorder.hooks`."""
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Called before a request and its tool results are written, for one request at a time.
 
-        `source_seq` is the recorded request that it matches, or None if it is live. Side calls are skipped.
+        Side calls are skipped. `flow.source_seq` is None unless the request matches a recorded one.
         """
 
     def subagent_of(self, flow: ModelFlow) -> Subagent | None:

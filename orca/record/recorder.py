@@ -144,7 +144,7 @@ class Recorder:
         async with self._order:
             try:
                 for hook in self.hooks:
-                    await hook.before_request(flow, flow.source_seq)
+                    await hook.before_request(flow)
             except OrcaError as error:
                 self.halt(error)
             self.turn += 1

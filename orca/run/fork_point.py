@@ -22,9 +22,10 @@ class ForkPointCheck(RecorderHooks):
         self._corrected = _corrections(plan.parent.trace) if plan.parent else {}
         self._done = False
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Compare the request's snapshot with the checkpoint, and then call the plan's `at_fork`."""
         fork, cursor = self._plan.fork, self._context.replayer.cursor if self._context.replayer else None
+        source_seq = flow.source_seq
         if source_seq in self._corrected:
             await self._restore(self._corrected[source_seq], None)
         elif source_seq is None and fork and cursor and (cursor.went_live or cursor.loose) and not self._done:

@@ -44,7 +44,7 @@ class PipeRecorder(InputCapture):
         """Start the agent on a pipe."""
         return self._agent_running(self._forward)
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Record the whole lines that the agent has been given."""
         self._flush(self._held.rfind(b"\n") + 1)
 

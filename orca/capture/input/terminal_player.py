@@ -181,12 +181,12 @@ class TerminalPlayer(InputCapture):
         self._moved_on.set()
         self._moved_on.clear()
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Hold a recorded reply back until the keys that the user typed while waiting for it are typed."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self._patience):
                 while (
-                    source_seq
+                    flow.source_seq
                     and self._next
                     and self._next.asking
                     and self._next.replies <= self.recorder.replies

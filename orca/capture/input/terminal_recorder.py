@@ -49,7 +49,7 @@ class TerminalRecorder(InputCapture):
                 if self.context.exit is None or self.context.exit.signal:
                     self.context.output("stdout", _MAIN_SCREEN * self._on_alternate_screen + _RESET)
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Record keys that took effect without Enter."""
         if not self._draft.text or (len(self._draft.text) == 1 and self._acted_alone()):
             self._flush()

@@ -18,7 +18,7 @@ from orca.capture.mcp.configs import ServerConfig
 from orca.capture.mcp.mcp_session import Headers, McpServerState, McpSession
 from orca.net.addresses import parse_url
 from orca.net.http import Rejected
-from orca.net.serving import Answer, Bodies, Connection, rejection
+from orca.net.serving import BodyReader, HttpConnection, HttpResponder, rejection
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
 from orca.record.flow import McpFlow
 from orca.wire import sse
@@ -47,12 +47,12 @@ class McpHttpServer:
             f"/{token}/{n}": server for n, server in enumerate(servers) if server.transport != "stdio"
         }
         self._upstream = upstream
-        self._bodies = Bodies()
+        self._bodies = BodyReader()
         self._clients: dict[str, _HttpSession] = {}
 
     async def serve(self, sock: socket.socket) -> None:
         """Serve one connection."""
-        await Connection(self._request, lambda reason: None).run(sock, None)
+        await HttpConnection(self._request, lambda reason: None).run(sock, None)
 
     async def close(self) -> None:
         """End every session."""
@@ -60,7 +60,7 @@ class McpHttpServer:
 
     async def _request(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            server, answer = self._server_at(request.path), Answer(request)
+            server, answer = self._server_at(request.path), HttpResponder(request)
             key = request.headers.get(SESSION) or request.query.get("session", "")
             if key and (key not in self._clients or self._clients[key].session.server is not server):
                 raise Rejected(404, "there is no such session")
@@ -78,7 +78,9 @@ class McpHttpServer:
         await answer.finish()
         return answer.response
 
-    async def _post(self, server: McpServerState, key: str, request: web.BaseRequest, answer: Answer) -> None:
+    async def _post(
+        self, server: McpServerState, key: str, request: web.BaseRequest, answer: HttpResponder
+    ) -> None:
         async with self._bodies.read(request) as body:
             if len(body) > MAX_MESSAGE:
                 raise Rejected(413, f"the message is over {MAX_MESSAGE >> 20} MiB")
@@ -106,7 +108,7 @@ class McpHttpServer:
         client: _HttpSession,
         messages: list[Message],
         headers: dict[str, str],
-        answer: Answer,
+        answer: HttpResponder,
         session: dict[str, str],
     ) -> None:
         due = {message.id for message in messages if message.kind == "request"}
@@ -127,7 +129,9 @@ class McpHttpServer:
         await answer.start(200, {"content-type": STREAM, **session})
         await _stream(outbox, answer, lambda: bool(due) or not outbox.empty())
 
-    async def _get(self, server: McpServerState, key: str, request: web.BaseRequest, answer: Answer) -> None:
+    async def _get(
+        self, server: McpServerState, key: str, request: web.BaseRequest, answer: HttpResponder
+    ) -> None:
         own = None if key else self._begin(server)
         try:
             aside = self._clients[own or key].aside
@@ -161,7 +165,7 @@ class McpHttpServer:
                 await client.remote.leave()
 
 
-async def _stream(queue: asyncio.Queue[Message], answer: Answer, more: Callable[[], bool]) -> None:
+async def _stream(queue: asyncio.Queue[Message], answer: HttpResponder, more: Callable[[], bool]) -> None:
     while more():
         try:
             async with asyncio.timeout(_KEEP_ALIVE):

@@ -74,10 +74,10 @@ class McpCapture(Capture):
             yield
         await self._finish()
 
-    async def before_request(self, flow: ModelFlow, source_seq: int | None) -> None:
+    async def before_request(self, flow: ModelFlow) -> None:
         """Restore the files that a server wrote in the turn before this request."""
-        if source_seq in self._changing_turns:
-            await self._restore_files(source_seq)
+        if flow.source_seq in self._changing_turns:
+            await self._restore_files(flow.source_seq)
 
     async def _finish(self) -> None:
         context, parent, servers = self.context, self.context.parent, self._servers
