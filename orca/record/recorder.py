@@ -1,7 +1,7 @@
 """The `Recorder` writes a run's events to its trace, in the order in which they happen."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from orca.adapters import Adapter
@@ -88,32 +88,6 @@ class Recorder:
         except OrcaError as error:
             self.halt(error)
             return max(self.writer.count - 1, 0)
-
-    def event(
-        self,
-        type: str,
-        actor: str,
-        *,
-        attrs: Mapping[str, Any] | None = None,
-        causes: Sequence[int] = (),
-        body: str | bytes | None = None,
-        payload: Any = None,
-        turn: int | None = None,
-    ) -> int:
-        """Redact and append an event, in the current turn unless told otherwise. Returns its seq."""
-        self._close_ended()
-        turn = self.turn if turn is None else turn
-        try:
-            return self.writer.append(
-                type, actor, turn=turn, attrs=attrs, causes=causes, body=body, payload=payload
-            )
-        except OrcaError as error:
-            self.halt(error)
-            return max(self.writer.count - 1, 0)
-
-    def note(self, rule: str, **attrs: Any) -> int:
-        """Append a `note`."""
-        return self.event("note", "orca", attrs={"rule": rule, **attrs})
 
     def warn(self, message: str) -> None:
         """Tell the user, once."""

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from orca.adapters import Adapter, adapter_named
 from orca.base.errors import OrcaError, UsageError
@@ -95,11 +96,11 @@ class StoredRun:
             PLACEHOLDER.sub(lambda found: self.secrets.get(found[0], found[0]), word) for word in argv
         )
 
-    def start_map(self, key: str) -> dict[str, str]:
-        """A map of strings from `run.start`, less whatever else the trace put there."""
-        found = self.trace.start.get(key)
-        pairs = found.items() if isinstance(found, dict) else ()
-        return {name: value for name, value in pairs if isinstance(value, str) and "\0" not in value}
+    def start_map(self, key: Literal["agent_env", "adapter_facts"]) -> dict[str, str]:
+        """One of the maps in `run.start`, without values that no environment could hold."""
+        return {
+            name: value for name, value in getattr(self.trace.run_start, key).items() if "\0" not in value
+        }
 
 
 def recorded_request(trace: Trace, exchange: Exchange) -> Request:

@@ -137,34 +137,3 @@ class Event:
     def stored_fields(self) -> dict[str, Json]:
         """Every stored key and its value, known or not, for code that shows or rewrites any event."""
         return dict(self.attrs)
-
-    def text(self, key: str, default: str = "") -> str:
-        """An attribute that should be a string."""
-        value = self.attrs.get(key)
-        return value if isinstance(value, str) else default
-
-    def number(self, key: str, default: int = 0) -> int:
-        """An attribute that should be a number, rounded."""
-        value = self.optional_number(key)
-        return default if value is None else value
-
-    def optional_number(self, key: str) -> int | None:
-        """The same, where absence has a meaning of its own."""
-        value = self.attrs.get(key)
-        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < MAX_INTEGER:
-            return round(value)
-        return None
-
-    def flag(self, key: str) -> bool:
-        """Whether an attribute is `true`."""
-        return self.attrs.get(key) is True
-
-    def texts(self, key: str) -> list[str]:
-        """The strings in an attribute that should be a list of them."""
-        value = self.attrs.get(key)
-        return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
-
-    def mapping(self, key: str) -> dict[str, Json]:
-        """An attribute that should be an object."""
-        value = self.attrs.get(key)
-        return value if isinstance(value, dict) else {}

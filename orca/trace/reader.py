@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar, overload
+from typing import Literal, TypeVar
 
 from orca.base.errors import OrcaError
 from orca.redact.placeholder import PLACEHOLDER
@@ -23,7 +23,7 @@ from orca.trace.events import (
 from orca.trace.jsonio import Json
 from orca.trace.log import explain, read_log
 from orca.trace.models import Manifest
-from orca.trace.notes import Note, SecretInSnapshot
+from orca.trace.notes import SecretInSnapshot
 from orca.trace.payloads import PayloadReader, decode_body
 
 __all__ = ["Checkpoint", "Event", "Exchange", "Manifest", "Trace"]
@@ -43,8 +43,7 @@ class Trace:
             self._log = read_log(self.dir)
         self.events = list(self._log.events.values())
         self.problems = self._log.problems
-        self.start: dict[str, Json] = next((event.attrs for event in self.of(RunStart)), {})
-        self.run_start = next(iter(self.of(RunStart)), RunStart.__new__(RunStart))
+        self.run_start = next(iter(self.of(RunStart)), object.__new__(RunStart))
         """The `run.start` event. If there is none, every field of this one reads as missing."""
         self._refuse_newer(document)
         with self._reading(layout.MANIFEST):
@@ -55,23 +54,13 @@ class Trace:
         """The event with this `seq`, if there is one."""
         return self._log.events.get(seq)
 
-    @overload
-    def of(self, *kinds: type[E]) -> list[E]: ...
-    @overload
-    def of(self, *kinds: str) -> list[Event]: ...
-    def of(self, *kinds: Json) -> Json:
+    def of(self, *kinds: type[E]) -> list[E]:
         """The events of these classes, in order."""
-        if kinds and isinstance(kinds[0], str):
-            return [event for event in self.events if event.type in kinds]
         return [event for event in self.events if isinstance(event, kinds)]
 
     def cause(self, event: Event, kind: type[E]) -> E | None:
         """The first of an event's causes that is of this class."""
         return next((cause for cause in map(self.event, event.causes) if isinstance(cause, kind)), None)
-
-    def notes(self, rule: str) -> list[Event]:
-        """The notes with this rule, in order."""
-        return [event for event in self.of(Note) if event.text("rule") == rule]
 
     def payload(self, event: Event) -> Json:
         """An event's payload, wherever it is stored."""
@@ -155,7 +144,7 @@ class Trace:
     def _refuse_newer(self, manifest: Json) -> None:
         version = manifest.get("schema_version") if isinstance(manifest, dict) else None
         major = str(version).partition(".")[0]
-        ours = self.run_start.stored_fields().get("format")  # however large
+        ours = self.run_start.attrs.get("format")  # however large
         if (major.isdigit() and major != "0") or (isinstance(ours, int) and ours > layout.FORMAT):
             raise OrcaError(f"{self.dir.name} is in a newer format than this orca reads", "upgrade orca")
 

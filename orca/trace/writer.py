@@ -102,7 +102,7 @@ class TraceWriter:
         payload: Json = None,
         body: str | bytes | None = None,
     ) -> int:
-        """Write an event and return its `seq`. `payload` is any JSON; `body` is what went over the wire.
+        """Write an event from its raw parts. Outside this package, use `write`.
 
         The `bytes` of a `net.*` event are a download, which has to replay as it came, so they lose
         known values and key shapes only, and not all that looks random.
@@ -132,10 +132,6 @@ class TraceWriter:
             self._write_line(jsonio.dumps(event) + b"\n")
         self.count += 1
         return self.count - 1
-
-    def note(self, rule: str, *, turn: int, **attrs: Json) -> int:
-        """Write a `note`: a fact of ours for which v0 has no event type."""
-        return self.append("note", "orca", turn=turn, attrs={"rule": rule, **attrs})
 
     def saw_version(self, version: str) -> None:
         """Keep the agent's own version for the sealed manifest. The first one counts."""

@@ -1,10 +1,13 @@
 """The event classes: what they store, and what they make of a trace that holds anything."""
 
+import ast
 import json
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
+import orca
 from orca.trace import events, notes
 from orca.trace.event import _CLASSES, Event
 from orca.trace.models import EventType
@@ -68,3 +71,15 @@ def test_no_value_makes_a_field_raise():
             event = read(kind.type, **dict.fromkeys(kind._fields, value) | {"rule": kind.RULE})
             assert type(event) is kind
             json.dumps([getattr(event, name) for name in kind._fields])
+
+
+def test_only_the_trace_package_touches_attrs():
+    root = Path(orca.__file__).parent
+    uses = [
+        f"{path.relative_to(root)}:{node.lineno}"
+        for path in root.rglob("*.py")
+        if path.parent != root / "trace"
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr == "attrs"
+    ]
+    assert uses == [], "declare a field in orca/trace/events.py or notes.py, and use that"
