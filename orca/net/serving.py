@@ -145,7 +145,7 @@ async def _unless_gone(sending: Awaitable[object]) -> None:
         raise asyncio.CancelledError from None
 
 
-class BodyReader:
+class RequestBodies:
     """Reads request bodies, so that many connections together cannot fill the host's memory."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_po
 from orca.net.egress import WEB_PORTS, EgressRules
 from orca.net.http import Handler, HttpRequest, Rejected, end_to_end, tokens
 from orca.net.peek import connect_head, server_name, speaks_tls
-from orca.net.serving import BodyReader, HttpConnection, HttpResponder, raw_rejection, rejection
+from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, raw_rejection, rejection
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream, UpstreamError
 from orca.proxy.destinations import ConnectionInfo, DestinationFinder, is_proxy_itself
@@ -48,7 +48,7 @@ class ProxyServer:
         self._interception = interception
         self._destinations = DestinationFinder(self._decrypts, captured, token)
         self._tunnels = Tunnels(egress, upstream, netlog)
-        self._bodies = BodyReader()
+        self._bodies = RequestBodies()
         self._connections: set[asyncio.Task[None]] = set()
         self._responders: dict[asyncio.Task[None], HttpResponder] = {}
         self._warned: set[str] = set()

@@ -18,7 +18,7 @@ from orca.capture.mcp.configs import ServerConfig
 from orca.capture.mcp.mcp_session import Headers, McpServerState, McpSession
 from orca.net.addresses import parse_url
 from orca.net.http import Rejected
-from orca.net.serving import BodyReader, HttpConnection, HttpResponder, rejection
+from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, rejection
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
 from orca.record.flow import McpFlow
 from orca.wire import sse
@@ -47,7 +47,7 @@ class McpHttpServer:
             f"/{token}/{n}": server for n, server in enumerate(servers) if server.transport != "stdio"
         }
         self._upstream = upstream
-        self._bodies = BodyReader()
+        self._bodies = RequestBodies()
         self._clients: dict[str, _HttpSession] = {}
 
     async def serve(self, sock: socket.socket) -> None:
