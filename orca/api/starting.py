@@ -1,6 +1,7 @@
-"""The demo, and the check of the machine."""
+"""Get a machine ready: the demo, the check of the machine, and images for the sandbox."""
 
 import os
+from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 from orca.api.base import Base
@@ -36,8 +37,17 @@ class Diagnosis(TypedDict):
     checks: list[dict[str, str]]
 
 
+class BuiltImage(TypedDict):
+    """An image that `--image` takes."""
+
+    image: str
+    id: str
+    base: str
+    arch: str
+
+
 class Starting(Base):
-    """`quickstart` and `doctor`."""
+    """`quickstart`, `doctor` and `image build`."""
 
     def quickstart(self, dir: str | os.PathLike[str] = "orca-quickstart") -> Quickstart:
         """Make a project with a bug and a recording of its fix, then replay that in place."""
@@ -81,3 +91,25 @@ class Starting(Base):
 
         checks = run_checks(self._store)
         return Diagnosis(ok=all(check["status"] != "fail" for check in checks), checks=checks)
+
+    def build_image(
+        self,
+        agent: str | None = None,
+        *,
+        base: str | None = None,
+        tag: str | None = None,
+        ca_certs: Sequence[str | os.PathLike[str]] = (),
+        network: str | None = None,
+        packages: Sequence[str] = (),
+    ) -> BuiltImage:
+        """Put an agent (`NAME` or `NAME@VERSION`), system packages and the shims on a base image."""
+        from orca.runtime.images import build_image
+        from orca.runtime.recipes import make_recipe
+
+        certificates = [self.cwd / file for file in ca_certs]
+        recipe = make_recipe(
+            agent, base=base, tag=tag, ca_certs=certificates, network=network, packages=packages
+        )
+        self._log(Log("info", "image.build", f"building {recipe.tag} on {recipe.base}"))
+        image = build_image(recipe, lambda line: self._log(Log("debug", "image.output", line)))
+        return BuiltImage(image=recipe.tag, id=image["Id"], base=recipe.base, arch=image["Architecture"])

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from orca.base.dirs import config_dir
+from orca.base.dirs import config_dir, write_private
 from orca.base.errors import OrcaError, UsageError
-from orca.base.files import write_private
 
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 _Key = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -~]+$")]

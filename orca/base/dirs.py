@@ -1,6 +1,7 @@
-"""Where orca keeps things outside a project. `ORCA_HOME` moves all three folders."""
+"""orca's folders outside a project, and writing private files there. `ORCA_HOME` moves the folders."""
 
 import os
+import tempfile
 from pathlib import Path
 
 
@@ -30,3 +31,16 @@ def _folder(kind: str, variable: str, default: str) -> Path:
     if home := os.environ.get("ORCA_HOME"):
         return Path(home).absolute() / kind
     return Path(os.environ.get(variable) or Path.home() / default) / "orca"
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace `path` in one step with a file that only its owner can read."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise

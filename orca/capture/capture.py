@@ -15,7 +15,8 @@ from orca.record.hooks import RecorderHooks
 from orca.record.recorder import Recorder
 from orca.replay.stored_run import StoredRun
 from orca.runtime.dispatcher import SandboxDispatcher
-from orca.runtime.spec import Exit, Sandbox
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import Exit
 
 if TYPE_CHECKING:  # a recording does not load the replayer
     from orca.replay.replayer import Replayer

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from orca.adapters.sessions import ANY, LATEST, SESSION_ID, Sessions
-from orca.base.dirs import state_dir
+from orca.base.dirs import state_dir, write_private
 from orca.base.errors import OrcaError
-from orca.base.files import write_private
 from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.redact.restoration import restore

@@ -5,28 +5,29 @@ import io
 import os
 import signal
 import sys
+import traceback
 from importlib import import_module
+
+import typer
 
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.cli.app import app
 from orca.cli.console import Console
 
-# Each module registers its commands as it loads; this is their order in --help.
-_GROUPS = (
-    "running",
-    "comparing",
-    "attaching",
-    "listing",
-    "reports",
-    "viewing",
-    "sharing",
-    "providers",
-    "starting",
-    "images",
-    "runners",
-    "mcp",
-)
+# The commands of each module, in the order of --help. Only the module of the wanted command is loaded.
+_COMMANDS = {
+    "running": "record replay attach",
+    "comparing": "compare",
+    "listing": "list events checkpoints version",
+    "reports": "show graph blame bisect diff checkout audit",
+    "viewing": "export ui",
+    "sharing": "import scrub gc",
+    "providers": "setup models",
+    "starting": "quickstart doctor image",
+    "runners": "certs scheduler worker",
+    "mcp": "mcp",
+}
 INTERRUPTED = 130
 
 
@@ -46,13 +47,9 @@ def main() -> None:
 
 def run(argv: list[str]) -> int:
     """Run one command line and return its exit code. Every failure is one line and a hint."""
-    import typer
-
-    wanted = argv[0] if argv else "help"
-    for group in _GROUPS:
-        import_module(f"orca.cli.{group}")
-        if wanted != "help" and any(command.name == wanted for command in app.registered_commands):
-            break  # typer builds every command that it knows of
+    wanted = next((word.strip("-") for word in argv if word == "--version" or word[:1] != "-"), None)
+    for module in [module for module, names in _COMMANDS.items() if wanted in names.split()] or _COMMANDS:
+        import_module(f"orca.cli.{module}")
     console = Console(argv)
     try:
         code = app(argv, prog_name="orca", standalone_mode=False, obj=console)
@@ -76,8 +73,6 @@ def run(argv: list[str]) -> int:
 
 def _fail(console: Console, error: OrcaError) -> int:
     if console.verbose:
-        import traceback
-
         traceback.print_exc()
     console.log(Log("error", "error", error.message, error.hint))
     console.result({"error": {"message": error.message, "hint": error.hint}})

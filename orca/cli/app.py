@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand
 
+from orca.base.options import Options
 from orca.cli.console import Console
 from orca.version import __version__
 
@@ -57,8 +58,6 @@ def command(
             console: Console = context.obj
             _apply(console, **{key: given.pop(key) for key in _GLOBAL})
             if shared:
-                from orca.base.options import Options
-
                 chosen = {key: given.pop(key) for key in shared}
                 given["options"] = Options(**{k: v for k, v in chosen.items() if v is not None})
             raise typer.Exit(function(console, **given) or 0)

@@ -1,6 +1,6 @@
 """`compare`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,9 +9,9 @@ from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.console import Console
-
-if TYPE_CHECKING:
-    from orca.compare.jobs import Progress, Row
+from orca.cli.views.comparison import progress_display, tables
+from orca.compare.jobs import Interrupted, Progress, Row
+from orca.compare.reports import check_report_path
 
 _CAPTURE = {name: flag for name, flag in flags.CAPTURE.items() if name != "publish"}
 
@@ -60,10 +60,6 @@ def compare(
     share: Annotated[str | None, Option(metavar="[FILE]", help="Draw a card, as .svg or .png.")] = None,
 ) -> int:
     """Fork a run onto several models, and judge each fork. This costs tokens."""
-    from orca.cli.views.comparison import progress_display
-    from orca.compare.jobs import Interrupted
-    from orca.compare.reports import check_report_path
-
     files, planned = [*(report or ()), *([] if share is None else [share])], 0
     for name in files:
         check_report_path(console.orca.cwd / name)
@@ -105,8 +101,6 @@ def compare(
 
 
 def _deliver(console: Console, rows: list["Row"], files: list[str]) -> None:
-    from orca.cli.views.comparison import tables
-
     for name in files:
         console.log(Log("info", "compare.wrote", f"wrote {console.orca.compare_report(rows, name)['path']}"))
     console.result(rows, tables(console, rows))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from orca.base.errors import UsageError
 from orca.base.text import printable
+from orca.base.words import money
 from orca.cli.app import command
 from orca.cli.console import Console
 
@@ -64,8 +65,6 @@ def setup(
 @command("models")
 def models(console: Console, name: Name = None) -> None:
     """List your providers' models, with their prices."""
-    from orca.base.words import money
-
     found = console.orca.models(name)
     rows = ([model["model"], money(model["input"]), money(model["output"])] for model in found)
     console.result(found, console.table(["MODEL", "INPUT/1M", "OUTPUT/1M"], rows))

@@ -9,9 +9,14 @@ from typer import Argument, Option
 from orca.base.errors import UsageError
 from orca.base.log import Log
 from orca.base.options import Options
+from orca.base.words import count
 from orca.cli import flags
 from orca.cli.app import Run, command
 from orca.cli.console import Console
+from orca.cli.views import changes, timeline
+from orca.cli.views.audit import report
+from orca.cli.views.page import Page
+from orca.trace.layout import RUN_ID
 
 _FromSeq = Annotated[int | None, Option("--from", metavar="SEQ", min=0, help="Start at this event's files.")]
 
@@ -30,9 +35,6 @@ def show(
     usage: Annotated[bool, Option("--usage", help="Show tokens and cost by turn.")] = False,
 ) -> None:
     """Show what a run did, and what deserves attention."""
-    from orca.cli.views import timeline
-    from orca.cli.views.page import Page
-
     filtered = bool(kind) or turn is not None or path is not None
     if (seq is not None) + filtered + usage > 1:
         raise UsageError("--seq, --usage and the filters exclude each other", "use one at a time")
@@ -55,9 +57,6 @@ def graph(
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="Only what led to this event.")] = None,
 ) -> None:
     """Show what led to what, with recorded and inferred edges apart."""
-    from orca.cli.views import changes
-    from orca.cli.views.page import Page
-
     result = console.orca.graph(run, to=to)
     console.result(result, changes.graph(Page(console), result, whole=to is None))
 
@@ -68,9 +67,6 @@ def blame(
     words: Annotated[list[str], Argument(metavar="[RUN] PATH", help="A run (default: last), then a file.")],
 ) -> None:
     """Show each change to a file, and the call that made it."""
-    from orca.cli.views import changes
-    from orca.cli.views.page import Page
-
     result = console.orca.blame(*_run_and(words, "PATH"))
     console.result(result, changes.blame(Page(console), result))
 
@@ -85,9 +81,6 @@ def bisect(
     linear: Annotated[bool, Option("--linear", help="Try every snapshot in turn.")] = False,
 ) -> int:
     """Find the turn that changed a command's result. Exits 1 if it finds none."""
-    from orca.cli.views import changes
-    from orca.cli.views.page import Page
-
     result = console.orca.bisect(run, options, verify=verify, from_seq=from_seq, linear=linear)
     console.result(result, changes.bisection(Page(console), result))
     return 0 if result["step"] else 1
@@ -107,14 +100,11 @@ def diff(
     ] = None,
 ) -> None:
     """Print a run's changes as a patch, or set two runs side by side."""
-    from orca.cli.views.changes import contrast
-    from orca.cli.views.page import Page
-
     if other is not None:
         if from_seq is not None or to is not None or path:
             raise UsageError("--from, --to and --path are for one run", "drop them, or the second run")
         both = console.orca.diff_runs(run, other)
-        console.result(both, contrast(Page(console), both))
+        console.result(both, changes.contrast(Page(console), both))
         return
     result = console.orca.diff(run, from_seq=from_seq, to=to, paths=path or ())
     if not result["files"]:
@@ -135,8 +125,6 @@ def checkout(
     at: Annotated[int | None, Option(metavar="SEQ", min=0, help="An event. The default is the end.")] = None,
 ) -> None:
     """Write out a run's files as they were at one step."""
-    from orca.base.words import count
-
     result = console.orca.checkout(*_run_and(words, "DIR"), at=at)
     step = f"the snapshot at seq {result['seq']} (turn {result['turn']})"
     console.log(
@@ -148,9 +136,6 @@ def checkout(
 @command("audit")
 def audit(console: Console, run: Run = "last") -> None:
     """List what a run ran, wrote, deleted and tried to reach."""
-    from orca.cli.views.audit import report
-    from orca.cli.views.page import Page
-
     result = console.orca.audit(run)
     console.result(result, report(Page(console), result))
 
@@ -163,8 +148,6 @@ def _turns(text: str) -> tuple[int, int]:
 
 
 def _run_and(words: list[str], name: str) -> tuple[str, str]:
-    from orca.trace.layout import RUN_ID
-
     if len(words) > 2:
         raise UsageError(f"unexpected argument {words[2]}", f"give a run and one {name}")
     if len(words) == 1 and (words[0] == "last" or RUN_ID.fullmatch(words[0])):

@@ -11,6 +11,7 @@ from typer import Option
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.base.text import printable
+from orca.base.words import size
 from orca.cli.app import Run, command
 from orca.cli.console import Console
 
@@ -35,8 +36,6 @@ def export(
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="The event that a card ends at.")] = None,
 ) -> None:
     """Write a run as one web page, a bundle, spans or a card. Lists what that discloses first."""
-    from orca.base.words import size
-
     cards = {key: name for key, name in {"card": card, "graphCard": graph_card}.items() if name is not None}
     if to is not None and not cards:
         raise UsageError("--to applies to cards only", "add --card or --graph-card")

@@ -8,7 +8,7 @@ from orca.compare.jobs import Task, Verdict
 from orca.compare.protect import Protection
 from orca.permissions import Permissions
 from orca.run.command import CommandResult, run_command
-from orca.runtime.spec import Sandbox
+from orca.runtime.session import Sandbox
 from orca.trace.notes import Verified
 
 LISTED = 50

@@ -11,8 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from orca.base.dirs import state_dir
-from orca.base.files import write_private
+from orca.base.dirs import state_dir, write_private
 from orca.base.options import CONTAINER_ONLY, Options
 
 Grants = dict[str, Any]

@@ -23,7 +23,9 @@ from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.publishing import publish_ports
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
-from orca.runtime.spec import HOST_IMAGE, Process, Sandbox
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import HOST_IMAGE
+from orca.runtime.streams import Process
 from orca.trace.events import ModelResponse
 from orca.trace.notes import GitCommits, GitCommitsRefused, NestedGit, Note
 from orca.workspace.stage import Stage

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orca.runtime.spec import Sandbox
+from orca.runtime.session import Sandbox
 
 KEPT_OUTPUT = 256 << 10
 

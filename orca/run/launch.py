@@ -11,7 +11,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.providers.logins import subscription_of
 from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
-from orca.runtime.spec import Sandbox
+from orca.runtime.session import Sandbox
 
 _INHERITED = ("TERM", "COLORTERM", "LANG", "LC_ALL", "TZ")
 _LOOPBACK = "localhost,127.0.0.1,::1"

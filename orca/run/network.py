@@ -24,7 +24,8 @@ from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.dispatcher import SandboxDispatcher
-from orca.runtime.spec import Dialed, Sandbox
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import Dialed
 from orca.trace.notes import TlsIntercept
 
 if TYPE_CHECKING:

@@ -1,20 +1,25 @@
-"""Prepare the agent's folder for a plan, and start a sandbox around it."""
+"""Choose the image and prepare the agent's folder for a plan, and start a sandbox around them."""
 
 import asyncio
+import os
+import sys
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
 from orca.base.log import Log, OnLog
-from orca.run.image import image_for
 from orca.run.launch import programs_of
 from orca.run.option_checks import limits_of
 from orca.run.plan import Plan
 from orca.runtime.bare import open_bare
 from orca.runtime.container import open_container
+from orca.runtime.images import build_image, default_is_host, has_image
 from orca.runtime.installs import vouched_interpreters
-from orca.runtime.spec import Host, Sandbox, Spec
+from orca.runtime.recipes import REPOSITORY, agent_for, default_tag, make_recipe
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import Host, Spec
 from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import Stage, stage_in_place, stage_scratch
 
@@ -50,7 +55,7 @@ async def _spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         folder=scratch,
         workdir=plan.workdir,
         scratch=subfolder(scratch, "runtime"),
-        image=await image_for(plan, log),
+        image=await _image_for(plan, log),
         mounts=plan.permissions.mounts,
         programs=programs_of(plan),
         user_programs=plan.permissions.user_programs,
@@ -89,3 +94,38 @@ def _start(
         return open_container(spec, host, meanwhile)
     log(Log("warn", "sandbox.none", "this is no sandbox: the agent can reach your files and the network"))
     return open_bare(spec, host)
+
+
+async def _image_for(plan: Plan, log: OnLog) -> str | None:
+    """The image's name, or None for `host` where that is the default."""
+    named = plan.options.image
+    if not plan.options.sandbox or (not named.startswith(REPOSITORY) if named else _host_is_likely()):
+        return named
+    abandoned = threading.Event()
+
+    def progress(line: str) -> None:
+        if abandoned.is_set():
+            raise asyncio.CancelledError  # hangs up on the engine, which ends the build
+        log(Log("debug", "image.output", line))
+
+    def choose() -> str | None:
+        if named is None and default_is_host():
+            return None
+        agent = agent_for(plan.adapter.program)
+        image = named or default_tag(agent)
+        # A build pulls a base and installs packages, so a trace's choice of agent never starts one.
+        if image == default_tag(agent) and (named or plan.parent is None) and not has_image(image):
+            log(Log("info", "image.build", f"building {image}; this happens once, and takes a few minutes"))
+            build_image(make_recipe(agent), progress)
+        return image
+
+    try:
+        return await asyncio.to_thread(choose)
+    finally:
+        abandoned.set()
+
+
+def _host_is_likely() -> bool:
+    """Whether this is Linux with the usual socket. The runtime then picks the image, which saves a call."""
+    usual = os.path.exists("/var/run/docker.sock") and not {"DOCKER_HOST", "DOCKER_CONTEXT"} & set(os.environ)
+    return sys.platform == "linux" and usual

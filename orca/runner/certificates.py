@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from orca.base.dirs import write_private
 from orca.base.errors import OrcaError, UsageError
-from orca.base.files import write_private
 from orca.net.authority import CLOCK_SKEW
 
 Role = Literal["scheduler", "worker", "client"]

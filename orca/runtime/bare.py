@@ -15,8 +15,8 @@ from orca.base.dirs import bundled
 from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.frames import WINDOW
-from orca.runtime.session import SandboxSession
-from orca.runtime.spec import Host, Sandbox, Spec
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import Host, Spec
 
 INTERPRETERS = {"sh": "sh", "bash": "bash", "zsh": "bash"}
 """For each shimmed shell, the interpreter that runs the shim's first stage."""
@@ -47,7 +47,7 @@ async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
             return SandboxError(f"orca's supervisor ended: {cause}", "programs that it started may still run")
 
         facts, assets = {"sandbox": "none"}, str(bundled("sandbox"))
-        session = SandboxSession(
+        session = Sandbox(
             reader, writer, host, facts=facts, env=env, home=str(home), assets=assets, explain=explain
         )
         session.report_socket = f"{run}/report.sock"

@@ -23,7 +23,7 @@ from orca.runtime.frames import (
 )
 from orca.runtime.reports import ReportFilter
 from orca.runtime.spec import Dialed, Host, Output
-from orca.runtime.streams import ByteReader, ByteWriter, ChannelConnection, RemoteProcess, StreamSender
+from orca.runtime.streams import ByteReader, ByteWriter, ChannelConnection, Process, StreamSender
 
 Explain = Callable[[], Awaitable[SandboxError | None]]
 
@@ -41,7 +41,7 @@ class Channel:
         self._requests = itertools.count(1)
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._connections: dict[int, ChannelConnection] = {}
-        self._processes: dict[int, RemoteProcess] = {}
+        self._processes: dict[int, Process] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._newest = [0, -1]  # The last stream numbers used: the host's even, the supervisor's odd.
         self._error: Exception | None = None
@@ -92,13 +92,11 @@ class Channel:
         self._fail(error)
         return error
 
-    def new_process(self, output: Output) -> tuple[int, RemoteProcess]:
+    def new_process(self, output: Output) -> tuple[int, Process]:
         """A stream for a program that is about to start."""
         number = self._number()
         notify, ask = partial(self.notify, stream=number), partial(self.ask, stream=number)
-        process = self._processes[number] = RemoteProcess(
-            StreamSender(self._writer, number), output, notify, ask
-        )
+        process = self._processes[number] = Process(StreamSender(self._writer, number), output, notify, ask)
         return number, process
 
     def new_connection(self, number: int | None = None) -> tuple[int, ChannelConnection]:

@@ -18,8 +18,8 @@ from orca.runtime.engine import UNSHARED, Engine, engine_errors, open_engine
 from orca.runtime.host_image import host_rootfs
 from orca.runtime.images import image_rootfs
 from orca.runtime.mounts import check_mounts, check_workdir, within
-from orca.runtime.session import SandboxSession
-from orca.runtime.spec import HOST_IMAGE, Host, Sandbox, Spec
+from orca.runtime.session import Sandbox
+from orca.runtime.spec import HOST_IMAGE, Host, Spec
 from orca.runtime.sweep import reaper, remove_container
 
 _HEADER = struct.Struct(">BxxxI")
@@ -56,9 +56,7 @@ async def open_container(
         async def explain() -> SandboxError:
             return await asyncio.to_thread(container.explain, output.stderr)
 
-        session = SandboxSession(
-            output, writer, host, facts=container.facts, env=container.env, explain=explain
-        )
+        session = Sandbox(output, writer, host, facts=container.facts, env=container.env, explain=explain)
         async with AsyncExitStack() as stack:
             stack.callback(writer.close)
             try:
@@ -151,7 +149,7 @@ class _Container:
         self._undo.callback(done.set)
 
 
-async def _check_shared(session: SandboxSession, spec: Spec) -> None:
+async def _check_shared(session: Sandbox, spec: Spec) -> None:
     """Check that the workdir is really mounted. An engine in a VM may silently mount an empty folder."""
     # Look for a file that is not a mount point, since the engine creates those in an empty folder too.
     with os.scandir(spec.folder) as entries:

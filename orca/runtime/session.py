@@ -11,15 +11,15 @@ from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.channel import Channel, Explain, SupervisorError
 from orca.runtime.frames import Violation
-from orca.runtime.spec import Host, Output, Process
-from orca.runtime.streams import ByteReader, ByteWriter
+from orca.runtime.spec import Host, Output
+from orca.runtime.streams import ByteReader, ByteWriter, Process
 
 FILE_CHUNK = 1 << 20
 MAX_FILES = 10_000
 
 
-class SandboxSession:
-    """Implements `spec.Sandbox` over the supervisor's stdout and stdin. Use it with `async with`.
+class Sandbox:
+    """A running supervisor, in a container or as a plain process. Use it with `async with`.
 
     `explain` is awaited if the stream ends by itself, and may name the cause.
     """
@@ -38,10 +38,10 @@ class SandboxSession:
     ) -> None:
         self._channel = Channel(reader, writer, host, explain)
         self._host = host
-        self.facts = facts
-        self.env = env
-        self.home = home
-        self.assets = assets
+        self.facts = facts  # what was enforced, as JSON for `run.start`
+        self.env = env  # what every process starts from: PATH, HOME, SHELL and the like
+        self.home = home  # the fresh HOME inside
+        self.assets = assets  # where the files of sandbox/ are inside
         self.report_socket = posixpath.join(posixpath.dirname(home), "report.sock")
 
     async def __aenter__(self) -> Self:
@@ -58,6 +58,7 @@ class SandboxSession:
         await self._channel.close()
 
     async def listen(self, port: int = 0) -> int:
+        """Pass connections to this loopback port inside to `Host.connected`. Returns the port."""
         with _failing_to(f"listen on port {port}"):
             opened: int = await self._channel.ask("listen", int, port=port)
         return port or opened
@@ -76,6 +77,7 @@ class SandboxSession:
         return sock
 
     async def write_files(self, files: Mapping[str, bytes]) -> None:
+        """Create files, and their folders, at absolute paths inside."""
         for path, data in files.items():
             with _failing_to(f"write {printable(path)}"):
                 for start in range(0, len(data) or 1, FILE_CHUNK):
@@ -121,6 +123,7 @@ class SandboxSession:
         stdin: bool = False,
         shims: bool = True,
     ) -> Process:
+        """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
         stream, process = self._channel.new_process(output)
         options = {"cwd": cwd, "terminal": terminal, "stdin": stdin, "shims": shims}
         with _failing_to(f"start {printable(argv[0])}"):
@@ -128,11 +131,13 @@ class SandboxSession:
         return process
 
     async def is_busy(self) -> bool:
+        """Whether any program inside is running, or waiting for a CPU or a disk."""
         with _failing_to("look at its programs"):
             busy: bool = await self._channel.ask("is_busy", bool)
         return busy
 
     async def kill_all(self) -> None:
+        """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):
             await self._channel.ask("kill_all")
 

@@ -1,7 +1,7 @@
 """The description of a sandbox to start, and the interfaces between a run and its sandbox."""
 
 import socket
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -83,74 +83,3 @@ class Host(Protocol):
 
     def warned(self, message: str) -> None:
         """The runtime has something to tell the user."""
-
-
-class Process(Protocol):
-    """A program that runs inside."""
-
-    async def write(self, data: bytes) -> None:
-        """Send input."""
-
-    def close_stdin(self) -> None:
-        """End the input."""
-
-    def resize(self, rows: int, columns: int) -> None:
-        """Change the size of its terminal."""
-
-    def signal(self, number: int) -> None:
-        """Signal its process group."""
-
-    async def hidden_input(self) -> bool:
-        """Whether its terminal is reading a line without showing it, as a password prompt does."""
-
-    def wait(self) -> Awaitable[Exit]:
-        """Wait for the exit and the last output. Raises `SandboxError` if the sandbox is lost."""
-
-
-class Sandbox(Protocol):
-    """A running supervisor, in a container or as a plain process."""
-
-    facts: dict[str, Any]
-    """What was enforced, as JSON for `run.start`."""
-    home: str
-    """The fresh HOME inside."""
-    assets: str
-    """Where the files of `sandbox/` are inside."""
-    report_socket: str
-    """The unix socket inside that takes reports, as lines of JSON."""
-    env: Mapping[str, str]
-    """The environment that every process starts from: PATH, HOME, SHELL and the like."""
-
-    async def listen(self, port: int = 0) -> int:
-        """Pass connections to this loopback port inside to `Host.connected`. Returns the port."""
-
-    async def connect(self, port: int) -> socket.socket:
-        """Connect to a loopback port inside."""
-
-    async def write_files(self, files: Mapping[str, bytes]) -> None:
-        """Create files, and their folders, at absolute paths inside."""
-
-    async def read_files(self, folder: str, limit: int) -> dict[str, bytes]:
-        """The regular files under a folder inside, by relative path, up to `limit` bytes in all."""
-
-    async def which(self, program: str) -> str | None:
-        """Where the PATH inside has this program."""
-
-    async def spawn(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str],
-        cwd: str,
-        output: Output,
-        terminal: tuple[int, int] | None = None,
-        stdin: bool = False,
-        shims: bool = True,
-    ) -> Process:
-        """Start a program with exactly `env`, on a terminal of (rows, columns) if one is given."""
-
-    async def is_busy(self) -> bool:
-        """Whether any program inside is running, or waiting for a CPU or a disk."""
-
-    async def kill_all(self) -> None:
-        """End every process but the supervisor, and deliver the reports that they left."""

@@ -209,8 +209,8 @@ class ChannelConnection:
             self._done.set()
 
 
-class RemoteProcess:
-    """Implements `spec.Process`. `notify` sends a request about it, and `ask` awaits the answer too."""
+class Process:
+    """A program that runs inside. `notify` sends a request about it, and `ask` awaits the answer too."""
 
     def __init__(
         self,
@@ -241,9 +241,11 @@ class RemoteProcess:
         self._notify("signal", number=number)
 
     async def hidden_input(self) -> bool:
+        """Whether its terminal is reading a line without showing it, as a password prompt does."""
         return bool(await self._ask("hidden_input"))
 
     async def wait(self) -> Exit:
+        """Wait for the exit and the last output. Raises `SandboxError` if the sandbox is lost."""
         await self._ended.wait()
         if isinstance(self._end, Exception):
             raise self._end

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from orca.base.errors import SandboxError
 from orca.runtime import frames, reports
 from orca.runtime.frames import CHUNK, COUNT, HEADER, MAX_STREAMS, Decoder, Frame, Kind, Violation
-from orca.runtime.session import SandboxSession
+from orca.runtime.session import Sandbox
 from sandbox import channel
 from tests.sandbox.harness import PATIENCE, Listener
 
@@ -91,7 +91,7 @@ async def scripted(results=()):
 
     answering = asyncio.create_task(answer())
     try:
-        async with SandboxSession(*ends[0], host, facts={}, env={}) as session, asyncio.timeout(PATIENCE):
+        async with Sandbox(*ends[0], host, facts={}, env={}) as session, asyncio.timeout(PATIENCE):
             await session.listen(80)
             process = await session.spawn(["agent"], env={}, cwd="/", output=lambda *_: None)
             yield session, process, writer, host

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
-from orca.base.files import write_private
+from orca.base.dirs import write_private
 from orca.capture.input.entries import Cue, InputStep, read_entries
 from orca.capture.session_files import saved_sessions_dir
 from orca.permissions import grants

@@ -9,7 +9,8 @@ from typing import Any
 from orca.base.errors import OrcaError
 from orca.base.text import Sanitizer
 from orca.capture.capture import Capture
-from orca.runtime.spec import Output, Process
+from orca.runtime.spec import Output
+from orca.runtime.streams import Process
 from orca.trace.notes import TerminalSize
 
 
