@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orca.adapters import Adapter, Launch
 from orca.base.log import OnLog, OnOutput
 from orca.base.options import Options
-from orca.capture.mcp.configs import McpConfigs
+from orca.capture.mcp_configs import McpConfigs
 from orca.permissions import Permissions
 from orca.record.hooks import RecorderHooks
 from orca.record.recorder import Recorder

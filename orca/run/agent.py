@@ -12,7 +12,7 @@ from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.mcp.clients import find_servers
-from orca.capture.mcp.configs import McpConfigs
+from orca.capture.mcp_configs import McpConfigs
 from orca.capture.registry import captures_for, input_capture_for
 from orca.record.flow import CUT_OFF
 from orca.run.fork_point import ForkPointCheck

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from orca.wire.model import Block, Json, Media, Message, Opaque, Request, Text, Tool, WireError
-from orca.wire.shape import Object, as_text, loads
+from orca.wire.shape import Object, as_object, as_text, loads
 
 Role = Literal["user", "assistant", "system"]
 
@@ -112,3 +112,12 @@ class RequestBuilder:
             params = params | {"tools": self._tool_options}
         messages = tuple(Message(role, tuple(blocks)) for role, blocks in self._messages)
         return Request(dialect, model, tuple(self._system), messages, tuple(self._tools), stream, params)
+
+
+def camel(value: Json) -> Object:
+    """Copy an object with its field names in camelCase. Gemini accepts snake_case too."""
+    given = as_object(value)
+    fields = {re.sub("_([a-z])", lambda found: found[1].upper(), name): given[name] for name in given}
+    if len(fields) < len(given):
+        raise WireError("a field is given under both of its spellings")
+    return fields

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orca.wire.gemini.request import camel
 from orca.wire.model import Json, Request, WireError
+from orca.wire.parsing import camel
 from orca.wire.shape import Object, as_count, as_list, as_object, as_text
 
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "prompt", "cachedContent")

@@ -12,7 +12,7 @@ from typing import Any
 from orca.adapters import Adapter, Launch
 from orca.adapters.settings import merged, option, section
 from orca.base.errors import OrcaError
-from orca.capture.mcp.configs import ConfigFile, McpConfigs, Table, has_connection, parse_toml
+from orca.capture.mcp_configs import ConfigFile, McpConfigs, Table, has_connection, parse_toml
 from orca.providers.provider import DUMMY_KEY
 
 COPY = ".orca-mcp.json"

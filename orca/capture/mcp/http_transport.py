@@ -14,8 +14,8 @@ from urllib.parse import urljoin
 
 from aiohttp import web
 
-from orca.capture.mcp.configs import ServerConfig
 from orca.capture.mcp.mcp_session import Headers, McpServerState, McpSession
+from orca.capture.mcp_configs import ServerConfig
 from orca.net.addresses import parse_url
 from orca.net.http import Rejected
 from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, rejection

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from orca.capture.capture import CaptureContext
-from orca.capture.mcp.configs import ServerConfig, Transport
+from orca.capture.mcp_configs import ServerConfig, Transport
 from orca.match.mcp import McpMatcher
 from orca.record.flow import McpFlow, Source
 from orca.replay.hit import Hit

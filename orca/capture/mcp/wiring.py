@@ -13,10 +13,10 @@ from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.file_history import FileCapture, differing_paths
 from orca.capture.mcp.clients import client_of
-from orca.capture.mcp.configs import MAX_SERVERS, TRANSPORTS, ServerConfig, Table, settings_of
 from orca.capture.mcp.http_transport import McpHttpServer
 from orca.capture.mcp.mcp_session import McpServerState
 from orca.capture.mcp.stdio_transport import serve_shim
+from orca.capture.mcp_configs import MAX_SERVERS, TRANSPORTS, ServerConfig, Table, settings_of
 from orca.net.addresses import AddressError, parse_url
 from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream

@@ -1,22 +1,10 @@
 """Reading a generateContent request."""
 
-import re
 from collections import Counter
 
 from orca.wire.model import Block, Json, Media, Opaque, Text, Thinking, Tool, ToolCall, ToolResult, WireError
-from orca.wire.parsing import RequestBuilder, leftovers, other_fields, role_of, text_blocks
+from orca.wire.parsing import RequestBuilder, camel, leftovers, other_fields, role_of, text_blocks
 from orca.wire.shape import Object, as_object, as_objects, as_text, dumps, without
-
-_UNDERSCORE = re.compile(r"_([a-z])")
-
-
-def camel(value: Json) -> Object:
-    """Copy an object with its field names in camelCase. The API accepts snake_case too."""
-    given = as_object(value)
-    fields = {_UNDERSCORE.sub(lambda found: found[1].upper(), name): given[name] for name in given}
-    if len(fields) < len(given):
-        raise WireError("a field is given under both of its spellings")
-    return fields
 
 
 def _each(value: Json) -> list[Object]:
