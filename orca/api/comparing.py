@@ -111,9 +111,9 @@ class Comparing(Sharing, Runners):
                 raise UsageError("--cert is for a scheduler, and none is named", "add --scheduler ADDRESS")
             return nullcontext(LocalBackend(self._store, options, self._log, jobs))
         link = self._link(scheduler, "client", cert, wait)
-        from orca.runner.backend import open_remote, refuse_workers_choices
+        from orca.runner.backend import open_remote, refuse_worker_only_flags
 
-        refuse_workers_choices(options, jobs)
+        refuse_worker_only_flags(options, jobs)
         return open_remote(link, wait, self._store, self._log)
 
     def _imported(self, bundle: File) -> str:

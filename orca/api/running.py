@@ -87,7 +87,9 @@ class Running(Base):
         check_replayable(parent.trace, self._log)
         plan = plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)
         if fork or loose:
-            plan = going_live(plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model)
+            plan = going_live(
+                plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model, login=True
+            )
         if worktree:
             plan = replace(plan, kept_folder=cache_dir() / "worktrees" / plan.run_id)
         try:

@@ -42,7 +42,6 @@ _CONNECTION = (
     *("env_http_headers", "bearer_token", "bearer_token_env_var", *_LOGINS),
 )
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_SCHEME = re.compile(r"^(basic|bearer|token) +", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +74,8 @@ class ServerConfig:
         options = zip(self.argv, self.argv[1:], strict=False)
         named = [
             *self.env.items(),
-            *((name, _SCHEME.sub("", value)) for name, value in self.headers.items()),
+            *((name, value.strip().rpartition(" ")[2]) for name, value in self.headers.items()),  # no scheme
+            *(("", value) for value in self.headers.values()),
             *parse_qsl(parts.query),
             *((flag, value) for flag, value in options if flag.startswith("--") and "=" not in flag),
             *(("", word) for word in self.argv if "://" in word),

@@ -62,7 +62,14 @@ async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:
     task = job.task
     plan = await asyncio.to_thread(_plan, task, store, options, log)
     plan = await asyncio.to_thread(
-        going_live, plan, log, loose=task.loose, fork=True, from_seq=task.from_seq, model=job.model
+        going_live,
+        plan,
+        log,
+        loose=task.loose,
+        fork=True,
+        from_seq=task.from_seq,
+        model=job.model,
+        login=True,
     )
     with scratch_folder(plan.run_id) as scratch:
         if task.verify:

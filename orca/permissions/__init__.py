@@ -1,7 +1,7 @@
 """What a run may mount, read, reach and spend.
 
-`permissions_for` is the only code that asks whose run it is. All other code asks `Permissions` for the one
-right that it needs. No field has a default, so a new right must be decided here for every kind of run.
+`permissions_for` decides by whose run it is. All other code asks `Permissions` for the one right that it
+needs. No field has a default, so a new right must be decided here for every kind of run.
 """
 
 from collections.abc import Mapping

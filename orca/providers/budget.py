@@ -10,8 +10,8 @@ from orca.wire.model import Usage
 class Budget:
     """Counts live calls and their cost. Cost is known only afterwards, so open calls can pass the cap."""
 
-    max_turns: int | None = None
-    max_cost: float | None = None
+    max_turns: int | None
+    max_cost: float | None
     price: Callable[[str, Usage], float | None] = lambda model, usage: None
     lenient: bool = False
     """Let through the calls whose cost cannot be known, and cap the rest."""

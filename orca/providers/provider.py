@@ -126,7 +126,7 @@ class Provider:
     url: str
     dialects: tuple[str, ...] = ()
     credential: Credential | None = None
-    granted: bool = True
+    granted: bool = False
     azure: bool = False
     verbatim: bool = False
     """True if the agent spelled out the whole URL, so that its path and query are sent as they came."""
@@ -152,12 +152,12 @@ class Provider:
         if azure and parts.path.strip("/") in ("", "openai"):
             parts = parts._replace(path="/openai/v1")
         credential = ApiKey(key.strip(), (APIS[api].key_header,)) if key else None
-        return cls(name, parts.geturl(), APIS[api].dialects, credential, azure=azure)
+        return cls(name, parts.geturl(), APIS[api].dialects, credential, granted=True, azure=azure)
 
     @classmethod
     def unknown(cls, origin: Origin) -> "Provider":
         """A server that the user did not name. It gets no key, and the egress rules apply to it."""
-        return cls(origin.host, str(origin), granted=False, verbatim=True)
+        return cls(origin.host, str(origin), verbatim=True)
 
     @property
     def origin(self) -> Origin:

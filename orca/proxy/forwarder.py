@@ -27,7 +27,7 @@ from orca.wire.translate import Translation
 
 BUSY = (429, 529)
 INVALID = (400, 422)
-HOPELESS = (401, 402, 403, 404)
+NEVER_RETRIED = (401, 402, 403, 404)
 RETRIES = 6
 LONGEST_WAIT = 60.0
 MAX_REPLY = 256 << 20
@@ -105,7 +105,7 @@ class Forwarder:
                 flow.ending = "aborted"
         finally:
             self._account(flow, call)
-            if self.permissions.inference_only and flow.status in HOPELESS and not flow.side:
+            if self.permissions.inference_only and flow.status in NEVER_RETRIED and not flow.side:
                 said = flow.reply().error  # end the run now, because an agent may retry for minutes
                 reason = f"{flow.upstream} answered {flow.status} for {call.model}"
                 self.recorder.halt(Halt("failed", reason, (said,) if said else ()))

@@ -90,7 +90,7 @@ class Redactor:
             if self._finder.detector.guess:
                 if _is_secret_option(before) and not argument.startswith("-"):
                     argument = self._hide(argument, 0, len(argument), "argument")
-                elif (named := _NAMED_ARGUMENT.fullmatch(argument)) and is_secret_name(named[1]):
+                elif (named := _NAMED_ARGUMENT.fullmatch(argument)) and is_secret_name(named[1], sure=True):
                     argument = self._hide(argument, *named.span(2), "argument")
             redacted.append(argument)
         return redacted
@@ -109,7 +109,7 @@ class Redactor:
 
 
 def _is_secret_option(word: str) -> bool:
-    return word.startswith("--") and "=" not in word and is_secret_name(word)
+    return word.startswith("--") and "=" not in word and is_secret_name(word, sure=True)
 
 
 class _Finder:

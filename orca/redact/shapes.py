@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from orca.redact.names import URL_PARAMETER
+
 Span = tuple[int, int, str]
 """Start, end and kind of a secret."""
 
@@ -26,13 +28,7 @@ _KEY_GAP = 200  # room between such lines for headers, line numbers and quotes
 
 USER_OF_URL = re.compile(r"[A-Za-z][\w+.-]*://([^/?#:@<]*+)(?!<)(?=[^/?#]*@)")
 _USERINFO = re.compile(r"://([^\s/?#\"<>`\\]++)")
-_PARAMETER = re.compile(
-    r"[?&;#](?:[a-z0-9]{1,24}[_.-]){0,4}"
-    r"(?:(?:api|access|secret|private|auth|client)?(?:key|token|secret)"
-    r"|password|passwd|pwd|auth|authorization|sig|signature|credentials?)"
-    r"=([^\s&#\"'<>`\\(),;\]]++)",
-    re.IGNORECASE | re.ASCII,
-)
+_PARAMETER = re.compile(rf"[?&;#]{URL_PARAMETER}=([^\s&#\"'<>`\\(),;\]]++)", re.IGNORECASE | re.ASCII)
 _URL_QUERY = re.compile(r"[?#][^\s\"'<>`]++")
 _TEMPLATE = re.compile(r"[$%]?[{(]|\$[A-Z_]+\Z|%s\Z|\*+\Z|\.\.\.")
 _USER_NAME = 20  # userinfo without a password is a token from this length on; "git@" is not

@@ -98,7 +98,7 @@ class Pace:
 
 
 def _overlapping(exchanges: list[Exchange]) -> list[_Step]:
-    """The two ends of each exchange that was open together with another."""
+    """A step for the request, and one for the reply, of each model call that overlapped another."""
     spans = [(e.request.seq, e.response.seq) for e in exchanges if e.response]
     steps, latest_end = [], -1
     for index, (start, end) in enumerate(spans):

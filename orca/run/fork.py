@@ -24,7 +24,7 @@ def going_live(
     fork: bool,
     from_seq: int | None,
     model: str | None,
-    login: bool = True,
+    login: bool,
 ) -> Plan:
     """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
     assert plan.parent

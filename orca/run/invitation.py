@@ -44,7 +44,7 @@ def launch_for(plan: Plan, endpoint: HostPort, token: str) -> Launch:
 
 
 def invitation(launch: Launch, adapter: Adapter, endpoint: HostPort, token: str, ca_path: str) -> str:
-    """The lines that redirect the agent. The rest of a launch relaxes its guards, so needs a sandbox."""
+    """The lines that redirect the agent. Other settings turn off its safety checks, so are left out."""
     env = {name: value for name, value in launch.env.items() if token in value or value == DUMMY_KEY}
     lines = [*_exports(env), *_settings(launch, adapter, token)]
     if ca := launch.files.get(launch.env.get("NODE_EXTRA_CA_CERTS", "")):

@@ -106,7 +106,7 @@ async def open_network(
             proxy.accept(sock, port=dialed.port, host=dialed.host, proxy=dialed.port == proxy_port)
 
         # Without a container these ports are the host's own, and no DNS stub leads anyone to them.
-        ports = {*WEB_PORTS, *proxy.ports, *_once_granted(run.plan)}
+        ports = {*WEB_PORTS, *proxy.ports, *_ports_allowed_in_recording(run.plan)}
         by_name = ports if run.plan.options.sandbox else set()
         for port in by_name:
             await sandbox.listen(port)
@@ -118,7 +118,7 @@ async def open_network(
                 del dispatcher.ports[port]
 
 
-def _once_granted(plan: Plan) -> set[int]:
+def _ports_allowed_in_recording(plan: Plan) -> set[int]:
     """The ports of the recording's grants. Listening grants nothing, but makes each refusal an event."""
     hosts = plan.parent.trace.run_start.allow_host if plan.parent else []
     found = map(_PORT.search, hosts[:_MAX_PORTS])
@@ -137,7 +137,7 @@ def _announce_login(run: ProxyContext, routes: Routes) -> None:
 def _budget(plan: Plan) -> Budget:
     permissions = plan.permissions
     if permissions.max_cost is None:
-        return Budget(permissions.max_turns)
+        return Budget(permissions.max_turns, None)
     from orca.base.config import load_config
 
     prices = load_config().prices
@@ -145,7 +145,7 @@ def _budget(plan: Plan) -> Budget:
         permissions.max_turns,
         permissions.max_cost,
         lambda model, usage: cost_of(model, usage, prices),
-        # Even then the priced calls are capped, so naming an unpriced model lifts no cap.
+        # Calls to models that have a price still count towards the cap.
         lenient=permissions.unpriced_model and not has_price(plan.live_model, prices),
     )
 

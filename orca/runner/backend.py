@@ -137,7 +137,7 @@ def _import_fork(job: Job, run_id: str, bundle: bytes, store: Store) -> None:
         raise OrcaError("its bundle holds another run")
 
 
-def refuse_workers_choices(options: Options, jobs: int) -> None:
+def refuse_worker_only_flags(options: Options, jobs: int) -> None:
     """Refuse flags that have no effect with --scheduler, because each worker sets them for itself."""
     given = [
         f"--{'no-' * (field.default is True)}{field.name.replace('_', '-')}"

@@ -30,7 +30,10 @@ def test_an_unknown_price_is_not_zero():
 
 
 def priced(**caps):
-    return Budget(price=lambda model, usage: usage.input / 100 if model == "m" else None, **caps)
+    return Budget(
+        price=lambda model, usage: usage.input / 100 if model == "m" else None,
+        **{"max_turns": None, "max_cost": None, **caps},
+    )
 
 
 def test_the_turn_cap_admits_exactly_that_many_calls():

@@ -63,7 +63,7 @@ def run(tmp_path):
                     ),
                     upstream=rig.upstream,
                     permissions=permissions_for("record", Options(), {}, tmp_path),
-                    budget=Budget(),
+                    budget=Budget(None, None),
                     unasked_tools=(),
                     override=None,
                 )

@@ -11,7 +11,7 @@ from orca import Options, Orca, OrcaError, UsageError
 from orca.compare.jobs import Job, Task
 from orca.runner import certificates
 from orca.runner.access import SchedulerAccess, parse_address, parse_advertised
-from orca.runner.backend import receive, refuse_workers_choices
+from orca.runner.backend import receive, refuse_worker_only_flags
 from orca.runner.messages import WorkerAnswer, pack
 from orca.runner.worker import capacity
 from orca.runtime.spec import GIB, Limits
@@ -120,7 +120,7 @@ def test_a_worker_takes_what_its_cores_and_memory_allow(cores, gib, limits, slot
 
 
 def test_a_caller_cannot_choose_for_a_worker():
-    refuse_workers_choices(Options(setup="make", max_turns=3, max_cost=1, mount=[]), 1)
+    refuse_worker_only_flags(Options(setup="make", max_turns=3, max_cost=1, mount=[]), 1)
     for flag, options in {
         "--image": Options(image="host"),
         "--env": Options(env=["KEY=1"]),
@@ -129,9 +129,9 @@ def test_a_caller_cannot_choose_for_a_worker():
         "--allow-agent-auth": Options(allow_agent_auth=True),
     }.items():
         with pytest.raises(UsageError, match=f"{flag} is each worker's own"):
-            refuse_workers_choices(options, 1)
+            refuse_worker_only_flags(options, 1)
     with pytest.raises(UsageError, match="--jobs"):
-        refuse_workers_choices(Options(), 2)
+        refuse_worker_only_flags(Options(), 2)
 
 
 def received(store, sent, bundle=b""):
