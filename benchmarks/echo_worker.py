@@ -8,7 +8,7 @@ import json
 import shutil
 
 from orca import cli
-from orca.runner import job_runner
+from orca.runner import worker as job_runner
 from orca.trace.store import new_run_id
 
 run_job, once, first = job_runner.run_job, asyncio.Lock(), {}

@@ -48,9 +48,8 @@ class Comparing(Sharing, Runners):
         from orca.compare.conditions import Conditions
         from orca.compare.driver import drive
         from orca.compare.jobs import Interrupted
-        from orca.compare.planning import Planner, check_prices
+        from orca.compare.planning import Planner, check_prices, settings_from
         from orca.compare.results import open_results
-        from orca.compare.suite import settings_from
 
         if jobs < 1:
             raise UsageError("--jobs must be 1 or more")

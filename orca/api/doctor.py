@@ -10,9 +10,9 @@ from orca.adapters import all_adapters
 from orca.base.config import config_path, load_config
 from orca.base.errors import OrcaError
 from orca.base.options import Options
-from orca.run.command import run_command
 from orca.run.record import routes_for
 from orca.runtime.checks import Check, engine_checks
+from orca.runtime.command import run_command
 from orca.runtime.container import open_container
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.images import default_is_host

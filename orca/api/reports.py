@@ -13,11 +13,10 @@ if TYPE_CHECKING:
     from orca.report.audit import Audit
     from orca.report.bisection import Bisection
     from orca.report.blame import Blame
-    from orca.report.detail import Detail
     from orca.report.diff import Patch, RunDiff
     from orca.report.files import CheckedOut
     from orca.report.graph import Graph
-    from orca.report.show import Shown
+    from orca.report.show import Detail, Shown
     from orca.trace.reader import Trace
 
 
@@ -42,7 +41,7 @@ class Reports(Base):
 
     def show_event(self, run: str, seq: int) -> "Detail":
         """One event in full."""
-        from orca.report.detail import detail
+        from orca.report.show import detail
 
         return detail(self._store.open(run), seq)
 

@@ -147,7 +147,7 @@ class Sharing(Base):
         rewrite_fs: bool = False,
     ) -> Scrubbed:
         """Remove each text in `match`, and whatever the detectors find, from a run."""
-        from orca.compare.upkeep import scrub_results
+        from orca.compare.results import scrub_results
         from orca.share.scrub import kind_of, scrub
 
         if drop_fs and rewrite_fs:
@@ -178,7 +178,7 @@ class Sharing(Base):
         self, *, older_than: str | None = None, keep: int | None = None, dry_run: bool = False
     ) -> Collected:
         """Remove the runs that are past both limits, and whatever killed runs left behind."""
-        from orca.compare.upkeep import collect_results
+        from orca.compare.results import collect_results
         from orca.runtime.sweep import sweep_containers
         from orca.share.gc import collect, parse_duration
         from orca.workspace.scratch import sweep

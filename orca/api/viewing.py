@@ -48,7 +48,8 @@ class Viewing(Sharing):
 
     def card(self, run: str, out: File, *, graph: bool = False, to: int | None = None) -> ExportedRun:
         """Draw what led to the event `to`, or to what went wrong, as SVG or PNG by the name's extension."""
-        from orca.report.cards import check_card_path, graph_card, run_card, write_card
+        from orca.report.cards.canvas import check_card_path, write_card
+        from orca.report.cards.runs import graph_card, run_card
 
         path = self.cwd / out
         check_card_path(path)

@@ -1,16 +1,19 @@
-"""Run one fork or one baseline on this machine, and turn the fork's trace into a result row."""
+"""Run one fork or one baseline on this machine, check it with --verify, and make its result row."""
 
 import asyncio
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.base.words import excerpt
+from orca.capture.capture import CaptureContext
 from orca.compare.jobs import Job, Row, Task, Verdict, error_row
-from orca.compare.verify import Verifier, run_verify, verdict_of
+from orca.compare.protect import Protection
+from orca.permissions import Permissions
 from orca.replay.stored_run import StoredRun
 from orca.report.usage import usage
 from orca.run.fork import fork_point, going_live
@@ -19,14 +22,58 @@ from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.replay import plan_rerun
 from orca.run.sandbox import open_sandbox
 from orca.run.summary import never_asked, provider_fault
+from orca.runtime.command import CommandResult, run_command
 from orca.runtime.dispatcher import SandboxDispatcher
+from orca.runtime.session import Sandbox
 from orca.trace.events import Divergence
 from orca.trace.notes import Verified
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 from orca.workspace.scratch import scratch_folder
 
+LISTED = 50
 Cap = TypeVar("Cap", int, float)
+
+
+class Verifier:
+    """The hooks that run at the fork point and after the agent. `stash` holds copies of protected files."""
+
+    def __init__(self, task: Task, stash: Path) -> None:
+        self._task = task
+        self._protection = Protection(task.protect, stash) if task.protect else None
+
+    async def at_fork(self, run: CaptureContext) -> None:
+        """Save the protected files before the new model can change them."""
+        if self._protection and not await asyncio.to_thread(self._protection.keep, run.folder):
+            run.recorder.warn("--protect matches no file at the checkpoint")
+
+    async def afterwards(self, run: CaptureContext) -> None:
+        """Restore the protected files, run the check, and record its result in the trace."""
+        if not run.live:
+            return
+        edited = await asyncio.to_thread(self._protection.restore, run.folder) if self._protection else []
+        ran = await run_verify(self._task, run.launch.workdir, run.permissions, run.sandbox)
+        note = Verified(
+            command=self._task.verify or "",
+            verdict=verdict_of(ran),
+            exit_code=ran.exit_code,
+            duration_ms=ran.duration_ms,
+            protected_edits=edited[:LISTED],
+        )
+        run.recorder.write(note, payload=ran.output)
+
+
+async def run_verify(task: Task, workdir: str, permissions: Permissions, sandbox: Sandbox) -> CommandResult:
+    """Run a task's check in the workdir, offline."""
+    assert task.verify
+    return await run_command(sandbox, task.verify, workdir, task.verify_timeout, permissions.variables)
+
+
+def verdict_of(ran: CommandResult) -> Verdict:
+    """The verdict of a check: `fail` if it timed out or exited non-zero, `error` if it could not start."""
+    if not ran.started:
+        return "error"
+    return "pass" if ran.exit_code == 0 else "fail"
 
 
 async def run_job(job: Job, store: Store, options: Options, log: OnLog) -> Row:
@@ -51,11 +98,8 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
     assert plan.parent
     tree = plan.first_tree and (fork_point(plan.parent.trace, task.from_seq, log).tree or plan.first_tree)
     async with open_sandbox(plan, tree, SandboxDispatcher(log), log) as (_, sandbox):
-        return (
-            verdict_of(await run_verify(task, plan.workdir, plan.permissions, sandbox))
-            if task.verify
-            else None
-        )
+        ran = await run_verify(task, plan.workdir, plan.permissions, sandbox) if task.verify else None
+    return verdict_of(ran) if ran else None
 
 
 async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:

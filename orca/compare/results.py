@@ -1,9 +1,12 @@
-"""A comparison's rows on disk, one line of JSON each, written as they arrive."""
+"""A comparison's rows on disk, one line of JSON each, written as they arrive.
+
+Rows quote text from their runs, so they are revised when a run is scrubbed or removed.
+"""
 
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -12,6 +15,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from orca.base.errors import OrcaError
 from orca.compare.jobs import Grid, Job, Key, Row, key_of
+from orca.share.eraser import Eraser
 from orca.trace import files
 from orca.trace.store import Store
 
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
 
 Saved = dict[str, Any]
 """A row, and the digest of its `conditions`."""
+_QUOTING = ("error", "stopped", "protectedEdits")
+_GONE = "(removed with the fork's trace)"
 
 
 class Results:
@@ -141,3 +147,31 @@ def _saved_rows(file: BinaryIO) -> Iterator[Saved]:
             row = json.loads(line)
             if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
                 yield row
+
+
+def scrub_results(store: Store, run_id: str, literals: Sequence[str], *, dry_run: bool) -> list[Path]:
+    """Erase the texts from the rows of a fork, or of a run's forks. Returns the files that are in use."""
+    eraser = Eraser(literals)
+
+    def erase(row: Saved) -> Saved:
+        if run_id not in (row["runId"], row.get("forkRunId")):
+            return row
+        return row | eraser.fields({key: row[key] for key in _QUOTING if key in row})
+
+    return revise_results(store, erase, dry_run=dry_run)
+
+
+def collect_results(store: Store) -> None:
+    """Drop the rows whose parent run is gone. If only the fork is gone, remove the text quoted from it."""
+    kept = {run.run_id for run in store.runs()}
+
+    def prune(row: Saved) -> Saved | None:
+        if str(row["runId"]) not in kept:
+            return None
+        if str(row.get("forkRunId", row["runId"])) in kept:
+            return row
+        return row | {
+            key: gone for key, gone in (("error", _GONE), ("protectedEdits", [_GONE])) if key in row
+        }
+
+    revise_results(store, prune, dry_run=False)

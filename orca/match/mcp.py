@@ -9,7 +9,7 @@ from orca.match.results import Difference, Miss, excerpts
 from orca.redact.placeholder import PLACEHOLDER, placeholders
 from orca.redact.redactor import Redactor
 from orca.redact.restoration import restore
-from orca.wire.jsonrpc import LISTEN, Id, Message
+from orca.wire.jsonrpc import LISTEN, Id, RpcMessage
 
 _ABOUT_THE_CLIENT = ("initialize", "server/discover")
 
@@ -20,7 +20,7 @@ class Frame:
 
     seq: int
     from_agent: bool
-    message: Message | None
+    message: RpcMessage | None
     cause: int | None = None
     exit_code: int | None = None
     late: tuple[int, float] | None = None
@@ -32,7 +32,7 @@ class Call:
     """A message of the agent's, and all that the server sent because of it."""
 
     seq: int
-    message: Message
+    message: RpcMessage
     replies: list[Frame] = field(default_factory=list)
 
 
@@ -61,7 +61,7 @@ class McpMatcher:
         self._read(list(frames))
         self._keep_era()
 
-    def take(self, live: Message, values: Mapping[str, str]) -> McpMatch | Miss:
+    def take(self, live: RpcMessage, values: Mapping[str, str]) -> McpMatch | Miss:
         """Match a live message. `values` maps the recording's placeholders and ids to their live values."""
         key, waiting = _key(live), self._waiting.get(live.method, [])
         hit = next((McpMatch(call) for call in waiting if self._keys[call.seq] == key), None)
@@ -108,7 +108,7 @@ class McpMatcher:
                     )
         return None
 
-    def _miss(self, live: Message, key: str) -> Miss:
+    def _miss(self, live: RpcMessage, key: str) -> Miss:
         calls = [*self._waiting.get(live.method, ()), *self._served.values()]
         for call in calls:
             if (call.message.method, call.message.subject) == (live.method, live.subject):
@@ -148,7 +148,7 @@ def _result(call: Call) -> dict[str, Any]:
     )
 
 
-def _answers(response: Message, call: Call) -> bool:
+def _answers(response: RpcMessage, call: Call) -> bool:
     """Whether `response` answers `call`. A subscription's closing response does not count."""
     asked = call.message
     return (
@@ -156,7 +156,7 @@ def _answers(response: Message, call: Call) -> bool:
     )
 
 
-def _key(message: Message) -> str:
+def _key(message: RpcMessage) -> str:
     """The text by which messages are compared. It omits a request's id and `_meta`, which vary by run."""
     if message.kind == "response":
         content = {name: message.data.get(name) for name in ("id", "result", "error")}

@@ -25,7 +25,7 @@ class CertificateAuthority:
 
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _named(f"orca run CA {secrets.token_hex(4)}")
+        self._name = x509_name(f"orca run CA {secrets.token_hex(4)}")
         self._minted = datetime.now(UTC)
         certificate = (
             self._draft(self._name, self._key, signs=True)
@@ -41,7 +41,7 @@ class CertificateAuthority:
         address = literal(host)
         name = x509.IPAddress(address) if address else x509.DNSName(host)
         certificate = (
-            self._draft(_named("orca"), key, signs=False)
+            self._draft(x509_name("orca"), key, signs=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.SubjectAlternativeName([name]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
@@ -72,21 +72,18 @@ class CertificateAuthority:
             decipher_only=False,
         )
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        start, end = self._minted - CLOCK_SKEW, self._minted + LIFETIME
         return (
-            x509.CertificateBuilder()
-            .subject_name(subject)
-            .issuer_name(self._name)
-            .public_key(key.public_key())
-            .serial_number(x509.random_serial_number())
-            .not_valid_before(self._minted - CLOCK_SKEW)
-            .not_valid_after(self._minted + LIFETIME)
+            x509.CertificateBuilder(
+                self._name, subject, key.public_key(), x509.random_serial_number(), start, end
+            )
             .add_extension(usage, critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
             .add_extension(issuer, critical=False)
         )
 
 
-def _named(common_name: str) -> x509.Name:
+def x509_name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 

@@ -111,12 +111,10 @@ class HttpResponder:
         await _unless_gone(self.response.prepare(self._request))
 
     async def write(self, chunk: bytes) -> None:
-        """Send part of the body, now."""
         if chunk and self._request.method != "HEAD" and self.response.status not in (204, 304):
             await _unless_gone(self.response.write(chunk))
 
     async def finish(self) -> None:
-        """End the body."""
         self.ended = True
         with suppress(ConnectionError):
             await self.response.write_eof()

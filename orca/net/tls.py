@@ -64,9 +64,7 @@ class Interception:
     """One run's CA, and the hosts whose traffic is decrypted with it."""
 
     def __init__(self, hosts: Sequence[str]) -> None:
-        from orca.net.authority import (
-            CertificateAuthority,  # cryptography is slow to load, and most runs need none
-        )
+        from orca.net.authority import CertificateAuthority  # cryptography is slow to load
 
         self._patterns = parse_patterns(hosts, "--tls-hosts")
         self._authority = CertificateAuthority()

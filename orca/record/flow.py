@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Protocol
 
 from orca.net.http import HttpRequest, Responder, error_body
 from orca.wire.dialect import Dialect
-from orca.wire.jsonrpc import Message, Send
+from orca.wire.jsonrpc import RpcMessage, Send
 from orca.wire.model import Json, Reply, Request, Usage
 
 Source = Literal["", "live", "trace", "orca"]
@@ -130,7 +130,7 @@ class McpResponder(Protocol):
     """The way back to an agent that is connected to an MCP server."""
 
     def deliver(
-        self, message: Message, flow: "McpFlow | None", source: Source, source_seq: int | None = None
+        self, message: RpcMessage, flow: "McpFlow | None", source: Source, source_seq: int | None = None
     ) -> None:
         """Write a server's message to the trace and send it. `flow` is the request that it belongs to."""
 
@@ -143,7 +143,7 @@ class McpFlow(Flow):
     """A message to the MCP server named `server`. `send` writes to the stream on which it arrived."""
 
     server: str
-    message: Message
+    message: RpcMessage
     headers: Mapping[str, str]
     responder: McpResponder
     send: Send

@@ -13,7 +13,7 @@ from orca.replay.pace import waiting_at_most
 from orca.trace.events import McpRequest, McpResponse
 from orca.trace.notes import McpExited
 from orca.trace.reader import Trace
-from orca.wire.jsonrpc import LISTEN, SUBSCRIPTION, Id, Message, parse
+from orca.wire.jsonrpc import LISTEN, SUBSCRIPTION, Id, RpcMessage, parse
 
 _Replies = tuple[McpFlow, Call, Iterator[Frame], Rewrite]
 
@@ -65,7 +65,7 @@ class RecordedMcpCalls:
                 self._paused[flow.responder, message.id] = (flow, call, replies, rewrite)
                 return None
 
-    def _with_live_ids(self, message: Message, flow: McpFlow, call: Call) -> tuple[Message, McpFlow]:
+    def _with_live_ids(self, message: RpcMessage, flow: McpFlow, call: Call) -> tuple[RpcMessage, McpFlow]:
         """A recorded message with this run's ids, and the request that it belongs to."""
         if message.kind == "response":
             return message.replacing(("id",), flow.message.id), flow

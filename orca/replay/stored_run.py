@@ -10,10 +10,9 @@ from orca.adapters import Adapter, adapter_named
 from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants
 from orca.redact.placeholder import PLACEHOLDER
-from orca.trace.derive import tree_of
 from orca.trace.events import FsSnapshot, RunEnd
 from orca.trace.notes import SecretInSnapshot
-from orca.trace.reader import Exchange, Trace
+from orca.trace.reader import Exchange, Trace, tree_of
 from orca.wire.dialect import dialect_named
 from orca.wire.model import Request, WireError
 from orca.workspace.snapshot_store import SnapshotStore

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Protocol, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from orca.report.blame import Cause, StepDescriber
 from orca.report.files import FileChange, Snapshots, paths_of
@@ -10,19 +10,11 @@ from orca.report.suspects import windows
 from orca.trace.events import FsSnapshot
 from orca.trace.reader import Event
 
+if TYPE_CHECKING:
+    from orca.runtime.command import CommandResult
+
 _OUTPUT_LINES = 40
 _FILES_WEIGHED = 200
-
-
-class FinishedCommand(Protocol):
-    """A finished command. `exit_code` is None after a time-out."""
-
-    @property
-    def exit_code(self) -> int | None: ...
-    @property
-    def output(self) -> str: ...
-    @property
-    def duration_ms(self) -> int: ...
 
 
 class Probe(TypedDict):
@@ -72,7 +64,7 @@ def bisection(
     snapshots: Snapshots,
     verify: str,
     states: list[FsSnapshot],
-    results: Mapping[int, FinishedCommand],
+    results: Mapping[int, "CommandResult"],
     found: int | None,
 ) -> Bisection:
     """The report on a search of `states` that ended at the index `found`."""
@@ -88,7 +80,7 @@ def bisection(
     )
 
 
-def _probe(snapshot: Event, ran: FinishedCommand) -> Probe:
+def _probe(snapshot: Event, ran: "CommandResult") -> Probe:
     return Probe(
         seq=snapshot.seq,
         turn=snapshot.turn,

@@ -120,14 +120,9 @@ class StepDescriber:
         end = bisect_right(replies, (trace.cause(event, ModelResponse) or event).seq, key=_seq)
         for reply in replies[:end][::-1][:_LOOK_BACK]:
             words = content.said(trace, reply)
-            if text := words or _reasoning(trace, reply):
+            if text := words or content.said(trace, reply, Thinking):
                 return Said(seq=reply.seq, turn=reply.turn, text=excerpt(text, _SAID), reasoning=not words)
         return None
-
-
-def _reasoning(trace: Trace, response: ModelResponse) -> str:
-    parsed = content.reply(trace, response)
-    return " ".join(b.text for b in parsed.blocks if isinstance(b, Thinking)).strip() if parsed else ""
 
 
 def _check_known(snapshots: Snapshots, path: str, changed: list[str]) -> None:

@@ -7,7 +7,7 @@ from orca.trace.events import ModelRequest, ModelResponse, ShellResult, ToolCall
 from orca.trace.jsonio import strings
 from orca.trace.reader import Event, Exchange, Trace
 from orca.wire.dialect import Dialect, dialect_named
-from orca.wire.model import Json, Reply, Request, Text
+from orca.wire.model import Json, Reply, Request, Text, Thinking
 
 PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "path")
 COMMAND_KEYS = ("command", "cmd")
@@ -74,10 +74,10 @@ def reply(trace: Trace, response: ModelResponse) -> Reply | None:
     return dialect.parse_reply(response.status or 200, body) if dialect and body else None
 
 
-def said(trace: Trace, response: ModelResponse) -> str:
-    """The text of a model's reply, without its reasoning and its tool calls."""
+def said(trace: Trace, response: ModelResponse, kind: type[Text | Thinking] = Text) -> str:
+    """The text of a model's reply, or with `Thinking` its reasoning."""
     parsed = reply(trace, response)
-    return "\n".join(b.text for b in parsed.blocks if isinstance(b, Text)).strip() if parsed else ""
+    return "\n".join(b.text for b in parsed.blocks if isinstance(b, kind)).strip() if parsed else ""
 
 
 def request(trace: Trace, event: ModelRequest) -> Request | None:

@@ -9,9 +9,8 @@ from typing import NotRequired, TypedDict
 from orca.base.errors import OrcaError
 from orca.report import content
 from orca.report.suspects import Window
-from orca.trace.derive import tree_of
 from orca.trace.events import FsChange, FsSnapshot
-from orca.trace.reader import Event, Trace
+from orca.trace.reader import Event, Trace, tree_of
 from orca.workspace.snapshot_store import PathChange, SnapshotStore
 
 

@@ -7,10 +7,10 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.replay.stored_run import StoredRun
-from orca.run.command import CommandResult, run_command
 from orca.run.plan import Plan
 from orca.run.replay import plan_rerun
 from orca.run.sandbox import open_sandbox
+from orca.runtime.command import CommandResult, run_command
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.trace.events import FsSnapshot
 from orca.trace.store import Store, new_run_id

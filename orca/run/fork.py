@@ -11,9 +11,8 @@ from orca.providers.prices import has_price, require_price
 from orca.providers.routes import Routes
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
-from orca.trace.derive import tree_of
 from orca.trace.events import FsSnapshot, ModelRequest
-from orca.trace.reader import Trace
+from orca.trace.reader import Trace, tree_of
 
 
 def going_live(

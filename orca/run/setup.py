@@ -13,8 +13,8 @@ from filelock import AsyncFileLock, FileLock, Timeout
 from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
-from orca.run.command import run_command
 from orca.run.plan import Plan
+from orca.runtime.command import run_command
 from orca.runtime.container import open_container
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.spec import HOST_IMAGE, Spec

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from distributed.versions import VersionMismatchWarning
 
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
+from orca.net.addresses import HostPort, literal
 from orca.runner.certificates import Role, authority_in
 from orca.version import __version__
 
@@ -48,8 +48,7 @@ class Address:
     port: int
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'tls' if self.tls else 'tcp'}://{host}:{self.port}"
+        return f"{'tls' if self.tls else 'tcp'}://{HostPort(self.host, self.port)}"
 
     @property
     def everywhere(self) -> "Address":
@@ -69,7 +68,8 @@ def parse_address(text: str) -> Address:
         raise UsageError(f"{text[:100]!r} is not an address", "write it as tls://HOST:PORT") from None
     if url.scheme == "tls":
         return Address(True, host, port)
-    if not _is_loopback(host := "127.0.0.1" if host == "localhost" else host):
+    address = literal(host := "127.0.0.1" if host == "localhost" else host)
+    if not (address and address.is_loopback):  # a host name could resolve to any address
         raise UsageError(
             f"tcp:// is for loopback only: whoever reaches {host} could run code on every worker",
             "make certificates with `orca certs`, and use tls:// with --cert",
@@ -82,13 +82,6 @@ def parse_advertised(text: str, scheduler: Address) -> Address:
     if not re.fullmatch(r"[^/]+:[1-9]\d*", text.strip()):
         raise UsageError(f"--advertise {text[:100]} is not HOST:PORT", "write it as worker-1.example:8790")
     return parse_address(f"{'tls' if scheduler.tls else 'tcp'}://{text.strip()}")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:  # a host name could resolve to any address
-        return False
 
 
 @dataclass(frozen=True)

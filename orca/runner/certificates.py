@@ -9,11 +9,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from orca.base.dirs import write_private
 from orca.base.errors import OrcaError, UsageError
-from orca.net.authority import CLOCK_SKEW
+from orca.net.authority import CLOCK_SKEW, x509_name
 
 Role = Literal["scheduler", "worker", "client"]
 
@@ -34,7 +34,7 @@ def make_certificates(folder: Path, days: int) -> tuple[dict[Role, Path], dateti
         hint = "give a new or empty folder; new certificates do not work with the old ones"
         raise OrcaError(f"{folder} exists already", hint)
     now, signer = datetime.now(UTC), ec.generate_private_key(ec.SECP256R1())
-    expires, issuer = now + timedelta(days=days), _named(f"orca runners {x509.random_serial_number():x}")
+    expires, issuer = now + timedelta(days=days), x509_name(f"orca runners {x509.random_serial_number():x}")
 
     def signed(subject: x509.Name, key: ec.EllipticCurvePrivateKey, use: x509.ExtensionType) -> bytes:
         serial, start = x509.random_serial_number(), now - CLOCK_SKEW
@@ -46,7 +46,7 @@ def make_certificates(folder: Path, days: int) -> tuple[dict[Role, Path], dateti
     for role, path in paths.items():
         key = ec.generate_private_key(ec.SECP256R1())
         private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        own = signed(_named(f"orca {role}"), key, x509.ExtendedKeyUsage(_USES[role]))
+        own = signed(x509_name(f"orca {role}"), key, x509.ExtendedKeyUsage(_USES[role]))
         write_private(path, private + own + authority)
     write_private(folder / ".gitignore", b"*\n")
     return paths, expires
@@ -69,7 +69,3 @@ def authority_in(path: Path, role: Role) -> str:
         if not set(_USES[role]) <= set(uses):
             raise OrcaError(f"{path} is not a {role}'s certificate", hint)
     return authority.public_bytes(Encoding.PEM).decode()
-
-
-def _named(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])

@@ -6,11 +6,10 @@ import stat
 from pathlib import Path
 
 from orca.trace import files, layout
-from orca.trace.derive import tree_of
 from orca.trace.events import FsSnapshot
 from orca.trace.notes import Note
 from orca.trace.payloads import blob_name
-from orca.trace.reader import Trace
+from orca.trace.reader import Trace, tree_of
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"

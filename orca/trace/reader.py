@@ -1,15 +1,15 @@
-"""Reads a run: ours, or any that OrcaReplay wrote in versions 0.1 to 0.3 of the format."""
+"""Read a run, ours or OrcaReplay's (format 0.1 to 0.3), and derive its exchanges and checkpoints."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from orca.base.errors import OrcaError
 from orca.redact.placeholder import PLACEHOLDER
-from orca.trace import derive, files, jsonio, layout
-from orca.trace.derive import Checkpoint, Exchange, NetExchange
+from orca.trace import files, jsonio, layout
 from orca.trace.event import Event
 from orca.trace.events import (
     FsSnapshot,
@@ -26,10 +26,74 @@ from orca.trace.models import Manifest
 from orca.trace.notes import SecretInSnapshot
 from orca.trace.payloads import PayloadReader, decode_body
 
+_TREE = re.compile(r"[0-9a-f]{40}")
+Request = TypeVar("Request", bound=Event)
+Response = TypeVar("Response", bound=Event)
 __all__ = ["Checkpoint", "Event", "Exchange", "Manifest", "Trace"]
 
 E = TypeVar("E", bound=Event)
 _DAMAGED = "the run is damaged; record it again, or ask for a fresh copy"
+
+
+class Exchange(NamedTuple):
+    """A model request, and its response if one was recorded."""
+
+    request: ModelRequest
+    response: ModelResponse | None
+
+
+class NetExchange(NamedTuple):
+    """Any other HTTP request or tunnel, and its response if one was recorded."""
+
+    request: NetRequest
+    response: NetResponse | None
+
+
+class Checkpoint(NamedTuple):
+    """An event at which the files are known, so that a fork can start there."""
+
+    seq: int
+    turn: int
+    tree: str | None
+
+
+def pair(requests: list[Request], answers: list[Response]) -> list[tuple[Request, Response | None]]:
+    """Give each request its response: by `causes`, or by position where there are none."""
+    known = {request.seq for request in requests}
+    responses: dict[int, Response] = {}
+    loose = []
+    for response in answers:
+        cause = next((seq for seq in response.causes if seq in known), None)
+        if cause is not None:
+            responses.setdefault(cause, response)
+        elif not response.causes:  # one whose request was lost must not answer another
+            loose.append(response)
+    waiting = [request.seq for request in reversed(requests) if request.seq not in responses]
+    for response in loose:
+        if waiting and waiting[-1] < response.seq:
+            responses[waiting.pop()] = response
+    return [(request, responses.get(request.seq)) for request in requests]
+
+
+def checkpoints(events: Sequence[Event], exchanges: Sequence[Exchange]) -> list[Checkpoint]:
+    """List each snapshot and the later events of its turn, up to the first unanswered request."""
+    end = next((request.seq for request, response in exchanges if response is None), None)
+    found = []
+    snapshot = None
+    for event in events:
+        if end is not None and event.seq > end:
+            break
+        if isinstance(event, FsSnapshot):
+            snapshot = event
+        if snapshot is not None and event.turn == snapshot.turn:
+            found.append(Checkpoint(event.seq, event.turn, tree_of(snapshot)))
+    return found
+
+
+def tree_of(snapshot: Event) -> str | None:
+    """The git tree that an `fs.snapshot` or a note names, if that is a tree id at all."""
+    tree = snapshot.attrs.get("tree")
+    return tree if isinstance(tree, str) and _TREE.fullmatch(tree) else None
 
 
 class Trace:
@@ -79,19 +143,19 @@ class Trace:
 
     def exchanges(self) -> list[Exchange]:
         """The model calls, in the order of their requests."""
-        return [Exchange(*pair) for pair in derive.pair(self.of(ModelRequest), self.of(ModelResponse))]
+        return [Exchange(*both) for both in pair(self.of(ModelRequest), self.of(ModelResponse))]
 
     def net_exchanges(self) -> list[NetExchange]:
         """All other traffic, in the order of its requests."""
-        return [NetExchange(*pair) for pair in derive.pair(self.of(NetRequest), self.of(NetResponse))]
+        return [NetExchange(*both) for both in pair(self.of(NetRequest), self.of(NetResponse))]
 
     def checkpoints(self) -> list[Checkpoint]:
         """The events that a fork can start from."""
-        return derive.checkpoints(self.events, self.exchanges())
+        return checkpoints(self.events, self.exchanges())
 
     def trees(self) -> list[str]:
         """The trees that the snapshots name, each once, in order."""
-        return list(dict.fromkeys(filter(None, map(derive.tree_of, self.of(FsSnapshot)))))
+        return list(dict.fromkeys(filter(None, map(tree_of, self.of(FsSnapshot)))))
 
     @property
     def is_ours(self) -> bool:

@@ -1,9 +1,5 @@
 """The model APIs: parse, assemble a stream, render, translate. No I/O.
 
-Each API has a package of the same four modules:
-
-    request   its request body → Request        reply   its reply → deltas
-    render    Request → its request body        emit    deltas → its reply
-
-Recording and replay need only the first row. `translate` joins one API's rows to another's.
+Each API has a package of two modules. `parse` reads its requests and replies, which is all that recording
+and replay need. `render` writes them. `translate` joins one API's `parse` to another's `render`.
 """

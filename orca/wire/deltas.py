@@ -98,7 +98,7 @@ class ReplyReader(ABC):
         elif data is not None:
             yield from _guarded(self.whole, data)
 
-    def read_events(self, events: Iterable[sse.Event], *, last: bool = False) -> Iterator[Delta]:
+    def read_events(self, events: Iterable[sse.SseEvent], *, last: bool = False) -> Iterator[Delta]:
         """Yield the deltas of some events. With `last`, the final event is ignored if it is cut short."""
         for event in events:
             if event.data == "[DONE]":
@@ -117,7 +117,7 @@ class ReplyReader(ABC):
     def read(self, status: int, body: str) -> Iterator[Delta]:
         """Yield the deltas of a whole body, streamed or not."""
         if 200 <= status < 300 and sse.is_stream(body):
-            decoder = sse.Decoder()
+            decoder = sse.SseDecoder()
             yield from self.read_events(decoder.feed_text(body.removeprefix("\ufeff")))
             yield from self.read_events(decoder.finish(), last=True)
         else:

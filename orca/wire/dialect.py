@@ -5,17 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from orca.wire.anthropic import reply as anthropic_reply
-from orca.wire.anthropic import request as anthropic_request
-from orca.wire.chat import reply as chat_reply
-from orca.wire.chat import request as chat_request
+from orca.wire.anthropic import parse as anthropic
+from orca.wire.chat import parse as chat
 from orca.wire.deltas import ReplyReader, assemble
-from orca.wire.gemini import reply as gemini_reply
-from orca.wire.gemini import request as gemini_request
+from orca.wire.gemini import parse as gemini
 from orca.wire.model import Json, Reply, Request
 from orca.wire.parsing import RequestBuilder
-from orca.wire.responses import reply as responses_reply
-from orca.wire.responses import request as responses_request
+from orca.wire.responses import parse as responses
 from orca.wire.shape import Object, as_object, as_text, dumps, without
 
 _DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in the path
@@ -74,36 +70,36 @@ ANTHROPIC = Dialect(
     "anthropic",
     "/messages",
     re.compile(r"^(?!.*/threads/).*/messages\Z"),  # OpenAI's Assistants keep messages in threads
-    anthropic_request.read,
-    anthropic_reply.MessageReader,
-    anthropic_reply.envelope,
+    anthropic.read,
+    anthropic.MessageReader,
+    anthropic.envelope,
 )
 CHAT = Dialect(
     "openai",
     "openai",
     "/chat/completions",
     re.compile(_DEPLOYMENT + r"/chat/completions\Z"),
-    chat_request.read,
-    chat_reply.CompletionReader,
-    chat_reply.envelope,
+    chat.read,
+    chat.CompletionReader,
+    chat.envelope,
 )
 RESPONSES = Dialect(
     "openai-responses",
     "openai",
     "/responses",
     re.compile(_DEPLOYMENT + r"/responses\Z"),
-    responses_request.read,
-    responses_reply.ResponseReader,
-    chat_reply.envelope,
+    responses.read,
+    responses.ResponseReader,
+    chat.envelope,
 )
 GEMINI = Dialect(
     "gemini",
     "gemini",
     "/models",
     re.compile(r"/(?:models|tunedModels)/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent\Z"),
-    gemini_request.read,
-    gemini_reply.CandidateReader,
-    gemini_reply.envelope,
+    gemini.read,
+    gemini.CandidateReader,
+    gemini.envelope,
 )
 
 _DIALECTS = (ANTHROPIC, CHAT, RESPONSES, GEMINI)

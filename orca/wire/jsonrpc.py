@@ -15,18 +15,18 @@ SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _UPKEEP = (*HANDSHAKE, LISTEN, "server/discover", "ping")
 
 Id = str | int
-Send = Callable[["Message"], None]
+Send = Callable[["RpcMessage"], None]
 
 
 @dataclass(frozen=True)
-class Message:
+class RpcMessage:
     """One JSON-RPC message. `text` is its original text on one line, unless orca changed the message."""
 
     data: dict[str, Any]
     text: str
 
     @classmethod
-    def of(cls, /, **fields: Any) -> "Message":
+    def of(cls, /, **fields: Any) -> "RpcMessage":
         """Build a new message from its fields."""
         data = {"jsonrpc": "2.0", **fields}
         return cls(data, json.dumps(data, separators=(",", ":")))
@@ -87,21 +87,21 @@ class Message:
         """Whether this is a request that does work for the agent, and not routine traffic."""
         return self.kind == "request" and not self.is_upkeep
 
-    def replacing(self, path: tuple[str, ...], value: Any) -> "Message":
+    def replacing(self, path: tuple[str, ...], value: Any) -> "RpcMessage":
         """A copy with another value at a path that exists."""
 
         def changed(table: dict[str, Any], key: str, *rest: str) -> dict[str, Any]:
             return table | {key: changed(table[key], *rest) if rest else value}
 
         data = changed(self.data, *path)
-        return self if data == self.data else Message.of(**data)
+        return self if data == self.data else RpcMessage.of(**data)
 
-    def refusal(self, reason: str, code: int = INTERNAL_ERROR) -> "Message":
+    def refusal(self, reason: str, code: int = INTERNAL_ERROR) -> "RpcMessage":
         """Build an error response from orca to this request."""
-        return Message.of(id=self.id, error={"code": code, "message": f"orca: {reason}"})
+        return RpcMessage.of(id=self.id, error={"code": code, "message": f"orca: {reason}"})
 
 
-def parse(raw: str | bytes) -> list[Message]:
+def parse(raw: str | bytes) -> list[RpcMessage]:
     """Parse a line or body into its message, or the messages of a batch. Other input gives []."""
     text = (raw if isinstance(raw, str) else raw.decode(errors="surrogateescape")).strip()
     try:
@@ -109,8 +109,8 @@ def parse(raw: str | bytes) -> list[Message]:
     except (ValueError, RecursionError):
         return []
     if _is_message(data):
-        return [Message(data, text.replace("\r", " ").replace("\n", " "))]
-    return [Message.of(**item) for item in data if _is_message(item)] if isinstance(data, list) else []
+        return [RpcMessage(data, text.replace("\r", " ").replace("\n", " "))]
+    return [RpcMessage.of(**item) for item in data if _is_message(item)] if isinstance(data, list) else []
 
 
 def as_id(value: object) -> Id | None:

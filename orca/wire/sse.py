@@ -7,14 +7,14 @@ from typing import NamedTuple
 _STREAM_START = re.compile(r"\ufeff?[\r\n]*(?:data|event|id|retry)?:")
 
 
-class Event(NamedTuple):
+class SseEvent(NamedTuple):
     """One event. `name` is "message" when the stream gave none."""
 
     name: str
     data: str
 
 
-class Decoder:
+class SseDecoder:
     """Turns a stream, cut anywhere, into events."""
 
     def __init__(self) -> None:
@@ -24,11 +24,11 @@ class Decoder:
         self._name = ""
         self._data: list[str] = []
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[SseEvent]:
         """The events that `chunk` completes."""
         return self.feed_text(self._utf8.decode(chunk))
 
-    def feed_text(self, text: str) -> list[Event]:
+    def feed_text(self, text: str) -> list[SseEvent]:
         """`feed`, for a stream that is already text."""
         if not text:
             return []
@@ -41,13 +41,13 @@ class Decoder:
         self._line.append(rest)
         return [event for line in lines if (event := self._take(line))]
 
-    def finish(self) -> list[Event]:
+    def finish(self) -> list[SseEvent]:
         """The last event, if no blank line followed it. Its data may be cut short."""
         return self.feed_text("\r\r")
 
-    def _take(self, line: str) -> Event | None:
+    def _take(self, line: str) -> SseEvent | None:
         if not line:
-            event = Event(self._name or "message", "\n".join(self._data)) if self._data else None
+            event = SseEvent(self._name or "message", "\n".join(self._data)) if self._data else None
             self._name, self._data = "", []
             return event
         field, _, value = line.partition(":")

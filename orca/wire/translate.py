@@ -3,32 +3,24 @@
 from collections.abc import Callable, Iterable
 
 from orca.wire import sse
-from orca.wire.anthropic import emit as anthropic_emit
-from orca.wire.anthropic import render as anthropic_render
-from orca.wire.chat import emit as chat_emit
-from orca.wire.chat import render as chat_render
+from orca.wire.anthropic import render as anthropic
+from orca.wire.chat import render as chat
 from orca.wire.deltas import Delta, End, Fail, assemble
 from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
 from orca.wire.emitter import Emitter, Events, Relay
-from orca.wire.gemini import emit as gemini_emit
-from orca.wire.gemini import render as gemini_render
+from orca.wire.gemini import render as gemini
 from orca.wire.model import Reply, Request, WireError
 from orca.wire.portable import PortableRequest
-from orca.wire.responses import emit as responses_emit
-from orca.wire.responses import render as responses_render
+from orca.wire.responses import render as responses
 from orca.wire.shape import Object, dumps
 
-_RENDERERS = {
-    ANTHROPIC.name: anthropic_render.render,
-    CHAT.name: chat_render.render,
-    RESPONSES.name: responses_render.render,
-    GEMINI.name: gemini_render.render,
-}
-_CLIENTS: dict[str, tuple[Dialect, Callable[[Request, str], Emitter]]] = {
-    ANTHROPIC.name: (ANTHROPIC, anthropic_emit.MessageEmitter),
-    CHAT.name: (CHAT, chat_emit.CompletionEmitter),
-    RESPONSES.name: (RESPONSES, responses_emit.ResponseEmitter),
-    GEMINI.name: (GEMINI, gemini_emit.CandidateEmitter),
+_WRITERS: dict[
+    str, tuple[Dialect, Callable[[PortableRequest], Object], Callable[[Request, str], Emitter]]
+] = {
+    ANTHROPIC.name: (ANTHROPIC, anthropic.render, anthropic.MessageEmitter),
+    CHAT.name: (CHAT, chat.render, chat.CompletionEmitter),
+    RESPONSES.name: (RESPONSES, responses.render, responses.ResponseEmitter),
+    GEMINI.name: (GEMINI, gemini.render, gemini.CandidateEmitter),
 }
 _BEFORE_CONTENT = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and white space
 _CUT = Fail("the model's reply ended before it was complete", 502)
@@ -47,18 +39,19 @@ class Translation:
             portable = PortableRequest(request, model, freeform=target is RESPONSES)
         except RecursionError:
             raise WireError("a schema is nested too deeply") from None
-        self.body: Object = _RENDERERS[target.name](portable)
+        _, render, _ = _WRITERS[target.name]
+        self.body = render(portable)
         self.path = target.path_for(model, request.stream)
         self.dropped = portable.dropped
         self.status = 200
-        self._client, make_emitter = _CLIENTS[request.dialect]
+        self._client, _, make_emitter = _WRITERS[request.dialect]
         self._emitter = make_emitter(request, model)
         self._relay = Relay(portable, self._emitter)
         self._reader = target.reader()
         self._streaming = request.stream
         self._held = bytearray()  # the reply so far, unless it is known to be an event stream
         self._is_document: bool | None = None
-        self._decoder = sse.Decoder()
+        self._decoder = sse.SseDecoder()
         self._deltas: list[Delta] = []
         self._last: End | Fail | None = None
 

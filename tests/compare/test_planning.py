@@ -5,8 +5,7 @@ import json
 import pytest
 
 from orca import Options, Orca, OrcaError
-from orca.compare.planning import Planner
-from orca.compare.suite import settings_from
+from orca.compare.planning import Planner, settings_from
 from orca.trace.store import Store
 from tests.trace.runs import exchange, finish, start
 

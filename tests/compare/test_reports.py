@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from orca import Orca, UsageError
-from orca.compare.reports import plot
+from orca.compare.reports import page as plot
 from orca.compare.tally import by_model, in_words, tally, wilson
 from tests.compare.models import row
 

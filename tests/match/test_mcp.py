@@ -7,13 +7,13 @@ import pytest
 from orca.match.mcp import Frame, McpMatcher
 from orca.match.results import Miss
 from orca.redact.redactor import Redactor
-from orca.wire.jsonrpc import Message, parse
+from orca.wire.jsonrpc import RpcMessage, parse
 
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
 
 
 def ask(id, tool="add", meta=None, **arguments):
-    return Message.of(
+    return RpcMessage.of(
         id=id, method="tools/call", params={"name": tool, "arguments": arguments, "_meta": meta}
     )
 
@@ -22,7 +22,7 @@ def player(*calls, causes=True):
     """Each request, and then a response that holds its position."""
     frames = []
     for number, call in enumerate(calls):
-        response = Message.of(id=call.id, result={"n": number})
+        response = RpcMessage.of(id=call.id, result={"n": number})
         frames += [
             Frame(2 * number + 1, True, call),
             Frame(2 * number + 2, False, response, (causes and 2 * number + 1) or None),
@@ -57,7 +57,7 @@ def test_another_tool_never_gets_an_answer_by_method_alone():
 
 
 def test_a_listing_may_repeat_and_gives_the_latest_answer():
-    listing = Message.of(id=1, method="tools/list")
+    listing = RpcMessage.of(id=1, method="tools/list")
     recorded = player(listing, listing)
     assert [answer(recorded.take(listing, {})) for _ in range(3)] == [0, 1, 1]
 
@@ -73,9 +73,9 @@ def test_a_redacted_argument_matches_only_a_secret_and_only_its_own_once_known()
 
 @pytest.mark.parametrize("fell_back", [True, False])
 def test_a_slow_probe_leads_to_the_handshake_that_worked(fell_back):
-    probe, greeting = Message.of(id=1, method="server/discover"), Message.of(id=2, method="initialize")
-    offered = Message.of(id=1, result={"supportedVersions": ["2026-07-28"]})
-    greeted = Message.of(id=2, **{"result" if fell_back else "error": {"some": "thing"}})
+    probe, greeting = RpcMessage.of(id=1, method="server/discover"), RpcMessage.of(id=2, method="initialize")
+    offered = RpcMessage.of(id=1, result={"supportedVersions": ["2026-07-28"]})
+    greeted = RpcMessage.of(id=2, **{"result" if fell_back else "error": {"some": "thing"}})
     frames = [
         Frame(1, True, probe),
         Frame(2, True, greeting),
@@ -88,8 +88,12 @@ def test_a_slow_probe_leads_to_the_handshake_that_worked(fell_back):
 
 
 def test_a_response_that_came_after_the_agent_gave_up_is_not_served():
-    cancel = Message.of(method="notifications/cancelled", params={"requestId": 1})
-    frames = [Frame(1, True, ask(1)), Frame(2, True, cancel), Frame(3, False, Message.of(id=1, result={}), 2)]
+    cancel = RpcMessage.of(method="notifications/cancelled", params={"requestId": 1})
+    frames = [
+        Frame(1, True, ask(1)),
+        Frame(2, True, cancel),
+        Frame(3, False, RpcMessage.of(id=1, result={}), 2),
+    ]
     recorded = McpMatcher(frames, Redactor())
     assert not recorded.take(ask(1), {}).call.replies and not recorded.take(cancel, {}).call.replies
 

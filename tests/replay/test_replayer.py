@@ -8,7 +8,7 @@ from orca.record.flow import HttpFlow, McpFlow, ModelFlow
 from orca.replay.replayer import Replayer
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
-from orca.wire.jsonrpc import Message
+from orca.wire.jsonrpc import RpcMessage
 from tests.proxy.rig import Notebook
 from tests.replay.test_cursor import Script, asking, body
 
@@ -21,7 +21,7 @@ def model_call(text="never recorded", side=False):
 
 
 def mcp_call(method):
-    message = Message.of(id=1, method=method)
+    message = RpcMessage.of(id=1, method=method)
     return McpFlow(server="s", message=message, headers={}, responder=None, send=None, side=message.is_upkeep)
 
 

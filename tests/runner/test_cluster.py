@@ -267,7 +267,7 @@ def test_trouble_with_a_disk_is_not_a_lost_scheduler(caller, origin, tmp_path):
 
 
 def test_a_worker_leaves_a_scheduler_that_has_fallen_silent(tmp_path, monkeypatch):
-    monkeypatch.setattr("orca.runner.job_runner.SILENCE_SECONDS", 1)
+    monkeypatch.setattr("orca.runner.worker.SILENCE_SECONDS", 1)
     with Runners(tmp_path) as runners:
         scheduler = runners.scheduler.process
         runners.callback(scheduler.send_signal, signal.SIGCONT)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orca.wire.sse import Decoder, Event, is_stream
+from orca.wire.sse import SseDecoder, SseEvent, is_stream
 
 LINES = [
     "\ufeffevent: a",
@@ -18,12 +18,12 @@ LINES = [
     "",
     "",
 ]
-EVENTS = [Event("a", "北🦀\n two\u2028"), Event("message", ""), Event("message", "x")]
+EVENTS = [SseEvent("a", "北🦀\n two\u2028"), SseEvent("message", ""), SseEvent("message", "x")]
 NEWLINES = ["\n", "\r\n", "\r"]
 
 
 def decode(chunks):
-    decoder = Decoder()
+    decoder = SseDecoder()
     return [event for chunk in chunks for event in decoder.feed(chunk)]
 
 
@@ -40,9 +40,9 @@ def test_cuts_change_nothing(newline, cuts):
 
 @pytest.mark.parametrize("tail", [b"", b"\n", b"\r", b"\r\n"])
 def test_an_unfinished_event_waits_for_finish(tail):
-    decoder = Decoder()
+    decoder = SseDecoder()
     assert decoder.feed(b"data: x" + tail) == []
-    assert decoder.finish() == [Event("message", "x")]
+    assert decoder.finish() == [SseEvent("message", "x")]
 
 
 def test_telling_a_stream_from_a_document():

@@ -22,7 +22,7 @@ from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, rejec
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
 from orca.record.flow import McpFlow
 from orca.wire import sse
-from orca.wire.jsonrpc import MAX_MESSAGE, Message, parse
+from orca.wire.jsonrpc import MAX_MESSAGE, RpcMessage, parse
 
 MAX_SESSIONS = 1000
 _KEEP_ALIVE = 15.0
@@ -36,7 +36,7 @@ _GOODBYE_SECONDS = 2
 class _HttpSession:
     session: McpSession
     remote: "McpHttpClient | None"
-    aside: asyncio.Queue[Message]
+    aside: asyncio.Queue[RpcMessage]
 
 
 class McpHttpServer:
@@ -106,7 +106,7 @@ class McpHttpServer:
     async def _exchange(
         self,
         client: _HttpSession,
-        messages: list[Message],
+        messages: list[RpcMessage],
         headers: dict[str, str],
         answer: HttpResponder,
         session: dict[str, str],
@@ -117,9 +117,9 @@ class McpHttpServer:
                 if (task := client.session.from_agent(message, None, headers)) and not due:
                     await asyncio.wait([task])  # or the next message could overtake it
             return await answer.start(202, {"content-length": "0"})
-        outbox: asyncio.Queue[Message] = asyncio.Queue()
+        outbox: asyncio.Queue[RpcMessage] = asyncio.Queue()
 
-        def send(message: Message) -> None:
+        def send(message: RpcMessage) -> None:
             (outbox if due else client.aside).put_nowait(message)
             if message.kind == "response":
                 due.discard(message.id)
@@ -151,7 +151,7 @@ class McpHttpServer:
     def _begin(self, server: McpServerState) -> str:
         if len(self._clients) >= MAX_SESSIONS:
             raise Rejected(429, f"more than {MAX_SESSIONS} MCP sessions are open")
-        aside: asyncio.Queue[Message] = asyncio.Queue()
+        aside: asyncio.Queue[RpcMessage] = asyncio.Queue()
         session, remote, key = McpSession(server, aside.put_nowait), None, secrets.token_hex(16)
         if server.config and self._upstream:
             session.backend = remote = McpHttpClient(session, server.config, self._upstream)
@@ -165,7 +165,7 @@ class McpHttpServer:
                 await client.remote.leave()
 
 
-async def _stream(queue: asyncio.Queue[Message], answer: HttpResponder, more: Callable[[], bool]) -> None:
+async def _stream(queue: asyncio.Queue[RpcMessage], answer: HttpResponder, more: Callable[[], bool]) -> None:
     while more():
         try:
             async with asyncio.timeout(_KEEP_ALIVE):
@@ -224,7 +224,7 @@ class McpHttpClient:
         elif message.kind == "request" and self._session.is_open(flow) and not (old and reply.status < 300):
             self._session.refuse(flow, f"the server answered {reply.status}, with no response")
 
-    def _heard(self, message: Message, flow: McpFlow) -> None:
+    def _heard(self, message: RpcMessage, flow: McpFlow) -> None:
         if message.kind != "response":
             self._session.from_server(message, flow)
         elif flow.message.kind == "request" and self._session.is_open(flow):
@@ -275,10 +275,10 @@ class McpHttpClient:
         raise UpstreamError("it points to another origin; put that URL in the config")
 
 
-async def _events(reply: UpstreamReply) -> AsyncIterator[sse.Event]:
+async def _events(reply: UpstreamReply) -> AsyncIterator[sse.SseEvent]:
     """A stream's events, or any other body as one event."""
     streamed = reply.headers.get("content-type", "").lower().startswith(STREAM)
-    decoder, body, unfinished = sse.Decoder(), bytearray(), 0
+    decoder, body, unfinished = sse.SseDecoder(), bytearray(), 0
     async for chunk in reply.chunks():
         if (unfinished := unfinished + len(chunk)) > MAX_MESSAGE:
             raise UpstreamError(f"it sent a message of over {MAX_MESSAGE >> 20} MiB")
@@ -288,5 +288,5 @@ async def _events(reply: UpstreamReply) -> AsyncIterator[sse.Event]:
             unfinished = 0
             for event in events:
                 yield event
-    for event in decoder.finish() if streamed else [sse.Event("message", body.decode(errors="replace"))]:
+    for event in decoder.finish() if streamed else [sse.SseEvent("message", body.decode(errors="replace"))]:
         yield event

@@ -18,7 +18,7 @@ from orca.wire.jsonrpc import (
     METHOD_NOT_FOUND,
     UNSUPPORTED_VERSION,
     Id,
-    Message,
+    RpcMessage,
     Send,
     as_id,
 )
@@ -44,7 +44,7 @@ class McpServerState:
     """The event of the agent's latest message."""
     calls_served: int = 0
 
-    def describe(self, message: Message) -> str:
+    def describe(self, message: RpcMessage) -> str:
         """A message to this server, in words."""
         what = " ".join(filter(None, (message.method or "answer", message.subject)))
         return f"the MCP {what} to {self.name}"
@@ -79,7 +79,7 @@ class McpSession:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def from_agent(
-        self, message: Message, send: Send | None = None, headers: Headers | None = None
+        self, message: RpcMessage, send: Send | None = None, headers: Headers | None = None
     ) -> asyncio.Task[None] | None:
         """Handle a message from the agent. If it goes to the real server, returns the task that sends it."""
         question = self._questions.pop(message.id, None) if message.kind == "response" else None
@@ -106,7 +106,7 @@ class McpSession:
         self._joined = self._joined or self.spawn(self._join())
         return self.spawn(self._forward(flow, self._joined))
 
-    def from_server(self, message: Message, during: McpFlow | None = None) -> None:
+    def from_server(self, message: RpcMessage, during: McpFlow | None = None) -> None:
         """Handle a message from the real server. Over HTTP, it is known which request it came `during`."""
         if message.kind == "response" and (heard := self._muted.pop(message.id, None)):
             return heard.set()
@@ -183,14 +183,14 @@ class McpSession:
             self._handshake = [f for f in self._handshake if f.message.method != message.method] + [flow]
         return True
 
-    def _protocol_reply(self, request: Message) -> Message | None:
+    def _protocol_reply(self, request: RpcMessage) -> RpcMessage | None:
         """The reply to an unrecorded ping, or to a handshake of another kind than the recorded one."""
         if request.method == "ping":
-            return Message.of(id=request.id, result={})
+            return RpcMessage.of(id=request.id, result={})
         if request.method == "initialize" and (matcher := self.server.matcher) and matcher.versions:
             data = {"supported": matcher.versions, "requested": request.params.get("protocolVersion")}
             error = {"code": UNSUPPORTED_VERSION, "message": "orca: use server/discover", "data": data}
-            return Message.of(id=request.id, error=error)
+            return RpcMessage.of(id=request.id, error=error)
         return None
 
     def _refuse_if_unreachable(self, flow: McpFlow) -> bool:
@@ -225,7 +225,7 @@ class McpSession:
     # Events
 
     def deliver(
-        self, message: Message, flow: McpFlow | None, source: Source, source_seq: int | None = None
+        self, message: RpcMessage, flow: McpFlow | None, source: Source, source_seq: int | None = None
     ) -> None:
         """Record a message from the server, the trace or orca, and send it to the agent."""
         fields: dict[str, Any] = {"source": source, "source_seq": source_seq}
@@ -242,7 +242,7 @@ class McpSession:
         (flow.send if flow else self._aside)(message)
 
     def _write(
-        self, kind: type[McpEvent], message: Message, about: Message, cause: int | None, **more: Any
+        self, kind: type[McpEvent], message: RpcMessage, about: RpcMessage, cause: int | None, **more: Any
     ) -> int:
         more |= {"kind": message.kind, "method": about.method, "id": message.id, "tool": about.subject}
         event = kind(server=self.server.name, **more)

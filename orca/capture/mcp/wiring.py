@@ -21,10 +21,9 @@ from orca.net.addresses import AddressError, parse_url
 from orca.net.egress import EgressRules
 from orca.net.upstream import Upstream
 from orca.record.flow import ModelFlow
-from orca.trace.derive import tree_of
 from orca.trace.events import Divergence, FsSnapshot, McpRequest, McpResponse, ModelRequest, RunEnd
 from orca.trace.notes import McpInstrumented
-from orca.trace.reader import Trace
+from orca.trace.reader import Trace, tree_of
 from orca.workspace.snapshot_store import SnapshotStore
 
 PORT = 61080

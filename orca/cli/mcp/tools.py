@@ -15,7 +15,7 @@ Word = Annotated[str, Field(min_length=1, max_length=10_000, pattern=r"^[^\x00]*
 Model = Annotated[str, Field(max_length=200, pattern=r"^[^\x00,]+$")]  # a comma would make several
 
 
-class Tool(BaseModel):
+class McpTool(BaseModel):
     """Arguments of the wrong type, and unknown ones, are refused."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
@@ -40,12 +40,12 @@ class Tool(BaseModel):
         return ("run",)
 
 
-class _OnRun(Tool):
+class _OnRun(McpTool):
     # Never a path: a bundle or a suite file would bring in what the user did not choose.
     run: str = Field("last", pattern=f"^(last|{RUN_ID.pattern})$", description="A run id, or `last`.")
 
 
-class ListRuns(Tool):
+class ListRuns(McpTool):
     """List the agent runs recorded in this project, newest first. A fork or a replay names its parent."""
 
     command = "list"
@@ -68,14 +68,14 @@ class Checkpoints(_OnRun):
     command = "checkpoints"
 
 
-class Graph(_OnRun):
+class GraphTool(_OnRun):
     """Show what led to what. A `recorded` edge is in the trace; an `inferred` one is a guess by `rule`."""
 
     command = "graph"
     to: Seq | None = Field(None, description="Only what led to this event.")
 
 
-class Blame(_OnRun):
+class BlameTool(_OnRun):
     """Show each change to a file: the calls that could have made it, what the model said, and the diff."""
 
     command = "blame"
@@ -106,12 +106,12 @@ class Compare(_OnRun):
     verify: Word | None = Field(None, description="A check, run offline in each fork's sandbox. 0 is a pass.")
 
 
-TOOLS: dict[str, type[Tool]] = {
+TOOLS: dict[str, type[McpTool]] = {
     "orca_list_runs": ListRuns,
     "orca_show_run": ShowRun,
     "orca_checkpoints": Checkpoints,
-    "orca_graph": Graph,
-    "orca_blame": Blame,
+    "orca_graph": GraphTool,
+    "orca_blame": BlameTool,
     "orca_replay": Replay,
     "orca_compare": Compare,
 }

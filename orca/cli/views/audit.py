@@ -21,14 +21,11 @@ def report(page: Page, audit: Audit) -> Iterator[str]:
     yield from ("", *page.prose(_standing(audit), style="" if audit["own"] else "yellow"))
     if audit["integrity"] in _INTEGRITY:
         yield from page.prose(_INTEGRITY[audit["integrity"]], style="red")
-    yield from (
-        "",
-        page.line(("Seen by the host" if audit["own"] else "Seen by the host, says the trace", "bold")),
-    )
+    yield from page.section("Seen by the host" if audit["own"] else "Seen by the host, says the trace")
     yield from _host(page, audit["host"])
-    yield from ("", page.line(("Reported from inside", "bold"), " (the agent could forge or omit this)"))
+    yield from page.section("Reported from inside", " (the agent could forge or omit this)")
     yield from _inside(page, audit["inside"])
-    yield from ("", page.line(("Not seen", "bold")))
+    yield from page.section("Not seen")
     for spot in audit["blindSpots"]:
         yield from page.prose(spot, "  - ")
 

@@ -50,11 +50,8 @@ def blame(page: Page, result: Blame) -> Iterator[str]:
         return
     yield page.line((path, "bold"), f"  {count(len(changes), 'change')} in {result['runId']}")
     for change in changes:
-        where = (f"turn {change['turn']}, seq {change['seq']}", "bold")
-        yield from (
-            "",
-            page.line(where, "  ", status(change), "" if change["path"] == path else f"  {change['path']}"),
-        )
+        renamed = "" if change["path"] == path else f"  {change['path']}"
+        yield from page.section(f"turn {change['turn']}, seq {change['seq']}", "  ", status(change), renamed)
         if change["corrected"]:
             yield from page.prose("orca restored it, to match the checkpoint of this fork.", "  ")
         else:
@@ -87,7 +84,7 @@ def bisection(page: Page, result: Bisection) -> Iterator[str]:
         (p for p in reversed(probes) if not p["passed"] and (not step or p["seq"] <= step["seq"])), None
     )
     if failure and failure["output"]:
-        yield from ("", page.line((f"Output at turn {failure['turn']}", "bold")))
+        yield from page.section(f"Output at turn {failure['turn']}")
         yield from list(page.block(failure["output"]))[-_OUTPUT_LINES:]
     if result["assumesOneChange"]:
         tried = f"Tried {len(probes)} of {result['states']} snapshots."
@@ -117,12 +114,8 @@ def _probe(probe: Probe, step: ChangePoint | None) -> list[Piece]:
 
 
 def _change_point(page: Page, step: ChangePoint) -> Iterator[str]:
-    yield from (
-        "",
-        page.line(
-            (f"turn {step['turn']}, seq {step['seq']}", "bold"),
-            f"  {count(len(step['files']), 'file')} changed",
-        ),
+    yield from page.section(
+        f"turn {step['turn']}, seq {step['seq']}", f"  {count(len(step['files']), 'file')} changed"
     )
     yield from _causes(page, step["causes"])
     if step["unsettled"]:

@@ -39,6 +39,10 @@ class Page:
             return self._painted(_cut(parts, room)).rstrip()
         return self._painted([*_cut(parts, left), (" " * (max(left - used, 0) + 2) + aside, "dim")])
 
+    def section(self, title: str, *rest: Piece) -> tuple[str, str]:
+        """An empty line, and then a line that starts with a bold title."""
+        return "", self.line((title, "bold"), *rest)
+
     def paint(self, text: str, style: str) -> str:
         """Text that is never cut or wrapped, such as a command to paste."""
         return self._painted([(printable(text), style)])

@@ -7,8 +7,7 @@ from orca.base.words import count, duration, excerpt, joined, money, some
 from orca.cli.views.changes import status
 from orca.cli.views.page import Page, Piece, heading, pad
 from orca.report.content import as_text
-from orca.report.detail import Detail
-from orca.report.show import Brief, Shown
+from orca.report.show import Brief, Detail, Shown
 from orca.report.timeline import EventRow
 from orca.report.usage import RunUsage, Totals
 
@@ -69,12 +68,12 @@ def event(page: Page, detail: Detail) -> Iterator[str]:
     for key, value in attrs.items():
         yield from page.prose(as_text(value), (f"  {pad(key, width)}  ", "dim"))
     for name, links in (("Caused by", detail["causes"]), ("Led to", detail["effects"])):
-        yield from ("", page.line((name, "bold"))) if links else ()
+        yield from page.section(name) if links else ()
         for link in links:
             why = (f"  (inferred: {link['rule']})" if link["inferred"] else "", "dim")
             yield page.line(f"  {link['seq']} {link['kind']}  {link['label']}", why, f"  {link['detail']}")
     for section in detail["sections"]:
-        yield from ("", page.line((section["title"], "bold")))
+        yield from page.section(section["title"])
         yield from (
             page.patch(section["text"], "  ") if raw["type"] == "fs.change" else page.block(section["text"])
         )
@@ -104,7 +103,7 @@ def _header(page: Page, shown: Shown) -> Iterator[str]:
 def _attention(page: Page, shown: Shown) -> Iterator[str]:
     items = shown["attention"][:_ATTENTION]
     if items:
-        yield from ("", page.line(("Needs attention", "bold")))
+        yield from page.section("Needs attention")
     width = max((len(str(item["seq"])) for item in items), default=0)
     for item in items:
         mark, colour = ("✗", "red") if item["level"] == "error" else ("!", "yellow")

@@ -7,10 +7,11 @@ from pathlib import Path
 from orca.base.errors import UsageError
 from orca.base.words import count
 from orca.compare.jobs import Row
+from orca.compare.reports.card import compare_card
 from orca.compare.reports.junit import junit
 from orca.compare.reports.page import page
 from orca.compare.tally import by_model, by_task
-from orca.report.cards import compare_card, write_card
+from orca.report.cards.canvas import write_card
 from orca.report.output import write_output
 
 

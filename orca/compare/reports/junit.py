@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from orca.base.text import printable
 from orca.compare.jobs import Row, remark
 from orca.compare.tally import grouped, tally
+from orca.report.cards.canvas import xml_text
 
-_NOT_XML = {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
 _FIGURES = ("passRate", "interval", "cost", "costPerPass")
 
 
@@ -16,7 +15,7 @@ def junit(rows: Sequence[Row]) -> str:
     root = Element("testsuites", {"name": "orca compare", **_counts(rows)})
     repeated = any(row["repeat"] > 1 for row in rows)
     for model, own in grouped(rows, lambda row: row["model"]).items():
-        suite = SubElement(root, "testsuite", {"name": _text(model), **_counts(own)})
+        suite = SubElement(root, "testsuite", {"name": xml_text(model), **_counts(own)})
         properties = SubElement(suite, "properties")
         for name, value in tally(own).items():
             if name in _FIGURES and value is not None:
@@ -28,13 +27,13 @@ def junit(rows: Sequence[Row]) -> str:
 
 def _case(row: Row, repeated: bool) -> Element:
     name = f"{row['task']} #{row['repeat']}" if repeated else row["task"]
-    case = Element("testcase", classname=_text(row["model"]), name=_text(name), time=_seconds([row]))
+    case = Element("testcase", classname=xml_text(row["model"]), name=xml_text(name), time=_seconds([row]))
     if row["verdict"] != "pass":
         who = "--verify" if "verifyExitCode" in row else "the agent"
         message = remark(row) or f"{who} exited with {row.get('verifyExitCode', row['exitCode'])}"
-        SubElement(case, "error" if row["verdict"] == "error" else "failure", message=_text(message))
+        SubElement(case, "error" if row["verdict"] == "error" else "failure", message=xml_text(message))
     if "forkRunId" in row:
-        SubElement(case, "system-out").text = _text(f"orca show {row['forkRunId']}  {remark(row)}".strip())
+        SubElement(case, "system-out").text = xml_text(f"orca show {row['forkRunId']}  {remark(row)}".strip())
     return case
 
 
@@ -46,7 +45,3 @@ def _counts(rows: Sequence[Row]) -> dict[str, str]:
 
 def _seconds(rows: Sequence[Row]) -> str:
     return f"{sum(row['wallMs'] for row in rows) / 1000:.3f}"
-
-
-def _text(text: str) -> str:
-    return printable(text).translate(_NOT_XML)

@@ -27,7 +27,7 @@ class Canvas:
 
     def __init__(self, kicker: str, title: str) -> None:
         self._root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
-        ElementTree.SubElement(self._root, "title").text = _safe(title[:200])
+        ElementTree.SubElement(self._root, "title").text = xml_text(title[:200])
         self.draw("rect", width="100%", height="100%", fill=PAPER)
         self.draw("rect", width="100%", height=5, fill=ACCENT)
         self._draw_logo()
@@ -60,7 +60,7 @@ class Canvas:
     ) -> None:
         """Add one line of anyone's text, cut to about `width`."""
         cells = int(width / (size * (_MONO_CELL if mono else _SANS_CELL)))
-        line = _safe(text[: 4 * cells])
+        line = xml_text(text[: 4 * cells])
         font = {"font_family": _MONO if mono else _SANS, "font_weight": 700 if bold else 400}
         element = self.draw("text", x=x, y=y, fill=fill, font_size=size, text_anchor=anchor, **font)
         element.text = line if cell_len(line) <= cells else set_cell_size(line, cells - 1).rstrip() + "…"
@@ -102,5 +102,6 @@ def _png(svg: str) -> bytes:
     return svg_to_bytes(svg, zoom=2)
 
 
-def _safe(text: str) -> str:
+def xml_text(text: str) -> str:
+    """Untrusted text as one printable line that XML can hold."""
     return printable(text).translate(_NOT_XML)

@@ -3,6 +3,7 @@
 from orca.base.words import UNKNOWN, count, duration, money
 from orca.report.attention import attention
 from orca.report.cards.canvas import ACCENT, BAD, GOOD, INK, MARGIN, MUTED, WARN, WIDTH, Canvas
+from orca.report.files import event_at
 from orca.report.graph import Graph, Node, family_of, graph, lay_out
 from orca.report.summary import Summary, summarize
 from orca.report.timeline import EventRow, row_of
@@ -27,7 +28,7 @@ def run_card(trace: Trace, to: int | None = None) -> str:
         card.draw("circle", cx=MARGIN + 6, cy=y + 14, r=5, fill=BAD if item["level"] == "error" else WARN)
         card.text(MARGIN + 24, y + 20, item["message"], width=_INNER - 24)
         y += 32
-    rows = _rows(trace, chain)
+    rows = {node["seq"]: row_of(trace, event_at(trace, node["seq"])) for node in chain["nodes"]}
     steps = [node for node in chain["nodes"][:-1] if _tells(node, rows[node["seq"]])] + chain["nodes"][-1:]
     for node in steps[-MAX_STEPS:]:
         _draw_step(card, rows[node["seq"]], _HUES[family_of(node["type"])], y + 14)
@@ -50,9 +51,10 @@ def graph_card(trace: Trace, to: int | None = None) -> str:
         path = _edge_path(corners[edge["from"]], corners[edge["to"]], width)
         dashes = "6 5" if edge["kind"] == "inferred" else "none"
         card.draw("path", d=path, fill="none", stroke=ACCENT, stroke_width=1.8, stroke_dasharray=dashes)
-    rows = _rows(trace, chain)
     for seq, corner in corners.items():
-        _draw_node(card, rows[seq], _HUES[family_of(nodes[seq]["type"])], corner, width)
+        _draw_node(
+            card, row_of(trace, event_at(trace, seq)), _HUES[family_of(nodes[seq]["type"])], corner, width
+        )
     bottom = max((y + _HEIGHT for _, y in corners.values()), default=top)
     legend = "Solid edges are recorded, dashed ones inferred."
     return card.finish(bottom, f"{_ending(chain, len(chain['nodes']) - MAX_NODES)} {legend}")
@@ -83,11 +85,6 @@ def _tells(node: Node, row: EventRow) -> bool:
     """Whether a step's row adds anything to the rows around it."""
     wordless = node["type"] == "model.response" and row["detail"] == "(tool use)"
     return row["failed"] or not (row["routine"] or wordless or node["type"] in ("tool.result", "shell.exec"))
-
-
-def _rows(trace: Trace, chain: Graph) -> dict[int, EventRow]:
-    wanted = {node["seq"] for node in chain["nodes"]}
-    return {event.seq: row_of(trace, event) for event in trace.events if event.seq in wanted}
 
 
 def _ending(chain: Graph, left_out: int) -> str:

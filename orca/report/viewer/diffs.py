@@ -12,10 +12,9 @@ from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import Redactor
 from orca.report.files import FileChange
 from orca.report.viewer.parts import Part, PartBudget
-from orca.trace.derive import tree_of
 from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.layout import MIB, SNAPSHOTS
-from orca.trace.reader import Trace
+from orca.trace.reader import Trace, tree_of
 from orca.workspace.snapshot_store import SnapshotStore
 
 MAX_FILE = MIB

@@ -1,18 +1,22 @@
-"""Writing a generateContent request. The model and the choice of streaming go in the path."""
+"""Write a translated Gemini request or reply."""
 
 from collections.abc import Iterable, Iterator
 
-from orca.wire.model import Block, Media, Text, ToolCall, ToolResult
+from orca.wire.emitter import Emitter, Events, Part
+from orca.wire.gemini.parse import envelope
+from orca.wire.model import Block, Media, Reply, Text, ToolCall, ToolResult, Usage
+from orca.wire.parsing import named_arguments
 from orca.wire.portable import PortableRequest
 from orca.wire.shape import Object, present
 
 _MOST_STOPS = 5
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _UNSIGNED = "skip_thought_signature_validator"  # what the API takes for a call that another model made
+_REASONS = {"max_tokens": "MAX_TOKENS", "error": "SAFETY"}
 
 
 def render(request: PortableRequest) -> Object:
-    """Build the request body."""
+    """Build the request body. The model and the choice of streaming go in the path."""
     names: dict[str, str] = {}  # a call's id → its tool, which its result must name
     contents = [
         {"role": "model" if message.role == "assistant" else "user", "parts": parts}
@@ -69,3 +73,58 @@ def _parts(blocks: Iterable[Block], names: dict[str, str], request: PortableRequ
                 response = {"error" if block.is_error else "output": block.text}
                 yield {"functionResponse": {"id": block.id, "name": names[block.id], "response": response}}
                 yield from _parts((part for part in block.content if isinstance(part, Media)), names, request)
+
+
+class CandidateEmitter(Emitter):
+    """Writes one candidate. Text is streamed in pieces, but this API sends each tool call whole."""
+
+    def begin(self) -> Events:
+        return iter(())
+
+    def open(self, part: Part) -> Events:
+        return iter(())
+
+    def more(self, part: Part, text: str) -> Events:
+        if isinstance(part, Text):
+            yield self._chunk([Text(text)])
+
+    def close(self, part: Part) -> Events:
+        if isinstance(part, ToolCall):
+            yield self._chunk([part])
+
+    def idle(self) -> Events:
+        return iter(())
+
+    def end(self, reply: Reply) -> Events:
+        yield self._chunk([Text("")], reply)
+
+    def fail(self, status: int, message: str) -> Events:
+        yield envelope(status, message)
+
+    def whole(self, reply: Reply) -> Object:
+        return self._chunk(self.parts, reply)
+
+    def _chunk(self, parts: list[Part], ending: Reply | None = None) -> Object:
+        content = {"role": "model", "parts": [_part(part) for part in parts]}
+        reason = _REASONS.get(ending.stop_reason, "STOP") if ending else None
+        return present(
+            candidates=[present(content=content, finishReason=reason, index=0)],
+            usageMetadata=_usage(ending.usage) if ending and ending.usage else None,
+            modelVersion=self.model,
+            responseId=self.token,
+        )
+
+
+def _part(part: Part) -> Object:
+    if isinstance(part, Text):
+        return {"text": part.text}
+    return {"functionCall": {"id": part.id, "name": part.name, "args": named_arguments(part.input)}}
+
+
+def _usage(usage: Usage) -> Object:
+    return {
+        "promptTokenCount": usage.prompt,
+        "cachedContentTokenCount": usage.cache_read,
+        "candidatesTokenCount": usage.output,
+        "totalTokenCount": usage.prompt + usage.output,
+    }

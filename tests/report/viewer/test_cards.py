@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from orca.api import Orca
-from orca.report.cards import compare_card, write_card
+from orca.compare.reports.card import compare_card
+from orca.report.cards.canvas import write_card
 from orca.trace.events import FsChange
 from tests.report.viewer.hostile import MARKUP, write_run
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from orca.api import Orca
 from orca.match.results import Difference
 from orca.report.viewer import parts
-from orca.report.viewer.history import History
+from orca.report.viewer.conversation import History
 from orca.report.viewer.page import document
 from orca.trace.store import Store
 from tests.report.viewer.hostile import write_run

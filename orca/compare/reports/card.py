@@ -1,21 +1,19 @@
 """The card of `orca compare --share`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from orca.base.words import count, duration, money
+from orca.compare.jobs import Row
+from orca.compare.tally import grouped, tally
 from orca.report.cards.canvas import BAD, GOOD, MARGIN, MUTED, WARN, WIDTH, Canvas
 
-_Row = Mapping[str, Any]
 _COLUMNS = {"TOKENS IN": 730, "TOKENS OUT": 870, "COST": 985, "TIME": 1128}
 _ROW = 68
 
 
-def compare_card(rows: Sequence[_Row], title: str) -> str:
+def compare_card(rows: Sequence[Row], title: str) -> str:
     """An SVG table of `orca compare --json` rows. A model's forks share one line."""
-    models: dict[str, list[_Row]] = {}
-    for row in rows:
-        models.setdefault(row["model"], []).append(row)
+    models = grouped(rows, lambda row: row["model"])
     card = Canvas(f"compare · {count(len(models), 'model')} · {count(len(rows), 'fork')}", title)
     y = Canvas.TOP + 10
     card.text(MARGIN + 24, y, "VERDICT", size=13, fill=MUTED)
@@ -30,7 +28,7 @@ def compare_card(rows: Sequence[_Row], title: str) -> str:
     return card.finish(y + 8 + len(models) * _ROW, note)
 
 
-def _verdict(forks: list[_Row]) -> tuple[str, str]:
+def _verdict(forks: list[Row]) -> tuple[str, str]:
     judged = [fork["verdict"] == "pass" for fork in forks if fork["verdict"] != "error"]
     if not judged:
         return "ERROR", WARN
@@ -38,18 +36,14 @@ def _verdict(forks: list[_Row]) -> tuple[str, str]:
     return word, GOOD if all(judged) else WARN if any(judged) else BAD
 
 
-def _draw_model(card: Canvas, forks: list[_Row], top: int) -> None:
+def _draw_model(card: Canvas, forks: list[Row], top: int) -> None:
     word, colour = _verdict(forks)
     card.box(MARGIN, top, WIDTH - 2 * MARGIN, _ROW - 10)
     card.draw("rect", x=MARGIN + 20, y=top + 15, width=92, height=28, rx=14, fill=colour, fill_opacity=0.16)
     card.text(MARGIN + 66, top + 34, word, size=14, fill=colour, bold=True, anchor="middle")
     card.text(MARGIN + 140, top + 35, forks[0]["model"], size=18, mono=True, width=420)
-    read, written, ms = (
-        sum(fork[key] for fork in forks) for key in ("inputTokens", "outputTokens", "wallMs")
-    )
-    costs = [fork["cost"] for fork in forks if fork["verdict"] != "error" or fork["inputTokens"]]
-    cost = None if not costs or None in costs else sum(costs)
-    for x, cell in zip(
-        _COLUMNS.values(), (f"{read:,}", f"{written:,}", money(cost), duration(ms)), strict=True
-    ):
+    read, written = sum(fork["inputTokens"] for fork in forks), sum(fork["outputTokens"] for fork in forks)
+    cost, ms = tally(forks)["cost"], sum(fork["wallMs"] for fork in forks)
+    cells = f"{read:,}", f"{written:,}", money(cost), duration(ms)
+    for x, cell in zip(_COLUMNS.values(), cells, strict=True):
         card.text(x, top + 35, cell, mono=True, anchor="end")

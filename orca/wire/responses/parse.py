@@ -1,0 +1,225 @@
+"""Parse a Responses request, and read a Responses reply as deltas."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from orca.wire.chat.parse import read_error, read_usage
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader
+from orca.wire.model import Block, Json, Media, Opaque, Text, Thinking, Tool, ToolCall, ToolResult, WireError
+from orca.wire.parsing import (
+    RequestBuilder,
+    arguments,
+    leftovers,
+    media_at,
+    other_fields,
+    role_of,
+    text_blocks,
+)
+from orca.wire.shape import Object, as_object, as_objects, as_text, without
+
+# Fields that identify an item and are not shown to the model. Codex adds the last.
+_BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
+_PIECES = {
+    "response.output_text.delta",
+    "response.refusal.delta",
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+}
+
+
+def read(body: Object, builder: RequestBuilder) -> Object:
+    """Add the request's messages and tools to `builder`, and return its other fields."""
+    if not body.keys() & {"input", "prompt", "previous_response_id", "conversation"}:
+        raise WireError("a Responses request needs input")
+    builder.say("system", text_blocks(body.get("instructions")))
+    _offer_all(body.get("tools"), builder)
+    items = body.get("input")
+    for item in [{"role": "user", "content": items}] if isinstance(items, str) else as_objects(items):
+        _item(item, builder)
+    return without(body, ("instructions", "input", "tools"))
+
+
+def _item(item: Object, builder: RequestBuilder) -> None:
+    kind = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
+    if kind != "item_reference":
+        item = without(item, _BOOKKEEPING)
+    match kind:
+        case "message":
+            role = role_of(item.get("role"))
+            blocks = _content(item.get("content")) + leftovers(item, "type", "role", "content")
+            builder.say(role, blocks, join=role == "assistant")
+        case "function_call" | "custom_tool_call":
+            call, text = read_call(item)
+            call = replace(call, input=text if call.freeform else arguments(text))
+            rest = leftovers(item, "type", "call_id", "name", "namespace", "arguments", "input")
+            builder.say("assistant", [call, *rest], join=True)
+        case "function_call_output" | "custom_tool_call_output":
+            result = ToolResult(as_text(item.get("call_id")), tuple(_content(item.get("output"))))
+            builder.say("user", [result, *leftovers(item, "type", "call_id", "output")], join=True)
+        case "reasoning":
+            rest = leftovers(item, "type", "summary", "content", "encrypted_content")
+            builder.say("assistant", [read_reasoning(item), *rest], join=True)
+        case "additional_tools":
+            _offer_all(item.get("tools"), builder)
+        case _:
+            if kind == "tool_search_output":
+                _offer_all(item.get("tools"), builder)
+            builder.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
+
+
+def read_call(item: Object) -> tuple[ToolCall, str]:
+    """A call item without its input, and that input as written."""
+    freeform = item.get("type") == "custom_tool_call"
+    namespace = as_text(item.get("namespace")) or None
+    call = ToolCall(as_text(item.get("call_id")), as_text(item.get("name")), None, freeform, namespace)
+    return call, as_text(item.get("input" if freeform else "arguments"))
+
+
+def read_reasoning(item: Object) -> Thinking:
+    """A reasoning item."""
+    parts = as_objects(item.get("summary")) + as_objects(item.get("content"))
+    text = "\n\n".join(as_text(part.get("text")) for part in parts)
+    return Thinking(text, as_text(item.get("encrypted_content")) or None)
+
+
+def _offer_all(tools: Json, builder: RequestBuilder) -> None:
+    for tool in as_objects(tools):
+        if tool.get("type") != "namespace":
+            _offer(tool, None, builder)
+            continue
+        namespace = as_text(tool.get("name"))
+        if options := other_fields(tool, "type", "name", "tools"):
+            builder.note_options(f"{namespace}.*", options)
+        for member in as_objects(tool.get("tools")):
+            _offer(member, namespace, builder)
+
+
+def _offer(tool: Object, namespace: str | None, builder: RequestBuilder) -> None:
+    kind = as_text(tool.get("type"))
+    if kind not in ("function", "custom"):
+        builder.offer(Tool(kind, "", tool, "hosted", namespace))
+        return
+    name, description = as_text(tool.get("name")), as_text(tool.get("description"))
+    field = "parameters" if kind == "function" else "format"
+    made = Tool(
+        name, description, tool.get(field), "function" if kind == "function" else "freeform", namespace
+    )
+    builder.offer(made, other_fields(tool, "type", "name", "description", field))
+
+
+def _content(content: Json) -> list[Block]:
+    if isinstance(content, str):
+        return text_blocks(content)
+    return [block for part in as_objects(content) for block in _part(part)]
+
+
+def _part(part: Object) -> list[Block]:
+    kind = as_text(part.get("type"))
+    if kind in ("input_text", "output_text", "text"):
+        return text_blocks(part.get("text")) + leftovers(part, "type", "text")
+    source = next(
+        (name for name in ("image_url", "file_data", "file_url", "file_id") if part.get(name)), None
+    )
+    if kind not in ("input_image", "input_file") or not source:
+        return [Opaque(kind, part)]
+    value = as_text(part[source])
+    media = Media.stored(value) if source == "file_id" else media_at(value)
+    if kind == "input_file" and not media.media_type:
+        media = replace(media, media_type="application/pdf")
+    return [media, *leftovers(part, "type", source)]
+
+
+class ResponseReader(ReplyReader):
+    """Reads a response, or the events that build one.
+
+    The API sends content up to three times: as deltas, in the finished item and in the finished response.
+    Servers may omit any of these, so each adds only what is still missing.
+    """
+
+    def __init__(self) -> None:
+        self._keys: dict[Json, int] = {}  # an item's output index or id → our key
+        self._sent: list[int | None] = []  # by key: how much of its text is out, or None once closed
+        self._calling = False
+
+    def whole(self, body: Json) -> Iterator[Delta]:
+        response = as_object(body)
+        if not response.get("error") and "output" not in response:
+            raise WireError("expected a response")
+        return self._finish(response)
+
+    def event(self, data: Json) -> Iterator[Delta]:
+        event = as_object(data)
+        match kind := as_text(event.get("type")):
+            case _ if kind in _PIECES:
+                key = self._find(event.get("output_index"), event.get("item_id"))
+                if key is not None and (sent := self._sent[key]) is not None:
+                    self._sent[key] = sent + len(text := as_text(event.get("delta")))
+                    yield More(key, text)
+            case "response.output_item.added" | "response.output_item.done":
+                item = as_object(event.get("item"))
+                yield from self._item(event.get("output_index"), item, finished=kind.endswith("done"))
+            case "response.created":
+                yield Begin(as_text(as_object(event.get("response")).get("model")))
+            case "response.completed" | "response.incomplete" | "response.failed":
+                status = kind.removeprefix("response.")
+                yield from self._finish(as_object(event.get("response")) | {"status": status})
+            case _ if kind == "error" or event.get("error"):
+                yield read_error(event.get("error") or event)
+
+    def _find(self, index: Json, item_id: Json) -> int | None:
+        """An item's key. With neither index nor id, it is the open item."""
+        name = index if isinstance(index, int) else as_text(item_id)
+        if name == "" and self._sent and self._sent[-1] is not None:
+            return len(self._sent) - 1
+        return self._keys.get(name)
+
+    def _item(self, index: Json, item: Object, *, finished: bool) -> Iterator[Delta]:
+        block, text = _read_item(item)
+        key = self._find(index, item.get("id"))
+        if key is None:
+            if isinstance(block, Opaque) and not finished:
+                return
+            key = len(self._sent)
+            self._sent.append(0)
+            self._keys |= {
+                name: key for name in (index, item.get("id")) if isinstance(name, int | str) and name != ""
+            }
+            self._calling |= isinstance(block, ToolCall)
+            yield Open(key, block)
+        if finished and (sent := self._sent[key]) is not None:
+            self._sent[key] = None
+            yield More(key, text[sent:])
+            yield Close(key, block.seal if isinstance(block, Thinking) else None)
+
+    def _finish(self, response: Object) -> Iterator[Delta]:
+        if response.get("model"):
+            yield Begin(as_text(response["model"]))
+        if usage := as_object(response.get("usage")):
+            yield Count(read_usage(usage, "input_tokens", "output_tokens"))
+        status = response.get("status")
+        if status == "failed" or response.get("error"):
+            yield read_error(response.get("error"))  # before its output, which may hold half a call
+            return
+        numbered = not self._sent or any(isinstance(name, int) for name in self._keys)
+        for index, item in enumerate(as_objects(response.get("output")) if numbered else []):
+            yield from self._item(index, item, finished=True)
+        if status == "incomplete":
+            filtered = as_object(response.get("incomplete_details")).get("reason") == "content_filter"
+            yield End("error" if filtered else "max_tokens")
+        elif status in ("completed", None):
+            yield End("tool_use" if self._calling else "end_turn")
+        else:
+            yield End("unknown")
+
+
+def _read_item(item: Object) -> tuple[Block, str]:
+    match kind := as_text(item.get("type")):
+        case "message":
+            parts = as_objects(item.get("content"))
+            return Text(""), "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
+        case "function_call" | "custom_tool_call":
+            return read_call(item)
+        case "reasoning":
+            thinking = read_reasoning(item)
+            return Thinking("", thinking.seal), thinking.text
+    return Opaque(kind, item), ""
