@@ -11,11 +11,10 @@ from orca.base.options import Options
 
 if TYPE_CHECKING:
     from orca.report.audit import Audit
-    from orca.report.bisection import Bisection
-    from orca.report.blame import Blame
+    from orca.report.blame import Bisection, BlameReport
     from orca.report.diff import Patch, RunDiff
     from orca.report.files import CheckedOut
-    from orca.report.graph import Graph
+    from orca.report.graph import CausalGraph
     from orca.report.show import Detail, Shown
     from orca.trace.reader import Trace
 
@@ -45,13 +44,13 @@ class Reports(Base):
 
         return detail(self._store.open(run), seq)
 
-    def graph(self, run: str = "last", *, to: int | None = None) -> "Graph":
+    def graph(self, run: str = "last", *, to: int | None = None) -> "CausalGraph":
         """What led to what, or only what led to the event `to`."""
         from orca.report.graph import graph
 
         return graph(self._store.open(run), to)
 
-    def blame(self, run: str, path: str) -> "Blame":
+    def blame(self, run: str, path: str) -> "BlameReport":
         """Each change to a file, and the calls that could have made it."""
         from orca.report.blame import blame
 
@@ -70,7 +69,7 @@ class Reports(Base):
         import asyncio
 
         from orca.replay.stored_run import StoredRun
-        from orca.report.bisection import bisection, states_of
+        from orca.report.blame import bisection, states_of
         from orca.report.files import Snapshots
         from orca.run.bisect import Prober
 

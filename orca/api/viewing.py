@@ -24,7 +24,7 @@ class Viewing(Sharing):
         """Write a run to one file. What that discloses goes to `on_log` first."""
         import json
 
-        from orca.report.output import write_output
+        from orca.trace.files import write_output
 
         if format not in get_args(Format):
             raise UsageError(f"{format} is not a format", f"give one of {', '.join(get_args(Format))}")
@@ -75,7 +75,7 @@ class Viewing(Sharing):
 
     def _page_extras(self, run: str) -> Iterator[str]:
         from orca.base.words import count
-        from orca.report.viewer.forks import forks_of
+        from orca.report.viewer.page import forks_of
 
         yield "diffs of the changed files, made from the snapshots and redacted"
         if forks := forks_of(self._store, run):

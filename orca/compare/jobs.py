@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from orca.base.words import some
@@ -42,7 +43,6 @@ class Job:
 
     @property
     def key(self) -> Key:
-        """The job's unique key within its comparison."""
         return self.task.name, self.model, self.repeat
 
 
@@ -58,13 +58,9 @@ class Grid:
         return len(self.tasks) * len(self.models) * self.repeat
 
     def __iter__(self) -> Iterator[Job]:
-        """Yield one whole repeat after another, so that an interrupted comparison has tried the models
-        evenly.
-        """
-        for repeat in range(1, self.repeat + 1):
-            for task in self.tasks:
-                for model in self.models:
-                    yield Job(task, model, repeat)
+        """Yield one whole repeat after another, so that an interrupted comparison tries models evenly."""
+        for repeat, task, model in product(range(1, self.repeat + 1), self.tasks, self.models):
+            yield Job(task, model, repeat)
 
 
 class Row(TypedDict):
@@ -111,7 +107,6 @@ class Interrupted(KeyboardInterrupt):
 
 
 def key_of(row: Row) -> Key:
-    """The key of the job that produced a row."""
     return row["task"], row["model"], row["repeat"]
 
 

@@ -73,7 +73,6 @@ def settings_from(flags: Mapping[str, object], protect: Sequence[str]) -> TaskSe
 
 
 def load_suite(path: Path) -> Suite:
-    """Read and check a suite file."""
     try:
         if path.stat().st_size > MAX_SUITE:
             raise OrcaError(f"{path} is over {MAX_SUITE >> 20} MiB", "split the suite")

@@ -42,9 +42,7 @@ class Protection:
         return len(self._kept)
 
     def restore(self, folder: Path) -> list[str]:
-        """Undo all edits, deletions and additions of protected files. Return the changed paths, except
-        caches.
-        """
+        """Undo every edit, deletion and addition of a protected file. Return their paths, except caches."""
         with nofollow.explained("restore the protected files"):
             now = dict(self._survey(folder))
             changed = sorted({path for path, _ in now.items() ^ self._kept.items()})

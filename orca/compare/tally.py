@@ -69,7 +69,6 @@ def by_model(rows: Sequence[Row]) -> dict[str, Tally]:
 
 
 def by_task(rows: Sequence[Row]) -> dict[tuple[str, str], Tally]:
-    """Tally each pair of task and model."""
     return {key: tally(own) for key, own in grouped(rows, lambda row: (row["task"], row["model"])).items()}
 
 

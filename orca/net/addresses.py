@@ -49,7 +49,6 @@ class Origin:
 
     @property
     def host_port(self) -> HostPort:
-        """The origin without its scheme."""
         return HostPort(self.host, self.port)
 
     def __str__(self) -> str:

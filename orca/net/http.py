@@ -57,7 +57,6 @@ class HttpRequest:
 
     @property
     def host_port(self) -> HostPort | None:
-        """The origin's host and port."""
         return self.origin.host_port if self.origin else None
 
 

@@ -68,7 +68,8 @@ class Interception:
 
         self._patterns = parse_patterns(hosts, "--tls-hosts")
         self._authority = CertificateAuthority()
-        self._contexts = functools.lru_cache(maxsize=256)(self._authority.server_context)
+        self.context_for = functools.lru_cache(maxsize=256)(self._authority.server_context)
+        """A server context with a certificate for the given host alone."""
         self.hosts = [str(pattern) for pattern in self._patterns]
         self.ports = sorted({pattern.port for pattern in self._patterns if pattern.port})
         self.ca_sha256 = self._authority.sha256
@@ -76,10 +77,6 @@ class Interception:
     def covers(self, peer: HostPort) -> bool:
         """Whether traffic to this host and port is decrypted."""
         return any(pattern.covers(peer) for pattern in self._patterns)
-
-    def context_for(self, host: str) -> ssl.SSLContext:
-        """A server context with a certificate for this host alone."""
-        return self._contexts(host)
 
     def files(self, folder: str) -> dict[str, bytes]:
         """The certificates to write under `folder` in the sandbox. No key is among them."""

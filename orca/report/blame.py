@@ -1,23 +1,30 @@
-"""`orca blame`: each change to one file, the calls that could have made it, and what the model said first."""
+"""Find the step behind a change: to one file (`orca blame`), or to a check's result (`orca bisect`)."""
 
 import difflib
 from bisect import bisect_right, insort
 from collections import defaultdict
+from collections.abc import Mapping
+from itertools import groupby
 from operator import attrgetter
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from orca.base.errors import OrcaError
 from orca.base.words import excerpt, some
 from orca.report import content
 from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
 from orca.report.suspects import Window, summary, suspects, windows
-from orca.trace.events import ModelResponse, ToolCallEvent
+from orca.trace.events import FsSnapshot, ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.wire.model import Thinking
+
+if TYPE_CHECKING:
+    from orca.runtime.command import CommandResult
 
 _LOOK_BACK = 10
 _SAID = 2000
 _seq = attrgetter("seq")
+_OUTPUT_LINES = 40
+_FILES_WEIGHED = 200
 
 
 class Said(TypedDict):
@@ -55,7 +62,7 @@ class Blamed(FileChange):
     patch: str
 
 
-class Blame(TypedDict):
+class BlameReport(TypedDict):
     """The changes, oldest first. In a run that was `cutOff`, there may have been later ones."""
 
     runId: str
@@ -64,7 +71,7 @@ class Blame(TypedDict):
     cutOff: bool
 
 
-def blame(trace: Trace, path: str) -> Blame:
+def blame(trace: Trace, path: str) -> BlameReport:
     """Follow a file through a run, and back through its renames."""
     snapshots, path = Snapshots(trace), snapshot_path(trace, path)
     snapshots.require()
@@ -85,7 +92,7 @@ def blame(trace: Trace, path: str) -> Blame:
             found.append(blamed)
     if not found:
         _check_known(snapshots, path, [change["path"] for _, _, change in history])
-    return Blame(runId=trace.run_id, path=path, changes=found[::-1], cutOff=snapshots.cut_off)
+    return BlameReport(runId=trace.run_id, path=path, changes=found[::-1], cutOff=snapshots.cut_off)
 
 
 class StepDescriber:
@@ -143,3 +150,95 @@ def _check_known(snapshots: Snapshots, path: str, changed: list[str]) -> None:
         raise OrcaError(f"{run_id} records no change to {path}", hint)
     hint = guess or "snapshots leave out ignored, dependency and secret files"
     raise OrcaError(f"no snapshot of {run_id} has a file {path}", hint)
+
+
+class Probe(TypedDict):
+    """One run of the command on a snapshot. `exitCode` is None after a time-out; `output` is its end."""
+
+    seq: int
+    turn: int
+    passed: bool
+    exitCode: int | None
+    durationMs: int
+    output: str
+
+
+class ChangePoint(TypedDict):
+    """The snapshot at which the result changed, and what led to it from the one before."""
+
+    seq: int
+    turn: int
+    passed: bool
+    unsettled: bool
+    causes: list[Cause]
+    files: list[FileChange]
+    patch: str
+
+
+class Bisection(TypedDict):
+    """`states` counts the snapshots that differ from the one before. `step` is None if none was found."""
+
+    runId: str
+    verify: str
+    states: int
+    probes: list[Probe]
+    step: ChangePoint | None
+    assumesOneChange: bool
+    """True if states that could alter the answer were skipped."""
+
+
+def states_of(snapshots: Snapshots, from_seq: int | None) -> list[FsSnapshot]:
+    """List the snapshots to test: the first, and each that changed a file."""
+    snapshots.require()
+    first = snapshots.events[0] if from_seq is None else snapshots.at(from_seq)
+    later = (event for event in snapshots.events if event.seq >= first.seq)
+    return [next(same) for _, same in groupby(later, snapshots.tree)]
+
+
+def bisection(
+    snapshots: Snapshots,
+    verify: str,
+    states: list[FsSnapshot],
+    results: Mapping[int, "CommandResult"],
+    found: int | None,
+) -> Bisection:
+    """The report on a search of `states` that ended at the index `found`."""
+    probes = [_probe(state, results[state.seq]) for state in states if state.seq in results]
+    step = None if found is None else _change_point(snapshots, states[found], not probes[0]["passed"])
+    return Bisection(
+        runId=snapshots.trace.run_id,
+        verify=verify,
+        states=len(states),
+        probes=probes,
+        step=step,
+        assumesOneChange=any(state.seq not in results for state in states[:found]),
+    )
+
+
+def _probe(snapshot: Event, ran: "CommandResult") -> Probe:
+    return Probe(
+        seq=snapshot.seq,
+        turn=snapshot.turn,
+        passed=ran.exit_code == 0,
+        exitCode=ran.exit_code,
+        durationMs=ran.duration_ms,
+        output="\n".join(ran.output.rstrip().split("\n")[-_OUTPUT_LINES:]),
+    )
+
+
+def _change_point(snapshots: Snapshots, snapshot: FsSnapshot, passed: bool) -> ChangePoint:
+    trace = snapshots.trace
+    window = next(window for window in windows(trace) if window.snapshot is snapshot)
+    assert window.before
+    files = snapshots.between(window.before, snapshot)
+    paths = [path for file in files[:_FILES_WEIGHED] for path in paths_of(file)]
+    patch = snapshots.shadow.patch(snapshots.tree(window.before), snapshots.tree(snapshot))
+    return ChangePoint(
+        seq=snapshot.seq,
+        turn=snapshot.turn,
+        passed=passed,
+        unsettled=snapshot.unsettled,
+        causes=StepDescriber(trace).causes(window, *paths),
+        files=files,
+        patch=patch.decode(errors="replace"),
+    )

@@ -65,7 +65,6 @@ def output(trace: Trace, event: Event) -> str:
 
 
 def reply(trace: Trace, response: ModelResponse) -> Reply | None:
-    """A `model.response`, parsed."""
     dialect = dialect_of(trace.cause(response, ModelRequest))
     try:
         body = trace.body(response)
@@ -81,7 +80,6 @@ def said(trace: Trace, response: ModelResponse, kind: type[Text | Thinking] = Te
 
 
 def request(trace: Trace, event: ModelRequest) -> Request | None:
-    """A `model.request`, parsed."""
     try:
         dialect, body = dialect_of(event), trace.body(event)
         return dialect.parse_request(event.path, json.loads(body)) if dialect and body else None

@@ -81,7 +81,6 @@ class Snapshots:
         )
 
     def between(self, before: Event, after: Event) -> list[FileChange]:
-        """What differs between two snapshots."""
         return [file_change(change) for change in self.shadow.diff(self.tree(before), self.tree(after))]
 
     def changes(self, window: Window) -> list[tuple[Event, FileChange]]:

@@ -22,22 +22,20 @@ _LANES = {"model": "Model", "tool": "Tools", "shell": "Shell", "fs": "Files", "o
 
 
 class Node(TypedDict):
-    """An event."""
-
     seq: int
     turn: int
     type: str
     attrs: dict[str, Any]
 
 
-class Graph(TypedDict):
+class CausalGraph(TypedDict):
     """Edges are sorted by target, then by source."""
 
     nodes: list[Node]
     edges: list[Edge]
 
 
-def graph(trace: Trace, to: int | None = None) -> Graph:
+def graph(trace: Trace, to: int | None = None) -> CausalGraph:
     """The whole graph, or the event `to` with all that led to it."""
     edges = {(edge["to"], edge["from"]): edge for edge in (*_inferred(trace), *_recorded(trace))}
     events = trace.events
@@ -45,7 +43,7 @@ def graph(trace: Trace, to: int | None = None) -> Graph:
         kept = _ancestors(list(edges), event_at(trace, to).seq)
         events = [event for event in events if event.seq in kept]
         edges = {ends: edge for ends, edge in edges.items() if ends[0] in kept}
-    return Graph(
+    return CausalGraph(
         nodes=[
             Node(seq=event.seq, turn=event.turn, type=event.type, attrs=event.stored_fields())
             for event in events
@@ -111,7 +109,7 @@ def family_of(type: str) -> str:
     return family if family in _LANES else "other"
 
 
-def lay_out(graph: Graph, *, keep: int | None = None) -> Layout:
+def lay_out(graph: CausalGraph, *, keep: int | None = None) -> Layout:
     """Place the nodes that have an edge, and `keep`.
 
     A node shares a row only with its cause in the lane to its left, so edges can run along the rows.

@@ -208,7 +208,6 @@ class Detail(TypedDict):
 
 
 def detail(trace: Trace, seq: int) -> Detail:
-    """The event, its content and its neighbours."""
     event, edges = event_at(trace, seq), graph(trace)["edges"]
     payload = trace.payload(event)
 

@@ -32,7 +32,6 @@ class Summary(TypedDict):
 
 
 def summarize(trace: Trace, prices: Mapping[str, Price] | None = None) -> Summary:
-    """The facts of one run."""
     manifest, command = trace.manifest, shlex.join(trace.manifest.argv)
     exchanges = content.main_exchanges(trace)
     used = usage(trace, prices)

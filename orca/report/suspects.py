@@ -169,7 +169,6 @@ def steps_of(trace: Trace) -> list[ToolStep]:
 
 
 def windows(trace: Trace) -> Iterator[Window]:
-    """Yield a `Window` for each snapshot."""
     waiting = sorted(steps_of(trace), key=_start, reverse=True)
     ours, active = trace.is_ours, list[ToolStep]()
     window, detached = None, list[ToolStep]()

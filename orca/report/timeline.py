@@ -47,7 +47,6 @@ class _Text(NamedTuple):
 
 
 def row_of(trace: Trace, event: Event) -> EventRow:
-    """The row of one event."""
     words = _note(trace, event) if isinstance(event, notes.Note) else _describe(trace, event)
     return EventRow(
         seq=event.seq,

@@ -78,7 +78,6 @@ class Cluster:
             future.release()
 
     async def refresh(self) -> None:
-        """Bring `workers` up to date."""
         if self._client.status != "running":
             raise self._gone()
         try:
@@ -162,9 +161,7 @@ class ClusterBackend:
         return await asyncio.to_thread(receive, job, answer, bundle, self._store)
 
     async def _ask(self, work: Task | Job) -> tuple[WorkerAnswer, bytes]:
-        """Offer `work` to workers until one accepts. If all refuse, return the last failed row, or else
-        raise.
-        """
+        """Offer `work` to workers until one accepts. If all refuse, return the last failed row or raise."""
         await self._shelve(work.task if isinstance(work, Job) else work)
         refused: set[str] = set()
         untried: set[str] = set()

@@ -240,8 +240,6 @@ class AgentHandoff(Event, type="agent.handoff", actor="harness", reported=True):
 
 
 class AgentGuardrail(Event, type="agent.guardrail", actor="harness", reported=True):
-    """A guardrail's verdict."""
-
     name: str
     triggered: bool | None = None
     undecided: bool | None = None

@@ -1,11 +1,11 @@
-"""File access inside a store. No link is followed, because the agent could have written to the workdir."""
+"""File access for stores and exports. No link is followed, since the agent can write to the workdir."""
 
 import errno
 import fcntl
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
@@ -114,3 +114,14 @@ def failing_as(what: str, hint: str | None = None) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             hint = "free some disk space; `orca gc --keep 10` removes old runs"
         raise OrcaError(f"cannot {what}: {error.strerror or error}", hint) from error
+
+
+def write_output(path: Path, data: bytes) -> int:
+    """Write a private file, whole or not at all, and return its size."""
+    with failing_as(f"write {path}", "check that its folder exists and is writable"):
+        # The default names lie in the workdir, where an agent can plant a link.
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(path.lstat().st_mode):
+                raise OrcaError(f"{path} is a folder, a link or a device", "give another name")
+        replace(path, data)
+    return len(data)

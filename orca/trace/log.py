@@ -38,7 +38,6 @@ class EventLog:
 
 
 def read_log(folder: Path) -> EventLog:
-    """Read a run's events."""
     events: dict[int, Event] = {}
     problems = []
     digest = sha256()

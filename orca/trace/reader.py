@@ -115,7 +115,6 @@ class Trace:
         self.run_id = self.dir.name if layout.RUN_ID.fullmatch(self.dir.name) else self.manifest.run_id
 
     def event(self, seq: int) -> Event | None:
-        """The event with this `seq`, if there is one."""
         return self._log.events.get(seq)
 
     def of(self, *kinds: type[E]) -> list[E]:

@@ -29,7 +29,6 @@ class RunSummary(NamedTuple):
 
 
 def new_run_id() -> str:
-    """A fresh id."""
     return f"run_{os.urandom(6).hex()}"
 
 
@@ -84,7 +83,6 @@ class Store:
         return self.runs_dir / name
 
     def open(self, name: str) -> "Trace":
-        """Read a run."""
         from orca.trace.reader import Trace  # loads pydantic, which listing and recording do without
 
         return Trace(self.resolve(name))
@@ -100,9 +98,8 @@ def _summary(folder: Path) -> RunSummary:
         manifest = jsonio.loads(files.read_inside(folder, MANIFEST, MAX_MANIFEST))
         created_at = timestamp(datetime.fromisoformat(manifest["created_at"]))
     except (OSError, ValueError, TypeError, KeyError, OverflowError):
-        return RunSummary(
-            folder.name, timestamp(datetime.fromtimestamp(folder.lstat().st_mtime, UTC)), folder
-        )
+        modified = datetime.fromtimestamp(folder.lstat().st_mtime, UTC)
+        return RunSummary(folder.name, timestamp(modified), folder)
     parent, point = manifest.get("parent_run"), manifest.get("fork_point")
     return RunSummary(
         folder.name,

@@ -227,6 +227,5 @@ class RedactionCounts:
         return {"policy_version": POLICY_VERSION, "records": list(self._records.values())}
 
     def summary(self) -> dict[str, Json]:
-        """The manifest's `redaction`."""
         fired = Counter(record["rule"] for record in self._records.values())
         return {"policy_version": POLICY_VERSION, "rules_fired": dict(fired)}

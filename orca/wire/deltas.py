@@ -150,14 +150,6 @@ def failure(body: Json, status: Json = None) -> Fail:
     return Fail(error_message(body) or "the provider reported an error", status if known else 500)
 
 
-def whole_block(key: Hashable, block: Block, text: str = "", seal: str | None = None) -> Iterator[Delta]:
-    """The deltas of a block that arrived in one piece."""
-    yield Open(key, block)
-    if text:
-        yield More(key, text)
-    yield Close(key, seal)
-
-
 def filled(block: Block, text: str, seal: str | None = None) -> Block:
     """Return an opened block with its accumulated text or arguments filled in."""
     match block:

@@ -33,25 +33,25 @@ class Emitter(ABC):
         self.parts: list[Part] = []
         """The parts that have been closed."""
 
-    @abstractmethod
     def begin(self) -> Events:
         """The events that start the reply."""
+        return iter(())
 
-    @abstractmethod
     def open(self, part: Part) -> Events:
         """The events that start a new, empty part."""
+        return iter(())
 
     @abstractmethod
     def more(self, part: Part, text: str) -> Events:
         """The events that append `text` to the open part."""
 
-    @abstractmethod
     def close(self, part: Part) -> Events:
         """The events that end the open part. `part` holds its full content."""
+        return iter(())
 
-    @abstractmethod
     def idle(self) -> Events:
         """Keep-alive events, sent while the model produces something that is not passed to the client."""
+        return iter(())
 
     @abstractmethod
     def end(self, reply: Reply) -> Events:

@@ -27,13 +27,11 @@ class RpcMessage:
 
     @classmethod
     def of(cls, /, **fields: Any) -> "RpcMessage":
-        """Build a new message from its fields."""
         data = {"jsonrpc": "2.0", **fields}
         return cls(data, json.dumps(data, separators=(",", ":")))
 
     @property
     def wire(self) -> bytes:
-        """The message as bytes."""
         return self.text.encode(errors="surrogateescape")
 
     @property

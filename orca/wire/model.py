@@ -16,8 +16,6 @@ class WireError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """Plain text."""
-
     text: str
 
 

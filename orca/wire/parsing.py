@@ -1,11 +1,11 @@
 """Helpers that the request parsers of all four APIs share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from orca.wire.model import Block, Json, Media, Message, Opaque, Request, Text, Tool, WireError
-from orca.wire.shape import Object, as_object, as_text, loads
+from orca.wire.shape import Object, as_object, as_objects, as_text, loads
 
 Role = Literal["user", "assistant", "system"]
 
@@ -23,7 +23,6 @@ _DATA_URL = re.compile(r"data:([^;,]*);base64,")
 
 
 def role_of(name: Json) -> Role:
-    """The common name of a role."""
     if role := _ROLES.get(as_text(name)):
         return role
     raise WireError(f"unknown role {as_text(name)[:40]!r}")
@@ -47,6 +46,13 @@ def leftovers(source: Object, *known: str) -> list[Block]:
 def text_blocks(value: Json) -> list[Block]:
     """A list of one Text block, or an empty list for an empty string."""
     return [Text(text)] if (text := as_text(value)) else []
+
+
+def content_blocks(content: Json, read_part: Callable[[Object], list[Block]]) -> list[Block]:
+    """The blocks of a `content` field, which is a string or a list of parts."""
+    if isinstance(content, str):
+        return text_blocks(content)
+    return [block for part in as_objects(content) for block in read_part(part)]
 
 
 def media_at(url: str) -> Media:
@@ -107,7 +113,6 @@ class RequestBuilder:
         self._tool_options[name] = options
 
     def request(self, dialect: str, model: str, stream: bool, params: Object) -> Request:
-        """The finished Request."""
         if self._tool_options:
             params = params | {"tools": self._tool_options}
         messages = tuple(Message(role, tuple(blocks)) for role, blocks in self._messages)

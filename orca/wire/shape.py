@@ -20,7 +20,6 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def loads(text: str) -> Json:
-    """Parse JSON."""
     try:
         return _DECODER.decode(text)
     except (ValueError, RecursionError) as error:
@@ -43,26 +42,22 @@ def _refuse(wanted: str, value: Json) -> NoReturn:
 
 
 def as_object(value: Json) -> Object:
-    """A JSON object."""
     if isinstance(value, dict):
         return value
     return {} if value is None else _refuse("an object", value)
 
 
 def as_list(value: Json) -> list[Json]:
-    """A JSON array."""
     if isinstance(value, list):
         return value
     return [] if value is None else _refuse("a list", value)
 
 
 def as_objects(value: Json) -> list[Object]:
-    """An array of objects."""
     return [as_object(item) for item in as_list(value)]
 
 
 def as_text(value: Json) -> str:
-    """A JSON string."""
     if isinstance(value, str):
         return value
     return "" if value is None else _refuse("a string", value)
@@ -78,7 +73,6 @@ def as_count(value: Json) -> int:
 
 
 def without(source: Object, names: Collection[str]) -> Object:
-    """Every field but the named ones."""
     return {name: value for name, value in source.items() if name not in names}
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from orca import Orca, UsageError
-from orca.compare.reports import page as plot
+from orca.compare.reports import page as drawing
 from orca.compare.tally import by_model, in_words, tally, wilson
 from tests.compare.models import row
 
@@ -48,10 +48,13 @@ def test_nearly_all_is_not_all():
 
 
 def test_cheaper_is_further_left_and_better_is_higher():
-    drawn = plot.plot(by_model(ROWS))
+    drawn = drawing.plot(by_model(ROWS))
     cheap, dear = drawn.points
-    assert plot.LEFT < cheap.x < dear.x < plot.RIGHT and drawn.left_out == [HOSTILE]
-    assert (cheap.y, dear.y) == ((plot.TOP + plot.BOTTOM) / 2, plot.TOP) and cheap.high < cheap.y < cheap.low
+    assert drawing.LEFT < cheap.x < dear.x < drawing.RIGHT and drawn.left_out == [HOSTILE]
+    assert (cheap.y, dear.y) == (
+        (drawing.TOP + drawing.BOTTOM) / 2,
+        drawing.TOP,
+    ) and cheap.high < cheap.y < cheap.low
     assert (cheap.x, "$0.02") in drawn.costs and (dear.x, "$2") in drawn.costs
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_port, parse_url
 from orca.net.tls import MODEL_HOSTS, parse_hosts
-from orca.net.user_proxies import UserProxies
+from orca.net.upstream import UserProxies
 from tests.proxy.rig import egress_for
 
 NOT_PUBLIC = [

@@ -68,14 +68,14 @@ class Checkpoints(_OnRun):
     command = "checkpoints"
 
 
-class GraphTool(_OnRun):
+class Graph(_OnRun):
     """Show what led to what. A `recorded` edge is in the trace; an `inferred` one is a guess by `rule`."""
 
     command = "graph"
     to: Seq | None = Field(None, description="Only what led to this event.")
 
 
-class BlameTool(_OnRun):
+class Blame(_OnRun):
     """Show each change to a file: the calls that could have made it, what the model said, and the diff."""
 
     command = "blame"
@@ -110,8 +110,8 @@ TOOLS: dict[str, type[McpTool]] = {
     "orca_list_runs": ListRuns,
     "orca_show_run": ShowRun,
     "orca_checkpoints": Checkpoints,
-    "orca_graph": GraphTool,
-    "orca_blame": BlameTool,
+    "orca_graph": Graph,
+    "orca_blame": Blame,
     "orca_replay": Replay,
     "orca_compare": Compare,
 }

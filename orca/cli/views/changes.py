@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from orca.base.words import UNKNOWN, count, duration, excerpt, lines, money
 from orca.cli.views.page import Page, Piece, heading
-from orca.report.bisection import Bisection, ChangePoint, Probe
-from orca.report.blame import Blame, Cause
+from orca.report.blame import Bisection, BlameReport, Cause, ChangePoint, Probe
 from orca.report.diff import RunDiff, Side
 from orca.report.files import FileChange
-from orca.report.graph import Graph, Node
+from orca.report.graph import CausalGraph, Node
 
 _PATCH_LINES = 60
 _OUTPUT_LINES = 12
@@ -18,7 +17,7 @@ _NO_CAUSE = "No recorded call is known to write it. The agent may have, or a hoo
 _UNSETTLED = "Something was still running at this snapshot, so the change may be half done."
 
 
-def graph(page: Page, result: Graph, *, whole: bool) -> Iterator[str]:
+def graph(page: Page, result: CausalGraph, *, whole: bool) -> Iterator[str]:
     """One edge a line. The whole graph is shown without the agent's housekeeping."""
     nodes = {node["seq"]: node for node in result["nodes"]}
     edges = [edge for edge in result["edges"] if not (whole and nodes[edge["from"]]["attrs"].get("helper"))]
@@ -41,7 +40,7 @@ def graph(page: Page, result: Graph, *, whole: bool) -> Iterator[str]:
         )
 
 
-def blame(page: Page, result: Blame) -> Iterator[str]:
+def blame(page: Page, result: BlameReport) -> Iterator[str]:
     """Each change, then its cause, then its diff."""
     path, changes = result["path"], result["changes"]
     if not changes:

@@ -9,10 +9,10 @@ from orca.base.words import count
 from orca.compare.jobs import Row
 from orca.compare.reports.card import compare_card
 from orca.compare.reports.junit import junit
-from orca.compare.reports.page import page
+from orca.compare.reports.page import html_report
 from orca.compare.tally import by_model, by_task
 from orca.report.cards.canvas import write_card
-from orca.report.output import write_output
+from orca.trace.files import write_output
 
 
 def _document(rows: Sequence[Row]) -> str:
@@ -21,7 +21,7 @@ def _document(rows: Sequence[Row]) -> str:
     return json.dumps({"models": models, "tasks": tasks, "forks": rows}, indent=2) + "\n"
 
 
-_WRITERS: dict[str, Callable[[Sequence[Row]], str]] = {".html": page, ".xml": junit, ".json": _document}
+_WRITERS = {".html": html_report, ".xml": junit, ".json": _document}
 _CARDS = (".svg", ".png")
 
 

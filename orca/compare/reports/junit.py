@@ -11,7 +11,6 @@ _FIGURES = ("passRate", "interval", "cost", "costPerPass")
 
 
 def junit(rows: Sequence[Row]) -> str:
-    """Render the rows as a JUnit XML document."""
     root = Element("testsuites", {"name": "orca compare", **_counts(rows)})
     repeated = any(row["repeat"] > 1 for row in rows)
     for model, own in grouped(rows, lambda row: row["model"]).items():

@@ -36,7 +36,6 @@ class Plot(NamedTuple):
 
 
 def plot(models: Mapping[str, Tally]) -> Plot:
-    """Compute the position of each model and of the axis ticks."""
     costs = {model: cost for model, figures in models.items() if (cost := figures["costPerFork"])}
     ticks = _ticks(min(costs.values(), default=1), max(costs.values(), default=1))
 
@@ -70,7 +69,7 @@ def _y(rate: float) -> float:
     return round(BOTTOM - rate * (BOTTOM - TOP), 1)
 
 
-def page(rows: Sequence[Row]) -> str:
+def html_report(rows: Sequence[Row]) -> str:
     """Render the plot, followed by tables by model, by task and by fork."""
     environment = Environment(
         loader=PackageLoader("orca.compare.reports", "."),

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from orca.base.errors import OrcaError, UsageError
 from orca.base.text import printable
-from orca.report.output import write_output
+from orca.trace.files import write_output
 
 WIDTH, MARGIN = 1200, 48
 INK, MUTED, LINE, PANEL, PAPER = "#e8edf5", "#93a0b5", "#283246", "#151c2b", "#0c111c"

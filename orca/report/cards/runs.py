@@ -4,7 +4,7 @@ from orca.base.words import UNKNOWN, count, duration, money
 from orca.report.attention import attention
 from orca.report.cards.canvas import ACCENT, BAD, GOOD, INK, MARGIN, MUTED, WARN, WIDTH, Canvas
 from orca.report.files import event_at
-from orca.report.graph import Graph, Node, family_of, graph, lay_out
+from orca.report.graph import CausalGraph, Node, family_of, graph, lay_out
 from orca.report.summary import Summary, summarize
 from orca.report.timeline import EventRow, row_of
 from orca.trace.events import FsChange
@@ -41,7 +41,7 @@ def graph_card(trace: Trace, to: int | None = None) -> str:
     chain, card = _chain(trace, to), _start(summarize(trace))
     nodes = {node["seq"]: node for node in chain["nodes"][-MAX_NODES:]}
     edges = [edge for edge in chain["edges"] if edge["from"] in nodes and edge["to"] in nodes]
-    layout = lay_out(Graph(nodes=list(nodes.values()), edges=edges), keep=max(nodes, default=None))
+    layout = lay_out(CausalGraph(nodes=list(nodes.values()), edges=edges), keep=max(nodes, default=None))
     across = (_INNER + _GAP) / max(len(layout["lanes"]), 2)
     top, width = Canvas.TOP + 22, across - _GAP
     for lane, name in enumerate(layout["lanes"]):
@@ -60,7 +60,7 @@ def graph_card(trace: Trace, to: int | None = None) -> str:
     return card.finish(bottom, f"{_ending(chain, len(chain['nodes']) - MAX_NODES)} {legend}")
 
 
-def _chain(trace: Trace, to: int | None) -> Graph:
+def _chain(trace: Trace, to: int | None) -> CausalGraph:
     """All that led to `to`, and the files that those steps had changed by then.
 
     By default `to` is the gravest finding that has a cause, or else the last event that has.
@@ -71,11 +71,11 @@ def _chain(trace: Trace, to: int | None) -> Graph:
         findings = (item["seq"] for item in attention(trace) if item["seq"] in caused)
         to = next(findings, max(caused, default=None))
     if to is None:
-        return Graph(nodes=[], edges=[])
+        return CausalGraph(nodes=[], edges=[])
     kept = {node["seq"] for node in graph(trace, to)["nodes"]}
     changes = {change.seq for change in trace.of(FsChange) if change.seq < to}
     kept |= {edge["to"] for edge in whole["edges"] if edge["from"] in kept and edge["to"] in changes}
-    return Graph(
+    return CausalGraph(
         nodes=[node for node in whole["nodes"] if node["seq"] in kept],
         edges=[edge for edge in whole["edges"] if edge["from"] in kept and edge["to"] in kept],
     )
@@ -87,7 +87,7 @@ def _tells(node: Node, row: EventRow) -> bool:
     return row["failed"] or not (row["routine"] or wordless or node["type"] in ("tool.result", "shell.exec"))
 
 
-def _ending(chain: Graph, left_out: int) -> str:
+def _ending(chain: CausalGraph, left_out: int) -> str:
     if not chain["nodes"]:
         return "No event of this run names a cause."
     earlier = f", after {count(left_out, 'earlier step')}" if left_out > 0 else ""

@@ -10,12 +10,11 @@ from orca.base.text import printable
 from orca.base.words import count, size
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import Redactor
-from orca.report.files import FileChange
+from orca.report.files import FileChange, Snapshots
 from orca.report.viewer.parts import Part, PartBudget
 from orca.trace.events import FsChange, FsSnapshot
-from orca.trace.layout import MIB, SNAPSHOTS
+from orca.trace.layout import MIB
 from orca.trace.reader import Trace, tree_of
-from orca.workspace.snapshot_store import SnapshotStore
 
 MAX_FILE = MIB
 MAX_DIFFS = 3000
@@ -28,12 +27,10 @@ class FileDiff(FileChange):
 
 
 class Diffs:
-    """The diffs of one run."""
-
     def __init__(self, trace: Trace, budget: PartBudget) -> None:
         self._trace = trace
         self._budget = budget
-        self._shadow = SnapshotStore(trace.dir / SNAPSHOTS)
+        self._shadow = Snapshots(trace).shadow
         self._trees: list[str | None] = []
         self._taken: list[int] = []
         self._between: dict[int, list[str | None]] = {}
@@ -66,7 +63,6 @@ class Diffs:
         ]
 
     def of(self, change: FsChange) -> Part:
-        """The diff of one `fs.change`."""
         before, after = [None, None, *self._between[change.seq]][-2:]
         if not (before and after and self._shadow.has(before) and self._shadow.has(after)):
             return self._budget.part("notice", "No diff: the run does not hold these snapshots.")

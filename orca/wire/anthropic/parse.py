@@ -17,7 +17,15 @@ from orca.wire.model import (
     Usage,
     WireError,
 )
-from orca.wire.parsing import RequestBuilder, Role, leftovers, other_fields, role_of, text_blocks
+from orca.wire.parsing import (
+    RequestBuilder,
+    Role,
+    content_blocks,
+    leftovers,
+    other_fields,
+    role_of,
+    text_blocks,
+)
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps, without
 
 _REASONS: dict[str, StopReason] = {
@@ -51,9 +59,9 @@ def read(body: Object, builder: RequestBuilder) -> Object:
         raise WireError("a Messages request needs messages")
     for tool in as_objects(body.get("tools")):
         _offer(tool, builder)
-    _say("system", _content(body.get("system")), builder)
+    _say("system", content_blocks(body.get("system"), _part), builder)
     for message in as_objects(body["messages"]):
-        blocks = _content(message.get("content")) + leftovers(message, "role", "content")
+        blocks = content_blocks(message.get("content"), _part) + leftovers(message, "role", "content")
         _say(role_of(message.get("role")), blocks, builder)
     return without(body, ("system", "messages", "tools"))
 
@@ -77,13 +85,7 @@ def _offer(tool: Object, builder: RequestBuilder) -> None:
         builder.offer(Tool(name or kind, "", without(tool, ("cache_control",)), "hosted"))
 
 
-def _content(content: Json, *, in_result: bool = False) -> list[Block]:
-    if isinstance(content, str):
-        return text_blocks(content)
-    return [block for part in as_objects(content) for block in _blocks(part, in_result)]
-
-
-def _blocks(part: Object, in_result: bool) -> list[Block]:
+def _part(part: Object, *, in_result: bool = False) -> list[Block]:
     match kind := as_text(part.get("type")):
         case "text":
             return text_blocks(part.get("text")) + leftovers(part, "type", "text")
@@ -96,7 +98,7 @@ def _blocks(part: Object, in_result: bool) -> list[Block]:
             call = ToolCall(as_text(part.get("id")), as_text(part.get("name")), part.get("input"))
             return [call, *leftovers(part, "type", "id", "name", "input")]
         case "tool_result" if not in_result:
-            content = tuple(_content(part.get("content"), in_result=True))
+            content = tuple(content_blocks(part.get("content"), lambda inner: _part(inner, in_result=True)))
             result = ToolResult(as_text(part.get("tool_use_id")), content, bool(part.get("is_error")))
             return [result, *leftovers(part, "type", "tool_use_id", "content", "is_error")]
         case "image" | "document" if media := _media(kind, as_object(part.get("source"))):
@@ -117,7 +119,6 @@ def _media(kind: str, source: Object) -> Media | None:
 
 
 def envelope(status: int, message: str) -> Object:
-    """Build an error body in this API's format."""
     kind = _ERRORS.get(status) or _ERRORS[400 if status < 500 else 500]
     return {"type": "error", "error": {"type": kind, "message": message}}
 

@@ -1,11 +1,10 @@
 """Write a translated Messages request or reply."""
 
-from orca.wire import limits
 from orca.wire.anthropic.parse import envelope
 from orca.wire.emitter import Emitter, Events, Part
 from orca.wire.model import Block, Media, Reply, Text, ToolCall, ToolResult, Usage
 from orca.wire.parsing import named_arguments
-from orca.wire.portable import PDF, PortableRequest
+from orca.wire.portable import PDF, PortableRequest, within_ceiling
 from orca.wire.shape import Object, present
 
 _DEFAULT_MAX_TOKENS = 32_000  # the API requires a limit, and the others do not
@@ -15,7 +14,6 @@ _REASONS = {"error": "refusal", "unknown": "end_turn"}
 
 
 def render(request: PortableRequest) -> Object:
-    """Build the request body."""
     messages: list[Object] = [
         {"role": message.role, "content": [_block(block) for block in message.blocks]}
         for message in request.alternating()
@@ -30,7 +28,7 @@ def render(request: PortableRequest) -> Object:
     schema = request.output_schema
     return present(
         model=request.model,
-        max_tokens=request.max_tokens() or limits.within_ceiling(request.model, _DEFAULT_MAX_TOKENS),
+        max_tokens=request.max_tokens() or within_ceiling(request.model, _DEFAULT_MAX_TOKENS),
         system=[{"type": "text", "text": request.system} | _CACHED] if request.system else None,
         messages=messages,
         tools=tools or None,

@@ -21,6 +21,7 @@ from orca.wire.model import (
 from orca.wire.parsing import (
     RequestBuilder,
     arguments,
+    content_blocks,
     leftovers,
     media_at,
     other_fields,
@@ -76,14 +77,14 @@ def _offer(tool: Object, builder: RequestBuilder) -> None:
 
 def _result(message: Object) -> list[Block]:
     call_id = as_text(message.get("tool_call_id") or message.get("name"))
-    result = ToolResult(call_id, tuple(_content(message.get("content"))))
+    result = ToolResult(call_id, tuple(content_blocks(message.get("content"), _part)))
     return [result, *leftovers(message, "role", "tool_call_id", "content")]
 
 
 def _blocks(message: Object) -> list[Block]:
     reasoning = as_text(message.get("reasoning_content"))
     blocks: list[Block] = [Thinking(reasoning)] if reasoning else []
-    blocks += _content(message.get("content"))
+    blocks += content_blocks(message.get("content"), _part)
     for call in as_objects(message.get("tool_calls")):
         blocks += _call(call)
     if legacy := as_object(message.get("function_call")):
@@ -100,12 +101,6 @@ def _call(call: Object) -> list[Block]:
         value = as_text(value) if freeform else arguments(as_text(value))
     made = ToolCall(as_text(call.get("id")), as_text(inner.get("name")), value, freeform)
     return [made, *leftovers(call | inner, "id", "type", "index", kind, "name", field)]
-
-
-def _content(content: Json) -> list[Block]:
-    if isinstance(content, str):
-        return text_blocks(content)
-    return [block for part in as_objects(content) for block in _part(part)]
 
 
 def _part(part: Object) -> list[Block]:

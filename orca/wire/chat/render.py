@@ -2,12 +2,21 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from orca.wire import limits, sse
+from orca.wire import sse
 from orca.wire.chat.parse import envelope
 from orca.wire.emitter import Emitter, Events, Part
 from orca.wire.model import Block, Media, Message, Reply, Request, Text, ToolCall, ToolResult, Usage
-from orca.wire.portable import PDF, PortableRequest, as_reminder, text_of, url_of
+from orca.wire.portable import (
+    PDF,
+    PortableRequest,
+    as_reminder,
+    is_openai,
+    is_openai_reasoning,
+    text_of,
+    url_of,
+)
 from orca.wire.shape import Object, as_object, dumps, present
 
 _MOST_STOPS = 4
@@ -16,7 +25,7 @@ _REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "error": "content_
 
 def render(request: PortableRequest) -> Object:
     """Build the request body, in the subset that the servers which imitate this API take too."""
-    openai, reasoning = limits.is_openai(request.model), limits.is_openai_reasoning(request.model)
+    openai, reasoning = is_openai(request.model), is_openai_reasoning(request.model)
     messages = [{"role": "system", "content": request.system}] if request.system else []
     for message in request.messages:
         # The chat templates of many open models refuse a system message that is not the first.
@@ -52,7 +61,9 @@ def _tools(request: PortableRequest) -> Object:
 def _messages(message: Message, request: PortableRequest) -> Iterator[Object]:
     if results := [block for block in message.blocks if isinstance(block, ToolResult)]:
         yield from _results(results, request)
-    elif calls := [_call(block) for block in message.blocks if isinstance(block, ToolCall)]:
+    elif calls := [
+        _call(replace(b, input=dumps(b.input))) for b in message.blocks if isinstance(b, ToolCall)
+    ]:
         yield {"role": "assistant", "content": text_of(message.blocks) or None, "tool_calls": calls}
     else:
         yield {"role": message.role, "content": _content(message.blocks)}
@@ -70,14 +81,6 @@ def _results(results: list[ToolResult], request: PortableRequest) -> Iterator[Ob
         yield {"role": "tool", "tool_call_id": result.id, "content": text}
     if attached:
         yield {"role": "user", "content": _content(attached)}
-
-
-def _call(call: ToolCall) -> Object:
-    return {
-        "id": call.id,
-        "type": "function",
-        "function": {"name": call.name, "arguments": dumps(call.input)},
-    }
 
 
 def _content(blocks: Sequence[Block]) -> str | list[Object]:
@@ -109,7 +112,7 @@ class CompletionEmitter(Emitter):
 
     def open(self, part: Part) -> Events:
         if isinstance(part, ToolCall):
-            yield self._chunk({"tool_calls": [{"index": self._calls, **_reply_call(part)}]})
+            yield self._chunk({"tool_calls": [{"index": self._calls, **_call(part)}]})
 
     def more(self, part: Part, text: str) -> Events:
         if isinstance(part, Text):
@@ -136,7 +139,7 @@ class CompletionEmitter(Emitter):
 
     def whole(self, reply: Reply) -> Object:
         text = "".join(part.text for part in self.parts if isinstance(part, Text))
-        calls = [_reply_call(part) for part in self.parts if isinstance(part, ToolCall)]
+        calls = [_call(part) for part in self.parts if isinstance(part, ToolCall)]
         message = {
             "role": "assistant",
             "content": text or (None if calls else ""),
@@ -155,7 +158,7 @@ def _spelling(call: ToolCall) -> tuple[str, str]:
     return ("custom", "input") if call.freeform else ("function", "arguments")
 
 
-def _reply_call(call: ToolCall) -> Object:
+def _call(call: ToolCall) -> Object:
     kind, field = _spelling(call)
     return {"id": call.id, "type": kind, kind: {"name": call.name, field: call.input or ""}}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure, whole_block
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure
 from orca.wire.model import (
     Block,
     Json,
@@ -116,7 +116,6 @@ def _result(result: Object, seen: Counter[str]) -> list[Block]:
 
 
 def envelope(status: int, message: str) -> Object:
-    """Build an error body in this API's format."""
     kind = _ERRORS.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
     return {"error": {"code": status, "message": message, "status": kind}}
 
@@ -171,9 +170,10 @@ class CandidateReader(ReplyReader):
             if isinstance(block, Thinking) and block.seal:
                 yield from self._close(block.seal)
         else:
-            yield from whole_block(
-                self._blocks, block, dumps(block.input) if isinstance(block, ToolCall) else ""
-            )
+            yield Open(self._blocks, block)
+            if isinstance(block, ToolCall):
+                yield More(self._blocks, dumps(block.input))
+            yield Close(self._blocks)
 
     def _close(self, seal: str | None = None) -> Iterator[Delta]:
         if self._prose:

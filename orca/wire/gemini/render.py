@@ -78,12 +78,6 @@ def _parts(blocks: Iterable[Block], names: dict[str, str], request: PortableRequ
 class CandidateEmitter(Emitter):
     """Writes one candidate. Text is streamed in pieces, but this API sends each tool call whole."""
 
-    def begin(self) -> Events:
-        return iter(())
-
-    def open(self, part: Part) -> Events:
-        return iter(())
-
     def more(self, part: Part, text: str) -> Events:
         if isinstance(part, Text):
             yield self._chunk([Text(text)])
@@ -91,9 +85,6 @@ class CandidateEmitter(Emitter):
     def close(self, part: Part) -> Events:
         if isinstance(part, ToolCall):
             yield self._chunk([part])
-
-    def idle(self) -> Events:
-        return iter(())
 
     def end(self, reply: Reply) -> Events:
         yield self._chunk([Text("")], reply)

@@ -9,6 +9,7 @@ from orca.wire.model import Block, Json, Media, Opaque, Text, Thinking, Tool, To
 from orca.wire.parsing import (
     RequestBuilder,
     arguments,
+    content_blocks,
     leftovers,
     media_at,
     other_fields,
@@ -46,7 +47,7 @@ def _item(item: Object, builder: RequestBuilder) -> None:
     match kind:
         case "message":
             role = role_of(item.get("role"))
-            blocks = _content(item.get("content")) + leftovers(item, "type", "role", "content")
+            blocks = content_blocks(item.get("content"), _part) + leftovers(item, "type", "role", "content")
             builder.say(role, blocks, join=role == "assistant")
         case "function_call" | "custom_tool_call":
             call, text = read_call(item)
@@ -54,7 +55,9 @@ def _item(item: Object, builder: RequestBuilder) -> None:
             rest = leftovers(item, "type", "call_id", "name", "namespace", "arguments", "input")
             builder.say("assistant", [call, *rest], join=True)
         case "function_call_output" | "custom_tool_call_output":
-            result = ToolResult(as_text(item.get("call_id")), tuple(_content(item.get("output"))))
+            result = ToolResult(
+                as_text(item.get("call_id")), tuple(content_blocks(item.get("output"), _part))
+            )
             builder.say("user", [result, *leftovers(item, "type", "call_id", "output")], join=True)
         case "reasoning":
             rest = leftovers(item, "type", "summary", "content", "encrypted_content")
@@ -76,7 +79,6 @@ def read_call(item: Object) -> tuple[ToolCall, str]:
 
 
 def read_reasoning(item: Object) -> Thinking:
-    """A reasoning item."""
     parts = as_objects(item.get("summary")) + as_objects(item.get("content"))
     text = "\n\n".join(as_text(part.get("text")) for part in parts)
     return Thinking(text, as_text(item.get("encrypted_content")) or None)
@@ -105,12 +107,6 @@ def _offer(tool: Object, namespace: str | None, builder: RequestBuilder) -> None
         name, description, tool.get(field), "function" if kind == "function" else "freeform", namespace
     )
     builder.offer(made, other_fields(tool, "type", "name", "description", field))
-
-
-def _content(content: Json) -> list[Block]:
-    if isinstance(content, str):
-        return text_blocks(content)
-    return [block for part in as_objects(content) for block in _part(part)]
 
 
 def _part(part: Object) -> list[Block]:

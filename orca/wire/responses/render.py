@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Iterator
 
-from orca.wire import limits
 from orca.wire.emitter import Emitter, Events, Part
 from orca.wire.model import (
     Block,
@@ -19,7 +18,13 @@ from orca.wire.model import (
     ToolResult,
     Usage,
 )
-from orca.wire.portable import PDF, PortableRequest, text_of, url_of
+from orca.wire.portable import (
+    PDF,
+    PortableRequest,
+    is_openai_reasoning,
+    text_of,
+    url_of,
+)
 from orca.wire.shape import Object, dumps, present
 
 _LEAST_MAX_TOKENS = 16
@@ -38,7 +43,7 @@ def render(request: PortableRequest) -> Object:
         input=list(_items(request)),
         **(_tools(request) if request.tools else {}),
         max_output_tokens=max_tokens and max(max_tokens, _LEAST_MAX_TOKENS),
-        **request.sampling(accepted=not limits.is_openai_reasoning(request.model)),
+        **request.sampling(accepted=not is_openai_reasoning(request.model)),
         text={"format": answer} if schema else None,
         store=False,
         stream=request.stream,
@@ -90,9 +95,9 @@ def _message(message: Message) -> Object:
 
 
 def _call(call: ToolCall) -> Object:
-    if call.freeform:
-        return {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": call.input}
-    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": dumps(call.input)}
+    kind, field = _spelling(call)
+    value = call.input if call.freeform else dumps(call.input)
+    return {"type": kind, "call_id": call.id, "name": call.name, field: value}
 
 
 def _part(block: Block) -> Object:
