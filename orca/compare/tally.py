@@ -64,7 +64,6 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Group]) -> dict[Group, lis
 
 
 def by_model(rows: Sequence[Row]) -> dict[str, Tally]:
-    """Tally each model over all tasks."""
     return {model: tally(own) for model, own in grouped(rows, lambda row: row["model"]).items()}
 
 

@@ -114,5 +114,4 @@ def dialect_for(method: str, path: str) -> Dialect | None:
 
 
 def dialect_named(name: str) -> Dialect | None:
-    """The API that a trace calls `name`."""
     return _NAMED.get(name)

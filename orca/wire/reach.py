@@ -83,9 +83,8 @@ def _in_json(raw: Json) -> Iterator[str]:
             if value.get("type") == "url":
                 yield _FETCHED
             for name, words in _POINTERS.items():
-                if (target := value.get(name)) and not (
-                    isinstance(target, str) and target.startswith("data:")
-                ):
+                target = value.get(name)
+                if target and not (isinstance(target, str) and target.startswith("data:")):
                     yield words
 
 

@@ -34,10 +34,8 @@ def graph(page: Page, result: CausalGraph, *, whole: bool) -> Iterator[str]:
         )
     yield from page.table(rows, widest=2 * room)
     if any(edge["kind"] == "inferred" for edge in edges):
-        yield from (
-            "",
-            *page.prose("Inferred edges are orca's reading of the trace, and not in it.", style="dim"),
-        )
+        yield ""
+        yield from page.prose("Inferred edges are orca's reading of the trace, and not in it.", style="dim")
 
 
 def blame(page: Page, result: BlameReport) -> Iterator[str]:
@@ -113,9 +111,8 @@ def _probe(probe: Probe, step: ChangePoint | None) -> list[Piece]:
 
 
 def _change_point(page: Page, step: ChangePoint) -> Iterator[str]:
-    yield from page.section(
-        f"turn {step['turn']}, seq {step['seq']}", f"  {count(len(step['files']), 'file')} changed"
-    )
+    changed = f"  {count(len(step['files']), 'file')} changed"
+    yield from page.section(f"turn {step['turn']}, seq {step['seq']}", changed)
     yield from _causes(page, step["causes"])
     if step["unsettled"]:
         yield from page.prose(_UNSETTLED, "  ", "yellow")

@@ -48,7 +48,6 @@ def run(page: Page, shown: Shown, filtered: bool, everything: bool) -> Iterator[
 
 
 def costs(page: Page, shown: Shown) -> Iterator[str]:
-    """Tokens and cost by turn."""
     rows = [heading("TURN", "MODEL", "IN", "CACHED", "OUT", "COST", "FROM")]
     for turn in shown["usage"]["turns"]:
         figures = (f"{n:,}" for n in (turn["input"], turn["cacheRead"] + turn["cacheWrite"], turn["output"]))

@@ -1,7 +1,7 @@
 """Write a comparison's report. The file's extension selects the format."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from orca.base.errors import UsageError

@@ -96,7 +96,7 @@ def _outcome(
         "exit": run["exit"],
         "turns": [turn for turn in run["usage"]["turns"] if main and turn["turn"] >= main[0].request.turn],
         "problems": [line(problem) for problem in problems[:_MAX_PROBLEMS]],
-        "verdict": check and _verdict(check),
+        "verdict": check and (check.verdict if check.verdict in ("pass", "fail") else "error"),
         "check": check and budget.part("stdout", content.output(trace, check), _check_title(check)),
         "calls": len(calls),
         "steps": [
@@ -106,10 +106,6 @@ def _outcome(
         "answer": budget.part("assistant", answer) if answer else None,
         "changes": diffs.since(seq),
     }
-
-
-def _verdict(check: Verified) -> str:
-    return check.verdict if check.verdict in ("pass", "fail") else "error"
 
 
 def _check_title(check: Verified) -> str:

@@ -113,9 +113,7 @@ def _part(part: Object) -> list[Block]:
     kind = as_text(part.get("type"))
     if kind in ("input_text", "output_text", "text"):
         return text_blocks(part.get("text")) + leftovers(part, "type", "text")
-    source = next(
-        (name for name in ("image_url", "file_data", "file_url", "file_id") if part.get(name)), None
-    )
+    source = next(filter(part.get, ("image_url", "file_data", "file_url", "file_id")), None)
     if kind not in ("input_image", "input_file") or not source:
         return [Opaque(kind, part)]
     value = as_text(part[source])
