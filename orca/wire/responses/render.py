@@ -9,7 +9,6 @@ from orca.wire.model import (
     Block,
     Json,
     Media,
-    Message,
     Reply,
     Request,
     Text,
@@ -71,33 +70,23 @@ def _items(request: PortableRequest) -> Iterator[Object]:
     kinds: dict[str, str] = {}  # a call's id → its item's type, which its result must echo
     for message in request.messages:
         if message.role != "assistant" and not isinstance(message.blocks[0], ToolResult):
-            yield _message(message)
+            role = "developer" if message.role == "system" else "user"
+            yield {"type": "message", "role": role, "content": [_part(block) for block in message.blocks]}
             continue
         for block in message.blocks:
             match block:
                 case Text():
                     yield {"type": "message", "role": "assistant", "content": block.text}
                 case ToolCall():
-                    item = _call(block)
-                    kinds[block.id] = item["type"]
-                    yield item
+                    kinds[block.id], field = _spelling(block)
+                    value = block.input if block.freeform else dumps(block.input)
+                    yield {"type": kinds[block.id], "call_id": block.id, "name": block.name, field: value}
                 case ToolResult():
                     if block.is_error:
                         request.drop("the error flag of a tool result")
                     plain = all(isinstance(part, Text) for part in block.content)
                     output = block.text if plain else [_part(part) for part in block.content]
                     yield {"type": f"{kinds[block.id]}_output", "call_id": block.id, "output": output}
-
-
-def _message(message: Message) -> Object:
-    role = "developer" if message.role == "system" else "user"
-    return {"type": "message", "role": role, "content": [_part(block) for block in message.blocks]}
-
-
-def _call(call: ToolCall) -> Object:
-    kind, field = _spelling(call)
-    value = call.input if call.freeform else dumps(call.input)
-    return {"type": kind, "call_id": call.id, "name": call.name, field: value}
 
 
 def _part(block: Block) -> Object:
