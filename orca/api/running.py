@@ -44,7 +44,7 @@ class Running(Base):
             events=outcome.events,
             modelExchanges=outcome.exchanges,
             exitCode=outcome.exit.code if outcome.exit else 1,
-            warnings=[warning.event for warning in warnings],
+            warnings=[*outcome.warnings, *(warning.event for warning in warnings)],
         )
 
     def replay(

@@ -7,7 +7,18 @@ from dataclasses import dataclass, fields
 
 from orca.base.errors import UsageError
 
-CONTAINER_ONLY = ("publish", "image", "runtime", "mount", "setup", "memory", "cpus", "pids", "disk")
+CONTAINER_ONLY = (
+    "publish",
+    "image",
+    "runtime",
+    "mount",
+    "setup",
+    "memory",
+    "cpus",
+    "pids",
+    "disk",
+    "allow_push",
+)
 """The options that have no meaning without a sandbox."""
 
 _LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost": 0}
@@ -27,6 +38,7 @@ class Options:
     mount: Sequence[str] = ()
     env: Sequence[str] = ()
     allow_host: Sequence[str] = ()
+    allow_push: Sequence[str] = ()
     publish: Sequence[str] = ()
     setup: str | None = None
     memory: str | None = None

@@ -17,6 +17,7 @@ from orca.replay.stored_run import StoredRun
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import Exit
+from orca.workspace.repo.usergit import UserGit
 
 if TYPE_CHECKING:  # a recording does not load the replayer
     from orca.replay.replayer import Replayer
@@ -43,6 +44,7 @@ class CaptureContext:
     """Whether a replay or fork works in the user's real folder."""
     folder: Path
     """Where the host sees the agent's workdir. Everything in it is untrusted."""
+    git: UserGit
     mcp_configs: McpConfigs
     sandbox: Sandbox
     dispatcher: SandboxDispatcher

@@ -10,6 +10,7 @@ from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.fetch_hook import FetchHookCapture
 from orca.capture.file_history import FileCapture
+from orca.capture.git_remotes import GitRemoteCapture
 from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.piped import PipePlayer, PipeRecorder, is_piped
 from orca.capture.session_files import SessionCapture
@@ -29,6 +30,8 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
         yield SessionCapture(context, sessions)
     yield from _mcp_capture(context)
     yield FetchHookCapture(context)
+    if context.options.sandbox and context.git.has_remotes:
+        yield GitRemoteCapture(context)
     if context.options.agent_spans:
         yield SubagentCapture(context)
     if context.options.agent_spans and context.adapter.program is None:  # the user's own program

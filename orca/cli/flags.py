@@ -47,6 +47,10 @@ CAPTURE: Flags = {
     "publish": _value(list[str], "[HOST_PORT:]PORT", "Show a port inside on the host's loopback."),
 }
 
+RECORDING: Flags = {
+    "allow_push": _value(list[str], "REMOTE", "A git remote to push to and fetch from. Repeatable."),
+}
+
 LIVE: Flags = {
     "max_turns": _value(int, "N", "Stop a fork after this many live calls."),
     "max_cost": _value(float, "USD", "Stop a fork once it has cost this much."),

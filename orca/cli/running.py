@@ -17,7 +17,7 @@ from orca.cli.viewing import view_afterwards
 from orca.run.results import Replayed
 
 
-@command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE)
+@command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.RECORDING)
 def record(
     console: Console,
     options: Options,

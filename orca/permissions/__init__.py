@@ -49,6 +49,8 @@ class Permissions:
     network: Network
     """Nothing at all, the model and `hosts`, or the model and every public host."""
     hosts: tuple[str, ...]
+    push_remotes: tuple[str, ...]
+    """The project's git remotes that it may push to and fetch from, with the user's credentials."""
     named_providers: bool
     """Reaching one of the user's named providers by its address, without --model."""
     inference_only: bool
@@ -89,6 +91,7 @@ def permissions_for(mode: Mode, options: Options, grants: Grants | None, project
         keeps_grants=own,
         network="none" if mode == "replay" else network,
         hosts=tuple(options.allow_host),
+        push_remotes=tuple(dict.fromkeys(options.allow_push)) if recording and own else (),
         named_providers=own,
         inference_only=not recording,
         hosted_tools=recording or options.allow_hosted_tools,

@@ -23,6 +23,7 @@ _NOTES: dict[type[notes.Note], str] = {
     notes.TreeDiffers: "files differed from the checkpoint and were left so",
     notes.TreeCorrected: "files differed from the checkpoint and were restored",
     notes.NestedGit: "made or changed a nested .git, whose hooks git would run",
+    notes.GitHooksChanged: "changed what git runs on the host",
     notes.FsSkipped: "snapshots leave out",
 }
 Level = Literal["error", "warn"]
@@ -210,7 +211,7 @@ def _divergences(trace: Trace) -> Iterator[AttentionItem]:
 
 def _notes(trace: Trace) -> Iterator[AttentionItem]:
     for note in trace.events:
-        if isinstance(note, notes.TreeNote | notes.NestedGit | notes.FsSkipped):
+        if isinstance(note, notes.TreeNote | notes.NestedGit | notes.GitHooksChanged | notes.FsSkipped):
             yield _item(note.rule, "warn", note, f"{_NOTES[type(note)]}: {some(list(note.paths))}")
 
 

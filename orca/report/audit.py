@@ -147,6 +147,10 @@ def _git(trace: Trace) -> Iterator[str]:
         yield f"made commits that were not kept: {refused.reason}"
     for nested in trace.of(notes.NestedGit):
         yield f"made or changed {some(nested.paths, 10)}: git would run the hooks there"
+    for hooks in trace.of(notes.GitHooksChanged):
+        yield f"changed {some(hooks.paths, 10)}, which git runs or obeys on the host"
+    for use in trace.of(notes.GitRemoteUse):
+        yield use.description
 
 
 def _given(trace: Trace) -> Iterator[str]:

@@ -164,6 +164,8 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text(f"verify: {verdict}", note.command, duration(note.duration_ms), verdict != "pass")
         case notes.GitCommits():
             return _Text("git commits", f"kept as {note.ref}")
+        case notes.GitRemoteUse():
+            return _Text(f"git {note.action}", note.description, failed=not note.ok)
         case notes.McpInstrumented():
             return _Text("MCP servers", some(note.servers, 10))
         case notes.McpExited():

@@ -27,14 +27,16 @@ from orca.runtime.session import Sandbox
 from orca.runtime.spec import HOST_IMAGE
 from orca.runtime.streams import Process
 from orca.trace.events import ModelResponse
-from orca.trace.notes import GitCommits, GitCommitsRefused, NestedGit, Note
+from orca.trace.notes import GitCommits, GitCommitsRefused, GitHooksChanged, NestedGit, Note
 from orca.workspace.stage import Stage
 
 GRACE = 2.0
 """Seconds for an agent to end after it was asked to."""
 AFTER_CUT_OFF = 15.0
 """Seconds that an agent may go on past the end of a cut-off recording, unless its next request ends it."""
-_GIT_NOTES: dict[str | None, type[Note]] = {n.RULE: n for n in (GitCommits, GitCommitsRefused, NestedGit)}
+_GIT_NOTES: dict[str | None, type[Note]] = {
+    n.RULE: n for n in (GitCommits, GitCommitsRefused, GitHooksChanged, NestedGit)
+}
 
 
 async def run_agent(
@@ -43,6 +45,8 @@ async def run_agent(
     """Run the agent to its end. An error before the trace is opened leaves none; after that it is sealed."""
     port = await sandbox.listen()
     launch = prepare_launch(plan, sandbox, port)
+    if plan.options.sandbox:
+        launch.files |= stage.user_git.setup.home_files()
     await _check_program(plan, sandbox, launch)
     mcp_configs = find_mcp_servers(plan, launch, stage.folder)
     for warning in launch.warnings:
@@ -60,6 +64,7 @@ async def run_agent(
             first_tree=plan.first_tree,
             in_place=plan.in_place,
             folder=stage.folder,
+            git=stage.user_git,
             mcp_configs=mcp_configs,
             sandbox=sandbox,
             dispatcher=dispatcher,
@@ -77,6 +82,8 @@ async def run_agent(
             for finding in await asyncio.to_thread(stage.finish):  # what the agent did to git
                 recorder.write(_GIT_NOTES[finding.rule](**finding.fields))
                 io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
+                if finding.rule != GitCommits.RULE:
+                    outcome.warnings.append(f"workspace.{finding.rule}")
         if plan.afterwards and outcome.exit:
             await plan.afterwards(context)
     return outcome

@@ -18,7 +18,9 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
 def check_options(options: Options, cwd: Path) -> Options:
     """Refuse what cannot work, before anything is created. Relative mounts become absolute."""
     if not options.sandbox and (given := [name for name in CONTAINER_ONLY if getattr(options, name)]):
-        raise UsageError(f"--{given[0]} has no meaning with --no-sandbox", "drop one of the two")
+        raise UsageError(
+            f"--{given[0].replace('_', '-')} has no meaning with --no-sandbox", "drop one of the two"
+        )
     if options.tls_hosts and not options.tls_intercept:
         raise UsageError("--tls-hosts needs --tls-intercept", "add --tls-intercept")
     if options.tls_hosts:

@@ -117,6 +117,8 @@ class RunResult:
     """The recorded requests that were never made."""
     mcp_due: dict[int, str] = field(default_factory=dict)
     """The recorded MCP calls that were never made, each with a description."""
+    warnings: list[str] = field(default_factory=list)
+    """The event names of warnings that have been logged already, and that a script must know of."""
     blocked: list[str] = field(default_factory=list)
     tunnelled: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)

@@ -37,6 +37,7 @@ async def open_sandbox(
         with closing(await _stage(plan, spec, scratch, tree, log)) as stage:
             if plan.options.sandbox:
                 stage.programs = vouched_interpreters(stage.programs, stage.folder, stage.warnings.append)
+                stage.warnings += stage.user_git.grant(plan.permissions.push_remotes, spec.mounts)
             for warning in stage.warnings:
                 log(Log("warn", "workspace.warning", warning))
             mounts, programs = [*spec.mounts, *stage.mounts], [*spec.programs, *stage.programs]

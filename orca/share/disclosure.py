@@ -28,6 +28,7 @@ _NOTED = {
     notes.PipedInput: "what was piped in",
     notes.SessionFile: "the earlier conversation that it resumed, in full",
     notes.McpInstrumented: "the names, commands and hosts of its MCP servers",
+    notes.GitRemoteUse: "the names of the git remotes that it used, and the refs that it pushed",
     notes.Verified: "a comparison's check, with its output",
 }
 

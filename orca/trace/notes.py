@@ -66,6 +66,39 @@ class NestedGit(Note, rule="nested_git"):
     count: int
 
 
+class GitHooksChanged(Note, rule="git_hooks_changed"):
+    """The agent changed files in the workdir that git on the host runs or obeys."""
+
+    paths: list[str]
+    count: int
+
+
+class GitRemoteUse(Note, rule="git_remote"):
+    """The agent pushed to a remote or fetched from one, or tried to."""
+
+    action: str  # push or fetch
+    remote: str
+    source: str  # remote, trace or refused
+    ok: bool
+    refs: dict[str, str]  # the id that each ref was to get; empty to delete it
+    forced: bool = False
+    dry_run: bool = False
+
+    @property
+    def description(self) -> str:
+        """What happened, as in `pushed refs/heads/main to origin`."""
+        refs = "".join(f" {ref}{'' if new else ' (deleted)'}" for ref, new in self.refs.items())
+        verb, way = ("push", "to") if self.action == "push" else ("fetch", "from")
+        tried = "was not allowed to" if self.source == "refused" else "failed to"
+        flags = {
+            " by force": self.forced,
+            ", as a dry run": self.dry_run,
+            ", in the recording only": self.source == "trace",
+        }
+        details = "".join(text for text, applies in flags.items() if applies)
+        return f"{f'{verb}ed' if self.ok else f'{tried} {verb}'}{refs} {way} {self.remote}{details}"
+
+
 class Verified(Note, rule="verify"):
     """The result of a comparison's --verify command. The payload is the end of its output."""
 

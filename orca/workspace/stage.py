@@ -20,6 +20,7 @@ from orca.workspace.repo.aftermath import Finding, adopt, new_repositories
 from orca.workspace.repo.gitstate import Files, capture, is_dirty
 from orca.workspace.repo.privategit import date_index, make_from_snapshot, still_held, write_git_dir
 from orca.workspace.repo.repository import Repository, Unusable, find_repository, outer_ignores, repository_at
+from orca.workspace.repo.usergit import UserGit
 from orca.workspace.snapshot_store import SnapshotStore
 
 __all__ = ["Finding", "Stage", "check_workdir", "stage_in_place", "stage_scratch"]
@@ -61,6 +62,7 @@ class Stage:
         self.warnings: list[str] = []
         self.conditions = StartState()
         self.scratch = scratch
+        self.user_git = UserGit(self.blank("user-git"))
         self._workdir = workdir
         self._points = MountPoints(folder)
         self._adoptions: list[tuple[Path, Files, Repository, str]] = []
@@ -69,10 +71,12 @@ class Stage:
     def save(self, run_dir: Path) -> None:
         """Keep, in the run's folder, what a later replay of it needs."""
         self.conditions.save(run_dir)
+        self.user_git.setup.save(run_dir)
 
     def finish(self) -> list[Finding]:
         """Once the agent has stopped, bring back its commits and look for repositories that it made."""
         findings = [each for adoption in self._adoptions for each in adopt(*adoption, self.folder)]
+        findings += self.user_git.finish()
         if self._since_ns is not None:
             findings += new_repositories(self.folder, self._points.identities, self._since_ns)
         return findings
@@ -100,6 +104,7 @@ class Stage:
         inside = f"{GIT_ROOT}/{len(self.conditions.repositories)}"
         write_git_dir(gitdir, git.state.files, alternate=f"{inside}/objects")
         self.mounts.append(Mount(repository.common / "objects", f"{inside}/objects"))
+        self.mounts += self.user_git.install(git.at, repository, gitdir, f"{inside}/objects")
         if git.is_file:
             pointer = self.blank("pointer") / "gitdir"
             pointer.write_text(f"gitdir: {inside}/git\n")
@@ -145,9 +150,12 @@ def stage_in_place(
             raise OrcaError(
                 f"{folder} holds more than {MAX_REPOSITORIES} git repositories", "run orca in one of them"
             )
+        stage.user_git.from_host(stage.folder)
         for at in sorted({b"", *found.repositories}):
             _stage_repository(stage, at, run_id if sandboxed else None)
         if sandboxed:
+            stage.mounts += stage.user_git.mounts()
+            stage.warnings += stage.user_git.warnings()
             for path in sorted({b".orca", *found.stores}):
                 stage.cover(path, stage.blank("hidden"), lasting=True)
             _cover_dependencies(stage, found, dependencies)
@@ -171,6 +179,7 @@ def _stage_repository(stage: Stage, at: bytes, run_id: str | None) -> None:
         if repository is None:
             return
         git = RecordedGit(at, marker.is_file(), capture(repository))
+        stage.user_git.add(at, repository)
     except Unusable as why:
         if run_id:
             stage.warnings.append(f"the agent gets no git repository at {marker.parent}: {why}")
@@ -244,6 +253,8 @@ def stage_scratch(
             stage.programs = interpreters(dependencies, cached.dependencies) if project else []
         if project:
             _lend_from_project(stage, project, recorded, with_dependencies=dependencies is None)
+            stage.user_git.from_run(parent_dir, stage.folder)
+            stage.mounts += stage.user_git.mounts()
             for git in recorded.repositories:
                 _restore_repository(stage, project.resolve(), git, snapshots)
         if tree and stage.git is not None and not any(git.at == b"" for git in stage.conditions.repositories):

@@ -27,6 +27,7 @@ RIGHTS = {
     "keeps_grants":     (Y,          Y,          Y,         N,          N),
     "network":          ("public",   "none",     "granted", "none",     "granted"),
     "hosts":            ((),         (),         (),        (),         ()),
+    "push_remotes":     ((),         (),         (),        (),         ()),
     "named_providers":  (Y,          Y,          Y,         N,          N),
     "inference_only":   (N,          Y,          Y,         Y,          Y),
     "hosted_tools":     (Y,          N,          N,         N,          N),
@@ -61,6 +62,11 @@ def test_naming_hosts_narrows_a_recording_and_opens_no_replay():
     options = Options(allow_host=["x.test"])
     assert permissions_for("record", options, {}, HERE).network == "granted"
     assert permissions_for("replay", options, {}, HERE).network == "none"
+
+
+def test_only_a_recording_may_push():
+    granted = [permissions_for(mode, Options(allow_push=["origin"]), grants, HERE) for mode, grants in RUNS]
+    assert [each.push_remotes for each in granted] == [("origin",), (), (), (), ()]
 
 
 def test_no_right_has_a_default_and_one_place_builds_them():

@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orca.workspace import nofollow
@@ -22,16 +21,6 @@ Files = dict[bytes, bytes]
 _OWN_FILES = b"MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD info/sparse-checkout".split()
 _COMMON_FILES = b"shallow info/attributes logs/refs/stash".split()
 _REFS = re.compile(r"refs/(heads/|tags/|remotes/|notes/|replace/|stash$)")
-# None of these runs a program or holds a credential, once URLs have lost theirs.
-_SETTINGS = re.compile(
-    r"user\.(name|email)|(author|committer)\.(name|email)|init\.defaultbranch|index\.sparse"
-    r"|core\.(abbrev|autocrlf|eol|filemode|ignorecase|precomposeunicode|quotepath|sparsecheckout(cone)?|symlinks)"
-    r"|status\.showuntrackedfiles|branch\..+\.(remote|merge)|remote\..+\.(url|fetch)"
-    r"|submodule\.(.+\.)?(url|active|ignore)"
-)
-_URL_SECRETS = re.compile(r"(?<=://).*@|(?<=^)[^/@]*:[^/@]*@|[?#].*", re.DOTALL)
-DEFAULTS = (("core.abbrev", "7"), ("user.name", "orca"), ("user.email", "orca@localhost"))
-"""The length of short ids is pinned, or it would grow with the project and a replay would print others."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +69,8 @@ def capture(repository: Repository) -> GitState:
         files |= {
             name: data for name in _COMMON_FILES if (data := nofollow.read_path(repository.common, name))
         }
-        files[b"config"] = encode_config(_settings(git, repository))
-        files[b"info/exclude"] = _exclude(git, repository)
+        files[b"config"] = base_config(repository.prefix)
+        files[b"info/exclude"] = _exclude(repository)
         head = None if git.head_is_unborn else str(git.head.target)
     return GitState(files, head, target.removeprefix("refs/heads/") if isinstance(target, str) else None)
 
@@ -126,56 +115,17 @@ def _index(repository: Repository) -> Files:
     return {b"index": encode_index(chosen)}
 
 
-def _settings(git: "pygit2.Repository", repository: Repository) -> Iterator[tuple[str, str]]:
-    yield from DEFAULTS
-    for entry in git.config:
-        name = entry.raw_name.decode(errors="surrogateescape")
-        if _SETTINGS.fullmatch(name):
-            value = "true" if entry.raw_value is None else entry.raw_value.decode(errors="surrogateescape")
-            yield name, _URL_SECRETS.sub("", value) if name.endswith((".url", ".remote")) else value
-    for role in ("author", "committer"):
-        for key in ("name", "email"):
-            if given := os.environ.get(f"GIT_{role}_{key}".upper()):
-                yield f"{role}.{key}", given
-    if repository.prefix:
-        yield "core.worktree", "../" * (repository.prefix.count(b"/") + 1)
+def base_config(prefix: bytes = b"") -> bytes:
+    """The settings that make a private git directory work. The user's are added after them."""
+    worktree = b"\tworktree = %s\n" % (b"../" * (prefix.count(b"/") + 1)) if prefix else b""
+    return b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n%s[gc]\n\tauto = 0\n" % worktree
 
 
-def encode_config(settings: Iterable[tuple[str, str]]) -> bytes:
-    """A config file for a repository with a work tree. The last value of a name wins."""
-    lines = ["[core]", "\trepositoryformatversion = 0", "\tbare = false", "[gc]", "\tauto = 0"]
-    for name, value in settings:
-        section, _, rest = name.partition(".")
-        subsection, _, key = rest.rpartition(".")
-        lines += [f"[{section} {_quoted(subsection)}]" if subsection else f"[{section}]"]
-        lines += [f"\t{key} = {_quoted(value)}"]
-    return os.fsencode("\n".join(lines) + "\n")
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
-
-def _exclude(git: "pygit2.Repository", repository: Repository) -> bytes:
-    """The user's global ignore rules and the repository's own, and all that lies beside a subfolder."""
-    rules = [_global_ignores(git)]
-    rules += [nest(text, at) for at, text in repository.ignore_files()]
+def _exclude(repository: Repository) -> bytes:
+    """The repository's ignore rules from outside the workdir, and all that lies beside a subfolder."""
+    rules = [nest(text, at) for at, text in repository.ignore_files()]
     at = b""
     for name in repository.prefix.split(b"/")[:-1]:
         rules += [literal(at) + b"*", b"!" + literal(at + name) + b"/"]
         at += name + b"/"
     return b"".join(rule + b"\n" for rule in rules if rule)
-
-
-def _global_ignores(git: "pygit2.Repository") -> bytes:
-    import pygit2
-
-    # The project's own config must not pick a file of the host's to be copied in.
-    named = [
-        entry.raw_value
-        for entry in git.config
-        if entry.raw_name == b"core.excludesfile" and entry.level < pygit2.enums.ConfigLevel.LOCAL
-    ]
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "git" / "ignore"
-    path = Path(os.path.expanduser(os.fsdecode(named[-1]) if named and named[-1] else default))
-    return nest(path.read_bytes(), b"") if path.is_file() else b""

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from orca.workspace import nofollow
-from orca.workspace.repo.gitstate import DEFAULTS, Files, GitState, encode_config, opened_repository
+from orca.workspace.repo.config import encode, with_identity
+from orca.workspace.repo.gitstate import Files, GitState, base_config, opened_repository
 from orca.workspace.repo.repository import Repository, Unusable
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.gitindex import IndexEntry, encode_index, parse_index
@@ -78,7 +79,7 @@ def make_from_snapshot(gitdir: Path, snapshots: SnapshotStore, tree: str, branch
     files = {
         b"HEAD": f"ref: {ref}\n".encode(),
         b"packed-refs": f"{commit.hex()} {ref}\n".encode(),
-        b"config": encode_config(DEFAULTS),
+        b"config": base_config() + encode(with_identity([], {})),
         b"index": encode_index(entries),
         b"info/exclude": snapshots.exclude(),
     }
