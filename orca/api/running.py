@@ -38,13 +38,15 @@ class Running(Base):
         warnings = list(warnings_about(plan, outcome))
         for warning in warnings:
             self._log(warning)
+        earlier, self._recovery_warnings = self._recovery_warnings, []
+        events = [*earlier, *outcome.warnings, *(warning.event for warning in warnings)]
         return Recorded(
             runId=outcome.run_id,
             runDir=str(outcome.dir),
             events=outcome.events,
             modelExchanges=outcome.exchanges,
             exitCode=outcome.exit.code if outcome.exit else 1,
-            warnings=[*outcome.warnings, *(warning.event for warning in warnings)],
+            warnings=list(dict.fromkeys(events)),
         )
 
     def replay(

@@ -46,6 +46,7 @@ class Options:
     pids: int | None = None
     disk: str | None = None
     timeout: float | None = None
+    commits: str | None = None
 
     upstream_anthropic: str | None = None
     upstream_openai: str | None = None
@@ -70,6 +71,8 @@ class Options:
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and not least <= value < math.inf:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number of {least:g} or more")
+        if self.commits not in (None, "branch", "ref"):
+            raise UsageError(f"--commits {self.commits}: no such place", "write `branch` or `ref`")
 
     def variables(self) -> dict[str, str]:
         """The variables of `env`, each written `NAME[=VALUE]`. A bare name takes this process's value."""

@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 from orca.base.options import Options
 from orca.cli.console import Console
 from orca.version import __version__
+from orca.workspace.scratch import has_work_to_recover
 
 Command = TypeVar("Command", bound=Callable[..., int | None])
 Run = Annotated[str, typer.Argument(metavar="[RUN]", help="A run id, or `last`.", show_default=False)]
@@ -60,6 +61,8 @@ def command(
             if shared:
                 chosen = {key: given.pop(key) for key in shared}
                 given["options"] = Options(**{k: v for k, v in chosen.items() if v is not None})
+            if has_work_to_recover():
+                console.orca.recover()
             raise typer.Exit(function(console, **given) or 0)
 
         own = list(inspect.signature(function).parameters.values())[1:]

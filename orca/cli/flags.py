@@ -51,6 +51,12 @@ RECORDING: Flags = {
     "allow_push": _value(list[str], "REMOTE", "A git remote to push to and fetch from. Repeatable."),
 }
 
+IN_PLACE: Flags = {
+    "commits": _value(
+        str, "branch|ref", "Put the agent's commits on their branch (the default), or only in refs/orca."
+    ),
+}
+
 LIVE: Flags = {
     "max_turns": _value(int, "N", "Stop a fork after this many live calls."),
     "max_cost": _value(float, "USD", "Stop a fork once it has cost this much."),

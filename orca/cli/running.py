@@ -17,7 +17,7 @@ from orca.cli.viewing import view_afterwards
 from orca.run.results import Replayed
 
 
-@command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.RECORDING)
+@command("record", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.RECORDING | flags.IN_PLACE)
 def record(
     console: Console,
     options: Options,
@@ -43,7 +43,7 @@ def record(
     return result["exitCode"]
 
 
-@command("replay", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE)
+@command("replay", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.IN_PLACE | flags.LIVE)
 def replay(
     console: Console,
     options: Options,

@@ -144,7 +144,7 @@ def _git(trace: Trace) -> Iterator[str]:
     for note in trace.of(notes.GitCommits):
         yield f"made commits, kept as {note.ref or 'a ref under refs/orca'}"
     for refused in trace.of(notes.GitCommitsRefused):
-        yield f"made commits that were not kept: {refused.reason}"
+        yield f"did git work that was not brought back: {refused.reason}"
     for nested in trace.of(notes.NestedGit):
         yield f"made or changed {some(nested.paths, 10)}: git would run the hooks there"
     for hooks in trace.of(notes.GitHooksChanged):

@@ -21,6 +21,7 @@ from orca.run.network import ProxyContext, open_network, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.publishing import publish_ports
+from orca.run.recovery import as_log
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.session import Sandbox
@@ -28,6 +29,7 @@ from orca.runtime.spec import HOST_IMAGE
 from orca.runtime.streams import Process
 from orca.trace.events import ModelResponse
 from orca.trace.notes import GitCommits, GitCommitsRefused, GitHooksChanged, NestedGit, Note
+from orca.workspace.recovery import Notice
 from orca.workspace.stage import Stage
 
 GRACE = 2.0
@@ -79,14 +81,20 @@ async def run_agent(
             await _run_with_captures(run, context, port)
         finally:
             outcome.exit, outcome.mcp_due = context.exit, context.mcp_due
-            for finding in await asyncio.to_thread(stage.finish):  # what the agent did to git
-                recorder.write(_GIT_NOTES[finding.rule](**finding.fields))
-                io.log(Log("warn", f"workspace.{finding.rule}", finding.message))
-                if finding.rule != GitCommits.RULE:
-                    outcome.warnings.append(f"workspace.{finding.rule}")
+            _report_git(await asyncio.to_thread(stage.finish), run)
         if plan.afterwards and outcome.exit:
             await plan.afterwards(context)
     return outcome
+
+
+def _report_git(notices: list[Notice], run: ProxyContext) -> None:
+    """Tell the user what became of the agent's git work, and then the trace, which a full disk may refuse."""
+    for notice in notices:
+        run.io.log(log := as_log(notice))
+        run.outcome.warnings += [log.event] * notice.warning
+    for notice in notices:
+        if notice.attrs and (note := _GIT_NOTES.get(notice.rule.replace("git_conflict", "git_commits"))):
+            run.recorder.write(note(**notice.attrs))
 
 
 async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:

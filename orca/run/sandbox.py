@@ -4,8 +4,8 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from orca.base.log import Log, OnLog
 from orca.run.launch import programs_of
 from orca.run.option_checks import limits_of
 from orca.run.plan import Plan
+from orca.run.recovery import as_log
 from orca.runtime.bare import open_bare
 from orca.runtime.container import open_container
 from orca.runtime.images import build_image, default_is_host, has_image
@@ -34,7 +35,7 @@ async def open_sandbox(
     """
     with scratch_folder(plan.run_id) as scratch:
         spec = await _spec(plan, scratch, log)
-        with closing(await _stage(plan, spec, scratch, tree, log)) as stage:
+        with _finishing(await _stage(plan, spec, scratch, tree, log), log) as stage:
             if plan.options.sandbox:
                 stage.programs = vouched_interpreters(stage.programs, stage.folder, stage.warnings.append)
                 stage.warnings += stage.user_git.grant(plan.permissions.push_remotes, spec.mounts)
@@ -47,6 +48,17 @@ async def open_sandbox(
             if plan.kept_folder:
                 plan.kept_folder.parent.mkdir(0o700, exist_ok=True)
                 stage.folder.rename(plan.kept_folder)
+
+
+@contextmanager
+def _finishing(stage: Stage, log: OnLog) -> Iterator[Stage]:
+    """Close the stage at the end. If the run failed before it could bring back the git work, do that too."""
+    with closing(stage):
+        try:
+            yield stage
+        finally:
+            for notice in stage.finish():
+                log(as_log(notice))
 
 
 async def _spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
@@ -76,7 +88,10 @@ async def _stage(plan: Plan, spec: Spec, scratch: Path, tree: str | None, log: O
     private = subfolder(scratch, "stage")
     if plan.parent is None or plan.in_place:
         folder, sandboxed = Path(plan.workdir), plan.options.sandbox
-        return stage_in_place(folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies)
+        refs_only = plan.options.commits == "ref"
+        return stage_in_place(
+            folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies, refs_only=refs_only
+        )
     return await asyncio.to_thread(
         stage_scratch,
         plan.parent.trace.dir,

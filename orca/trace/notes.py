@@ -46,7 +46,7 @@ class TreeDiffers(TreeNote, rule="tree_differs"):
 
 
 class GitCommits(Note, rule="git_commits"):
-    """The agent's commits were kept under `ref`, and `command` adopts them."""
+    """The agent's commits are under `ref`. `command` adopts them, or is empty if they have landed."""
 
     ref: str
     commit: str
@@ -54,7 +54,7 @@ class GitCommits(Note, rule="git_commits"):
 
 
 class GitCommitsRefused(Note, rule="git_commits_refused"):
-    """The agent's commits could not be kept."""
+    """Some of the agent's git work could not be brought back."""
 
     reason: str
 

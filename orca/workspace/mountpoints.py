@@ -23,8 +23,8 @@ class MountPoints:
     def __init__(self, folder: Path) -> None:
         self._root = folder
         self._cleanup = ExitStack()
-        self.identities: set[tuple[int, int]] = set()
-        """The device and inode of each mount point, which identify it even if the agent moves its parent."""
+        self.identities: set[int] = set()
+        """The inode of each mount point, which identifies it even if the agent moves its parent."""
 
     def folder(self, path: bytes, *, lasting: bool = False) -> None:
         """Ensure that `path` is a real folder. Unless `lasting`, `close` removes it if it is empty."""
@@ -38,20 +38,20 @@ class MountPoints:
                 fcntl.flock(held, fcntl.LOCK_SH)
                 if os.path.samestat(os.fstat(held), os.lstat(name, dir_fd=parent)):
                     break
-        self._remember(os.fstat(held))
+        self.identities.add(os.fstat(held).st_ino)
         if not lasting:
             self._cleanup.callback(_remove_if_unused, parent, name, held)
 
-    def file(self, path: bytes) -> None:
-        """Ensure that `path` is a regular file. It takes no lock: only scratch checkouts need a new one."""
+    def file(self, path: bytes, data: bytes = b"") -> None:
+        """Ensure that `path` is a regular file. A new one, as only scratch checkouts need, gets `data`."""
         parent, name = self._parent(path)
         with suppress(FileExistsError):
-            os.close(nofollow.create_file(parent, name, 0o600))
+            nofollow.write_path(parent, name, data)
             self._cleanup.callback(_unlink, parent, name)
         status = os.lstat(name, dir_fd=parent)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file", path)
-        self._remember(status)
+        self.identities.add(status.st_ino)
 
     def close(self) -> None:
         """Remove what is no longer needed."""
@@ -64,9 +64,6 @@ class MountPoints:
         if not os.path.lexists(self._root / os.fsdecode(folder)):
             self.folder(folder)
         return self._cleanup.enter_context(nofollow.opened(self._root, folder)), name
-
-    def _remember(self, status: os.stat_result) -> None:
-        self.identities.add((status.st_dev, status.st_ino))
 
 
 def _remove_if_unused(parent: int, name: bytes, held: int) -> None:

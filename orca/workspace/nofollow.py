@@ -166,7 +166,7 @@ def remove(parent: int, name: bytes) -> None:
             return
     except FileNotFoundError:
         return
-    _make_writable(parent, name)
+    make_writable(parent, name)
     with opened(parent, name) as top:
         # Subfolders are moved up to the top, so depth costs neither stack nor descriptors.
         pending = _empty(top, top)
@@ -182,7 +182,7 @@ def _empty(folder: int, top: int) -> list[bytes]:
     moved = []
     for name, is_folder in listing(folder).items():
         if is_folder:
-            _make_writable(folder, name)
+            make_writable(folder, name)
             moved.append(os.urandom(12).hex().encode())
             os.rename(name, moved[-1], src_dir_fd=folder, dst_dir_fd=top)
         else:
@@ -190,7 +190,8 @@ def _empty(folder: int, top: int) -> list[bytes]:
     return moved
 
 
-def _make_writable(parent: int, name: bytes) -> None:
+def make_writable(parent: int, name: bytes) -> None:
+    """Give a folder's owner every permission on it."""
     if os.lstat(name, dir_fd=parent).st_mode & 0o700 != 0o700:
         os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
 

@@ -1,4 +1,4 @@
-"""Throw-away folders. Each is locked for as long as its owner lives, so a sweep knows the dead ones."""
+"""Each run's temporary folder. Its owner holds a lock on it, which shows whether that process still lives."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from orca.workspace import nofollow
 
 @contextmanager
 def scratch_folder(run_id: str) -> Iterator[Path]:
-    """A new private folder, which is removed afterwards."""
+    """Make a private folder. It is removed afterwards, unless it holds an unfinished recovery task."""
     root = cache_dir() / "scratch"
     with ExitStack() as stack:
         with nofollow.explained("make a scratch folder"):
@@ -25,7 +25,8 @@ def scratch_folder(run_id: str) -> Iterator[Path]:
             yield folder
         finally:
             with suppress(OSError):  # What is left is the next sweep's.
-                remove_tree(folder)
+                if not _has_tasks(folder):
+                    remove_tree(folder)
 
 
 def subfolder(scratch: Path, name: str) -> Path:
@@ -40,20 +41,46 @@ def remove_tree(path: Path) -> None:
         nofollow.remove(parent, os.fsencode(path.name))
 
 
+def tasks_folder(scratch: Path) -> Path:
+    """Where a run's recovery tasks are, given its scratch folder or one inside it."""
+    root = (cache_dir() / "scratch").resolve()
+    return next((each for each in scratch.parents if each.parent == root), scratch) / "tasks"
+
+
 def sweep(dry_run: bool = False) -> list[Path]:
-    """Remove the scratch folders whose owners have died, and list them."""
-    root = cache_dir() / "scratch"
-    if not root.is_dir():
-        return []
-    with _locked(root, fcntl.LOCK_EX):  # No folder is between being made and being locked.
-        folders = sorted(root.iterdir())
+    """Remove and list the scratch folders of dead runs, except those that still have work to recover."""
     swept = []
-    for folder in folders:
-        with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+    for folder in abandoned_folders(with_tasks=False):
+        with suppress(OSError):
             if not dry_run:
                 remove_tree(folder)
             swept.append(folder)
     return swept
+
+
+def has_work_to_recover() -> bool:
+    """Whether a dead run left an unfinished recovery task. It is cheap enough for every command to ask."""
+    return any(abandoned_folders(with_tasks=True))
+
+
+def abandoned_folders(*, with_tasks: bool) -> Iterator[Path]:
+    """The scratch folders whose owners have died. Each stays locked until the next is asked for."""
+    root = (cache_dir() / "scratch").resolve()
+    folders = []
+    with suppress(OSError), _locked(root, fcntl.LOCK_EX):  # No folder is between being made and being locked.
+        folders = sorted(root.iterdir())
+    for folder in (each for each in folders if _has_tasks(each) == with_tasks):
+        with ExitStack() as lock:
+            try:
+                lock.enter_context(_locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            except OSError:
+                continue
+            if _has_tasks(folder) == with_tasks:
+                yield folder
+
+
+def _has_tasks(folder: Path) -> bool:
+    return any((folder / "tasks").glob("*.json"))
 
 
 @contextmanager

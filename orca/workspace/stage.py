@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +11,20 @@ from orca.base.dirs import cache_dir, config_dir, state_dir
 from orca.base.errors import OrcaError
 from orca.base.mount import Mount
 from orca.workspace import nofollow
+from orca.workspace.gitmounts import GitMounts
 from orca.workspace.ignored.dependencies import fingerprint, interpreters
 from orca.workspace.ignored.secrets import secret_values
-from orca.workspace.ignored.start_state import RecordedGit, StartState, load_start_state, recorded_git_facts
+from orca.workspace.ignored.start_state import StartState, load_start_state, recorded_git_facts
 from orca.workspace.ignored.survey import Survey, survey
 from orca.workspace.mountpoints import MountPoints
-from orca.workspace.repo.aftermath import Finding, adopt, new_repositories
-from orca.workspace.repo.gitstate import Files, capture, is_dirty
-from orca.workspace.repo.privategit import date_index, make_from_snapshot, still_held, write_git_dir
-from orca.workspace.repo.repository import Repository, Unusable, find_repository, outer_ignores, repository_at
+from orca.workspace.recovery import Notice, Notify, Task
+from orca.workspace.repo.gitstate import is_dirty
+from orca.workspace.repo.nested import inspect_new_repositories
+from orca.workspace.repo.privategit import make_from_snapshot
+from orca.workspace.repo.repository import outer_ignores
 from orca.workspace.repo.usergit import UserGit
 from orca.workspace.snapshot_store import SnapshotStore
 
-__all__ = ["Finding", "Stage", "check_workdir", "stage_in_place", "stage_scratch"]
-
-GIT_ROOT = "/run/orca-git"
-"""Where a sandbox has the project's objects, and the git directories that `.git` files point at."""
-MAX_REPOSITORIES = 100
 MAX_SECRET_FILES = 100
 _SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/tmp", "/usr", "/var")
 
@@ -63,9 +60,10 @@ class Stage:
         self.conditions = StartState()
         self.scratch = scratch
         self.user_git = UserGit(self.blank("user-git"))
-        self._workdir = workdir
+        self.workdir = workdir
+        self.repositories = GitMounts(self)
         self._points = MountPoints(folder)
-        self._adoptions: list[tuple[Path, Files, Repository, str]] = []
+        self._landing: Task | None = None
         self._since_ns: int | None = None
 
     def save(self, run_dir: Path) -> None:
@@ -73,13 +71,17 @@ class Stage:
         self.conditions.save(run_dir)
         self.user_git.setup.save(run_dir)
 
-    def finish(self) -> list[Finding]:
-        """Once the agent has stopped, bring back its commits and look for repositories that it made."""
-        findings = [each for adoption in self._adoptions for each in adopt(*adoption, self.folder)]
-        findings += self.user_git.finish()
-        if self._since_ns is not None:
-            findings += new_repositories(self.folder, self._points.identities, self._since_ns)
-        return findings
+    def finish(self) -> list[Notice]:
+        """Once the agent has stopped, bring back its git work. A second call does nothing."""
+        notices: list[Notice] = []
+        landing, since_ns, self._landing, self._since_ns = self._landing, self._since_ns, None, None
+        if landing:
+            landing.finish(land_git, notices.append)
+            notices += self.user_git.finish()
+        elif since_ns is not None:
+            known = [each.inside for each in self.repositories.private] + [self.folder / ".git"]
+            inspect_new_repositories(self.folder, self._points.identities, since_ns, known, notices.append)
+        return notices
 
     def close(self) -> None:
         """Remove the mount points. It is safe at any time, and more than once."""
@@ -91,7 +93,7 @@ class Stage:
             self._points.folder(path, lasting=lasting)
         else:
             self._points.file(path)
-        self.mounts.append(Mount(source, f"{self._workdir}/{os.fsdecode(path)}", writable))
+        self.mounts.append(Mount(source, f"{self.workdir}/{os.fsdecode(path)}", writable))
 
     def blank(self, kind: str) -> Path:
         """A new empty folder of this run's own."""
@@ -99,28 +101,38 @@ class Stage:
         folder.mkdir(0o700)
         return folder
 
-    def mount_git(self, git: RecordedGit, repository: Repository, gitdir: Path) -> None:
-        """Give the agent `gitdir`, holding this state, over the repository's objects."""
-        inside = f"{GIT_ROOT}/{len(self.conditions.repositories)}"
-        write_git_dir(gitdir, git.state.files, alternate=f"{inside}/objects")
-        self.mounts.append(Mount(repository.common / "objects", f"{inside}/objects"))
-        self.mounts += self.user_git.install(git.at, repository, gitdir, f"{inside}/objects")
-        if git.is_file:
-            pointer = self.blank("pointer") / "gitdir"
-            pointer.write_text(f"gitdir: {inside}/git\n")
-            self.mounts.append(Mount(gitdir, f"{inside}/git", writable=True))
-            self.cover(git.at + b".git", pointer)
-        else:
-            self.cover(git.at + b".git", gitdir, writable=True)
-        self.conditions.repositories.append(git)
-
-    def adopt_later(self, gitdir: Path, before: Files, repository: Repository, run_id: str) -> None:
-        """Have `finish` bring back what the agent commits in `gitdir`."""
-        self._adoptions.append((gitdir, before, repository, run_id))
+    def place(self, path: bytes, data: bytes) -> None:
+        """Write a file into a scratch checkout for the length of the run."""
+        self._points.file(path, data)
 
     def watch(self) -> None:
-        """Have `finish` report the `.git` entries that are made from now on, by the file system's clock."""
+        """Have `finish` inspect the `.git` entries that change from now on, by the file system's clock."""
         self._since_ns = self.blank("clock").stat().st_ctime_ns
+
+    def land_later(self, run_id: str, *, refs_only: bool) -> None:
+        """Have `finish` bring back the agent's git work, or the next orca command if this one is killed."""
+        self.watch()
+        facts = {
+            "run": run_id,
+            "project": str(self.folder),
+            "workdir": self.workdir,
+            "scratch": str(self.scratch),
+            "refs_only": refs_only,
+            "since": self._since_ns,
+            "covered": sorted(self._points.identities),
+            "objects": {
+                each.target: str(each.source) for each in self.mounts if each.source.name == "objects"
+            },
+            "repositories": [each.as_json() for each in self.repositories.private],
+        }
+        self._landing = Task.register(self.scratch, "git", facts)
+
+
+def land_git(facts: dict[str, Any], notify: Notify) -> None:
+    """Finish the recovery task that `Stage.land_later` registers."""
+    from orca.workspace.repo.land.task import land_run  # Replays and other commands never need it.
+
+    land_run(facts, notify)
 
 
 @contextmanager
@@ -136,9 +148,18 @@ def _staging(stage: Stage) -> Iterator[Stage]:
 
 
 def stage_in_place(
-    folder: Path, scratch: Path, run_id: str, *, sandboxed: bool = True, dependencies: Path | None = None
+    folder: Path,
+    scratch: Path,
+    run_id: str,
+    *,
+    sandboxed: bool = True,
+    dependencies: Path | None = None,
+    refs_only: bool = False,
 ) -> Stage:
-    """The user's own folder. `dependencies` is a setup cache, copies of which cover the host's."""
+    """Prepare the user's own folder. `dependencies` is a setup cache, copies of which cover the host's.
+
+    With `refs_only`, the agent's commits come back under `refs/orca/` and nothing else in git changes.
+    """
     check_workdir(folder)
     with _staging(Stage(folder.resolve(), str(folder), scratch)) as stage:
         found = survey(stage.folder, outer_ignores(stage.folder))
@@ -146,68 +167,19 @@ def stage_in_place(
         stage.conditions.secrets, stage.conditions.empty = found.secrets, found.empty
         stage.conditions.dependencies = {path: fingerprint(stage.folder, path) for path in found.dependencies}
         stage.conditions.note_statuses(stage.folder, found.files)
-        if len(found.repositories) > MAX_REPOSITORIES:
-            raise OrcaError(
-                f"{folder} holds more than {MAX_REPOSITORIES} git repositories", "run orca in one of them"
-            )
         stage.user_git.from_host(stage.folder)
-        for at in sorted({b"", *found.repositories}):
-            _stage_repository(stage, at, run_id if sandboxed else None)
+        if own := stage.repositories.add_all(found.repositories, sandboxed=sandboxed):
+            state = stage.conditions.repositories[0].state
+            facts = {"head": state.head, "branch": state.branch, "dirty": is_dirty(own)}
+            stage.git = {key: value for key, value in facts.items() if value is not None}
         if sandboxed:
             stage.mounts += stage.user_git.mounts()
             stage.warnings += stage.user_git.warnings()
             for path in sorted({b".orca", *found.stores}):
-                stage.cover(path, stage.blank("hidden"), lasting=True)
+                stage.repositories.hide_store(path, lasting=True)
             _cover_dependencies(stage, found, dependencies)
-            stage.watch()
+            stage.land_later(run_id, refs_only=refs_only)
         return stage
-
-
-def _locate(project: Path, at: bytes) -> Repository | None:
-    if not at:
-        return find_repository(project)
-    with suppress(OSError), nofollow.opened(project, at):
-        return repository_at(project / os.fsdecode(at.strip(b"/")))
-    return None
-
-
-def _stage_repository(stage: Stage, at: bytes, run_id: str | None) -> None:
-    """Note the state of the repository at `at` and, for a sandboxed run, put a private one in its place."""
-    marker = stage.folder / os.fsdecode(at + b".git")
-    try:
-        repository = _locate(stage.folder, at)
-        if repository is None:
-            return
-        git = RecordedGit(at, marker.is_file(), capture(repository))
-        stage.user_git.add(at, repository)
-    except Unusable as why:
-        if run_id:
-            stage.warnings.append(f"the agent gets no git repository at {marker.parent}: {why}")
-            _hide_repository(stage, at, marker)
-        return
-    if not at:
-        facts = {"head": git.state.head, "branch": git.state.branch, "dirty": is_dirty(repository)}
-        stage.git = {key: value for key, value in facts.items() if value is not None}
-    if run_id is None:
-        stage.conditions.repositories.append(git)
-        return
-    gitdir = stage.blank("git")
-    stage.mount_git(git, repository, gitdir)
-    date_index(gitdir, repository)
-    stage.adopt_later(gitdir, git.state.files, repository, run_id)
-    if repository.common.is_relative_to(stage.folder):
-        kept_at = repository.common.relative_to(stage.folder)
-        if ".git" not in kept_at.parts:
-            stage.cover(os.fsencode(kept_at), stage.blank("hidden"))
-
-
-def _hide_repository(stage: Stage, at: bytes, marker: Path) -> None:
-    if os.path.lexists(marker):
-        blank = stage.blank("hidden")
-        if marker.is_file():
-            blank /= "file"
-            blank.touch()
-        stage.cover(at + b".git", blank)
 
 
 def _cover_dependencies(stage: Stage, found: Survey, cache: Path | None) -> None:
@@ -255,16 +227,15 @@ def stage_scratch(
             _lend_from_project(stage, project, recorded, with_dependencies=dependencies is None)
             stage.user_git.from_run(parent_dir, stage.folder)
             stage.mounts += stage.user_git.mounts()
-            for git in recorded.repositories:
-                _restore_repository(stage, project.resolve(), git, snapshots)
+            stage.repositories.restore_all(project.resolve(), recorded.repositories, snapshots)
         if tree and stage.git is not None and not any(git.at == b"" for git in stage.conditions.repositories):
             gitdir = stage.blank("git")
             make_from_snapshot(gitdir, snapshots, tree, stage.git.get("branch"))
-            stage.cover(b".git", gitdir, writable=True)
+            stage.repositories.add_made(gitdir)
             stage.warnings.append(
                 "git has one commit, made from the snapshot, in place of the recorded history"
             )
-        stage.cover(b".orca", stage.blank("hidden"))
+        stage.repositories.hide_store(b".orca")
         stage.watch()
         return stage
 
@@ -309,19 +280,3 @@ def _copy_dependencies(stage: Stage, project: Path, recorded: dict[bytes, str]) 
         if stage.conditions.dependencies[path] != digest:
             stage.warnings.append(f"{name} has changed since the recording")
     stage.programs = interpreters(stage.folder, stage.conditions.dependencies)
-
-
-def _restore_repository(stage: Stage, project: Path, git: RecordedGit, snapshots: SnapshotStore) -> None:
-    where = os.fsdecode(git.at) or "the project"
-    gitdir = stage.blank("git")
-    try:
-        repository = _locate(project, git.at)
-        if repository is None:
-            raise Unusable("it is no longer a git repository")
-        state, lost = still_held(git.state, repository, snapshots, gitdir)
-    except Unusable as why:
-        stage.warnings.append(f"the recorded git state of {where} cannot be restored: {why}")
-        return
-    if lost:
-        stage.warnings.append(f"{where} has since pruned {lost} of the recorded refs and staged files")
-    stage.mount_git(RecordedGit(git.at, git.is_file, state), repository, gitdir)

@@ -1,8 +1,6 @@
 """Copies, searches and rewrites whole snapshot stores, for export, import and scrub."""
 
-import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from orca.workspace import nofollow
@@ -71,7 +69,7 @@ class _Copy:
     def __init__(self, source: SnapshotStore, rewrite: Callable[[bytes], bytes] | None) -> None:
         self._source = source
         self._rewrite = rewrite or bytes
-        self._limits = _limits(source.path)
+        self._limits = _limits(source.objects.stored_bytes())
         self._trees = Trees(source.objects, self._limits)
         self._ids: dict[Entry, bytes] = {}
 
@@ -111,10 +109,6 @@ class _Copy:
         return data if entries == old else encode_tree(entries)
 
 
-def _limits(root: Path) -> Extent:
-    stored = 0
-    with suppress(OSError), nofollow.opened(root, b"objects") as objects:
-        for _, folder, names in nofollow.walk(objects):
-            stored += sum(os.lstat(name, dir_fd=folder).st_size for name in names if not names[name])
+def _limits(stored: int) -> Extent:
     entries, size = _BASE_LIMITS.entries + stored, _BASE_LIMITS.size + stored * _EXPANSION
     return Extent(min(entries, MAX_ENTRIES), min(size, MAX_BYTES), MAX_DEPTH)

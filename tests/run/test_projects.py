@@ -110,14 +110,16 @@ def test_a_subfolder_of_a_repository(project):
     assert then == now and "+two" in then
 
 
-def test_the_agents_commits_come_back_as_a_ref(project):
+def test_the_agents_commits_land_on_their_branch(project):
     project.write(CALC)
     project.commit()
     done = record_agent(project, [sh("echo x > x && git add x && git commit -qm 'Add x'"), say("Done.")])
     ref = f"refs/orca/{done.json['runId']}"
     assert ref in done.err
     assert project.git("log", "-1", "--format=%an %s", ref) == "Test User Add x\n"
-    assert project.git("log", "-1", "--format=%s") == "Start\n"
+    assert project.git("log", "-1", "--format=%s") == "Add x\n"
+    project.git("reset", ref)  # the command that the first release printed
+    assert project.git("log", "--format=%s") + project.git("status", "--short") == "Add x\nStart\n"
     project.replayed()
 
 

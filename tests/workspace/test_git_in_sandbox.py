@@ -94,16 +94,14 @@ async def test_git_reads_the_same_on_the_host_recorded_and_replayed(work, runs, 
     folder = arrange(work)
     script = f"{LOOK}; {COMMIT}; git log -1 --format='%an <%ae>'"
     expected = on_host(folder, LOOK) + "Test User <user@example.com>\n"
-    head = git(folder, "rev-parse", "HEAD", check=False)
 
     recording = runs.record(folder)
     assert await inside(recording, script) == expected
-    [finding] = recording.finish()
+    assert not [notice for notice in recording.finish() if notice.warning]
     recording.close()
     assert recording.warnings == []
-    assert git(folder, "rev-parse", "HEAD", check=False) == head
-    assert finding.fields["ref"] == "refs/orca/run_1"
-    on_host(folder, finding.fields["command"])
+    assert git(folder, "rev-parse", "HEAD") == git(folder, "rev-parse", "refs/orca/run_1")
+    assert "S " not in git(folder, "ls-files", "-v", ":/")
     assert git(folder, "log", "-1", "--format=%s") == "By the agent\n"
     assert git(folder, "status", "-s", "made") == ""
     assert git(folder, "show", "--format=", "--diff-filter=D") == ""
@@ -130,17 +128,24 @@ async def test_the_agent_cannot_reach_the_projects_git_or_runs(work, runs, insid
     """
     assert "canary" not in await inside(stage, script)
     assert {path: data for path, data in contents(work).items() if "m/.git" not in path} == before
-    assert [finding.fields["paths"] for finding in stage.finish()] == [["node_modules/m/.git"]]
+    assert [notice.rule for notice in stage.finish()] == ["nested_git", *["git_commits_refused"] * 2]
 
 
-async def test_a_new_branch_and_a_stash_come_back(work, runs, inside):
-    stage = runs.record(write(repository(work, {"a": "1\n"}), {"a": "the user's work\n"}))
-    await inside(stage, f"git stash; git switch -c fix; {COMMIT}")
-    for finding in stage.finish():
-        on_host(work, finding.fields["command"])
-    git(work, "stash", "pop")
-    assert git(work, "status", "-sb") == "## fix\n M a\n"
-    assert git(work, "log", "--format=%s") == "By the agent\nAdd files\n"
+@pytest.mark.parametrize("arrange", [dirty, worktree, subfolder])
+async def test_a_worktree_of_the_agents_works_on_the_host_and_in_later_runs(work, runs, inside, arrange):
+    folder = arrange(work)
+    first = runs.record(folder)
+    await inside(first, f"git worktree add -b fix trees/fix && cd trees/fix && {COMMIT}")
+    assert not [notice for notice in first.finish() if notice.warning]
+    first.close()
+    assert git(folder / "trees/fix", "status", "-sb") == "## fix\n"
+
+    script = "cd trees/fix; git commit -q --allow-empty -m Again; git log -2 --format=%s; git status -sb"
+    second = runs.record(folder)
+    assert await inside(second, script) == "Again\nBy the agent\n## fix\n"
+    assert not [notice for notice in second.finish() if notice.warning]
+    assert git(folder, "log", "-1", "--format=%s", "fix") == "Again\n"
+    assert await inside(runs.replay(folder), script) == "Again\nBy the agent\n## fix\n"
 
 
 async def test_staged_content_that_the_project_pruned_comes_from_the_snapshot(work, runs, inside):

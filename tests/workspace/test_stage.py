@@ -9,7 +9,7 @@ from orca.base.errors import OrcaError
 from orca.workspace.ignored.dependencies import harvest
 from orca.workspace.scratch import remove_tree, scratch_folder, sweep
 from orca.workspace.stage import check_workdir, stage_in_place
-from tests.workspace.helpers import contents, git, loose, loose_tree, repository, write
+from tests.workspace.helpers import contents, git, repository, write
 
 
 def source(stage, name):
@@ -146,18 +146,6 @@ def test_without_a_sandbox_nothing_is_mounted(work, tmp_path):
     write(work, {"a": "dirty", ".env": "TOKEN=abcdefgh"})
     stage = stage_in_place(work, tmp_path, "run", sandboxed=False)
     assert (stage.mounts, stage.finish(), stage.secrets, stage.git["dirty"]) == ([], [], ["abcdefgh"], True)
-
-
-def test_a_hostile_commit_is_not_adopted(work, runs):
-    stage = runs.record(repository(work, {"a": ""}))
-    private, before = source(stage, ".git"), contents(work)
-    tree = loose_tree(private, (0o100644, b".git", loose(private, "blob", b"x")))
-    head = loose(
-        private, "commit", b"tree %s\nauthor a <a> 0 +0000\ncommitter a <a> 0 +0000\n\n" % tree.hex().encode()
-    )
-    write(private, {"refs/heads/main": head.hex()})
-    assert [finding.rule for finding in stage.finish()] == ["git_commits_refused"]
-    assert contents(work) == before
 
 
 @pytest.fixture

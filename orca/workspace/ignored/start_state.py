@@ -15,7 +15,8 @@ from typing import Any
 
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
-from orca.workspace.repo.gitstate import Files, GitState
+from orca.workspace.repo.gitdir import Files
+from orca.workspace.repo.gitstate import GitState
 from orca.workspace.repo.repository import MAX_INDEX
 
 FOLDER = "workspace"
@@ -30,6 +31,10 @@ class RecordedGit:
     at: bytes
     is_file: bool
     state: GitState
+    module: bytes = b""
+    """For a submodule, the prefix of its git directory in that of the last repository that is not one."""
+    pointers: dict[bytes, bytes] = field(default_factory=dict)
+    """The `.git` file of each linked worktree or submodule folder, by that folder's prefix."""
 
 
 @dataclass
@@ -84,6 +89,8 @@ class StartState:
                     "is_file": git.is_file,
                     "head": git.state.head,
                     "branch": git.state.branch,
+                    "module": os.fsdecode(git.module),
+                    "pointers": {os.fsdecode(at): os.fsdecode(text) for at, text in git.pointers.items()},
                 }
                 for git in self.repositories
             ],
@@ -129,7 +136,11 @@ def _recorded_git(run_dir: Path, number: int, saved: dict[str, Any]) -> Recorded
             for name in (name for name, is_folder in names.items() if not is_folder):
                 files[prefix + name] = nofollow.read_file(folder, name, MAX_INDEX)[0]
     return RecordedGit(
-        os.fsencode(saved["at"]), bool(saved["is_file"]), GitState(files, saved["head"], saved["branch"])
+        os.fsencode(saved["at"]),
+        bool(saved["is_file"]),
+        GitState(files, saved["head"], saved["branch"]),
+        os.fsencode(saved.get("module", "")),
+        {os.fsencode(at): os.fsencode(text) for at, text in saved.get("pointers", {}).items()},
     )
 
 

@@ -3,24 +3,37 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orca.workspace import nofollow
-from orca.workspace.ignore import literal, nest
+from orca.workspace.ignore import nest
+from orca.workspace.repo.config import encode
+from orca.workspace.repo.configfile import is_harmless, parse_config
+from orca.workspace.repo.gitdir import (
+    OPERATION,
+    UNREADABLE,
+    Files,
+    is_shared_ref,
+    linked_worktrees,
+    prefix_in,
+    read_files,
+    symbolic_target,
+)
+from orca.workspace.repo.hostgit import Setting
 from orca.workspace.repo.repository import Repository, Unusable
 from orca.workspace.store.gitindex import SKIP_WORKTREE, encode_index, parse_index
 
 if TYPE_CHECKING:
     import pygit2
 
-Files = dict[bytes, bytes]
-"""A git directory's files, by their paths within it."""
-
-_OWN_FILES = b"MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD info/sparse-checkout".split()
+_OWN_FILES = re.compile(rb"ORIG_HEAD|info/(sparse-checkout)?|" + OPERATION.pattern, re.DOTALL)
+_LINKED_FILES = re.compile(rb"HEAD|index|sharedindex\.[0-9a-f]+|locked|" + _OWN_FILES.pattern, re.DOTALL)
 _COMMON_FILES = b"shallow info/attributes logs/refs/stash".split()
-_REFS = re.compile(r"refs/(heads/|tags/|remotes/|notes/|replace/|stash$)")
+_LOG_LINES = 200
+_URL_LOGIN = re.compile(rb"(?<=://)[^/\s]*@")
 
 
 @dataclass(frozen=True)
@@ -38,10 +51,21 @@ def opened_repository(repository: Repository) -> Iterator["pygit2.Repository"]:
     import pygit2
 
     _check(repository)
+    flags = pygit2.enums.RepositoryOpenFlag
+    # libgit2 refuses an extension that it does not know. These two change nothing that orca reads.
+    pygit2.option(pygit2.enums.Option.SET_EXTENSIONS, ["partialclone", "relativeworktrees"], 2)
     try:
-        yield pygit2.Repository(str(repository.gitdir), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+        yield pygit2.Repository(str(repository.gitdir), flags.NO_SEARCH | flags.BARE)
     except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise  # A full disk or a held lock says nothing about the repository.
         raise Unusable(str(error)) from error
+
+
+def is_partial(git: "pygit2.Repository") -> bool:
+    """Whether the repository is a partial clone, which may lack trees and blobs that its remote has."""
+    names = (entry.raw_name for entry in git.config)
+    return any(name.endswith(b".promisor") or name == b"extensions.partialclone" for name in names)
 
 
 def _check(repository: Repository) -> None:
@@ -65,7 +89,9 @@ def capture(repository: Repository) -> GitState:
         target = git.references["HEAD"].target
         files = {b"HEAD": os.fsencode(f"ref: {target}\n" if isinstance(target, str) else f"{target}\n")}
         files |= _refs(git) | _index(repository)
-        files |= {name: data for name in _OWN_FILES if (data := repository.read(name))}
+        files |= _readable(repository.gitdir, _OWN_FILES) | _log(repository.gitdir, b"HEAD")
+        if branch := symbolic_target(files[b"HEAD"]):
+            files |= _log(repository.common, branch)
         files |= {
             name: data for name in _COMMON_FILES if (data := nofollow.read_path(repository.common, name))
         }
@@ -73,6 +99,49 @@ def capture(repository: Repository) -> GitState:
         files[b"info/exclude"] = _exclude(repository)
         head = None if git.head_is_unborn else str(git.head.target)
     return GitState(files, head, target.removeprefix("refs/heads/") if isinstance(target, str) else None)
+
+
+def capture_worktrees(repository: Repository, project: Path, workdir: Path) -> Files:
+    """The files that describe the repository's other worktrees, for a sandbox with `project` at `workdir`.
+
+    Of one outside the project, git learns only the branch, which it then refuses to check out again.
+    """
+    common, files = repository.common, Files()
+    others = {name: (common / "worktrees" / os.fsdecode(name), top) for name, top in linked_worktrees(common)}
+    if common.name == ".git":
+        others[b"orca-main-worktree"] = (common, common.parent)
+    for name, (gitdir, top) in others.items():
+        if gitdir == repository.gitdir or gitdir.is_symlink():
+            continue
+        if (at := prefix_in(top, project)) and b"/.git/" not in b"/" + at and gitdir != common:
+            top = workdir / os.fsdecode(at)
+            own = _readable(gitdir, _LINKED_FILES) | _log(gitdir, b"HEAD") | _worktree_config(gitdir)
+        else:
+            own = {b"HEAD": nofollow.read_path(gitdir, b"HEAD") or b"", b"locked": b"outside the sandbox\n"}
+        own |= {b"gitdir": os.fsencode(top / ".git") + b"\n", b"commondir": b"../..\n"}
+        files |= {b"worktrees/%s/%s" % (name, path): data for path, data in own.items()}
+    return files
+
+
+def _readable(gitdir: Path, wanted: re.Pattern[bytes]) -> Files:
+    return {name: data for name, data in read_files(gitdir, wanted).items() if data != UNREADABLE}
+
+
+def _log(gitdir: Path, ref: bytes) -> Files:
+    """The end of a reflog, which `git switch -` and `HEAD@{1}` need. `git pull URL` logs a URL's password."""
+    lines = (nofollow.read_path(gitdir, b"logs/" + ref) or b"").splitlines(keepends=True)[-_LOG_LINES:]
+    return {b"logs/" + ref: _URL_LOGIN.sub(b"", b"".join(lines))} if lines else {}
+
+
+def _worktree_config(gitdir: Path) -> Files:
+    """A linked worktree's own harmless settings, which say whether it is a sparse checkout."""
+    with suppress(ValueError):
+        settings = parse_config(nofollow.read_path(gitdir, b"config.worktree") or b"")
+        if kept := [
+            Setting(name, values[-1]) for name, values in settings.items() if is_harmless(name, values, ())
+        ]:
+            return {b"config.worktree": encode(kept)}
+    return {}
 
 
 def is_dirty(repository: Repository) -> bool | None:
@@ -90,7 +159,7 @@ def is_dirty(repository: Repository) -> bool | None:
 def _refs(git: "pygit2.Repository") -> Files:
     files, packed = {}, []
     for raw in sorted(git.raw_listall_references()):
-        if _REFS.match(name := raw.decode(errors="replace")) and (ref := git.references.get(name)):
+        if is_shared_ref(raw) and (ref := git.references.get(raw.decode(errors="replace"))):
             if isinstance(ref.target, str):
                 files[raw] = os.fsencode(f"ref: {ref.target}\n")
             else:
@@ -106,9 +175,7 @@ def _index(repository: Repository) -> Files:
         return {b"index": index} | {
             name: repository.read(name) or b"" for name in repository.shared_indexes()
         }
-    entries = parse_index(index)
-    if repository.shared_indexes() or any(entry.path.endswith(b"/") for entry in entries):
-        raise Unusable("a subfolder of a repository with a split or sparse index is not supported")
+    entries = parse_index(index, repository.read)
     # The rest of the work tree is not in the sandbox, and must not read as deleted.
     outside = (each._replace(extended=each.extended | SKIP_WORKTREE) for each in entries)
     chosen = (a if a.path.startswith(repository.prefix) else b for a, b in zip(entries, outside, strict=True))
@@ -122,10 +189,6 @@ def base_config(prefix: bytes = b"") -> bytes:
 
 
 def _exclude(repository: Repository) -> bytes:
-    """The repository's ignore rules from outside the workdir, and all that lies beside a subfolder."""
+    """The repository's ignore rules from outside the workdir."""
     rules = [nest(text, at) for at, text in repository.ignore_files()]
-    at = b""
-    for name in repository.prefix.split(b"/")[:-1]:
-        rules += [literal(at) + b"*", b"!" + literal(at + name) + b"/"]
-        at += name + b"/"
     return b"".join(rule + b"\n" for rule in rules if rule)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from orca.workspace import nofollow
 from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, is_ignored, rebase
+from orca.workspace.repo.configfile import parse_config
 from orca.workspace.store.gitindex import IndexEntry, parse_index
 from orca.workspace.store.objects import GITLINK, MIB
 
@@ -44,8 +45,7 @@ class Repository:
 
     def index(self) -> list[IndexEntry]:
         """What is staged."""
-        names = [b"index", *self.shared_indexes()]
-        return [entry for name in names for entry in parse_index(self.read(name) or b"")]
+        return parse_index(self.read(b"index") or b"", self.read)
 
     def ignores(self) -> bytes:
         """The rules of `info/exclude` and of the folders above, as seen from the folder."""
@@ -98,6 +98,19 @@ def repository_at(top: Path) -> Repository | None:
     raise Unusable("its .git file names a repository that does not name it back")
 
 
+def module_at(parent: Repository, module: bytes) -> Repository:
+    """The submodule whose git directory is at `module` below its parent's.
+
+    If it is not checked out, its `top` is that directory. Raises `Unusable` if it fails a check.
+    """
+    gitdir = parent.gitdir / os.fsdecode(module)
+    if os.path.realpath(gitdir) != str(gitdir) or os.path.lexists(gitdir / "commondir"):
+        raise Unusable("its git directory leads to another repository")
+    top = _target(gitdir, _worktree_setting(gitdir))
+    is_checked_out = _target(top, (nofollow.read_path(top, b".git", 4096) or b"")[8:]) == gitdir
+    return Repository(top if is_checked_out else gitdir, gitdir, gitdir)
+
+
 def _target(base: Path, pointer: bytes | None) -> Path:
     text = os.fsdecode((pointer or b"").rstrip(b"\r\n").partition(b"\0")[0])
     return Path(os.path.realpath(base / text))
@@ -105,11 +118,10 @@ def _target(base: Path, pointer: bytes | None) -> Path:
 
 def _worktree_setting(gitdir: Path) -> bytes | None:
     """A submodule's `core.worktree`."""
-    import pygit2
-
-    if nofollow.read_path(gitdir, b"config", MIB) is not None:
-        with suppress(KeyError, OSError, ValueError, pygit2.GitError):
-            return os.fsencode(pygit2.Config(str(gitdir / "config"))["core.worktree"] or "")
+    with suppress(KeyError, ValueError):
+        return os.fsencode(
+            parse_config(nofollow.read_path(gitdir, b"config", MIB) or b"")["core.worktree"][-1]
+        )
     return None
 
 

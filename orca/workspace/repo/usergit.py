@@ -6,7 +6,7 @@ from pathlib import Path
 from orca.base.errors import UsageError
 from orca.base.mount import Mount
 from orca.base.words import some
-from orca.workspace.repo.aftermath import Finding
+from orca.workspace.recovery import Notice
 from orca.workspace.repo.collect import SetupCollector
 from orca.workspace.repo.filterdata import keep_lfs_objects, lend_filter_data
 from orca.workspace.repo.remotes import HELPER, Remote
@@ -87,16 +87,11 @@ class UserGit:
         for gitdir, repository in self._private:
             keep_lfs_objects(gitdir, repository)
 
-    def finish(self) -> Iterator[Finding]:
-        """Once the agent has stopped, keep its LFS objects, and report edits to what the host's git runs."""
-        try:
-            self.keep_lfs_objects()
-        except OSError as error:
-            message = f"the agent's LFS objects were not all kept: {error.strerror}"
-            yield Finding("git_commits_refused", message, {"reason": message})
+    def finish(self) -> Iterator[Notice]:
+        """Once the agent has stopped, report its edits to what the host's git runs."""
         if paths := self._collector.host_run.changed() if self._collector else []:
             message = (
                 f"the agent changed {some(paths, 5)}, which git runs or obeys on the host and in later runs; "
                 "read the change before you use git here"
             )
-            yield Finding("git_hooks_changed", message, {"paths": paths[:_MAX_LISTED], "count": len(paths)})
+            yield Notice("git_hooks_changed", message, {"paths": paths[:_MAX_LISTED], "count": len(paths)})

@@ -97,11 +97,11 @@ def result_size(delta: bytes) -> int:
     return decode_size(delta, decode_size(delta, 0)[1])[0]
 
 
-def apply_delta(base: bytes, delta: bytes) -> bytes:
+def apply_delta(base: bytes, delta: bytes, max_size: int = MAX_FILE) -> bytes:
     """Apply an untrusted delta to `base`."""
     base_size, position = decode_size(delta, 0)
     size, position = decode_size(delta, position)
-    if base_size != len(base) or size > MAX_FILE:
+    if base_size != len(base) or size > max_size:
         raise StoreError("a delta does not fit its base, or is too large")
     out = bytearray()
     for _ in range(_MAX_STEPS):

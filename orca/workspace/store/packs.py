@@ -5,7 +5,8 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from io import BufferedIOBase, BufferedRandom
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +49,7 @@ class Pack:
         finally:
             os.close(descriptor)
 
-    def header(self, offset: int) -> Header:
+    def header(self, offset: int, max_size: int = MAX_FILE) -> Header:
         """The header of the entry at `offset`."""
         if not _HEADER <= offset < len(self.data) - _TRAILER:
             raise StoreError("an object lies outside its pack")
@@ -57,8 +58,8 @@ class Pack:
         if head[0] & 0x80:
             high, used = decode_size(head, 1)
             size |= high << 4
-        if size > MAX_FILE:
-            raise StoreError(f"an object is larger than {MAX_FILE // MIB} MiB")
+        if size > max_size:
+            raise StoreError(f"an object is larger than {max_size // MIB} MiB")
         if code in KINDS:
             return Header(KINDS[code], size, 0, offset + used)
         if code == _OFFSET_DELTA:
@@ -137,18 +138,83 @@ class PackBuilder:
         digest.update(self.body)
         name = f"pack-{digest.hexdigest()}"
         write_whole(folder / f"{name}.pack", head, self.body, digest.digest())
-        index = self._index() + digest.digest()
-        write_whole(folder / f"{name}.idx", index, hashlib.sha1(index).digest())
+        write_whole(folder / f"{name}.idx", _encode_index(self.entries, digest.digest()))
         return name.encode()
 
-    def _index(self) -> bytes:
-        ids = sorted(self.entries)
-        counts = [0] * 256
-        for oid in ids:
-            counts[oid[0]] += 1
-        offsets, checksums = zip(*map(self.entries.__getitem__, ids), strict=True)
-        fanout = struct.pack(">256I", *accumulate(counts))
-        return _INDEX_MAGIC + fanout + b"".join(ids) + struct.pack(f">{2 * len(ids)}I", *checksums, *offsets)
+
+class PackFile:
+    """A pack that is streamed to a temporary file in `folder`, for objects of any size."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"tmp_pack_{os.urandom(8).hex()}"
+        self._file: BufferedRandom | None = None
+        self._entries: dict[bytes, tuple[int, int]] = {}
+
+    def add(self, oid: bytes, kind: Kind, size: int, chunks: Iterable[bytes]) -> None:
+        """Add a whole object. If `chunks` raises, the pack stays as it was."""
+        if self._file is None:
+            self._path.parent.mkdir(exist_ok=True)
+            self._file = self._path.open("x+b")
+            self._file.write(bytes(_HEADER))
+        start, checksum = self._file.tell(), 0
+        try:
+            for piece in _encode_entry(kind, size, chunks):
+                checksum = zlib.crc32(piece, checksum)
+                self._file.write(piece)
+        except StoreError:
+            self._file.truncate(self._file.seek(start))
+            raise
+        self._entries[oid] = (start, checksum)
+
+    def publish(self, *, promisor: bool = False) -> None:
+        """Sync the pack and make it visible to git. `promisor` marks it as fetched by a partial clone."""
+        if self._file is None or not self._entries:
+            return
+        self._file.seek(0)
+        self._file.write(b"PACK" + struct.pack(">II", 2, len(self._entries)))
+        self._file.seek(0)
+        digest = hashlib.file_digest(self._file, "sha1").digest()
+        self._file.write(digest)
+        self._publish(self._file, digest, ".pack")
+        if promisor:
+            self._path.with_name(f"pack-{digest.hex()}.promisor").touch()
+        with self._path.open("xb") as index:
+            index.write(_encode_index(self._entries, digest))
+            self._publish(index, digest, ".idx")
+
+    def close(self) -> None:
+        """Remove whatever was not published."""
+        self._path.unlink(missing_ok=True)
+        if self._file:
+            self._file.close()
+
+    def _publish(self, file: BufferedIOBase, digest: bytes, suffix: str) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+        self._path.replace(self._path.with_name(f"pack-{digest.hex()}{suffix}"))
+
+
+def _encode_entry(kind: Kind, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    deflater = zlib.compressobj(1)
+    yield _entry_header(_CODES[kind], size)
+    yield from map(deflater.compress, chunks)
+    yield deflater.flush()
+
+
+def _encode_index(entries: Mapping[bytes, tuple[int, int]], pack_digest: bytes) -> bytes:
+    ids = sorted(entries)
+    counts = [0] * 256
+    checksums, small, large = [], [], list[int]()
+    for oid in ids:
+        offset, checksum = entries[oid]
+        counts[oid[0]] += 1
+        checksums.append(checksum)
+        small.append(offset if offset < _LARGE else _LARGE + len(large))
+        if offset >= _LARGE:
+            large.append(offset)
+    tables = struct.pack(f">{2 * len(ids)}I{len(large)}Q", *checksums, *small, *large)
+    index = _INDEX_MAGIC + struct.pack(">256I", *accumulate(counts)) + b"".join(ids) + tables + pack_digest
+    return index + hashlib.sha1(index).digest()
 
 
 def _entry_header(code: int, size: int) -> bytes:

@@ -4,9 +4,12 @@ No config, alternates or links are followed, sizes are capped before anything is
 object is checked against its id.
 """
 
+import hashlib
+import itertools
 import os
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +24,10 @@ _MAX_PACKS = 900
 _MAX_CHAIN = 4096
 _MAX_CHAIN_BYTES = 2048 * MIB
 _RECENT_BYTES = 32 * MIB
+_MAX_DELTA = 512 * MIB
+"""Git stores no larger file as a delta."""
+_ANY_SIZE = 1 << 62
+_CHUNK = 1 << 16
 _LOOSE_HEADER = re.compile(rb"(commit|tree|blob|tag) (\d{1,19})\0")
 _LOOSE_KINDS = {kind.encode(): kind for kind in KINDS.values()}
 
@@ -57,6 +64,30 @@ class ObjectReader:
         if object_id(kind, data) != oid:
             raise StoreError(f"object {oid.hex()} does not match its id")
         return kind, data
+
+    def stream(self, oid: bytes) -> tuple[Kind, int, Iterator[bytes]]:
+        """The kind, size and content of an object of any size. The content is checked at its end."""
+        if pack := self._pack_of(oid):
+            header = pack.header(pack.offsets[oid], _ANY_SIZE)
+            if header.kind is None:
+                kind, data = self._unpack(pack, pack.offsets[oid], _MAX_DELTA)
+                return kind, len(data), _checked(oid, kind, len(data), [data])
+            pieces = (pack.data[at : at + _CHUNK] for at in range(header.start, len(pack.data), _CHUNK))
+            return header.kind, header.size, _checked(oid, header.kind, header.size, _inflated(pieces))
+        chunks = _inflated(self._loose_pieces(oid))
+        found = _LOOSE_HEADER.match(first := next(chunks, b""))
+        if found is None:
+            raise StoreError(f"object {oid.hex()} is malformed")
+        kind, size = _LOOSE_KINDS[found[1]], int(found[2])
+        return kind, size, _checked(oid, kind, size, itertools.chain([first[found.end() :]], chunks))
+
+    def stored_bytes(self) -> int:
+        """The size of the store's files on disk."""
+        size = 0
+        with suppress(OSError), nofollow.opened(self.root, b"objects") as objects:
+            for _, folder, names in nofollow.walk(objects):
+                size += sum(os.lstat(name, dir_fd=folder).st_size for name in names if not names[name])
+        return size
 
     def size(self, oid: bytes) -> int:
         """The size that an object claims, which reading it never exceeds."""
@@ -117,6 +148,16 @@ class ObjectReader:
     def _loose(self, oid: bytes) -> bytes | None:
         return nofollow.read_path(self.root, _loose_path(oid), MAX_FILE + MIB)
 
+    def _loose_pieces(self, oid: bytes) -> Iterator[bytes]:
+        folder, name = os.path.split(_loose_path(oid))
+        try:
+            with nofollow.opened(self.root, folder) as parent:
+                descriptor = nofollow.open_file(parent, name)[0]
+        except OSError as error:
+            raise StoreError(f"object {oid.hex()} cannot be read: {error.strerror}") from error
+        with open(descriptor, "rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+
     def _loose_header(self, oid: bytes) -> tuple[bytes, Kind, int, int]:
         packed = self._loose(oid)
         if packed is None:
@@ -128,12 +169,12 @@ class ObjectReader:
             raise StoreError(f"an object is larger than {MAX_FILE // MIB} MiB")
         return packed, _LOOSE_KINDS[header[1]], header.end(), int(header[2])
 
-    def _unpack(self, pack: Pack, offset: int) -> tuple[Kind, bytes]:
+    def _unpack(self, pack: Pack, offset: int, max_size: int = MAX_FILE) -> tuple[Kind, bytes]:
         chain: list[tuple[int, Header]] = []
         while (found := self._recent.get((pack, offset))) is None:
-            header = pack.header(offset)
+            header = pack.header(offset, max_size)
             if header.kind:
-                found = header.kind, pack.inflate(header)
+                found = header.kind, pack.inflate(header, max_size)
                 break
             if len(chain) == _MAX_CHAIN:
                 raise StoreError("a chain of deltas is too long")
@@ -142,7 +183,7 @@ class ObjectReader:
         kind, data = found
         work = 0
         for offset, header in reversed(chain):
-            data = apply_delta(data, pack.inflate(header))
+            data = apply_delta(data, pack.inflate(header, max_size), max_size)
             if (work := work + header.size + len(data)) > _MAX_CHAIN_BYTES:
                 raise StoreError("a chain of deltas is too large")
             self._remember(pack, offset, kind, data)
@@ -154,6 +195,26 @@ class ObjectReader:
         self._recent_bytes += len(data) + 200
         while self._recent_bytes > _RECENT_BYTES:
             self._recent_bytes -= len(self._recent.pop(next(iter(self._recent)))[1]) + 200
+
+
+def _inflated(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    while not inflater.eof and (piece := inflater.unconsumed_tail or next(pieces, b"")):
+        try:
+            yield inflater.decompress(piece, MIB)
+        except zlib.error as error:
+            raise StoreError("an object does not decompress") from error
+
+
+def _checked(oid: bytes, kind: Kind, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    digest = hashlib.sha1(b"%s %d\0" % (kind.encode(), size))
+    for chunk in chunks:
+        if (size := size - len(chunk)) < 0:
+            break
+        digest.update(chunk)
+        yield chunk
+    if size or digest.digest() != oid:
+        raise StoreError(f"object {oid.hex()} does not match its id")
 
 
 def _loose_path(oid: bytes) -> bytes:
