@@ -20,6 +20,7 @@ class Loop:
         self._soon: list[Callable[[], object]] = []
         self._later: list[Callable[[], object]] = []
         self._tick = 0.0
+        self.before_urgent: list[Callable[[], object]] = []
         self._woken, self._wake = nonblocking_pipe()
         self.watch(self._woken, self._run_soon)
         self.watch(self._urgent.fileno(), self.run_urgent)  # type: ignore[attr-defined,unused-ignore]
@@ -46,6 +47,8 @@ class Loop:
 
     def run_urgent(self) -> None:
         """Forward waiting reports. Called before forwarding a request, so they reach the host first."""
+        for callback in self.before_urgent:
+            callback()
         for _ in range(64):  # Bounded, so that a flood cannot starve the rest.
             ready = self._urgent.select(0)
             if not ready:

@@ -17,6 +17,7 @@ from .channel import CHUNK, COUNT, CREDIT, DATA, STDERR, STDOUT, Channel
 from .launchers import runs_a_task
 from .loop import Loop
 from .shim import mark_nested
+from .tracing.tracer import Tracer
 
 KILL_SECONDS = 10
 FINAL_READS = 512  # enough to drain a pipe, yet bounded if a background job keeps writing
@@ -143,6 +144,8 @@ class Processes:
     def __init__(self, loop: Loop, channel: Channel) -> None:
         self._loop, self._channel = loop, channel
         self.running: dict[int, Process] = {}
+        self.next_tracer: Tracer | None = None
+        """Traces the next program that is started."""
 
     def spawn(
         self,
@@ -158,10 +161,13 @@ class Processes:
         process = Process(self._loop, self._channel, stream)
         ends = process.open_terminal(*terminal) if terminal else process.open_pipes(stdin)
         failures, failure = os.pipe()
+        tracer, self.next_tracer = self.next_tracer, None
         try:
             process.pid = os.fork()
             if process.pid == 0:
-                _become(argv, env, cwd, ends, failure, shims)
+                _become(argv, env, cwd, ends, failure, shims, tracer)
+            if tracer:
+                tracer.listen()
         finally:
             for fd in (*ends, failure):
                 os.close(fd)
@@ -204,7 +210,13 @@ class Processes:
 
 
 def _become(
-    argv: list[str], env: dict[str, str], cwd: str, ends: list[int], failure: int, shims: bool
+    argv: list[str],
+    env: dict[str, str],
+    cwd: str,
+    ends: list[int],
+    failure: int,
+    shims: bool,
+    tracer: Tracer | None,
 ) -> None:
     """In the forked child, reset descriptors and signals and exec the program. Never returns."""
     code, subject = 126, cwd
@@ -215,7 +227,7 @@ def _become(
         if os.isatty(0):
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         for fd in map(int, os.listdir("/dev/fd")):
-            if fd > 2 and fd != failure:
+            if fd > 2 and fd not in (failure, tracer and tracer.handover.fileno()):
                 os.closerange(fd, fd + 1)
         for number in signal.valid_signals():
             with suppress(OSError):
@@ -227,6 +239,8 @@ def _become(
         mark_nested(environment, not shims)
         os.chdir(cwd)
         subject = argv[0]
+        if tracer:
+            tracer.install()
         os.execvpe(argv[0], argv, environment)
     except Exception as error:
         if isinstance(error, FileNotFoundError) and subject is not cwd:

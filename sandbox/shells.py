@@ -20,9 +20,16 @@ class ShellCall:
     """One shell command, from the shim's first message to the report of its result."""
 
     def __init__(
-        self, loop: Loop, channel: Channel, link: socket.socket, number: int, skip: Callable[[int], bool]
+        self,
+        loop: Loop,
+        channel: Channel,
+        link: socket.socket,
+        number: int,
+        skip: Callable[[int], bool],
+        traced_id: Callable[[int], int | None],
     ) -> None:
         self._loop, self._channel, self._link, self._id, self._skip = loop, channel, link, str(number), skip
+        self._traced_id = traced_id
         self._buffer = b""
         self._fds: list[int] = []
         self._taps: list[Tap] = []  # stdout's, then stderr's unless the two are one
@@ -56,7 +63,7 @@ class ShellCall:
             self._link.send(b"pass")
             self._close()
             return
-        self._report("shell.exec", argv=argv, cwd=cwd)
+        self._report("shell.exec", argv=argv, cwd=cwd, process=self._traced_id(int(pid)))
         fds, self._fds = dict(zip(outputs, self._fds)), []
         if len(fds) == 2 and _one_file(fds["1"], fds["2"]):
             os.close(fds["2"])

@@ -20,15 +20,18 @@ from .loop import Loop, nonblocking_pipe
 from .processes import Process, Processes
 from .shells import ShellCall
 from .streams import Ports
+from .tracing.tracer import Tracer
 
 
 class Supervisor:
     """Dispatches the host's requests to the ports, processes and file operations."""
 
     def __init__(self, channel: Channel, folder: str, dns: bool) -> None:
-        self._channel = channel
+        self._channel, self._folder = channel, folder
         self._loop = loop = Loop()
-        self._ports = Ports(loop, channel, serve_names(loop).name_of if dns else None)
+        self._name_of = serve_names(loop).name_of if dns else None
+        self._ports = Ports(loop, channel, self._name_of)
+        self._tracer: Tracer | None = None
         self._processes = processes = Processes(loop, channel)
         self._operations: dict[str, Callable[..., object]] = {
             "hello": lambda: None,
@@ -39,6 +42,7 @@ class Supervisor:
             "sizes": files.sizes,
             "exists": os.path.lexists,
             "which": files.which,
+            "trace": self._trace,
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,
             "is_busy": system.is_busy,
@@ -51,7 +55,9 @@ class Supervisor:
         reports.serve(
             loop,
             f"{folder}/shim.sock",
-            lambda link: ShellCall(loop, channel, link, next(numbers), processes.is_launcher),
+            lambda link: ShellCall(
+                loop, channel, link, next(numbers), processes.is_launcher, self._traced_id
+            ),
         )
         self._watch_signals()
         loop.watch(channel.incoming, self._receive)
@@ -81,6 +87,14 @@ class Supervisor:
             reply = {"error": error.strerror or str(error)}
         if request:
             self._channel.tell("reply", request, **reply)
+
+    def _trace(self, watch: list[str]) -> None:
+        name_of = self._name_of or (lambda address: None)
+        self._tracer = Tracer(self._loop, self._channel, self._folder, name_of, watch)
+        self._processes.next_tracer = self._tracer
+
+    def _traced_id(self, pid: int) -> int | None:
+        return self._tracer.table.id_of(pid) if self._tracer else None
 
     def _if_running(self, action: Callable[..., object], stream: int, **arguments: object) -> object:
         process = self._processes.running.get(stream)

@@ -55,6 +55,8 @@ class CaptureContext:
     output: OnOutput
     interactive: bool
     """Whether the agent may read orca's own standard input."""
+    watched_paths: list[str] = field(default_factory=list)
+    """Files in the sandbox whose opens are traced. A capture may add to it during set-up."""
     exit: Exit | None = None
     """Set once the agent has ended by itself."""
     mcp_due: dict[int, str] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from orca.capture.file_history import FileCapture
 from orca.capture.git_remotes import GitRemoteCapture
 from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.piped import PipePlayer, PipeRecorder, is_piped
+from orca.capture.processes import ProcessCapture
 from orca.capture.session_files import SessionCapture
 from orca.capture.shells import ShellCapture
 from orca.capture.structure import StructureCapture
@@ -36,6 +37,7 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
         yield SubagentCapture(context)
     if context.options.agent_spans and context.adapter.program is None:  # the user's own program
         yield StructureCapture(context)
+    yield ProcessCapture(context)  # last, so that the others can add to `watched_paths`
 
 
 def input_capture_for(context: CaptureContext) -> InputCapture:

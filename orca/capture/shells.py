@@ -35,7 +35,10 @@ class ShellCapture(Capture):
         if isinstance(argv, list) and all(isinstance(word, str) for word in argv) and isinstance(cwd, str):
             script = _script(argv)
             command = (script and self.context.adapter.unwrap(script)) or ""
-            seq = self.recorder.write(ShellExec(argv=argv, cwd=cwd, command=command, helper=not command))
+            event = ShellExec(argv=argv, cwd=cwd, command=command, helper=not command)
+            if type(process := report.get("process")) is int:
+                event.process = process
+            seq = self.recorder.write(event)
             self.open[str(report.get("id"))] = (seq, self.recorder.turn, command)
 
     def _ended(self, report: dict[str, Any], exec_seq: int, command: str) -> None:

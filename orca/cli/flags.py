@@ -40,7 +40,7 @@ NETWORK: Flags = {
 
 CAPTURE: Flags = {
     "fs": _switch("--fs/--no-fs", "Snapshot the files (the default).", True),
-    "shell": _switch("--shell/--no-shell", "Record shell commands (the default).", True),
+    "shell": _switch("--shell/--no-shell", "Record shell commands and processes (the default).", True),
     "agent_spans": _switch("--agent-spans/--no-agent-spans", "Record structure (the default).", True),
     "retrieval_store": _value(str, "full|digest", "Keep embeddings, or only a hash that cannot replay."),
     "mcp_config": _value(str, "FILE", "An MCP config whose servers are recorded."),

@@ -1,10 +1,13 @@
 """Read an event's content as text. A payload that is missing or damaged reads as empty."""
 
 import json
+import shlex
 
 from orca.base.errors import OrcaError
+from orca.base.words import excerpt
 from orca.trace.events import ModelRequest, ModelResponse, ShellResult, ToolCallEvent
 from orca.trace.jsonio import strings
+from orca.trace.processes import valid_rows
 from orca.trace.reader import Event, Exchange, Trace
 from orca.wire.dialect import Dialect, dialect_named
 from orca.wire.model import Json, Reply, Request, Text, Thinking
@@ -114,3 +117,13 @@ def main_exchanges(trace: Trace) -> list[Exchange]:
 def dialect_of(request: ModelRequest | None) -> Dialect | None:
     """The API that a request spoke. Early traces name none, and knew only Anthropic's."""
     return dialect_named((request and request.dialect) or "anthropic")
+
+
+def programs(trace: Trace, batch: Event, limit: int = 20) -> str:
+    """The first command lines in a batch of processes. A build has too many to put them all on a page."""
+    try:
+        execs = [row for row in valid_rows(trace.payload(batch)) if row["kind"] == "exec"]
+    except OrcaError:
+        return ""
+    more = [f"and {len(execs) - limit:,} more"] if execs[limit:] else []
+    return "\n".join([*(excerpt(shlex.join(row["argv"])) for row in execs[:limit]), *more])

@@ -1,6 +1,7 @@
 """Describe each event as one row of the timeline."""
 
 import re
+import shlex
 from contextlib import suppress
 from typing import NamedTuple, TypedDict
 
@@ -64,10 +65,12 @@ def kind_of(event: Event) -> str:
     """The event's label in the KIND column: one of `KINDS`."""
     if isinstance(event, notes.TypedInput | notes.PipedInput):
         return "USER"
+    if isinstance(event, notes.ShellInput | notes.ProcessBatch):
+        return "SHELL"
     return _KINDS.get(event.type) or event.type.partition(".")[0].upper()
 
 
-def ending(event: events.ShellResult | events.RunEnd) -> str:
+def ending(event: events.ShellResult | events.RunEnd | notes.ShellInput) -> str:
     """How a command or the agent ended, as in `exit 1`."""
     if event.signal:
         return f"killed by {event.signal}"
@@ -162,6 +165,15 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text("piped in", content.output(trace, note), size(note.bytes), routine=not note.bytes)
         case notes.Verified(verdict=verdict):
             return _Text(f"verify: {verdict}", note.command, duration(note.duration_ms), verdict != "pass")
+        case notes.ShellInput():
+            return _Text(f"$ {shlex.join(note.argv)}", "", ending(note), failed=bool(note.exit_code))
+        case notes.ProcessBatch():
+            detail = joined(
+                f"{note.execs:,} started", f"{note.exits:,} ended", count(note.connects, "connection")
+            )
+            return _Text("processes", detail, routine=True)
+        case notes.ProcessTracingMissing():  # The user knows of one that they turned off.
+            return _Text("processes are not traced", note.reason, routine="turned off" in note.reason)
         case notes.GitCommits():
             return _Text("git commits", f"kept as {note.ref}")
         case notes.GitRemoteUse():

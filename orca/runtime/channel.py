@@ -22,7 +22,7 @@ from orca.runtime.frames import (
     parse_message,
 )
 from orca.runtime.reports import ReportFilter
-from orca.runtime.spec import Dialed, Host, Output
+from orca.runtime.spec import Dialed, Host, Output, Traced
 from orca.runtime.streams import ByteReader, ByteWriter, ChannelConnection, Process, StreamSender
 
 Explain = Callable[[], Awaitable[SandboxError | None]]
@@ -47,6 +47,7 @@ class Channel:
         self._error: Exception | None = None
         self._listening: dict[int, object] = {}
         self._ports: set[object] = set()
+        self.on_traced: Traced | None = None
 
     def start(self) -> None:
         """Begin to read."""
@@ -139,7 +140,7 @@ class Channel:
 
     def _route(self, frame: Frame) -> None:
         if frame.kind is Kind.MESSAGE:
-            self._take_message(frame.stream, parse_message(frame.payload))
+            self._take_message(frame.stream, parse_message(frame.payload), len(frame.payload))
         elif frame.kind is Kind.REPORT:
             self._reports.receive(frame.payload)
         elif stream := self._connections.get(frame.stream) or self._processes.get(frame.stream):
@@ -147,7 +148,7 @@ class Channel:
         elif not 0 < frame.stream <= self._newest[frame.stream % 2]:  # Frames may follow our CLOSE.
             raise Violation("a frame for a stream that was never opened")
 
-    def _take_message(self, number: int, message: dict[str, Any]) -> None:
+    def _take_message(self, number: int, message: dict[str, Any], size: int) -> None:
         event = message.get("event")
         if event == "reply" and number in self._replies:
             # Record the port now, since its first client may arrive in the next frame.
@@ -159,6 +160,9 @@ class Channel:
             self._processes[number].exited(message)
         elif event == "open" and number == self._newest[1] + 2:
             self._opened(number, Dialed(field(message, "port", int), field(message, "host", str, None)))
+        elif event == "traced" and self.on_traced:
+            self._reports.count(size)
+            self.on_traced([row for row in field(message, "rows", list) if isinstance(row, dict)])
         else:
             raise Violation("a message that nothing asked for")
 

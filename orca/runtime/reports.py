@@ -31,14 +31,18 @@ class ReportFilter:
         self._bytes = 0
         self._warned = False
 
-    def receive(self, line: bytes) -> None:
-        """Take a REPORT frame's payload."""
+    def count(self, size: int) -> None:
+        """Count a report of this many bytes against the limits."""
         self._count += 1
-        self._bytes += len(line)
+        self._bytes += size
         if self._count > MAX_REPORTS:
             raise Violation(f"more than {MAX_REPORTS:,} reports")
         if self._bytes > MAX_REPORT_BYTES:
             raise Violation(f"more than {MAX_REPORT_BYTES >> 20:,} MiB of reports")
+
+    def receive(self, line: bytes) -> None:
+        """Take a REPORT frame's payload."""
+        self.count(len(line))
         if report := _parse(line):
             self._host.reported(report)
         elif not self._warned:

@@ -11,7 +11,7 @@ from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.channel import Channel, Explain, SupervisorError
 from orca.runtime.frames import Violation
-from orca.runtime.spec import Host, Output
+from orca.runtime.spec import Host, Output, Traced
 from orca.runtime.streams import ByteReader, ByteWriter, Process
 
 FILE_CHUNK = 1 << 20
@@ -129,6 +129,18 @@ class Sandbox:
         with _failing_to(f"start {printable(argv[0])}"):
             await self._channel.ask("spawn", stream=stream, argv=list(argv), env=dict(env), **options)
         return process
+
+    async def trace_next(self, receive: Traced, watch: Sequence[str] = ()) -> str | None:
+        """Trace the next program to be spawned, and its descendants. Returns why not, if it cannot.
+
+        Opens are reported for the files in `watch`, which must exist by the time of the spawn.
+        """
+        self._channel.on_traced = receive
+        try:
+            await self._channel.ask("trace", watch=list(watch))
+        except SupervisorError as reason:
+            return str(reason)
+        return None
 
     async def is_busy(self) -> bool:
         """Whether any program inside is running, or waiting for a CPU or a disk."""

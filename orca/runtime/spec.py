@@ -70,6 +70,8 @@ class Dialed:
 
 
 Output = Callable[[Literal["stdout", "stderr"], bytes], None]
+Traced = Callable[[list[dict[str, Any]]], None]
+"""Takes rows about traced processes. They come from the supervisor, and never from the report socket."""
 
 
 class Host(Protocol):

@@ -124,6 +124,7 @@ class ShellExec(Event, type="shell.exec", actor="harness", reported=True):
     cwd: str
     command: str = ""  # without the agent's wrapper
     helper: bool = False  # the agent's own housekeeping, and not a command of the model's
+    process: int | None = None  # the shell's id among the traced processes
 
     @property
     def script(self) -> str:

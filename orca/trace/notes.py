@@ -186,6 +186,29 @@ class StructureTruncated(Note, rule="structure_truncated"):
     limit: int
 
 
+class ProcessBatch(Note, rule="processes"):
+    """What the kernel saw since the last batch, counted. The payload is the rows: see processes.py."""
+
+    execs: int
+    exits: int
+    connects: int
+    opens: int = 0
+
+
+class ProcessTracingMissing(Note, rule="process_tracing_missing"):
+    """Processes were not traced from here on."""
+
+    reason: str
+
+
+class ShellInput(Note, rule="shell_input"):
+    """A program that a long-lived shell ran for the tool call in `causes`. It has no status if it ran on."""
+
+    argv: list[str]
+    exit_code: int | None = None
+    signal: str | None = None
+
+
 class RefusalsNotWritten(Note, rule="refusals_not_written"):
     """Further refused connections were left out."""
 

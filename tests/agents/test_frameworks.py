@@ -60,6 +60,8 @@ def test_openhands(calc, run):
     trace = run("openhands", script)
     assert "checking" in trace.body(trace.of(ModelRequest)[1])
     assert [event.attrs["path"] for event in trace.of(FsChange)] == ["calc.py"]
+    shown = calc.orca("show").out
+    assert "$ sed -i 's/a - b/a + b/' calc.py" in shown and "$ python3 check.py" in shown
     check_replay(calc, trace)
 
 

@@ -93,6 +93,8 @@ class EventDescriber:
                 yield from self._mcp(self._trace.payload(event))
             case notes.TypedInput():  # its payload is the keys, for a replay to press
                 yield self._part("user", event.line)
+            case notes.ProcessBatch():
+                yield self._part("code", content.programs(self._trace, event), "Programs")
             case _ if event.payload is not None:
                 yield from self._payload(event)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from orca.trace.processes import tracing_gap
 from tests.runtime.second_engine import second_engine
 from tests.support.origin import say
 from tests.support.runs import record_agent, sh
@@ -26,6 +27,7 @@ def test_a_run_is_recorded_and_replayed_under_gvisor(project):
             pytest.skip(f"runsc does not start here: {done.err}")
         assert project.trace(project.replayed()["traceRunId"]).run_start.attrs["runtime"] == "runsc"
     assert (project.dir / "kernel.txt").read_text() == "gVisor\n"
+    assert "gVisor" in tracing_gap(project.trace(done.json["runId"]))
 
 
 def test_what_a_replay_reports_counts_against_the_disk_limit(project):
