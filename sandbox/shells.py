@@ -63,7 +63,8 @@ class ShellCall:
             self._link.send(b"pass")
             self._close()
             return
-        self._report("shell.exec", argv=argv, cwd=cwd, process=self._traced_id(int(pid)))
+        process = self._traced_id(int(pid))
+        self._report("shell.exec", argv=argv, cwd=cwd, **({"process": process} if process else {}))
         fds, self._fds = dict(zip(outputs, self._fds)), []
         if len(fds) == 2 and _one_file(fds["1"], fds["2"]):
             os.close(fds["2"])
