@@ -4,6 +4,7 @@ Each method imports its implementation when it is called, so that a command load
 """
 
 from orca.api.comparing import Comparing
+from orca.api.defaults import Configuring
 from orca.api.listing import Listing
 from orca.api.providers import Providers
 from orca.api.reports import Reports
@@ -12,5 +13,5 @@ from orca.api.starting import Starting
 from orca.api.viewing import Viewing
 
 
-class Orca(Comparing, Viewing, Running, Listing, Reports, Providers, Starting):
+class Orca(Comparing, Viewing, Running, Listing, Reports, Providers, Configuring, Starting):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

@@ -10,6 +10,7 @@ from orca.base.dirs import cache_dir
 from orca.base.errors import UsageError
 from orca.base.log import Log
 from orca.base.options import Options
+from orca.permissions import defaults, grants
 from orca.run.results import Recorded, Replayed
 
 if TYPE_CHECKING:
@@ -33,7 +34,16 @@ class Running(Base):
         """Run an agent in the project folder, in a sandbox, and record it."""
         from orca.run.record import plan_recording, warnings_about
 
-        plan = plan_recording(self._store, agent, args, options or Options())
+        options = options or Options()
+        if stored := defaults.for_recording(self._store.project, options):
+            names = ", ".join(map(defaults.flag_name, stored))
+            self._log(Log("info", "config.used", f"using your defaults for {names}"))
+        plan = plan_recording(
+            self._store,
+            agent if agent or args else stored.get("agent"),
+            args,
+            grants.filled_in(options, stored),
+        )
         outcome = self._execute(plan)
         warnings = list(warnings_about(plan, outcome))
         for warning in warnings:
@@ -64,7 +74,7 @@ class Running(Base):
         ignore_changes: Sequence[str] = (),
     ) -> Replayed:
         """Replay a run offline. With `from_seq` or `model`, fork it: replay up to there, then go live."""
-        from orca.permissions import grants
+        from orca.base.globs import typed_globs
         from orca.replay.stored_run import StoredRun
         from orca.run.fork import going_live
         from orca.run.replay import check_replayable, plan_rerun
@@ -78,16 +88,15 @@ class Running(Base):
             raise UsageError("--no-trace would throw away live calls", "drop --no-trace")
         if model is not None and not (model := model.strip()):
             raise UsageError("--model is empty", "name a model, or drop --model")
-        if ignore_changes:
-            from orca.base.globs import typed_globs
-
+        options, parent = options or Options(), StoredRun.open(self._store.resolve(run))
+        stored = defaults.for_rerun(self._store.project, options, parent.granted)
+        if ignore_changes := [*stored.get("ignore_changes", ()), *ignore_changes]:
             ignore_changes = typed_globs(ignore_changes, "--ignore-changes")
-        parent = StoredRun.open(self._store.resolve(run))
         if run == "last" and parent.trace.manifest.fork_point is not None:
             message = f"`last` is {parent.trace.run_id}, a fork of {parent.trace.manifest.parent_run}"
             self._log(Log("info", "replay.last", message))
         check_replayable(parent.trace, self._log)
-        plan = plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)
+        plan = plan_rerun(self._store, parent, options, self._log, in_place=in_place)
         if fork or loose:
             plan = going_live(
                 plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model, login=True

@@ -29,7 +29,7 @@ _LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost":
 class Options:
     """Each field is the command-line flag of the same name; lists are the flag repeated.
 
-    A replay or fork of the user's own run fills what is left unset from the recording's options.
+    What is left unset comes from the project's defaults, and in a rerun from the recording's grants.
     """
 
     sandbox: bool = True
@@ -64,6 +64,9 @@ class Options:
     max_cost: float | None = None
     allow_hosted_tools: bool = False
     allow_agent_auth: bool = False
+
+    no_default: Sequence[str] = ()
+    """The defaults of `orca config` that this run goes without."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

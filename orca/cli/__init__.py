@@ -24,6 +24,7 @@ _COMMANDS = {
     "viewing": "export ui",
     "sharing": "import scrub gc",
     "providers": "setup models",
+    "defaults": "config",
     "starting": "quickstart doctor image",
     "runners": "certs scheduler worker",
     "mcp": "mcp",

@@ -60,6 +60,16 @@ def command(
             _apply(console, **{key: given.pop(key) for key in _GLOBAL})
             if shared:
                 chosen = {key: given.pop(key) for key in shared}
+                # A switch such as --fs looks unset when it is typed with its usual value.
+                for key, value in list(chosen.items()):
+                    source = context.get_parameter_source(key)
+                    if (
+                        key != "sandbox"
+                        and value == shared[key][1]
+                        and source
+                        and source.name == "COMMANDLINE"
+                    ):
+                        chosen["no_default"] = [*(chosen.get("no_default") or ()), key]
                 given["options"] = Options(**{k: v for k, v in chosen.items() if v is not None})
             if has_work_to_recover():
                 console.orca.recover()

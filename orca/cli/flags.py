@@ -27,6 +27,7 @@ SANDBOX: Flags = {
     "pids": _value(int, "N", "Process limit."),
     "disk": _value(str, "SIZE", "Limit on what the agent may write."),
     "timeout": _value(float, "SECONDS", "End the run after this long."),
+    "no_default": _value(list[str], "NAME", "Go without this default of `orca config`. Repeatable."),
 }
 
 NETWORK: Flags = {

@@ -9,6 +9,7 @@ from orca.base.errors import OrcaError
 from orca.base.options import Options
 from orca.compare.jobs import Grid, Row
 from orca.permissions import grants
+from orca.permissions.defaults import rerun_options
 from orca.providers.routes import Routes
 from orca.redact.names import is_secret_name
 from orca.run.option_checks import check_options
@@ -33,7 +34,7 @@ class Conditions:
         self._image: str | None = None
         for task in grid.tasks:
             granted = grants.lookup(store.resolve(task.run)) if local else None
-            given = check_options(grants.with_grants(options, granted or {}), store.project)
+            given = check_options(rerun_options(store.project, options, granted), store.project)
             settings, routes = _settings(given), routes_for(given) if local else None
             for model in grid.models:
                 text = json.dumps([settings, routes and _server(routes, model)], sort_keys=True)

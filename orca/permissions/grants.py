@@ -7,7 +7,8 @@ a matching entry is a stranger's.
 
 import hashlib
 import json
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,17 @@ def grants_of(options: Options) -> Grants:
     return kept | {"mount": [f"{text.rpartition(':')[0]}:ro" for text in options.mount]}
 
 
-def with_grants(options: Options, granted: Grants) -> Options:
-    """Fill in what the flags left unset. Lists add up, and the flags come last so that they win."""
-    names = [name for name in _KEPT if name in granted and (options.sandbox or name not in CONTAINER_ONLY)]
-    merged: dict[str, Any] = {
-        name: [*granted[name], *getattr(options, name)]
-        if isinstance(granted[name], list)
-        else getattr(options, name) or granted[name]
-        for name in names
-    }
-    return replace(options, **merged)
+def filled_in(options: Options, stored: Mapping[str, Any]) -> Options:
+    """Fill in what the flags left unset from grants or defaults. Lists add up, and flags come last."""
+    merged = {}
+    for field in fields(options):
+        name, given = field.name, getattr(options, field.name)
+        if name in stored and (options.sandbox or name not in CONTAINER_ONLY):
+            if isinstance(stored[name], list):
+                merged[name] = [*(item for item in stored[name] if item not in given), *given]
+            elif given == field.default:
+                merged[name] = stored[name]
+    return replace(options, **merged)  # type: ignore[arg-type]
 
 
 def remember(run_dir: Path, granted: Grants, *, sealed: bool = True) -> None:
@@ -58,7 +60,7 @@ def lookup(run_dir: Path) -> Grants | None:
         entry = json.loads(entry_path(run_dir.name).read_bytes())
         if entry["dir"] != str(run_dir.resolve()) or entry["digest"] != _digest(run_dir, entry["sealed"]):
             return None
-        return dict(entry["granted"])
+        return {name: value for name, value in dict(entry["granted"]).items() if name in _KEPT}
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

@@ -13,7 +13,8 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.net.addresses import AddressError, HostPort, is_loopback, literal, parse_host
-from orca.permissions.grants import with_grants
+from orca.permissions import defaults
+from orca.permissions.grants import filled_in
 from orca.proxy.server import ProxyServer
 from orca.replay.stored_run import StoredRun
 from orca.run.fork import going_live
@@ -51,7 +52,8 @@ def plan_attach(
     parent = StoredRun.open(store.resolve(replay)) if replay else None
     if parent:
         check_replayable(parent.trace, log, attached=True)
-        options = with_grants(options, {k: v for k, v in (parent.granted or {}).items() if k != "env"})
+        options = filled_in(options, {k: v for k, v in (parent.granted or {}).items() if k != "env"})
+    options = filled_in(options, defaults.for_rerun(store.project, options, None))
     adapter = parent.adapter if parent and not agent else adapter_named(agent or "exec")
     plan = Plan(
         store=store,

@@ -3,7 +3,7 @@
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.permissions.grants import with_grants
+from orca.permissions.defaults import rerun_options
 from orca.replay.stored_run import StoredRun, recorded_request
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan
@@ -15,7 +15,7 @@ def plan_rerun(
     store: Store, parent: StoredRun, options: Options, log: OnLog, *, in_place: bool = False
 ) -> Plan:
     """Plan to run a recording's agent again. Its rights come from the user's grants, never from the trace."""
-    options = check_options(with_grants(options, parent.granted or {}), store.project)
+    options = check_options(rerun_options(store.project, options, parent.granted), store.project)
     plan = Plan(
         store=store,
         adapter=parent.adapter,

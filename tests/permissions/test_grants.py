@@ -6,7 +6,7 @@ import pytest
 
 from orca.base.options import Options
 from orca.permissions import grants
-from orca.permissions.grants import grants_of, with_grants
+from orca.permissions.grants import filled_in, grants_of
 from orca.run.option_checks import check_options
 
 GRANTED = {"image": "host"}
@@ -42,5 +42,5 @@ def test_a_damaged_entry_grants_nothing(run, entry):
 
 def test_a_replay_inherits_no_way_to_write_or_to_reach_out(tmp_path):
     given = Options(mount=[".:rw"], env=["A=1"], memory="1g", allow_host=["example.com"], publish=["3000"])
-    later = with_grants(Options(env=["A=2"]), grants_of(check_options(given, tmp_path)))
+    later = filled_in(Options(env=["A=2"]), grants_of(check_options(given, tmp_path)))
     assert later == Options(mount=[f"{tmp_path}:ro"], env=["A=1", "A=2"], memory="1g")
