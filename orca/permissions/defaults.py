@@ -10,9 +10,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from orca.base.dirs import config_dir
+from orca.base.dirs import config_dir, write_private
 from orca.base.errors import OrcaError, UsageError
-from orca.base.dirs import write_private
 from orca.base.options import Options
 from orca.permissions.grants import Grants, filled_in
 

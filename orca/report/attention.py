@@ -1,18 +1,18 @@
 """Find the failures and surprises in a run, which `orca show` lists under "Needs attention"."""
 
 import json
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from orca.audit.autorun import EVERYDAY, autorun_kind
 from orca.base.words import count, excerpt, some
 from orca.report import content
+from orca.report.checks import failing_checks
 from orca.report.files import Snapshots
-from orca.report.suspects import steps_of, summary, suspects, windows
+from orca.report.suspects import summary, suspects, windows
 from orca.report.timeline import ending, row_of
 from orca.trace import events, notes
 from orca.trace.layout import SNAPSHOTS
@@ -27,17 +27,6 @@ _NOTES: dict[type[notes.Note], str] = {
     notes.FsSkipped: "snapshots leave out",
 }
 Level = Literal["error", "warn"]
-# A command such as grep fails in order to say no, so only those that look like checks count.
-_CHECK = re.compile(
-    r"(?<![a-z])(?:(?:py|unit|vi|c|doc)?tests?|checks?|typecheck|(?:es|py)?lint|build|verify|r?spec|make|tox|nox"
-    r"|jest|mocha|mypy|pyright|ruff|tsc|clippy|vet|phpunit)(?![a-z])"
-)
-_NO_CHECK = re.compile(
-    r"^\s*(?:cat|ls|grep|rg|find|head|tail|sed|diff|git|which|test|\[|rm|cd|cp|mv|mkdir|touch|echo|tee|wc)\s"
-    r"|\s(?:--version|--help|--collect-only)(?:\s|$)"
-)
-_FAILURE = re.compile(r"\b[1-9][0-9]* (?:failed|failing|errors?)\b|^(?:FAILED|FAIL)\b|^test result: FAILED")
-_SUMMARY_LINES = 8
 
 
 class AttentionItem(TypedDict):
@@ -213,64 +202,3 @@ def _notes(trace: Trace) -> Iterator[AttentionItem]:
     for note in trace.events:
         if isinstance(note, notes.TreeNote | notes.NestedGit | notes.GitHooksChanged | notes.FsSkipped):
             yield _item(note.rule, "warn", note, f"{_NOTES[type(note)]}: {some(list(note.paths))}")
-
-
-class Check(NamedTuple):
-    """One run of a test, build or linter. `failure` says how it failed, and is empty if it passed."""
-
-    command: str
-    result: Event
-    failure: str
-
-
-def failing_checks(trace: Trace) -> list[Check]:
-    """List the checks that failed and did not pass later, alone or as part of a wider command."""
-    failing: dict[frozenset[str], Check] = {}
-    for check in sorted(_runs(trace), key=lambda check: check.result.seq):
-        if not (words := _words(check.command)):
-            continue
-        if check.failure:
-            failing[words] = check
-        else:
-            failing = {failed: last for failed, last in failing.items() if not _covers(words, failed)}
-    return list(failing.values())
-
-
-def _covers(passed: frozenset[str], failed: frozenset[str]) -> bool:
-    """Whether a passed check includes a failed one. `pytest` covers `pytest a.py`, but `make` is exempt."""
-    return passed == failed or (passed < failed and passed != {"make"})
-
-
-def _runs(trace: Trace) -> Iterator[Check]:
-    for step in steps_of(trace):
-        for command in step.commands:
-            result = command.result
-            if result and not result.outlived_agent:
-                if result.exit_code:
-                    yield Check(command.text, result, ending(result))
-                elif result.exit_code == 0:
-                    yield Check(command.text, result, _hidden_failure(trace, command.text, result))
-        text = content.call_field(step.event, content.COMMAND_KEYS)
-        if text and step.result and not step.commands:  # no shim saw it, so the tool's word is all there is
-            yield Check(
-                text, step.result, "says its tool" if step.failed else _failure_in(trace, step.result)
-            )
-
-
-def _hidden_failure(trace: Trace, command: str, result: Event) -> str:
-    """Look for a failure in the output where the exit code is another command's, as in `pytest | tail`."""
-    last = re.split(r"[;|\n]", command.strip()[-2000:])[-1]
-    return _failure_in(trace, result) if _words(command) and not _words(last) else ""
-
-
-def _failure_in(trace: Trace, result: Event) -> str:
-    lines = content.output(trace, result)[-4000:].rstrip().split("\n")[-_SUMMARY_LINES:]
-    line = next((line for line in reversed(lines) if _FAILURE.search(line)), "")
-    return line and f'it printed "{excerpt(line.strip("= "), 80)}"'
-
-
-def _words(command: str) -> frozenset[str]:
-    """Reduce a command to the words of its checks, without options or here-documents."""
-    parts = re.split(r"&&|[;|\n]", command[:2000].partition("<<")[0])
-    checks = (part for part in parts if _CHECK.search(part) and not _NO_CHECK.search(part))
-    return frozenset(word for part in checks for word in part.split() if word[0] != "-" and ">" not in word)

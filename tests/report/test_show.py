@@ -46,6 +46,42 @@ def test_what_deserves_attention(orca, tmp_path, commands, expected):
     assert rules(orca) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "printed", "fails"),
+    [
+        ("python3 -m pytest --color=yes", "\x1b[31m\x1b[1m1 failed\x1b[0m\x1b[31m in 0.02s\x1b[0m", True),
+        ("python3 -m pytest --color=yes", "\x1b[32m\x1b[1m3 passed\x1b[0m, 1 xfailed in 0.02s", False),
+        ("python3 -m pytest -q", "/usr/bin/python3: No module named pytest", True),
+        ("pytest", "bash: line 1: pytest: command not found", True),
+        ("make test", "make: *** [Makefile:2: test] Error 3", True),
+        ("node --test", "# pass 0\n# fail 1\n# cancelled 0\n# skipped 0\n# todo 0\n# duration_ms 4", True),
+        ("node --test", "# pass 1\n# fail 0\n# cancelled 0", False),
+        ("cargo test", "error: could not compile `demo` (lib test)", True),
+        ("cargo test", "test result: ok. 4 passed; 0 failed; 0 ignored", False),
+        ("npm test", 'npm error Missing script: "test"', True),
+        ("mvn -q verify", "[INFO] BUILD FAILURE", True),
+    ],
+)
+def test_a_failure_behind_a_pipe_is_flagged(orca, tmp_path, command, printed, fails):
+    story = Story(tmp_path)
+    story.turn()
+    began = story.add("shell.exec", command=f"{command} 2>&1 | tail -8", cwd=str(story.work))
+    story.add("shell.result", [began], {"stdout": printed, "stderr": ""}, exit_code=0)
+    story.end()
+    assert rules(orca) == ["check_failed"] * fails
+
+
+@pytest.mark.parametrize(("keys", "flagged"), [("<Esc>", False), ("<Ctrl-C>", False), ("1", True)])
+def test_a_check_that_the_user_stopped_has_not_failed(orca, tmp_path, keys, flagged):
+    story = Story(tmp_path)
+    story.turn()
+    began = story.add("shell.exec", command="pytest", cwd=str(story.work))
+    story.add("note", rule="typed", kind="answer", text=keys)
+    story.add("shell.result", [began], exit_code=143, signal="SIGTERM")
+    story.end()
+    assert rules(orca) == ["check_failed"] * flagged
+
+
 def ran(story, command, code, folder="."):
     began = story.add("shell.exec", command=command, cwd=str(story.work / folder))
     story.add("shell.result", [began], exit_code=code)

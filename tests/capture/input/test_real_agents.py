@@ -3,10 +3,11 @@
 import json
 import os
 import sys
+import threading
 
 import pytest
 
-from orca.trace.events import FsChange
+from orca.trace.events import FsChange, ShellResult
 from orca.trace.notes import TypedInput
 from tests.capture.input.screen import Terminal
 from tests.support import agents
@@ -148,3 +149,33 @@ def test_codex_replays_two_prompts_on_a_terminal(project):
     with Terminal(project, "replay") as terminal:
         assert terminal.wait() == 0, terminal.text
         assert "reused=3/3" in terminal.text
+
+
+def test_a_turn_that_the_user_ends_with_esc_is_no_failure(project):
+    project.on_path(agents.claude_bin())
+    ask_first(project)
+    project.write({"test.sh": "touch started; sleep 300\n"})
+    never = threading.Event()
+
+    def model(ask):
+        if "and think" in ask.last_text:
+            return say("Thinking aloud, at some length.", hold=never)
+        return call("Bash", {"command": "sh test.sh", "description": "Run the tests"})
+
+    with ScriptedOrigin(with_titles(model)) as origin:
+        project.use(origin)
+        with Terminal(project, "record", "claude", *only(origin), "--", "--allowedTools", "Bash") as terminal:
+            terminal.expect("Claude Code v")
+            terminal.enter("run the tests")
+            terminal.until((project.dir / "started").exists, "the command")
+            terminal.send("\x1b")
+            terminal.expect("Interrupted")
+            asked = len(origin.requests)
+            terminal.enter("stop and think")
+            terminal.until(lambda: len(origin.requests) > asked, "the request")
+            terminal.answer("\x1b")
+            terminal.pause(1)
+            never.set()
+            assert terminal.interrupt("Resume this session") == 0
+    assert [result for result in project.trace().of(ShellResult) if result.signal]
+    assert project.orca("show", "--json").json["attention"] == []
