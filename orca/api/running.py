@@ -1,8 +1,9 @@
 """Record a run, replay it or fork it, here or with an agent on another machine."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orca.api.base import Base
@@ -66,6 +67,8 @@ class Running(Base):
         *,
         from_seq: int | None = None,
         model: str | None = None,
+        prompt: str | None = None,
+        with_files: Mapping[str, str | Path] | None = None,
         loose: bool = False,
         strict: bool = False,
         in_place: bool = False,
@@ -73,15 +76,20 @@ class Running(Base):
         trace: bool = True,
         ignore_changes: Sequence[str] = (),
     ) -> Replayed:
-        """Replay a run offline. With `from_seq` or `model`, fork it: replay up to there, then go live."""
+        """Replay a run offline, or fork it: replay it up to `from_seq`, and then go live.
+
+        A fork can change the `model`, say a `prompt`, and put in `with_files`, from workdir path to source.
+        """
         from orca.base.globs import typed_globs
         from orca.replay.stored_run import StoredRun
+        from orca.run.changes import Changes
         from orca.run.fork import going_live
         from orca.run.replay import check_replayable, plan_rerun
         from orca.run.summary import summarize
         from orca.workspace.scratch import remove_tree
 
-        fork = from_seq is not None or model is not None
+        changes = Changes.read(prompt, with_files or {}, self._store.project)
+        fork = from_seq is not None or model is not None or bool(changes)
         if in_place and worktree:
             raise UsageError("--in-place and --worktree exclude each other", "drop one of the two")
         if not trace and (fork or loose):
@@ -99,7 +107,14 @@ class Running(Base):
         plan = plan_rerun(self._store, parent, options, self._log, in_place=in_place)
         if fork or loose:
             plan = going_live(
-                plan, self._log, loose=loose, fork=fork, from_seq=from_seq, model=model, login=True
+                plan,
+                self._log,
+                loose=loose,
+                fork=fork,
+                from_seq=from_seq,
+                model=model,
+                login=True,
+                changes=changes,
             )
         if worktree:
             plan = replace(plan, kept_folder=cache_dir() / "worktrees" / plan.run_id)

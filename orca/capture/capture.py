@@ -57,6 +57,8 @@ class CaptureContext:
     """Whether the agent may read orca's own standard input."""
     watched_paths: list[str] = field(default_factory=list)
     """Files in the sandbox whose opens are traced. A capture may add to it during set-up."""
+    new_input: tuple[str, str] | None = None
+    """A task that was typed or piped in the recording, and the one that a fork gives in its place."""
     exit: Exit | None = None
     """Set once the agent has ended by itself."""
     mcp_due: dict[int, str] = field(default_factory=dict)

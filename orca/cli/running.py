@@ -54,6 +54,13 @@ def replay(
         int | None, Option("--from", metavar="SEQ", min=0, help="Fork from this event.")
     ] = None,
     model: Annotated[str | None, Option(metavar="MODEL", help="Fork onto this model.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="TEXT", help="Fork, and say this. At the start it replaces the task.")
+    ] = None,
+    with_files: Annotated[
+        list[str] | None,
+        Option("--with", metavar="PATH=FILE", help="Fork, with FILE at PATH in the workdir. Repeatable."),
+    ] = None,
     loose: Annotated[bool, Option("--loose", help="Go live on a miss.")] = False,
     strict: Annotated[bool, Option("--strict", help="Fail on any divergence.")] = False,
     in_place: Annotated[bool, Option("--in-place", help="Run in the project folder as it is.")] = False,
@@ -68,7 +75,7 @@ def replay(
     ui: Annotated[bool, Option("--ui", help="Serve the viewer afterwards, until Ctrl-C.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="The viewer's port.", show_default=False)] = 0,
 ) -> int:
-    """Replay a run offline, or fork it with --from or --model."""
+    """Replay a run offline, or fork it with --from, --model, --prompt or --with."""
     console.quiet = quiet
     if port and not ui:
         raise UsageError("--port is the viewer's port", "add --ui, or drop --port")
@@ -82,6 +89,8 @@ def replay(
         options,
         from_seq=from_seq,
         model=model,
+        prompt=prompt,
+        with_files=_sources(with_files or []),
         loose=loose,
         strict=strict,
         in_place=in_place,
@@ -93,6 +102,17 @@ def replay(
     if ui:
         view_afterwards(console, result.get("forkRunId") or result.get("traceRunId") or result["runId"], port)
     return result["exitCode"]
+
+
+def _sources(pairs: list[str]) -> dict[str, str]:
+    """The file to read for each path of --with."""
+    sources = {}
+    for pair in pairs:
+        path, _, source = pair.partition("=")
+        if not (path and source) or path in sources:
+            raise UsageError(f"--with {pair}: that is not a new PATH=FILE", "write --with CLAUDE.md=other.md")
+        sources[path] = os.path.abspath(os.path.expanduser(source))
+    return sources
 
 
 def _summary(console: Console, result: Replayed, loose: bool) -> str:

@@ -175,6 +175,7 @@ class Forwarder:
                         await _translate(flow, reply, keys, call.translation)
                     else:
                         await _relay(flow, reply, keys)
+                    await flow.release()
                     flow.ending = "finished"
                     break
             flow.retries = attempt + 1

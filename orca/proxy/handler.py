@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from orca.match.results import Miss
 from orca.net.http import HttpRequest, Responder, send_error
 from orca.net.upstream import UpstreamError
+from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
@@ -34,12 +35,14 @@ class RequestHandler:
         is_side_call: Callable[[Request], bool],
         replayer: "Replayer | None",
         forwarder: Forwarder | None,
+        editor: ForkEditor | None = None,
     ) -> None:
         self._recorder = recorder
         self._netlog = netlog
         self._is_side_call = is_side_call
         self._replayer = replayer
         self._forwarder = forwarder
+        self._editor = editor
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
@@ -74,9 +77,15 @@ class RequestHandler:
             if replayer and found:
                 await opened
                 if isinstance(found, Hit):
+                    if self._editor:
+                        self._editor.replayed(flow)
                     return await replayer.serve(flow, found)
                 if refusal := replayer.refuse(flow, found):
                     return await flow.fail(REFUSED, refusal.reason)
+            # Edit: a fork sends the prefix as it was recorded. What is admitted is the edited request.
+            if self._editor:
+                await opened
+                self._editor.edit(flow)
             # Admit: check the run's permissions and budget, and have the provider prepare the request.
             assert forwarder, "the replayer sends nothing live in a replay"
             admitted = forwarder.admit_model_call(flow)

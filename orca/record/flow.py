@@ -1,8 +1,9 @@
 """Flows. A flow is one request of the agent's, and as much of its reply as has been sent."""
 
 import math
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
@@ -15,6 +16,8 @@ Source = Literal["", "live", "trace", "orca"]
 
 KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 """The headers of a model's reply that are recorded, because they change what a client does next."""
+_TOOL_CALL = re.compile(rb'"(?:tool_use|tool_calls|function_call|custom_tool_call|functionCall)"')
+_EVENTS = re.compile(rb".*?\n\r?\n", re.DOTALL)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -112,6 +115,25 @@ class ModelFlow(HttpFlow):
     upstream: str = ""
     retries: int = 0
     withheld_tools: list[str] | None = None
+    edit_tool_calls: Callable[[str], str] | None = None
+    """If set, a live reply is held back from its first tool call on, and `release` sends that part edited."""
+    _held: bytearray = field(default_factory=bytearray)
+
+    async def write(self, chunk: bytes) -> None:
+        """Send part of the body, or as many whole events of it as need no editing."""
+        if not self.edit_tool_calls or self.source != "live":
+            return await super().write(chunk)
+        self._held += chunk
+        while (event := _EVENTS.match(self._held)) and not _TOOL_CALL.search(data := bytes(event[0])):
+            del self._held[: len(data)]
+            await super().write(data)
+
+    async def release(self) -> None:
+        """Send what `write` has held back."""
+        if self.edit_tool_calls and self._held:
+            text = self.edit_tool_calls(self._held.decode(errors="surrogateescape"))
+            self._held.clear()
+            await super().write(text.encode(errors="surrogateescape"))
 
     @property
     def reply_text(self) -> str:

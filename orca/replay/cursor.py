@@ -53,6 +53,10 @@ class Cursor:
         self.matches.append(found)
         return found
 
+    def counterpart(self, request: Request) -> Match | Miss:
+        """Match a fork's first live request, only to learn how the recording had it. Nothing is served."""
+        return self._matcher.take(request)
+
     def _repeat_last_reply(self, miss: Miss) -> Match | None:
         """A background job that ends later than it did causes one more turn. That gets the last reply."""
         last = next((m for m in reversed(self.matches) if not self.exchanges[m.key].request.side), None)

@@ -161,6 +161,10 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
         case notes.TypedInput():
             text = "(hidden, as a password is)" if note.kind == "hidden" else note.line
             return _Text("answered" if note.kind == "answer" else "typed", text)
+        case notes.PromptGiven():
+            return _Text("new task" if note.replaces_task else "added prompt", note.line)
+        case notes.FileGiven():
+            return _Text("given file", note.path)
         case notes.PipedInput():
             return _Text("piped in", content.output(trace, note), size(note.bytes), routine=not note.bytes)
         case notes.Verified(verdict=verdict):

@@ -15,9 +15,10 @@ from orca.capture.mcp.clients import find_servers
 from orca.capture.mcp_configs import McpConfigs
 from orca.capture.registry import captures_for, input_capture_for
 from orca.record.flow import CUT_OFF
+from orca.run.fork_changes import ForkChanges
 from orca.run.fork_point import ForkPointCheck
 from orca.run.launch import prepare_launch
-from orca.run.network import ProxyContext, open_network, replayer_for
+from orca.run.network import ProxyContext, editor_for, open_network, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.publishing import publish_ports
@@ -55,7 +56,9 @@ async def run_agent(
         io.log(Log("warn", "adapter.warning", warning))
     with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
         replayer = replayer_for(plan, recorder)
-        run = ProxyContext(plan, io, recorder, launch, outcome, replayer)
+        run = ProxyContext(
+            plan, io, recorder, launch, outcome, replayer, editor_for(plan, recorder, replayer)
+        )
         context = CaptureContext(
             adapter=plan.adapter,
             argv=plan.argv,
@@ -75,6 +78,7 @@ async def run_agent(
             log=io.log,
             output=io.output,
             interactive=io.interactive,
+            new_input=plan.fork.new_input if plan.fork else None,
         )
         await asyncio.to_thread(stage.save, recorder.writer.dir)
         try:
@@ -130,9 +134,11 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, port: i
             with suppress(OrcaError):
                 await sandbox.kill_all()
 
+        changes = ForkChanges(plan, context, run.editor)
+        changes.at_start()
         for capture in captures_for(context):
             await start(capture)
-        recorder.hooks.insert(1, ForkPointCheck(plan, context))  # right after the request's snapshot
+        recorder.hooks.insert(1, ForkPointCheck(plan, context, changes))  # right after the request's snapshot
         await stack.enter_async_context(publish_ports(context))
         await stack.enter_async_context(open_network(run, sandbox, context.dispatcher, port))
         files = context.launch.files

@@ -4,13 +4,15 @@ from collections import Counter
 from dataclasses import replace
 
 from orca.base.config import load_config
-from orca.base.errors import OrcaError
+from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
 from orca.providers.override import ModelOverride
 from orca.providers.prices import has_price, require_price
 from orca.providers.routes import Routes
+from orca.run.changes import Changes
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
+from orca.run.task import replace_task
 from orca.trace.events import FsSnapshot, ModelRequest
 from orca.trace.reader import Trace, tree_of
 
@@ -24,6 +26,7 @@ def going_live(
     from_seq: int | None,
     model: str | None,
     login: bool,
+    changes: Changes | None = None,
 ) -> Plan:
     """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
     assert plan.parent
@@ -36,7 +39,21 @@ def going_live(
     asked = point.swap.route.name if point and point.swap else _main_model(trace)
     plan = replace(plan, routes=routes, loose=loose, fork=point, live_model=asked)
     _check_caps(plan, log)
-    return plan
+    return _with_changes(plan, changes) if changes else plan
+
+
+def _with_changes(plan: Plan, changes: Changes) -> Plan:
+    parent, fork, argv = plan.parent, plan.fork, plan.argv
+    assert parent and fork
+    if changes.files and plan.in_place:
+        raise UsageError("--with would overwrite your own files under --in-place", "use --worktree instead")
+    for tree in (plan.first_tree, fork.tree):
+        if tree and parent.shadow.has(tree):
+            changes.check_against(parent.shadow, tree)
+    if changes.prompt and not fork.has_prefix:
+        argv, new_input = replace_task(parent, changes.prompt)
+        fork = replace(fork, new_input=new_input)
+    return replace(plan, argv=argv, fork=fork, changes=changes)
 
 
 def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
@@ -56,9 +73,8 @@ def fork_point(trace: Trace, from_seq: int | None, log: OnLog) -> Fork:
         raise OrcaError(f"a fork from seq {seq} would never ask the model: no request follows it", hint)
     following = next(request.seq for request in requests if request.seq > seq)
     snapshots = [event for event in trace.of(FsSnapshot) if event.seq < following]
-    if not snapshots:
-        return Fork(seq, None, False)
-    return Fork(seq, tree_of(snapshots[-1]), not snapshots[-1].unsettled)
+    tree, settled = (tree_of(snapshots[-1]), not snapshots[-1].unsettled) if snapshots else (None, False)
+    return Fork(seq, tree, settled, has_prefix=requests[0].seq <= seq)
 
 
 def _conversation(trace: Trace) -> list[ModelRequest]:

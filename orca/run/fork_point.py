@@ -1,10 +1,11 @@
-"""At the fork point, restore files that differ from the checkpoint, so that only the model changes."""
+"""At the fork point, restore files that differ from the checkpoint, and then make its changes."""
 
 from orca.base.globs import matcher
 from orca.capture.capture import CaptureContext
 from orca.capture.file_history import FileCapture
 from orca.record.flow import ModelFlow
 from orca.record.hooks import RecorderHooks
+from orca.run.fork_changes import ForkChanges
 from orca.run.plan import Plan
 from orca.run.verdict import CACHES
 from orca.trace.events import ModelRequest
@@ -17,8 +18,8 @@ LISTED = 50
 class ForkPointCheck(RecorderHooks):
     """Checks the files at a fork's first live request. A rerun of that fork repeats the correction."""
 
-    def __init__(self, plan: Plan, context: CaptureContext) -> None:
-        self._plan, self._context = plan, context
+    def __init__(self, plan: Plan, context: CaptureContext, changes: ForkChanges) -> None:
+        self._plan, self._context, self._changes = plan, context, changes
         self._corrected = _corrections(plan.parent.trace) if plan.parent else {}
         self._done = False
 
@@ -26,13 +27,16 @@ class ForkPointCheck(RecorderHooks):
         """Compare the request's snapshot with the checkpoint, and then call the plan's `at_fork`."""
         fork, cursor = self._plan.fork, self._context.replayer.cursor if self._context.replayer else None
         source_seq = flow.source_seq
-        if source_seq in self._corrected:
-            await self._restore(self._corrected[source_seq], None)
-        elif source_seq is None and fork and cursor and (cursor.went_live or cursor.loose) and not self._done:
+        if source_seq is not None:
+            if source_seq in self._corrected:
+                await self._restore(self._corrected[source_seq], None)
+            await self._changes.repeat(flow)
+        elif fork and cursor and (cursor.went_live or cursor.loose) and not self._done:
             self._done = True
             unsettled = None if fork.settled else "a command was running when it was taken"
             if fork.tree:
                 await self._restore(fork.tree, "the fork went live early" if cursor.due else unsettled)
+            await self._changes.at_fork(flow)
             if self._plan.at_fork:
                 await self._plan.at_fork(self._context)
 
@@ -42,7 +46,8 @@ class ForkPointCheck(RecorderHooks):
         if not (files and plan.parent and plan.parent.shadow.has(tree)):
             return
         ignored = matcher([*CACHES, *plan.adapter.state_files])
-        paths = [path for path in await files.differences(plan.parent.shadow, tree) if not ignored(path)]
+        differing = await files.differences(plan.parent.shadow, tree)
+        paths = [path for path in differing if not ignored(path) and path not in plan.changes.files]
         if not paths:
             return
         if why_not := "the run is in place" if plan.in_place else why_not:

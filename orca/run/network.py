@@ -17,11 +17,13 @@ from orca.providers.budget import Budget
 from orca.providers.logins import subscription_of
 from orca.providers.prices import cost_of, has_price
 from orca.providers.routes import Routes
+from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
 from orca.proxy.handler import RequestHandler
 from orca.proxy.server import ProxyServer
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
+from orca.run.changes import is_read_at_start
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.session import Sandbox
@@ -45,6 +47,7 @@ class ProxyContext:
     launch: Launch
     outcome: RunResult
     replayer: "Replayer | None"
+    editor: ForkEditor | None = None
 
 
 def replayer_for(plan: Plan, recorder: Recorder) -> "Replayer | None":
@@ -55,6 +58,15 @@ def replayer_for(plan: Plan, recorder: Recorder) -> "Replayer | None":
 
     parent, stop = plan.parent, plan.fork.seq if plan.fork else None
     return Replayer(recorder, parent.trace, plan.adapter.rules, parent.secrets, stop=stop, loose=plan.loose)
+
+
+def editor_for(plan: Plan, recorder: Recorder, replayer: "Replayer | None") -> ForkEditor | None:
+    """What edits the live calls of a fork."""
+    if not (plan.fork and replayer):
+        return None
+    whole_run = not plan.fork.has_prefix
+    first = [content for path, content in plan.changes.files.items() if whole_run or is_read_at_start(path)]
+    return ForkEditor(replayer, recorder.redactor, plan.adapter.rules, first)
 
 
 @asynccontextmanager
@@ -78,7 +90,9 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
                 unasked_tools=plan.adapter.unasked_tools,
                 override=plan.fork.swap if plan.fork else None,
             )
-        handler = RequestHandler(recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder)
+        handler = RequestHandler(
+            recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder, run.editor
+        )
         tls, captured = _interception(run), run.launch.captured
         try:
             async with ProxyServer(

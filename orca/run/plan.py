@@ -11,6 +11,7 @@ from orca.base.errors import OrcaError
 from orca.base.log import OnLog, OnOutput
 from orca.base.options import Options
 from orca.permissions import Mode, Permissions, permissions_for
+from orca.run.changes import Changes
 from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
@@ -42,6 +43,10 @@ class Fork:
     settled: bool
     model: str | None = None
     swap: "ModelOverride | None" = None
+    has_prefix: bool = True
+    """False at the first checkpoint, where no request is answered from the trace."""
+    new_input: tuple[str, str] | None = None
+    """The task that was typed or piped, and the one to give in its place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +64,7 @@ class Plan:
     """None in a replay, which loads no key."""
     parent: "StoredRun | None" = None
     fork: Fork | None = None
+    changes: Changes = field(default_factory=Changes)
     loose: bool = False
     live_model: str = ""
     """The model that a fork or a loose replay asks, once it has left the trace."""

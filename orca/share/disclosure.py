@@ -26,6 +26,8 @@ _COUNTED = {
 _NOTED = {
     notes.TypedInput: "what was typed, less hidden input",
     notes.PipedInput: "what was piped in",
+    notes.PromptGiven: "the prompt that a fork was given",
+    notes.FileGiven: "the files that a fork was given, in full",
     notes.SessionFile: "the earlier conversation that it resumed, in full",
     notes.McpInstrumented: "the names, commands and hosts of its MCP servers",
     notes.GitRemoteUse: "the names of the git remotes that it used, and the refs that it pushed",

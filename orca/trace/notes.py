@@ -45,6 +45,20 @@ class TreeDiffers(TreeNote, rule="tree_differs"):
     """The files were left as they were, and `tree` is the checkpoint's."""
 
 
+class PromptGiven(Note, rule="prompt_given", actor="user"):
+    """A fork's --prompt. Unless it replaced the task, the model is sent it after the next request."""
+
+    line: str  # stored as `text`
+    replaces_task: bool = False
+
+
+class FileGiven(Note, rule="file_given", actor="user"):
+    """A fork's --with. The payload is the file, with one character for each byte."""
+
+    path: str
+    sha256: str
+
+
 class GitCommits(Note, rule="git_commits"):
     """The agent's commits are under `ref`. `command` adopts them, or is empty if they have landed."""
 

@@ -62,6 +62,20 @@ class InputEntry:
         text = "".join(words)
         return text.removesuffix(name_of(ENTER)) if self.kind == "prompt" else text
 
+    @property
+    def typed_text(self) -> str:
+        """All that was typed or pasted, without the other keys."""
+        return "".join(step.keys for step in self.steps if step.kind != "key")
+
+    def saying(self, text: str) -> "InputEntry":
+        """This prompt with other words. Several lines are pasted, since Enter would send the first."""
+        first, enter = self.steps[0], self.steps[-1]
+        words = InputStep("paste" if "\n" in text else "text", text, first.cue)
+        cue = replace(first.cue, shown=[], gone=[], pause_ms=0, waited_ms=1000)
+        return InputEntry(
+            self.kind, [words, InputStep("key", enter.keys if enter.kind == "key" else ENTER, cue)]
+        )
+
 
 class DraftEntry:
     """An entry that is being typed. Corrections are applied, so that a secret is in one piece."""

@@ -113,6 +113,8 @@ class PipePlayer(InputCapture):
                 ):
                     await asyncio.sleep(_POLL)
             text = trace.payload(note)
+            if (change := self.context.new_input) and not note.replies and str(text).strip() == change[0]:
+                text = str(text).replace(*change)
             text = PLACEHOLDER.sub(lambda m: secrets.get(m[0], m[0]), text if isinstance(text, str) else "")
             data, given = text.encode("latin-1" if note.binary else "utf-8", "replace"), recorder.replies
             _write(recorder, data, given, end=note.end)

@@ -55,6 +55,10 @@ class TerminalPlayer(InputCapture):
         self._output = _TextOutput(self._screen, context.output)
         self._secrets = parent.secrets
         self._entries = read_entries(parent.trace)
+        if context.new_input:
+            old, new = context.new_input
+            index = [entry.typed_text.strip() for entry in self._entries].index(old)
+            self._entries[index] = self._entries[index].saying(new)
         self._answers = [entry for entry in self._entries if entry.kind == "answer"]
         self._patience = min(PATIENCE + 2 * _slowest_tool(parent.trace), LONGEST)
         self._answered = 0
