@@ -216,14 +216,17 @@ class Sharing(Base):
             listed = ", ".join(wheres[:5]) + (f" and {len(wheres) - 5} more" if len(wheres) > 5 else "")
             self._log(Log("warn", "scrub_reverted", f"scrub_reverted: {listed} may hold it still: {reason}"))
         if outcome.objects_left:
-            message = (
-                f"the snapshots of {run_id} still hold the text, in {count(outcome.objects_left, 'object')}"
-            )
+            message = f"the files of {run_id} still hold the text, in {count(outcome.objects_left, 'object')}"
             hint = "--rewrite-fs rebuilds the snapshots without it, and --drop-fs deletes them"
             self._log(Log("warn", "scrub.snapshots", message, hint))
         if outcome.relatives:
             message = f"related runs hold the text too: {', '.join(outcome.relatives)}"
             self._log(Log("warn", "scrub.relatives", message, "scrub each of them in the same way"))
+        if outcome.sharers:
+            message = (
+                f"other runs have the same files, and keep them in the store: {', '.join(outcome.sharers)}"
+            )
+            self._log(Log("warn", "scrub.shared", message, "scrub each of them in the same way"))
         for path in outcome.conversations:
             message = f"a conversation that is kept for resuming holds the text too: {path}"
             hint = "it is never exported; delete it, and scrub any run that resumed it"

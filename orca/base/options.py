@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -21,6 +22,8 @@ CONTAINER_ONLY = (
 )
 """The options that have no meaning without a sandbox."""
 
+DEFAULT_KEEP_LIMIT = 2 << 30
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
 _LEAST = {"cpus": 0.01, "pids": 1, "timeout": 0.001, "max_turns": 1, "max_cost": 0}
 """The lowest value of each limit. Further down, some would mean no limit at all."""
 
@@ -59,6 +62,7 @@ class Options:
     agent_spans: bool = True
     mcp_config: str | None = None
     retrieval_store: str = "full"
+    keep_limit: str | None = None
 
     max_turns: int | None = None
     max_cost: float | None = None
@@ -88,6 +92,22 @@ class Options:
                 raise UsageError(f"--env {name}: that variable is not set", hint)
             variables[name] = value if given else os.environ[name]
         return variables
+
+
+def parse_size(flag: str, text: str) -> int:
+    """The bytes in a size such as `512m`."""
+    found = _SIZE.fullmatch(text.strip())
+    size = int(float(found[1]) * (1 << 10 * " kmgt".index((found[2] or " ").lower()))) if found else 0
+    if size < 1 << 20:
+        raise UsageError(f"{flag} {text}: that is not a size of 1m or more", "write it as 512m or 4g")
+    return size
+
+
+def keep_limit_of(options: Options) -> int:
+    """How many bytes of dependencies and ignored files a recording may keep."""
+    if options.keep_limit is None:
+        return DEFAULT_KEEP_LIMIT
+    return 0 if options.keep_limit.strip() == "0" else parse_size("--keep-limit", options.keep_limit)
 
 
 def refuse_bare_text(name: str, annotation: object, value: object) -> None:

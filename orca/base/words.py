@@ -1,6 +1,6 @@
 """Format counts, sizes, durations, costs and excerpts in the same way for every report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 UNKNOWN = "-"
 EXCERPT = 300
@@ -21,6 +21,11 @@ def some(names: Sequence[str], limit: int = 3) -> str:
     """The first few names, and how many are left."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(excerpt(name) for name in names[:limit]) + more
+
+
+def with_reasons(reasons: Mapping[str, str]) -> str:
+    """The first few names, each with its reason in brackets."""
+    return some([f"{name} ({reason})" for name, reason in reasons.items()])
 
 
 def joined(*parts: str) -> str:

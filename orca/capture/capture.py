@@ -17,6 +17,7 @@ from orca.replay.stored_run import StoredRun
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import Exit
+from orca.workspace.ignored.start_state import StartState
 from orca.workspace.repo.usergit import UserGit
 
 if TYPE_CHECKING:  # a recording does not load the replayer
@@ -45,6 +46,8 @@ class CaptureContext:
     folder: Path
     """Where the host sees the agent's workdir. Everything in it is untrusted."""
     git: UserGit
+    start_state: StartState
+    """What a replay needs besides the snapshots. A capture may add to it during set-up."""
     mcp_configs: McpConfigs
     sandbox: Sandbox
     dispatcher: SandboxDispatcher

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ class FileCapture(Capture):
         super().__init__(context)
         self.tree = ""
         """The tree of the latest snapshot."""
+        self.after_last: list[Callable[[], Awaitable[None]]] = []
+        """What to do once the last snapshot has been taken."""
         self._begun = 0.0
         self._worker = ThreadPoolExecutor(1, "snapshots")
         self._located: set[str] = set()
@@ -39,8 +41,10 @@ class FileCapture(Capture):
         """Take the first and the last snapshot."""
         parent, first_tree = self.context.parent, self.context.first_tree
         base = (parent.shadow, first_tree) if parent and first_tree else None
+        folder, fs_dir = self.context.folder, self.recorder.writer.dir / "fs"
+        templates = parent is None or parent.format > 1
         self._snapshotter = await asyncio.to_thread(
-            Snapshotter, self.context.folder, self.recorder.writer.dir / "fs", cache=base is None, base=base
+            Snapshotter, folder, fs_dir, cache=base is None, base=base, templates=templates
         )
         with closing(self._snapshotter), self._worker:
             await self.take()
@@ -48,6 +52,8 @@ class FileCapture(Capture):
                 yield
             finally:
                 await self.take(final=True)
+                for step in self.after_last:
+                    await step()
 
     async def before_request(self, flow: ModelFlow) -> None:
         """Take a snapshot, unless one was begun after this request arrived."""
@@ -78,6 +84,14 @@ class FileCapture(Capture):
         self._report_skipped(snapshot)
         if changes:
             await self._locate_secrets([change.blob for change in changes if change.blob])
+
+    def paths(self) -> set[bytes]:
+        """The files and links in the latest snapshot."""
+        return self._snapshotter.paths()
+
+    def outer_ignores(self) -> bytes:
+        """The ignore rules that come from outside the folder."""
+        return self._snapshotter.shadow.exclude()
 
     async def differences(self, recorded: SnapshotStore, tree: str) -> list[str]:
         """The paths at which the latest snapshot differs from a recorded tree."""

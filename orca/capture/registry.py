@@ -11,6 +11,7 @@ from orca.capture.capture import Capture, CaptureContext
 from orca.capture.fetch_hook import FetchHookCapture
 from orca.capture.file_history import FileCapture
 from orca.capture.git_remotes import GitRemoteCapture
+from orca.capture.ignored_files import IgnoredFilesCapture
 from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.piped import PipePlayer, PipeRecorder, is_piped
 from orca.capture.processes import ProcessCapture
@@ -25,7 +26,8 @@ from orca.trace.notes import McpInstrumented, PipedInput, TerminalSize
 def captures_for(context: CaptureContext) -> Iterator[Capture]:
     """The captures in the order of their set-up and their hooks. They are cleaned up in reverse."""
     if context.options.fs:
-        yield FileCapture(context)  # first, so that every other hook finds the request's snapshot taken
+        yield (files := FileCapture(context))  # first, so that other hooks find the request's snapshot taken
+        yield IgnoredFilesCapture(context, files)
     yield ShellCapture(context)
     if sessions := context.adapter.sessions:
         yield SessionCapture(context, sessions)

@@ -44,6 +44,7 @@ CAPTURE: Flags = {
     "shell": _switch("--shell/--no-shell", "Record shell commands and processes (the default).", True),
     "agent_spans": _switch("--agent-spans/--no-agent-spans", "Record structure (the default).", True),
     "retrieval_store": _value(str, "full|digest", "Keep embeddings, or only a hash that cannot replay."),
+    "keep_limit": _value(str, "SIZE", "Keep this much of dependencies and ignored files (2g), or 0."),
     "mcp_config": _value(str, "FILE", "An MCP config whose servers are recorded."),
     "publish": _value(list[str], "[HOST_PORT:]PORT", "Show a port inside on the host's loopback."),
 }

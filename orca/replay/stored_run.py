@@ -15,6 +15,7 @@ from orca.trace.notes import SecretInSnapshot
 from orca.trace.reader import Exchange, Trace, tree_of
 from orca.wire.dialect import dialect_named
 from orca.wire.model import Request, WireError
+from orca.workspace.kept.sets import KeptFiles
 from orca.workspace.snapshot_store import SnapshotStore
 
 _MAX_SECRET = 1 << 16
@@ -36,6 +37,16 @@ class StoredRun:
     def shadow(self) -> SnapshotStore:
         """The store that holds its snapshots."""
         return SnapshotStore(self.trace.dir / "fs")
+
+    @cached_property
+    def kept(self) -> KeptFiles:
+        """The files that it keeps besides its snapshots."""
+        return KeptFiles(self.trace.dir, own=self.granted is not None)
+
+    @property
+    def format(self) -> int:
+        """Its format. A replay or fork is written in the same, so that their snapshots can be compared."""
+        return max(self.trace.run_start.format or 1, 1)
 
     @cached_property
     def adapter(self) -> Adapter:

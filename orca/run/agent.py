@@ -70,6 +70,7 @@ async def run_agent(
             in_place=plan.in_place,
             folder=stage.folder,
             git=stage.user_git,
+            start_state=stage.conditions,
             mcp_configs=mcp_configs,
             sandbox=sandbox,
             dispatcher=dispatcher,
@@ -80,9 +81,9 @@ async def run_agent(
             interactive=io.interactive,
             new_input=plan.fork.new_input if plan.fork else None,
         )
-        await asyncio.to_thread(stage.save, recorder.writer.dir)
+        outcome.left_out = stage.conditions.left_out
         try:
-            await _run_with_captures(run, context, port)
+            await _run_with_captures(run, context, stage, port)
         finally:
             outcome.exit, outcome.mcp_due = context.exit, context.mcp_due
             _report_git(await asyncio.to_thread(stage.finish), run)
@@ -119,7 +120,7 @@ def find_mcp_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
     return configs
 
 
-async def _run_with_captures(run: ProxyContext, context: CaptureContext, port: int) -> None:
+async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: Stage, port: int) -> None:
     """Set up the captures and the network, run the agent, and take them down in reverse order."""
     plan, recorder, sandbox = run.plan, context.recorder, context.sandbox
     async with AsyncExitStack() as stack:
@@ -138,6 +139,7 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, port: i
         changes.at_start()
         for capture in captures_for(context):
             await start(capture)
+        await asyncio.to_thread(stage.save, recorder.writer.dir)
         recorder.hooks.insert(1, ForkPointCheck(plan, context, changes))  # right after the request's snapshot
         await stack.enter_async_context(publish_ports(context))
         await stack.enter_async_context(open_network(run, sandbox, context.dispatcher, port))

@@ -90,6 +90,7 @@ def _begin(plan: Plan, recorder: Recorder, facts: Mapping[str, Any], launch: Lau
         cwd=plan.workdir,
         proxy=launch.proxy,
         mode="fork" if plan.fork else "replay" if parent else "record",
+        format=plan.parent.format if plan.parent else None,
         trusted=permissions.keeps_grants,
         shell=plan.options.shell,
         agent_env=passed_variables(plan),

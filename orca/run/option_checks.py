@@ -1,18 +1,15 @@
 """Check the user's `Options` before a run starts, and turn them into a container's limits."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from orca.base.errors import UsageError
-from orca.base.options import CONTAINER_ONLY, Options
+from orca.base.options import CONTAINER_ONLY, Options, keep_limit_of, parse_size
 from orca.net.addresses import parse_patterns
 from orca.run.publishing import ports_of
 from orca.runtime.spec import Limits
 from orca.workspace.paths import refuse_way_out
-
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", re.IGNORECASE)
 
 
 def check_options(options: Options, cwd: Path) -> Options:
@@ -31,6 +28,7 @@ def check_options(options: Options, cwd: Path) -> Options:
     if options.retrieval_store not in ("full", "digest"):
         raise UsageError(f"--retrieval-store {options.retrieval_store} is unknown", "write full or digest")
     limits_of(options)
+    keep_limit_of(options)
     ports_of(options)
     options.variables()
     config = options.mcp_config and os.path.abspath(cwd / os.path.expanduser(options.mcp_config))
@@ -56,16 +54,8 @@ def limits_of(options: Options) -> Limits:
     """The limits that were asked for, over the defaults."""
     default = Limits()
     return Limits(
-        memory=_bytes("--memory", options.memory) if options.memory else default.memory,
+        memory=parse_size("--memory", options.memory) if options.memory else default.memory,
         cpus=options.cpus or default.cpus,
         pids=options.pids or default.pids,
-        disk=_bytes("--disk", options.disk) if options.disk else default.disk,
+        disk=parse_size("--disk", options.disk) if options.disk else default.disk,
     )
-
-
-def _bytes(flag: str, text: str) -> int:
-    found = _SIZE.fullmatch(text.strip())
-    size = int(float(found[1]) * (1 << 10 * " kmgt".index((found[2] or " ").lower()))) if found else 0
-    if size < 1 << 20:
-        raise UsageError(f"{flag} {text}: that is not a size of 1m or more", "write it as 512m or 4g")
-    return size

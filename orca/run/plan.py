@@ -127,4 +127,6 @@ class RunResult:
     """The event names of warnings that have been logged already, and that a script must know of."""
     blocked: list[str] = field(default_factory=list)
     tunnelled: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The dependencies and ignored files that have no kept copy, each with the reason."""
     facts: dict[str, Any] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from orca.adapters import Adapter, adapter_named, detect_adapter
 from orca.base.dirs import config_dir
 from orca.base.log import Log
 from orca.base.options import Options
+from orca.base.words import with_reasons
 from orca.capture.fetch_hook import hosts_for
 from orca.providers.logins import require_access, sign_in
 from orca.providers.routes import Routes
@@ -16,6 +17,7 @@ from orca.run.launch import command_of, settings_folder
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan, RunResult
 from orca.trace.store import Store
+from orca.workspace.kept.sets import OVER_BUDGET
 from orca.workspace.stage import check_workdir
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
@@ -83,6 +85,10 @@ def warnings_about(plan: Plan, outcome: RunResult) -> Iterator[Log]:
     if outcome.blocked:
         hint = "--allow-host HOST:PORT grants one"
         yield Log("warn", "net.blocked", f"refused: {', '.join(outcome.blocked[:10])}", hint)
+    if outcome.left_out:
+        message = f"not kept, so a replay may lack them: {with_reasons(outcome.left_out)}"
+        remedy = "raise --keep-limit" if OVER_BUDGET in outcome.left_out.values() else None
+        yield Log("warn", "kept.left_out", message, remedy)
     if outcome.tunnelled:
         hosts = ",".join(
             f"+{host.removesuffix(':443').removesuffix(':80')}" for host in outcome.tunnelled[:10]

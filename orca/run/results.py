@@ -32,6 +32,7 @@ class Replayed(TypedDict):
     unmatched: int
     liveCalls: int
     filesDiffer: list[str]
+    leftOut: list[str]
     blocked: list[str]
     sandbox: Literal["docker", "none"]
     exitCode: int

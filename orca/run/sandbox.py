@@ -5,11 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orca.base.log import Log, OnLog
+from orca.base.words import with_reasons
 from orca.run.launch import programs_of
 from orca.run.option_checks import limits_of
 from orca.run.plan import Plan
@@ -21,8 +23,13 @@ from orca.runtime.installs import vouched_interpreters
 from orca.runtime.recipes import REPOSITORY, agent_for, default_tag, make_recipe
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import Host, Spec
+from orca.trace.notes import NotKept
+from orca.workspace.restoring import date_changes, restore_kept
 from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import Stage, stage_in_place, stage_scratch
+
+if TYPE_CHECKING:
+    from orca.replay.stored_run import StoredRun
 
 
 @asynccontextmanager
@@ -92,15 +99,27 @@ async def _stage(plan: Plan, spec: Spec, scratch: Path, tree: str | None, log: O
         return stage_in_place(
             folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies, refs_only=refs_only
         )
-    return await asyncio.to_thread(
-        stage_scratch,
-        plan.parent.trace.dir,
-        tree,
-        plan.workdir,
-        private,
-        project=plan.permissions.project,
-        dependencies=dependencies,
+    return await asyncio.to_thread(_check_out, plan, plan.parent, tree, private, dependencies)
+
+
+def _check_out(plan: Plan, parent: "StoredRun", tree: str | None, scratch: Path, setup: Path | None) -> Stage:
+    """Stage the parent's `tree`, with the dependencies and ignored files that the parent started with."""
+    rights = plan.permissions
+    stage = stage_scratch(
+        parent.trace.dir, tree, plan.workdir, scratch, project=rights.project, dependencies=setup
     )
+    with ExitStack() as on_error:
+        on_error.callback(stage.close)
+        left_out = stage.conditions.left_out
+        for note in parent.trace.of(NotKept):
+            left_out |= note.paths
+        restore_kept(stage, parent.kept, setup, user_programs=rights.user_programs)
+        if tree and tree != parent.trees[0]:
+            date_changes(stage.folder, parent.shadow, parent.trees[0], tree)
+        if left_out:
+            stage.warnings.append(f"this run has no kept copy of {with_reasons(left_out)}")
+        on_error.pop_all()
+    return stage
 
 
 def _start(

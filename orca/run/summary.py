@@ -53,6 +53,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
         unmatched=sum("unmatched" in event.rule for event in replayed.trace.of(ErrorEvent)),
         liveCalls=outcome.live_calls,
         filesDiffer=verdict.files_differ,
+        leftOut=list(outcome.left_out),
         blocked=outcome.blocked,
         sandbox="docker" if plan.options.sandbox else "none",
         exitCode=code or int(bool(reasons)),

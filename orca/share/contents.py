@@ -10,6 +10,7 @@ from orca.trace.events import FsSnapshot
 from orca.trace.notes import Note
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace, tree_of
+from orca.workspace.kept.sets import CARRIED, INDEX
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"
@@ -40,6 +41,7 @@ def run_files(trace: Trace) -> list[str]:
 def side_files(trace: Trace) -> list[str]:
     """The regular files in a run's folder that are not the format's own."""
     own = {layout.MANIFEST, layout.EVENTS, layout.BODIES, layout.REDACTIONS, layout.BLOBS, layout.SNAPSHOTS}
+    own |= {INDEX, CARRIED}
     tops = [top for top in trace.dir.iterdir() if top.name not in own]
     found = (path for top in tops for path in (files.walk(top) if files.is_folder(top) else [top]))
     return sorted(str(path.relative_to(trace.dir)) for path in found if stat.S_ISREG(path.lstat().st_mode))

@@ -54,6 +54,10 @@ class Eraser:
         found = self.found
         return Counter(name for name in placeholders(_readable(after)) if name in found)
 
+    def holds(self, data: bytes) -> bool:
+        """Whether a file's content or name holds anything that this scrub looks for."""
+        return self.misses(data) or self.redactor.binary(data) != data
+
     def misses(self, value: Json) -> bool:
         """Whether a literal is still there in any encoding: in a number, say, or across JSON's own syntax."""
         if isinstance(value, bytes) and any(wide in value for wide in self._wide):

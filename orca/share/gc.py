@@ -3,9 +3,10 @@
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,8 +20,9 @@ from orca.trace.layout import BLOBS
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
 from orca.trace.store import RunSummary, Store
+from orca.workspace.cache import drop_unused_packs, purge_cache, shared_packs
+from orca.workspace.kept.upkeep import free_chunks
 from orca.workspace.scratch import remove_tree
-from orca.workspace.transfer import purge_cache
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhdw])")
@@ -51,21 +53,33 @@ def parse_duration(text: str) -> float:
 
 
 def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run: bool) -> Garbage:
-    """Remove the runs that are past both limits, and the blobs that no event of a sealed run names."""
+    """Remove the runs that are past both limits, and the blobs and shared content that no run needs."""
     if dry_run or not store.root.exists():
-        return _find(store, older_than, keep)
+        garbage = _find(store, older_than, keep)
+        remaining = [run.dir for run in store.runs() if run.dir not in garbage.runs]
+        with files.failing_as("read the shared store"):
+            freed = free_chunks(store.project, lambda: remaining, dry_run=True)
+        return replace(garbage, bytes=garbage.bytes + freed)
     with files.failing_as("remove old runs"), staging(store) as area:
         garbage = _find(store, older_than, keep)
         for run in garbage.runs:
             drop_grants(run)
-            run.rename(area / run.name)  # gone in one step, and deleted with the staging area
+            run.rename(area / run.name)  # gone in one step
         for folder in (*garbage.worktrees, *_half_created(store)):
             remove_tree(folder)
         for file in (*garbage.blobs, *garbage.conversations):
             file.unlink()
-        if garbage.runs:
-            purge_cache(store.project)  # it shares the removed runs' packs, and would keep them on disk
-    return garbage
+        for run in garbage.runs:
+            remove_tree(area / run.name)
+        if garbage.runs and not store.runs():
+            purge_cache(store.project)
+        return replace(garbage, bytes=garbage.bytes + free_shared(store))
+
+
+def free_shared(store: Store) -> int:
+    """Delete what no run needs from the shared store, and return the size of the chunks among it."""
+    drop_unused_packs(store.project)
+    return free_chunks(store.project, lambda: [run.dir for run in store.runs()])
 
 
 def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
@@ -78,7 +92,8 @@ def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
     worktrees = list(filter(files.is_folder, kept_folders))
     since = _first_own([run for run in runs if run.run_id in needed])
     conversations = conversations_before(store.project, since) if removed else []
-    size = sum(map(_size, (*removed, *worktrees)))
+    doomed = [path for folder in (*removed, *worktrees) for path in files.walk(folder)]
+    size = _freed([*doomed, *shared_packs(store.project)])
     size += sum(file.lstat().st_size for file in (*blobs, *conversations))
     spared = [run.run_id for run in runs if run in expired and run.run_id in needed]
     return Garbage(removed, spared, blobs, worktrees, conversations, size)
@@ -127,5 +142,11 @@ def _half_created(store: Store) -> list[Path]:
     return [path for path in drafts if time.time() - path.lstat().st_mtime > _DRAFT_SECONDS]
 
 
-def _size(folder: Path) -> int:
-    return sum(path.lstat().st_size for path in files.walk(folder))
+def _freed(paths: list[Path]) -> int:
+    """The size of the files whose hard links are all among these paths."""
+    links: Counter[tuple[int, int, int]] = Counter()
+    for path in paths:
+        with suppress(FileNotFoundError):  # A recording may replace a shared pack at any time.
+            status = path.lstat()
+            links[status.st_ino, status.st_nlink, status.st_size] += 1
+    return sum(size for (_, total, size), found in links.items() if found >= total)

@@ -1,7 +1,8 @@
 """Find where else scrubbed text is stored: in related runs, and in conversations kept for `--continue`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from orca.base.errors import OrcaError
@@ -9,16 +10,29 @@ from orca.capture.session_files import id_of, saved_sessions_dir
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log
+from orca.share.scrub_kept import KeptScrub
 from orca.trace import files, layout
 from orca.trace.reader import Trace
 from orca.trace.store import RunSummary, Store
+from orca.workspace.store.reader import ObjectReader
+from orca.workspace.store.writer import EXCLUDE
 from orca.workspace.transfer import search_store
 
 
-def relatives_holding(store: Store, run_id: str, texts: Sequence[str]) -> list[str]:
+def relatives_holding(store: Store, run_id: str, texts: Sequence[str], kept: KeptScrub) -> list[str]:
     """List the run's ancestors, forks and replays that hold any of `texts`, or cannot be searched."""
     eraser = Eraser(texts, detectors=False)
-    return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser)]
+    return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser, kept)]
+
+
+def sharing_with(store: Store, objects: Sequence[str], kept: KeptScrub | None) -> Iterator[str]:
+    """The runs that have any of these snapshot objects, or kept files in which `kept` finds its text."""
+    ids = [bytes.fromhex(each) for each in objects if each != EXCLUDE.decode()]
+    for run in store.runs():
+        with suppress(OrcaError, OSError):
+            packs = ObjectReader(run.dir / layout.SNAPSHOTS).packs() if ids else []
+            if any(oid in pack.offsets for pack in packs for oid in ids) or (kept and kept.search(run.dir)):
+                yield run.run_id
 
 
 def _family(runs: list[RunSummary], run_id: str) -> list[RunSummary]:
@@ -29,17 +43,15 @@ def _family(runs: list[RunSummary], run_id: str) -> list[RunSummary]:
     return [run for run in runs if run.run_id in family - {run_id}]
 
 
-def _may_hold(run: RunSummary, eraser: Eraser) -> bool:
-    def holds(data: bytes) -> bool:
-        return eraser.misses(data) or eraser.redactor.binary(data) != data
-
+def _may_hold(run: RunSummary, eraser: Eraser, kept: KeptScrub) -> bool:
     try:
         trace = Trace(run.dir)
         names = (layout.MANIFEST, *side_files(trace))
         return (
-            any(holds(files.read_inside(run.dir, name, layout.MAX_PAYLOAD)) for name in names)
+            any(eraser.holds(files.read_inside(run.dir, name, layout.MAX_PAYLOAD)) for name in names)
             or any(line.removed or line.problem for line in scrub_log(trace, eraser))
-            or (has_snapshots(trace) and bool(search_store(run.dir / layout.SNAPSHOTS, holds)))
+            or (has_snapshots(trace) and bool(search_store(run.dir / layout.SNAPSHOTS, eraser.holds)))
+            or bool(kept.search(run.dir))
         )
     except (OrcaError, OSError):
         return True

@@ -13,20 +13,22 @@ from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.redactor import POLICY_VERSION
 from orca.share.contents import side_files
 from orca.share.eraser import Eraser
-from orca.share.other_copies import conversations_holding, relatives_holding
+from orca.share.gc import free_shared
+from orca.share.other_copies import conversations_holding, relatives_holding, sharing_with
 from orca.share.rewriter import RunRewriter
 from orca.share.scrub_events import ScrubbedLine, scrub_log
 from orca.share.scrub_files import Action, SnapshotScrub
-from orca.share.staging import drop_grants, refuse_live, staging, swap
+from orca.share.scrub_kept import KeptScrub
+from orca.share.staging import drop_grants, empty_area, refuse_live, staging, swap
 from orca.trace import files, layout
 from orca.trace.jsonio import Json
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 from orca.trace.writer import write_document
+from orca.workspace.cache import purge_cache
 from orca.workspace.ignored.start_state import FOLDER as CONDITIONS
 from orca.workspace.scratch import remove_tree
-from orca.workspace.transfer import purge_cache
 
 _GIT_STATE = "it is saved git state, which --drop-fs or --rewrite-fs deletes"
 
@@ -42,6 +44,8 @@ class ScrubResult:
     objects_found: int = 0
     objects_left: int = 0
     relatives: list[str] = field(default_factory=list)
+    sharers: list[str] = field(default_factory=list)
+    """Unrelated runs that have the same files, so that the shared store must go on holding the text."""
     conversations: list[Path] = field(default_factory=list)
 
 
@@ -56,15 +60,26 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
         folder = area / run_dir.name
         folder.mkdir(0o700)
         trace = Trace(run_dir)
-        rebuild = _Rebuild(trace, Eraser(literals, workdir=trace.manifest.cwd), folder)
+        eraser = Eraser(literals, workdir=trace.manifest.cwd)
+        rebuild = _Rebuild(trace, eraser, folder)
         texts = rebuild.run(action)
+        kept = KeptScrub(texts)
+        found, left = kept.carry_over(run_dir, folder, eraser, action, own=granted is not None)
+        rebuild.outcome.objects_found += len(found)
+        rebuild.outcome.objects_left += len(left)
         if not dry_run:
             Trace(folder)  # what cannot be opened must not replace the run
             swap(run_dir, folder, area)
             _regrant(run_dir, granted, texts)
             if action != "keep":
                 purge_cache(store.project)
-    rebuild.outcome.relatives = relatives_holding(store, run_dir.name, texts)
+            empty_area(area)  # The old copy of the run has links to shared packs.
+            free_shared(store)
+    rebuild.outcome.relatives = relatives_holding(store, run_dir.name, texts, kept)
+    sharers = sharing_with(store, rebuild.objects, kept if found else None)
+    rebuild.outcome.sharers = [
+        each for each in sharers if each not in (run_dir.name, *rebuild.outcome.relatives)
+    ]
     rebuild.outcome.conversations = conversations_holding(store.project, texts)
     return rebuild.outcome
 
@@ -80,6 +95,8 @@ def _regrant(run_dir: Path, granted: grants.Grants | None, texts: list[str]) -> 
 class _Rebuild:
     def __init__(self, trace: Trace, eraser: Eraser, folder: Path) -> None:
         self.outcome = ScrubResult()
+        self.objects: list[str] = []
+        """The snapshot objects that held the text."""
         self._trace = trace
         self._eraser = eraser
         self._folder = folder
@@ -93,6 +110,7 @@ class _Rebuild:
         self._eraser.learn_found()
 
         snapshots = SnapshotScrub(self._trace, self._eraser, action, self._folder)
+        self.objects = snapshots.before
         self.outcome.objects_found, self.outcome.objects_left = len(snapshots.before), len(snapshots.after)
         with RunRewriter(self._trace, self._folder, plain=not self._trace.is_ours) as draft:
             self._write_log(draft, snapshots, list(snapshots.notes(met)))

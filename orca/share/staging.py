@@ -43,6 +43,12 @@ def swap(run_dir: Path, new: Path, area: Path) -> None:
     new.rename(run_dir)
 
 
+def empty_area(area: Path) -> None:
+    """Delete all that a staging folder holds, once the change is complete."""
+    for path in area.iterdir():
+        remove_tree(path)
+
+
 def is_live(run_dir: Path) -> bool:
     """Whether a recorder is still writing this run."""
     with suppress(OSError), files.open_inside(run_dir, EVENTS) as log:

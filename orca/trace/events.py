@@ -19,7 +19,7 @@ class RunStart(Event, type="run.start"):
     allow_host: list[str]
     parent_run: str = ""
     forked_from: str = ""
-    format: int | None = None  # set by the writer, so None in a trace that orca did not write
+    format: int | None = None  # None in a trace that orca did not write
     sandbox: str = ""
     image: str = ""
     image_id: str = ""

@@ -3,7 +3,7 @@
 import re
 
 SCHEMA_VERSION = "0.3.0"  # of the v0 format that ours is a profile of
-FORMAT = 1  # of what we add to it; stored in run.start
+FORMAT = 2  # of what we add to it; stored in run.start
 
 MANIFEST = "manifest.json"
 EVENTS = "events.jsonl"

@@ -29,6 +29,23 @@ class FsSkipped(Note, rule="fs_skipped"):
     paths: dict[str, str]
 
 
+class NotKept(Note, rule="not_kept"):
+    """Dependencies and ignored files of which the run has no kept copy, each with the reason."""
+
+    count: int
+    paths: dict[str, str]
+
+
+class IgnoredChanged(Note, rule="ignored_changed"):
+    """The files outside the snapshots that the run changed, each as added, modified or deleted."""
+
+    count: int  # of all changes; each kind lists its first 500
+    ignored: dict[str, str]
+    secret: dict[str, str]
+    dependencies: dict[str, str]
+    unwatched: list[str]  # too large to be listed, so changes in them are not known
+
+
 class TreeNote(Note):
     """The fields of a note that a fork's files differed from its checkpoint."""
 

@@ -109,7 +109,7 @@ class TraceWriter:
         """
         attrs = self._redactor.json(jsonio.storable(dict(attrs or {})))
         if type == "run.start":
-            attrs = attrs | {"format": layout.FORMAT}
+            attrs = attrs | {"format": attrs.get("format") or layout.FORMAT}
         content = (
             self._redact_body(type, body)
             if body is not None

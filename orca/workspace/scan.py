@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
-from orca.workspace.exclusions import is_environment, is_excluded, is_private_key, may_be_key
+from orca.workspace.exclusions import is_environment, is_excluded, is_private_key, is_template, may_be_key
 from orca.workspace.ignore import IGNORE_FILE, MAX_IGNORE_FILE, Rules, is_ignored
 from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.store.objects import (
@@ -75,10 +75,14 @@ class Scan:
     """One pass over a folder. `tracked` names the paths that stay in though they are ignored.
 
     `relist` lists every folder again. A scan cached by another run needs it: tracked paths may differ.
+    Without `templates`, files such as `.env.example` are left out, as format 1 did.
     """
 
-    def __init__(self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool) -> None:
+    def __init__(
+        self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool, templates: bool
+    ) -> None:
         self._store = store
+        self._templates = templates
         self._tracked = tracked
         self._relist = relist
         self._started = time.time_ns()
@@ -117,12 +121,15 @@ class Scan:
         folders: list[bytes] = []
         for name, is_folder in sorted(names.items()):
             known = not is_folder and name in admitted and name != IGNORE_FILE
-            if known or (not is_excluded(name) and self._wanted(rules, prefix + name, is_folder)):
+            if known or (not self._is_excluded(name) and self._wanted(rules, prefix + name, is_folder)):
                 (folders if is_folder else files).append(name)
         # Keep a .gitignore even if it ignores itself: a replay needs its rules.
         if (files or folders) and names.get(IGNORE_FILE) is False and IGNORE_FILE not in files:
             files.append(IGNORE_FILE)
         return files, folders
+
+    def _is_excluded(self, name: bytes) -> bool:
+        return is_excluded(name) or (not self._templates and is_template(name))
 
     def _wanted(self, rules: Rules, path: bytes, is_folder: bool) -> bool:
         return not is_ignored(rules, path, is_folder) or self._tracked(path)
@@ -138,14 +145,14 @@ class Scan:
             if stamp and before.get(name) == stamp:
                 leaf, size = old.leaves.get(name), stamp[0]
             else:
-                leaf, size, stamp = self._read(fd, name, prefix + name)
+                leaf, size, stamp = self._read(fd, name, prefix + name, old.leaves.get(name))
             new.stamps.append(stamp)
             if leaf:
                 new.leaves[name] = leaf
                 new.own_bytes += size
                 self._count(1, size)
 
-    def _read(self, fd: int, name: bytes, path: bytes) -> tuple[Entry | None, int, Stamp]:
+    def _read(self, fd: int, name: bytes, path: bytes, old: Entry | None) -> tuple[Entry | None, int, Stamp]:
         try:
             _check_name(name)
             data, status = _content(fd, name)
@@ -155,7 +162,8 @@ class Scan:
         if may_be_key(name) and is_private_key(data):
             return None, 0, ()
         mode = LINK if stat.S_ISLNK(status.st_mode) else EXECUTABLE if status.st_mode & 0o100 else FILE
-        return (mode, self._store.put("blob", data, path)), len(data), self._stable_stamp(status)
+        oid = self._store.put("blob", data, path, old[1] if old else None)
+        return (mode, oid), len(data), self._stable_stamp(status)
 
     def _subfolder(
         self, parent: int, name: bytes, old: ScannedFolder, rules: Rules, prefix: bytes
@@ -185,8 +193,7 @@ class Scan:
 
     def _stable_stamp(self, status: os.stat_result) -> Stamp:
         """The file's stamp, or an empty one if it changed so recently that a new write might not show."""
-        tick = _SECOND // 25 if status.st_ctime_ns % (_SECOND // 100) else 2 * _SECOND
-        return _stamp(status) if status.st_ctime_ns < self._started - tick else ()
+        return _stamp(status) if is_settled(status.st_ctime_ns, self._started) else ()
 
     def _skip(self, path: bytes, error: OSError) -> None:
         if error.errno in _OUT_OF_RESOURCES:
@@ -202,6 +209,11 @@ class Scan:
                 f"the folder holds more than {MAX_ENTRIES:,} files or {MAX_BYTES // MIB >> 10} GiB",
                 "list what the agent does not need in .gitignore, or pass --no-fs",
             )
+
+
+def is_settled(ctime_ns: int, now_ns: int) -> bool:
+    """Whether the file system's clock has ticked since this change, so that the next one will show."""
+    return ctime_ns < now_ns - (_SECOND // 25 if ctime_ns % (_SECOND // 100) else 2 * _SECOND)
 
 
 def _stamps(fd: int, names: list[bytes]) -> list[Stamp]:

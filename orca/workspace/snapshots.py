@@ -14,9 +14,7 @@ from orca.workspace.scan import Scan, ScannedFolder
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import EMPTY_TREE
 from orca.workspace.store.trees import differences
-from orca.workspace.store.writer import StoreWriter
-
-_WORTH_CACHING = 256
+from orca.workspace.store.writer import StoreWriter, share_identical
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,20 @@ class Snapshotter:
 
     `cache` shares the first snapshot's work between recordings of one folder. `base` is the store and
     tree that the folder was checked out from: its objects are reused, and its paths and ignore rules
-    stand in for the project's git, so that the same files give the same tree as when recorded.
+    stand in for the project's git, so that the same files give the same tree as when recorded. Without
+    `templates`, files such as `.env.example` are left out, as in format 1.
     """
 
     def __init__(
-        self, folder: Path, fs_dir: Path, *, cache: bool, base: tuple[SnapshotStore, str] | None = None
+        self,
+        folder: Path,
+        fs_dir: Path,
+        *,
+        cache: bool,
+        base: tuple[SnapshotStore, str] | None = None,
+        templates: bool = True,
     ) -> None:
+        self._templates = templates
         self._folder = folder
         self._cache = cache and base is None
         self._base = base
@@ -69,31 +75,35 @@ class Snapshotter:
         self._last, self._skipped = found, set(scan.skipped)
         return Snapshot(tree.hex(), changes, skipped)
 
+    def paths(self) -> set[bytes]:
+        """The files and links in the latest snapshot."""
+        return {prefix + name for prefix, folder in self._last.walk() for name in folder.leaves}
+
     def close(self) -> None:
-        """Free the scan results. Every snapshot is already on disk."""
+        """Free the scan results, and any second copy of a pack. Every snapshot is already on disk."""
+        if self._base:
+            share_identical(self._base[0].path, self._store.root)
+        elif self._cache:
+            scan_cache.drop_unused_packs(self._folder)
         self._first, self._last = None, ScannedFolder()
 
     def _scan(self, old: ScannedFolder, tracked: Callable[[bytes], bool]) -> tuple[Scan, ScannedFolder]:
-        scan = Scan(self._store, tracked, relist=self._first is None)
+        scan = Scan(self._store, tracked, relist=self._first is None, templates=self._templates)
         with nofollow.opened(self._folder) as root:
             return scan, scan.folder(root, old, self._rules)
 
     def _first_scan(self) -> tuple[Scan, ScannedFolder]:
-        cached = scan_cache.load(self._folder) if self._cache else None
-        old, lender = cached or (ScannedFolder(), self._base[0].objects if self._base else None)
-        packs = lender.opened_packs() if lender else []
-        self._store.expect(oid for pack in packs for oid in pack.offsets)
+        earlier = scan_cache.load(self._folder) if self._cache else None
+        if self._base:
+            objects = self._base[0].objects
+            earlier = scan_cache.Earlier(ScannedFolder(), objects, objects.opened_packs())
+        self._store.start_shared(earlier.packs if earlier else [])
         tracked = functools.cache(lambda: _with_folders(self._tracked()))
-        scan, found = self._scan(old, lambda path: path in tracked())
-        needed = _objects(found)
-        if lender:
-            self._store.borrow(lender, packs, needed)
-        if len(needed) >= _WORTH_CACHING:
-            self._store.seal()
-            if self._cache:
-                scan_cache.save(self._folder, found, self._store.root)
-        elif cached:
-            scan_cache.purge_cache(self._folder)
+        scan, found = self._scan(earlier.scan if earlier else ScannedFolder(), lambda path: path in tracked())
+        if earlier:
+            self._store.borrow(earlier.objects, earlier.packs, _objects(found))
+        if self._store.finish_shared() and self._cache:
+            scan_cache.save(self._folder, found, self.shadow.objects)
         return scan, found
 
     def _tracked(self) -> Iterable[bytes]:

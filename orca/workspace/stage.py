@@ -68,6 +68,8 @@ class Stage:
 
     def save(self, run_dir: Path) -> None:
         """Keep, in the run's folder, what a later replay of it needs."""
+        borrowed = self.conditions.dependencies
+        borrowed |= {path: fingerprint(self.folder, path) for path in borrowed if not borrowed[path]}
         self.conditions.save(run_dir)
         self.user_git.setup.save(run_dir)
 
@@ -165,7 +167,7 @@ def stage_in_place(
         found = survey(stage.folder, outer_ignores(stage.folder))
         stage.secrets = secret_values(stage.folder, found.secrets)
         stage.conditions.secrets, stage.conditions.empty = found.secrets, found.empty
-        stage.conditions.dependencies = {path: fingerprint(stage.folder, path) for path in found.dependencies}
+        stage.conditions.dependencies = dict.fromkeys(found.dependencies, "")
         stage.conditions.note_statuses(stage.folder, found.files)
         stage.user_git.from_host(stage.folder)
         if own := stage.repositories.add_all(found.repositories, sandboxed=sandboxed):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from orca.workspace import nofollow
-from orca.workspace.cache import purge_cache
 from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import (
@@ -23,7 +22,7 @@ from orca.workspace.store.objects import (
 from orca.workspace.store.trees import Extent, Trees
 from orca.workspace.store.writer import StoreWriter
 
-__all__ = ["StoreError", "copy_store", "purge_cache", "rewrite_store", "search_store"]
+__all__ = ["StoreError", "copy_store", "rewrite_store", "search_store"]
 
 _BASE_LIMITS = Extent(entries=100_000, size=512 * MIB, depth=MAX_DEPTH)
 """The expanded size that any store is allowed. A larger one gets a limit based on its size on disk."""

@@ -162,7 +162,7 @@ def test_a_changed_blob_is_refused_unless_orcareplay_scrubbed_it(run):
     with pytest.raises(OrcaError, match="does not match its hash"):
         trace.body(trace.event(1))
     events = run / "events.jsonl"
-    events.write_bytes(events.read_bytes().replace(b',"format":1', b""))
+    events.write_bytes(events.read_bytes().replace(b',"format":2', b""))
     assert Trace(run).body(trace.event(1)) == "<redacted:scrub:0a1b2c3d>"
 
 
@@ -199,7 +199,7 @@ def test_a_bad_manifest_names_the_field(run, fields):
 def test_a_newer_format_asks_for_an_upgrade(run):
     events = run / "events.jsonl"
     original = events.read_bytes()
-    events.write_bytes(original.replace(b'"format":1', b'"format":2'))
+    events.write_bytes(original.replace(b'"format":2', b'"format":3'))
     with pytest.raises(OrcaError, match="newer format"):
         Trace(run)
     events.write_bytes(original)

@@ -11,8 +11,9 @@ import pytest
 
 from orca.base.errors import OrcaError
 from orca.workspace import scan
+from orca.workspace.cache import purge_cache
 from orca.workspace.snapshot_store import SnapshotStore
-from orca.workspace.transfer import purge_cache, search_store
+from orca.workspace.transfer import search_store
 from tests.workspace.helpers import assert_sound, contents, git, paths, repository, write
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n"
@@ -243,7 +244,7 @@ def test_a_long_run_stays_small(work, snapshotter):
         write(work, {"notes": text})
         trees.append(taker.take().tree)
     files = [path for path in taker.shadow.path.rglob("*") if path.is_file()]
-    assert len(files) < 10
+    assert len(files) <= 10
     assert sum(path.stat().st_size for path in files) < 150_000
     assert SnapshotStore(taker.shadow.path).read(trees[123], "notes").endswith(b"turn 123")
     assert_sound(taker.shadow.path)
@@ -299,7 +300,7 @@ def test_a_later_run_holds_nothing_of_an_earlier_one(large, snapshotter, settled
     later = snapshotter(cache=True)
     assert later.take().tree == snapshotter().take().tree
     assert_sound(later.shadow.path)
-    for store in (later.shadow.path, *orca_home.glob("cache/snapshots/*")):
+    for store in (later.shadow.path, large / ".orca/store"):
         assert search_store(store, lambda data: data in (b"canary", b"leak")) == []
     purge_cache(large)
     assert not list(orca_home.glob("cache/snapshots/*"))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from orca.redact.names import is_secret_name
 from orca.workspace import nofollow
+from orca.workspace.exclusions import is_template
 from orca.workspace.store.objects import MIB
 
 _MIN_LENGTH = 6
-_TEMPLATE = re.compile(rb"\.(example|sample|template|dist)$")
 # Replacing one of these words wherever it occurs would wreck a trace, and hide nothing.
 _COMMONPLACE = re.compile(
     r"password|secret|change.?me|example|default|postgres|development|production|testing"
@@ -25,7 +25,8 @@ def secret_values(folder: Path, paths: Iterable[bytes]) -> list[str]:
     """The plausible secrets in those of `paths` that are `.env` files, other than templates."""
     values: list[str] = []
     for path in paths:
-        if path.rpartition(b"/")[2].startswith(b".env") and not _TEMPLATE.search(path):
+        name = path.rpartition(b"/")[2]
+        if name.startswith(b".env") and not is_template(name):
             text = (nofollow.read_path(folder, path, MIB) or b"").decode("utf-8-sig", "replace")
             values += _secrets_in(text)
     return list(dict.fromkeys(values))

@@ -43,10 +43,13 @@ class StartState:
 
     repositories: list[RecordedGit] = field(default_factory=list)
     dependencies: dict[bytes, str] = field(default_factory=dict)
+    """The fingerprint of each folder that was not kept, which a replay borrows from the project."""
     secrets: list[bytes] = field(default_factory=list)
     empty: list[bytes] = field(default_factory=list)
     statuses: dict[bytes, tuple[int, int]] = field(default_factory=dict)
     """Each file's permissions and time of change, which `ls -l`, `make` and searches by age depend on."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The paths that have no kept copy, each with the reason. A note in the trace stores them."""
 
     def note_statuses(self, folder: Path, files: list[bytes]) -> None:
         """Remember the status of the first `MAX_STATUSES` of these files."""

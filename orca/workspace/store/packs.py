@@ -45,7 +45,12 @@ class Pack:
         try:
             if status.st_size < _HEADER + _TRAILER:
                 raise StoreError("a pack is cut short")
-            self.data = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            # A mapping holds a descriptor open, and a store may have hundreds of small packs.
+            self.data: bytes | mmap.mmap = (
+                os.pread(descriptor, status.st_size, 0)
+                if status.st_size < MIB
+                else mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            )
         finally:
             os.close(descriptor)
 
@@ -76,13 +81,11 @@ class Pack:
         packed = self.data[header.start : header.start + wanted + wanted // 4 + 512]
         return inflate(packed, wanted)
 
-    def whole_entries(self) -> Iterator[tuple[bytes, int, int]]:
-        """The id, start and end of each entry that is not a delta."""
+    def entries(self) -> Iterator[tuple[bytes, int, int]]:
+        """The id, start and end of each entry, in order."""
         order = sorted(self.offsets, key=self.offsets.__getitem__)
         bounds = [*map(self.offsets.__getitem__, order), len(self.data) - _TRAILER]
-        for oid, start, end in zip(order, bounds, bounds[1:], strict=False):
-            if self.header(start).kind:
-                yield oid, start, end
+        return zip(order, bounds, bounds[1:], strict=False)
 
 
 def inflate(packed: bytes, limit: int) -> bytes:
