@@ -98,8 +98,8 @@ def _report_git(notices: list[Notice], run: ProxyContext) -> None:
         run.io.log(log := as_log(notice))
         run.outcome.warnings += [log.event] * notice.warning
     for notice in notices:
-        if notice.attrs and (note := _GIT_NOTES.get(notice.rule.replace("git_conflict", "git_commits"))):
-            run.recorder.write(note(**notice.attrs))
+        if notice.facts and (note := _GIT_NOTES.get(notice.rule.replace("git_conflict", "git_commits"))):
+            run.recorder.write(note(**notice.facts))
 
 
 async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:

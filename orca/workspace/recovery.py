@@ -21,11 +21,11 @@ from orca.workspace.scratch import abandoned_folders, remove_tree, tasks_folder
 
 @dataclass(frozen=True)
 class Notice:
-    """Something to tell the user. With `attrs`, it is also noted in the trace under `rule`."""
+    """Something to tell the user. With `facts`, it is also noted in the trace under `rule`."""
 
     rule: str
     message: str
-    attrs: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
     warning: bool = True
     """Whether the user has to check or do something."""
 

@@ -70,8 +70,9 @@ def test_a_damaged_manifest(project):
 
 def test_the_reference_sample_cannot_be_replayed(project, shared):
     shutil.copytree(shared / "traces", project.dir / ".orca/runs")
-    one_error(project.orca("replay", code=1), "no request and reply bodies")
-    assert [point["seq"] for point in project.orca("checkpoints", "--json").json][:3] == [1, 13, 14]
+    one_error(project.orca("replay", "run_9f2c14a03b71", code=1), "no request and reply bodies")
+    checkpoints = project.orca("checkpoints", "run_9f2c14a03b71", "--json").json
+    assert [point["seq"] for point in checkpoints][:3] == [1, 13, 14]
 
 
 @pytest.mark.docker

@@ -8,7 +8,6 @@ import pytest
 
 from orca.base.errors import SandboxError
 from orca.runtime.spec import Exit
-from orca.trace.events import ShellResult
 from tests.sandbox.harness import RUNTIMES, alive, open_box, until
 
 DAEMON = "print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)"
@@ -85,7 +84,7 @@ async def test_kill_all_ends_daemons_and_delivers_their_reports(box):
     assert alive(int(agent.stdout))
     await box.sandbox.kill_all()
     assert not os.path.exists(f"/proc/{int(agent.stdout)}")
-    assert [report["signal"] for report in box.host.of(ShellResult)] == ["SIGKILL"]
+    assert [report["signal"] for report in box.host.of("shell.result")] == ["SIGKILL"]
     assert (await box.run("true")).exit == Exit(0)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from orca.trace.events import ShellExec, ShellResult
 from tests.sandbox.harness import RUNTIMES, alive, until
 
 CALLER = Path(__file__).with_name("caller.py")
@@ -35,7 +34,7 @@ async def test_a_caller_cannot_tell_a_shim_from_the_real_shell(box, runtime, she
         assert await observe(name, shim, shims=False) == expected
         assert box.host.reports == []
         assert await observe(name, shim) == expected
-        assert len(box.host.of(ShellExec)) == len(box.host.of(ShellResult)) == len(expected) - 2
+        assert len(box.host.of("shell.exec")) == len(box.host.of("shell.result")) == len(expected) - 2
 
 
 @pytest.mark.docker
@@ -43,8 +42,8 @@ async def test_a_caller_cannot_tell_a_shim_from_the_real_shell(box, runtime, she
 async def test_each_way_round_path_logs_one_event(box):
     calls = [["/bin/bash", "-lc", "exit 3"], ["/bin/sh", "-c", "exit 4"], ["env", "-i", "sh", "-c", "exit 5"]]
     await box.run_python("for argv in json.loads(sys.argv[1]): subprocess.run(argv)", json.dumps(calls))
-    assert [report["argv"][-1] for report in box.host.of(ShellExec)] == ["exit 3", "exit 4", "exit 5"]
-    assert [report["exit_code"] for report in box.host.of(ShellResult)] == [3, 4, 5]
+    assert [report["argv"][-1] for report in box.host.of("shell.exec")] == ["exit 3", "exit 4", "exit 5"]
+    assert [report["exit_code"] for report in box.host.of("shell.result")] == [3, 4, 5]
 
 
 async def test_a_call_is_reported_whole(box):
@@ -77,7 +76,7 @@ async def test_one_file_stays_one_stream_and_is_capped(box, output):
     await box.run_python(
         f"subprocess.run(['sh', '-c', {command!r}], stdout={output}, stderr=subprocess.STDOUT)"
     )
-    [result] = box.host.of(ShellResult)
+    [result] = box.host.of("shell.result")
     assert (result["merged"], result["truncated"], result["stderr"]) == (True, True, "")
     assert result["stdout_bytes"] == sum(len(f"{n}\n") for n in range(1, 100001))
     assert result["stdout"].startswith("1\n2\n3\n") and result["stdout"].endswith("\n99999\n100000\n")
@@ -89,21 +88,21 @@ async def test_parallel_calls_keep_their_own_output(box):
         "shells = [start(n) for n in range(24)]\n"
         "assert [int(shell.communicate()[0]) for shell in shells[::-1]] == [*range(24)][::-1]"
     )
-    asked = {report["id"]: report["argv"][-1].split()[-1] for report in box.host.of(ShellExec)}
-    answered = {report["id"]: report["stdout"].strip() for report in box.host.of(ShellResult)}
+    asked = {report["id"]: report["argv"][-1].split()[-1] for report in box.host.of("shell.exec")}
+    answered = {report["id"]: report["stdout"].strip() for report in box.host.of("shell.result")}
     assert answered == asked and len(asked) == 24
 
 
 async def test_output_that_was_not_seen_is_said_to_be(box):
     await box.run_python("subprocess.run(['sh', '-c', 'echo gone'], stdout=subprocess.DEVNULL)")
-    assert box.host.of(ShellResult)[0]["unseen"] == ["stdout"]
+    assert box.host.of("shell.result")[0]["unseen"] == ["stdout"]
 
 
 async def test_nested_shells_are_not_events(box):
     shim = await box.sandbox.which("sh")
     command = 'sh -c "echo 1"; env -i "$0" -c "echo 2"; exec bash -c "echo 3"'
     await box.run_python("subprocess.run(['bash', '-c', *sys.argv[1:]])", command, shim)
-    assert [report["stdout"] for report in box.host.of(ShellResult)] == ["1\n2\n3\n"]
+    assert [report["stdout"] for report in box.host.of("shell.result")] == ["1\n2\n3\n"]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +118,7 @@ async def test_an_agent_that_a_shell_starts_is_still_recorded(box, launcher):
     (box.folder / "wrapper").write_text('#!/usr/bin/env bash\n"$@"\n')
     (box.folder / "wrapper").chmod(0o755)
     await box.run(*launcher, *box.python, "-c", "import subprocess; subprocess.run(['sh', '-c', 'exit 6'])")
-    assert [report["argv"] for report in box.host.of(ShellExec)] == [["sh", "-c", "exit 6"]]
+    assert [report["argv"] for report in box.host.of("shell.exec")] == [["sh", "-c", "exit 6"]]
 
 
 async def test_a_killed_shim_takes_its_command_along_and_is_reported(box):
@@ -128,8 +127,8 @@ async def test_a_killed_shim_takes_its_command_along_and_is_reported(box):
         "pid = int(shell.stdout.readline()); shell.kill(); print(pid); signal.pause()"
     )
     await agent.shows("\n")
-    await until(lambda: box.host.of(ShellResult) and not alive(int(agent.stdout)))
-    [result] = box.host.of(ShellResult)
+    await until(lambda: box.host.of("shell.result") and not alive(int(agent.stdout)))
+    [result] = box.host.of("shell.result")
     assert (result["exit_code"], result["signal"], result["stdout"]) == (137, "SIGKILL", agent.stdout)
 
 
@@ -148,7 +147,7 @@ async def test_a_result_arrives_before_the_next_request(box):
     with sock:
         for count in range(1, 21):
             assert await asyncio.get_running_loop().sock_recv(sock, 1) == b"."
-            assert len(box.host.of(ShellResult)) == count
+            assert len(box.host.of("shell.result")) == count
             sock.send(b".")
 
 

@@ -23,8 +23,8 @@ def report_conflict(landing: Landing, name: bytes, new: bytes | None, worktrees:
     saved = landing.save(name, new)
     command = adopting_command(landing, name, new, saved, worktrees)
     message = f"{said}, so the agent's side is in {saved}; to adopt: {command}"
-    attrs = {"ref": saved, "commit": new.decode(), "command": command}
-    landing.session.notify(Notice("git_conflict", message, attrs))
+    facts = {"ref": saved, "commit": new.decode(), "command": command}
+    landing.session.notify(Notice("git_conflict", message, facts))
 
 
 def adopting_command(landing: Landing, name: bytes, new: bytes, saved: str, worktrees: list[Worktree]) -> str:

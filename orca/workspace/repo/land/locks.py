@@ -65,7 +65,8 @@ class Locks:
             file = LockedFile(folder, name, _create(folder, lock))
             try:
                 status = os.fstat(file.descriptor)
-                print(json.dumps([str(lock), status.st_ino, status.st_mtime_ns]), file=journal, flush=True)
+                journal.write(json.dumps([str(lock), status.st_ino, status.st_mtime_ns]) + "\n")
+                journal.flush()
                 yield file
             finally:
                 os.close(file.descriptor)

@@ -109,8 +109,8 @@ def _report(
 ) -> None:
     for name, oid, ref in saved:
         if name == b"HEAD" and worktrees[0].branch_after not in conflicts:
-            attrs = {"ref": ref, "commit": oid.decode(), "command": ""}
-            landing.session.notify(Notice("git_commits", f"its last commit is also in {ref}", attrs, False))
+            facts = {"ref": ref, "commit": oid.decode(), "command": ""}
+            landing.session.notify(Notice("git_commits", f"its last commit is also in {ref}", facts, False))
     for name, new in conflicts.items():
         report_conflict(landing, name, new, worktrees)
     before, after = landing.before, landing.after
@@ -137,7 +137,7 @@ def _offer(landing: Landing, saved: list[tuple[bytes, bytes, str]], worktrees: l
         else:
             command = f"{git('update-ref', '--no-deref', 'HEAD', ref)} && {git('reset')}"
         what = "stash is" if name == STASH else "commits are"
-        attrs = {"ref": ref, "commit": oid.decode(), "command": command}
+        facts = {"ref": ref, "commit": oid.decode(), "command": command}
         landing.session.notify(
-            Notice("git_commits", f"the agent's {what} in {ref}; to adopt: {command}", attrs, False)
+            Notice("git_commits", f"the agent's {what} in {ref}; to adopt: {command}", facts, False)
         )
