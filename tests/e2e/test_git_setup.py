@@ -34,7 +34,8 @@ HOME = {
         [alias]
             last = log -1 --format=%s
             shout = "!f() { echo \\"$1\\" | tr a-z A-Z; }; f"
-            mine = !~/scripts/mine PRIVATE-ALIAS
+            mine = !~/scripts/mine
+            unused = !echo PRIVATE-ALIAS
         [init]
             defaultBranch = trunk
         [commit]

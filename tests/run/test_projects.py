@@ -119,7 +119,7 @@ def test_the_agents_commits_land_on_their_branch(project):
     assert project.git("log", "-1", "--format=%an %s", ref) == "Test User Add x\n"
     assert project.git("log", "-1", "--format=%s") == "Add x\n"
     project.git("reset", ref)  # the command that the first release printed
-    assert project.git("log", "--format=%s") + project.git("status", "--short") == "Add x\nStart\n"
+    assert project.git("log", "--format=%s") + project.git("status", "-suno") == "Add x\nStart\n"
     project.replayed()
 
 
@@ -148,8 +148,8 @@ def test_a_new_setup_drops_the_caches_that_lie_unused(project):
 
 
 def test_files_belong_to_the_user_and_the_store_is_hidden(project):
-    then, _ = round_trip(project, "touch made && ls -A .orca | wc -l && stat -c %u made")
-    assert then == f"exit 0\n0\n{project.user or os.getuid()}\n"
+    then, _ = round_trip(project, "touch made && ls -A .orca && stat -c %u made")
+    assert then == f"exit 0\n.gitignore\n{project.user or os.getuid()}\n"
     modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in project.trace().dir.rglob("*")}
     assert modes == {(True, 0o700), (False, 0o600)}
 

@@ -41,6 +41,8 @@ def test_orca_talks_only_to_the_engine_and_the_users_upstream(project, tmp_path)
 
     record_agent(project, [sh("true"), say("Done.")])
     port = int(project.env["ORCA_UPSTREAM_ANTHROPIC"].rpartition(":")[2])
-    assert reached() - {"127.0.0.1"} == {str(("127.0.0.1", port))}
+    origin, reading_git_settings = sorted(reached() - {"127.0.0.1"})
+    assert origin == str(("127.0.0.1", port))
+    assert "'config', '--list'" in reading_git_settings
     project.orca("each", *OFFLINE)
     assert reached() == set()

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from orca.trace.events import FsSnapshot
 from tests.report.viewer import story
 from tests.report.viewer.browsing import Tab
 from tests.report.viewer.hostile import MARKUP, SECRET
@@ -46,7 +45,7 @@ def hunt(tmp_path_factory):
     """The project of `story`, with its run compared on two models and exported to run.html."""
     project = Project.under(tmp_path_factory.mktemp("hunt"))
     project.run = story.record(project)
-    project.before_the_mistake = next(e.seq for e in project.trace().of(FsSnapshot) if e.turn == 4)
+    project.before_the_mistake = max(p.seq for p in project.trace().checkpoints() if p.turn == 4)
     with story.origin_of_forks(project) as origin:
         project.use(origin)
         flags = ["--from", project.before_the_mistake, "--verify", story.TESTS]
