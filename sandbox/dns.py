@@ -47,6 +47,8 @@ class Names:
         return query[:2] + struct.pack(">5H", flags, 1, bool(record), 0, 0) + query[12 : end + 5] + record
 
     def _address(self, name: str) -> bytes | None:
+        if name.endswith(".localhost") or name == "localhost.localdomain":
+            name = "localhost"
         if name not in self._addresses and len(self._names) < MAX_NAMES:
             address = self._addresses[name] = struct.pack(">I", FIRST_ADDRESS + len(self._names))
             self._names[address] = name

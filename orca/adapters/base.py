@@ -5,8 +5,10 @@ import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+from orca.adapters.extras import Extras, Places
 from orca.adapters.logins import Login
 from orca.adapters.sessions import Sessions
 from orca.base.errors import UsageError
@@ -49,6 +51,10 @@ class Launch:
     warnings: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
     """Values to keep out of the trace."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What the run goes without, and how to bring it. The user is told of each once."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that `Adapter.extras` found, as they were when recording, less their secrets."""
 
     def keep(self, name: str, value: object) -> str:
         """When recording, store `value` in `facts` as text. Return the stored text, or ""."""
@@ -110,6 +116,8 @@ class Adapter:
     login: Login | None = None
     """The agent's subscription login. When it is in use, `facts["login"]` holds the plan's name."""
     sessions: Sessions | None = None
+    extras: Callable[[Places], Extras] | None = None
+    """Finds the user's hooks, plugins and memory."""
     approvals: Approvals | None = None
     prepare: Callable[[Launch], None] | None = None
     rules: Rules = field(default_factory=Rules)

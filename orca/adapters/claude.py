@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from orca.adapters.base import Adapter, Approvals, Launch, unquoted
+from orca.adapters.claude_extras import PROGRAMS, claude_extras, project_name
 from orca.adapters.logins import Login, Token
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
 from orca.adapters.settings import Config, section
@@ -19,11 +20,10 @@ _CONFIG = Config(
     path=".claude/settings.json",
     withheld=(
         *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "forceLoginMethod"),
-        *("forceLoginOrgUUID", "sandbox", "statusLine", "fileSuggestion", "extraKnownMarketplaces"),
+        *("forceLoginOrgUUID", "sandbox", "autoMemoryDirectory", *PROGRAMS),
         *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
         *("NODE_EXTRA_CA_CERTS", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_ENABLE_TELEMETRY", *_CLOUDS),
     ),
-    missed=("hooks", "enabledPlugins"),
     servers={"ANTHROPIC_BASE_URL": "anthropic"},
     pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
 )
@@ -62,7 +62,7 @@ def _prepare(launch: Launch) -> None:
         if not launch.replaying and variables.get(variable, "0") not in ("", "0", "false", 0):
             hint = f"unset {variable}, or put a gateway in front of it and pass --upstream-anthropic"
             raise OrcaError(f"Claude Code on {cloud} is not supported", hint)
-    _CONFIG.write(launch, settings)
+    _CONFIG.write(launch, settings, **launch.extras)
     state = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [launch.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
@@ -140,7 +140,8 @@ CLAUDE = Adapter(
         variable="CLAUDE_CODE_OAUTH_TOKEN",
         headers={"anthropic-beta": "oauth-2025-04-20"},
     ),
-    sessions=Sessions(".claude/projects", _resumed_session, "--resume"),
+    sessions=Sessions(".claude/projects", _resumed_session, "--resume", of_project=project_name),
+    extras=claude_extras,
     approvals=Approvals(
         notice="enter to stay in auto mode",
         question="can't check actions in this session, so this one needs your approval",

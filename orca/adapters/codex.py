@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from orca.adapters.base import Adapter, Launch, unquoted
+from orca.adapters.codex_extras import PROGRAMS, codex_extras
 from orca.adapters.logins import Login, Token
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
 from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
@@ -19,12 +20,13 @@ from orca.wire.model import Request
 PROVIDER = "orca"
 _WITHHELD = (
     *("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url", "mcp_servers"),
-    *("forced_login_method", "cli_auth_credentials_store", "otel", "notify", "projects"),
+    *("forced_login_method", "cli_auth_credentials_store", "otel", "projects"),
     *("log_dir", "sqlite_home"),
 )
 _PINNED = dict.fromkeys(
     ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "approval_policy"), str
 )
+_FEATURES_OFF = ("remote_plugin", "shell_snapshot", "daemon_auto_start")
 _NO_SANDBOX = "danger-full-access"
 _OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_base_url)=.*")
 _EXEC = re.compile(r"^exec '[^'\n]+' -l?c (.*)\Z", re.DOTALL | re.MULTILINE)
@@ -61,26 +63,31 @@ def _prepare(launch: Launch) -> None:
     pin(launch, chosen, _PINNED)
 
     withheld = (*_WITHHELD, *_PINNED, *(("sandbox_mode", "default_permissions") if launch.sandboxed else ()))
+    config = {key: value for key, value in config.items() if key not in PROGRAMS}
     config = without_secrets(config, withheld) | {key: chosen[key] for key in _PINNED if key in chosen}
-    config |= _own_settings(launch, section(config, "features"))
+    config |= {**launch.extras, **_own_settings(launch, section(config, "features"))}
     launch.files[".codex/config.toml"] = tomli_w.dumps(config).encode(errors="replace")
     if name and (profile or name not in section(config, "profiles")):
         launch.files[f".codex/{name}.config.toml"] = tomli_w.dumps(
-            without_secrets(profile, withheld)
+            without_secrets(profile, withheld if launch.sandboxed else (*withheld, *PROGRAMS))
         ).encode()
+    if section(config, "features").get("memories"):
+        # Unless it cannot take this lock, Codex has a model rewrite its memory at every start in a new HOME.
+        launch.files[".codex/memories.lock/held"] = b""
     if launch.sandboxed:
         _leave_sandboxing_to_orca(launch.argv)
 
 
 def _own_settings(launch: Launch, features: Table) -> Table:
     provider = {"name": PROVIDER, "base_url": f"{launch.proxy}/v1", "env_key": "OPENAI_API_KEY"}
+    plugins = "plugins" in launch.extras and features.get("plugins", True)
     return {
         "model_provider": PROVIDER,
         "model_providers": {PROVIDER: provider | {"wire_api": "responses"}},
         "analytics": {"enabled": False},
         "check_for_update_on_startup": False,
         "allow_login_shell": False,  # a login shell would reset PATH, and lose the user's toolchains
-        "features": features | {"plugins": False, "shell_snapshot": False, "daemon_auto_start": False},
+        "features": features | {"plugins": plugins} | dict.fromkeys(_FEATURES_OFF, False),
         "projects": {launch.workdir: {"trust_level": "trusted"}},
         **({"sandbox_mode": _NO_SANDBOX} if launch.sandboxed else {}),
     }
@@ -133,6 +140,11 @@ def _resumed_session(arguments: Sequence[str]) -> str | None:
     return None
 
 
+def _with_our_provider(log: bytes) -> bytes:
+    """Codex offers only the current provider's conversations, and resumes each with its own provider."""
+    return re.sub(rb'("model_provider(?:_id)?":)"[^"\\]*"', rb'\1"%s"' % PROVIDER.encode(), log)
+
+
 CODEX = Adapter(
     id="codex",
     program="codex",
@@ -140,7 +152,8 @@ CODEX = Adapter(
     settings_folder=(".codex", "CODEX_HOME"),
     settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
     login=Login(family="openai", file="auth.json", parse=_read_login, command="codex login"),
-    sessions=Sessions(".codex/sessions", _resumed_session, "resume"),
+    sessions=Sessions(".codex/sessions", _resumed_session, "resume", adapt=_with_our_provider),
+    extras=codex_extras,
     prepare=_prepare,
     is_side_call=_is_side_call,
     rules=RULES,

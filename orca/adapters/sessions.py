@@ -17,6 +17,10 @@ class Sessions:
     """Reads which session the arguments resume: an id, `LATEST`, `ANY` (the agent picks), or None."""
     resume: str
     """The argument that goes before an id."""
+    of_project: Callable[[str], str] = lambda workdir: ""
+    """The subfolder that has a workdir's conversations, if the agent keeps projects apart."""
+    adapt: Callable[[bytes], bytes] = lambda data: data
+    """Makes a file that the agent wrote on the host usable in the sandbox."""
 
 
 def session_id_in(words: Sequence[str]) -> str:

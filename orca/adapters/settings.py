@@ -51,7 +51,8 @@ class Config:
             if url and not _VENDOR.match(str(url)):
                 require_upstream(launch, family, f"the agent's {name} names a model server")
         if not launch.replaying and (missed := [name for name in self.missed if table.get(name)]):
-            launch.warnings.append(f"the run goes without the {' and '.join(missed)} of your ~/{self.path}")
+            what = f"the {' and '.join(missed)} of your ~/{self.path}"
+            launch.left_out[what] = "put those that you need in the project's own settings"
         table = {name: value for name, value in table.items() if name not in self.missed}
         table = without_secrets(table, (*self.withheld, *self.servers))
         pin(launch, table, self.pinned)
@@ -127,6 +128,16 @@ def without_secrets(table: Table, withheld: Collection[str] = ()) -> Table:
         return value
 
     return dict(clean(table))
+
+
+def secret_variables(variables: Table, handled: tuple[str, ...] = ()) -> dict[str, str]:
+    """For `Extras.left_out`: the variables that `without_secrets` drops, except those that orca handles."""
+    dropped = variables.keys() - without_secrets(variables).keys()
+    return {
+        f"the variable {name} of your agent's settings": f"export it, and pass --env {name}"
+        for name in sorted(dropped)
+        if not name.startswith(handled)
+    }
 
 
 def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:

@@ -228,7 +228,7 @@ class Sharing(Base):
             )
             self._log(Log("warn", "scrub.shared", message, "scrub each of them in the same way"))
         for path in outcome.conversations:
-            message = f"a conversation that is kept for resuming holds the text too: {path}"
+            message = f"a conversation kept for resuming, or a saved setup, holds the text too: {path}"
             hint = "it is never exported; delete it, and scrub any run that resumed it"
             self._log(Log("warn", "scrub.conversation", message, hint))
 

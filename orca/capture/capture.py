@@ -10,6 +10,7 @@ from orca.adapters import Adapter, Launch
 from orca.base.log import OnLog, OnOutput
 from orca.base.options import Options
 from orca.capture.mcp_configs import McpConfigs
+from orca.home.conversations import Offered
 from orca.permissions import Permissions
 from orca.record.hooks import RecorderHooks
 from orca.record.recorder import Recorder
@@ -48,6 +49,8 @@ class CaptureContext:
     git: UserGit
     start_state: StartState
     """What a replay needs besides the snapshots. A capture may add to it during set-up."""
+    offered: Offered
+    """The earlier conversations that a recording was given."""
     mcp_configs: McpConfigs
     sandbox: Sandbox
     dispatcher: SandboxDispatcher

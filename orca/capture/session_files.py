@@ -1,48 +1,50 @@
-"""Keep the agent's own session files from one recording to the next, so that it can resume a conversation.
+"""Keep, in the trace, a redacted copy of each earlier conversation that a run resumes.
 
-Each run has a fresh HOME, so the files are saved in the user's state folder, as the agent wrote them. A run
-that resumes a session keeps a redacted copy in its trace, and its replays get that copy and nothing else.
+Its replays get that copy and no other conversation. `orca.home` gives a recording the files, and saves them.
 """
 
-import hashlib
 import json
 import os
 import posixpath
 import re
-import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from orca.adapters.sessions import ANY, LATEST, SESSION_ID, Sessions
-from orca.base.dirs import state_dir, write_private
+from orca.adapters.claude_extras import project_name
+from orca.adapters.sessions import Sessions
 from orca.base.errors import OrcaError
 from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
+from orca.home.bring_back import regular_files
+from orca.home.conversations import MAX_SIZE, id_of
+from orca.record.flow import ModelFlow
 from orca.redact.restoration import restore
 from orca.replay.stored_run import StoredRun
 from orca.runtime.terminal import has_terminal
 from orca.trace.notes import SessionFile
+from orca.workspace import nofollow
 
-MAX_SIZE = 64 << 20
-"""The most bytes that one run is given, and the most that it may add."""
 _PROJECT = "/{project}/"
-_TIME = re.compile(rb'"timestamp":"([\dT:.-]{19,30})')
+_MESSAGE_ID = re.compile(rb'"uuid": ?"([0-9a-f-]{36})"')
+_HEAD = 1 << 20
 
 Files = Mapping[str, bytes]
 
 
 class SessionCapture(Capture):
-    """Gives the agent the session that it asks for, and saves those that a recording writes."""
+    """Finds out which of the offered conversations the agent resumes, and gives a replay the same."""
 
     def __init__(self, context: CaptureContext, sessions: Sessions) -> None:
         super().__init__(context)
         self._sessions = sessions
+        self._offered = context.offered
+        self._unused = dict(context.offered.sizes)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Put the session files into the fresh HOME, and afterwards save what the agent added."""
+        """Record the conversation that the command line names at once, and any other once it is used."""
         context, sessions = self.context, self._sessions
         if context.parent:
             files = _from_trace(context.parent, sessions)
@@ -50,70 +52,64 @@ class SessionCapture(Capture):
             self._record(files)
             yield
             return
-        saved = saved_sessions_dir(Path(context.launch.workdir)) / context.adapter.id
-        wanted = sessions.resumed(context.argv[1:])
-        given = _from_saved(saved, wanted) if wanted else {}
-        context.launch.files |= given
-        if wanted != ANY:
-            self._record(given)
+        self._record_offered([self._offered.named])
         try:
             yield
         finally:
-            touched = await self._save(saved, given)
-            if wanted == ANY:  # only now is it known which one was resumed; the others stay out of the trace
-                self._record({path: data for path, data in given.items() if id_of(path) in touched})
-            if len(touched) == 1 and context.interactive and has_terminal():
+            written = self._written()
+            self._record_offered({*map(id_of, written), *self._branched_from(written)})
+            if len(ids := set(map(id_of, written))) == 1 and context.interactive and has_terminal():
                 # The agent prints its own command for this, which would find nothing outside the sandbox.
-                command = f"orca record {context.argv[0]} -- {sessions.resume} {min(touched)}"
+                command = f"orca record {context.argv[0]} -- {sessions.resume} {min(ids)}"
                 context.log(Log("info", "session.kept", f"to resume this session, run `{command}`"))
 
-    async def _save(self, saved: Path, given: Files) -> set[str]:
-        """Save the files that the agent wrote, the latest last. Returns the ids of those sessions."""
-        touched = set()
-        try:
-            folder = posixpath.join(self.context.sandbox.home, self._sessions.folder)
-            files = await self.context.sandbox.read_files(folder, 2 * MAX_SIZE)
-            for name in sorted(files, key=lambda name: max(_TIME.findall(files[name]), default=b"")):
-                path = posixpath.join(self._sessions.folder, name)
-                if id_of(path) and files[name] != given.get(path):
-                    touched.add(id_of(path))
-                    saved.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-                    write_private(saved / path, files[name])
-                    os.utime(saved / path, ns=(time.time_ns(),) * 2)  # the kernel's own stamps are too coarse
-        except (OrcaError, OSError, ValueError) as error:
-            self.recorder.warn(f"this conversation cannot be resumed: {error}")
-        return touched
+    async def before_request(self, flow: ModelFlow) -> None:
+        """Look now too, so that a run that is killed later can still be replayed."""
+        if self._unused and len(self._unused) == len(self._offered.sizes):
+            self._record_offered(set(map(id_of, self._written())))
+
+    def _written(self) -> list[str]:
+        """The files that the agent has made or added to."""
+        home, sizes = self._offered.home, self._offered.sizes
+        files = regular_files(home, self._sessions.folder) if home else ()
+        return [place for place, status in files if id_of(place) and status.st_size != sizes.get(place)]
+
+    def _branched_from(self, written: list[str]) -> set[str]:
+        """Branching a conversation leaves it unchanged. The new log names it, or repeats its messages."""
+        new = [self._read(place) for place in written if place not in self._offered.sizes]
+        found = set()
+        for place in self._unused if new else ():
+            first = _MESSAGE_ID.search(self._read(place)) if place.endswith(".jsonl") else None
+            marks = [f'"forked_from_id":"{id_of(place)}"'.encode(), *([first[0]] if first else [])]
+            if any(mark in log for mark in marks for log in new):
+                found.add(id_of(place))
+        return found
+
+    def _record_offered(self, ids: Collection[str | None]) -> None:
+        """Logs only grow, so the start of one is what the agent was given."""
+        places = [place for place in self._unused if id_of(place) in ids]
+        self._record({place: self._read(place, self._unused.pop(place)) for place in places})
+
+    def _read(self, place: str, size: int = _HEAD) -> bytes:
+        assert self._offered.home
+        return _start_of(self._offered.home, place, size)
 
     def _record(self, files: Files) -> None:
+        folder = f"/{project_name(self.context.launch.workdir)}/"
         for path, data in files.items():
-            lines = [_record_in(line) for line in data.decode(errors="replace").split("\n")]
-            named = path.replace(
-                _folder_for(self.context.launch.workdir), _PROJECT
-            )  # a scrub can change the workdir
-            records = lines if path.endswith(".jsonl") else [data.decode(errors="replace")]
-            self.recorder.write(SessionFile(path=named), payload=records)
+            text = data.decode(errors="replace")
+            records = list(map(_record_in, text.split("\n"))) if path.endswith(".jsonl") else [text]
+            # The folder is not named, because a scrub can change the workdir.
+            self.recorder.write(SessionFile(path=path.replace(folder, _PROJECT)), payload=records)
 
 
-def saved_sessions_dir(project: Path) -> Path:
-    """Where a project's session files are saved, in a folder for each agent."""
-    return state_dir() / "sessions" / hashlib.sha256(bytes(project)).hexdigest()[:32]
-
-
-def _from_saved(saved: Path, wanted: str) -> Files:
-    """The files of the wanted conversations, oldest first. Past the limit the oldest are left out."""
-    paths = sorted(
-        (path for path in saved.rglob("[!.]*") if path.is_file()), key=lambda p: p.stat().st_mtime_ns
-    )
-    names = [str(path.relative_to(saved)) for path in paths]
-    if wanted == LATEST and names:
-        wanted = id_of(names[-1])
-    files, room = {}, MAX_SIZE
-    for name in reversed(names):
-        if wanted in (ANY, id_of(name)) and (room := room - (saved / name).stat().st_size) >= 0:
-            files[name] = (saved / name).read_bytes()
-    if room < 0 and wanted != ANY:
-        raise OrcaError(f"the conversation {wanted} is over {MAX_SIZE >> 20} MiB", "start a new one")
-    return dict(reversed(files.items()))
+def _start_of(home: Path, place: str, size: int) -> bytes:
+    folder, name = os.path.split(os.fsencode(place))
+    try:
+        with nofollow.opened(home, folder) as parent, open(nofollow.open_file(parent, name)[0], "rb") as file:
+            return file.read(size)
+    except OSError:
+        return b""
 
 
 def _record_in(line: str) -> Any:
@@ -129,7 +125,7 @@ def _from_trace(parent: StoredRun, sessions: Sessions) -> Files:
     """The session files in a trace. A trace is untrusted, so a path that is not a session's is refused."""
     files, room = {}, 2 * MAX_SIZE  # placeholders can be longer than their secrets
     for note in parent.trace.of(SessionFile):
-        path = note.path.replace(_PROJECT, _folder_for(parent.workdir), 1)
+        path = note.path.replace(_PROJECT, f"/{project_name(parent.workdir)}/", 1)
         records = parent.trace.payload(note)
         inside = path == posixpath.normpath(path) and path.startswith(f"{sessions.folder}/")
         if not (inside and path.isprintable() and id_of(path) and isinstance(records, list)):
@@ -145,14 +141,3 @@ def _from_trace(parent: StoredRun, sessions: Sessions) -> Files:
         if (room := room - len(files[path])) < 0:
             raise OrcaError(f"the conversations in {parent.trace.run_id} are over {2 * MAX_SIZE >> 20} MiB")
     return files
-
-
-def _folder_for(workdir: str) -> str:
-    """How Claude Code names a project's folder of conversations."""
-    return f"/{re.sub('[^A-Za-z0-9]', '-', workdir)}/"
-
-
-def id_of(path: str) -> str:
-    """The session id in a path, after `.agent/folder/project/`, since a project's name may look like one."""
-    found = SESSION_ID.search(path.split("/", 3)[-1])
-    return found[0] if found else ""

@@ -31,17 +31,21 @@ class Permissions:
     """The project from which a rerun may take what snapshots leave out, such as dependencies."""
     user_programs: bool
     """The user's toolchains, and the program that the run's command names."""
+    user_caches: bool
+    """The user's package caches, which it can read and cannot change."""
     unconfined: bool
     """Running with a guard missing: in the real project, with no sandbox, or with a limit dropped."""
 
     # What it may read.
     variables: Mapping[str, str]
     user_settings: bool
-    """The user's agent settings and MCP configs, and the host variables that those refer to."""
+    """The user's agent settings, hooks, plugins, memory and MCP configs, and the variables that they name."""
     terminal: bool
     """Sending control sequences to the user's terminal."""
     recorded_choices: bool
     """Acting on the choices that the trace holds: a fork's model, hooked hosts and scrubbed text."""
+    keeps_memory: bool
+    """Resuming the user's earlier conversations, and saving its own conversations and the agent's memory."""
     keeps_grants: bool
     """Passing its grants on, so that the trace that it writes is the user's own too."""
 
@@ -83,11 +87,13 @@ def permissions_for(mode: Mode, options: Options, grants: Grants | None, project
         mounts=tuple(Mount(Path(path), path, writable=access == "rw") for path, _, access in mounts),
         project=project if own else None,
         user_programs=own,
+        user_caches=own,
         unconfined=own,
         variables=options.variables(),
         user_settings=own,
         terminal=own,
         recorded_choices=own,
+        keeps_memory=own and recording,
         keeps_grants=own,
         network="none" if mode == "replay" else network,
         hosts=tuple(options.allow_host),

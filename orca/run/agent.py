@@ -20,6 +20,7 @@ from orca.run.fork_point import ForkPointCheck
 from orca.run.launch import prepare_launch
 from orca.run.network import ProxyContext, editor_for, open_network, replayer_for
 from orca.run.new_trace import open_trace
+from orca.run.own_setup import OwnSetup
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.publishing import publish_ports
 from orca.run.recovery import as_log
@@ -43,17 +44,23 @@ _GIT_NOTES: dict[str | None, type[Note]] = {
 
 
 async def run_agent(
-    plan: Plan, io: CallerStreams, stage: Stage, sandbox: Sandbox, dispatcher: SandboxDispatcher
+    plan: Plan,
+    io: CallerStreams,
+    stage: Stage,
+    sandbox: Sandbox,
+    dispatcher: SandboxDispatcher,
+    own: OwnSetup,
 ) -> RunResult:
     """Run the agent to its end. An error before the trace is opened leaves none; after that it is sealed."""
     port = await sandbox.listen()
-    launch = prepare_launch(plan, sandbox, port)
+    launch = prepare_launch(plan, sandbox, port, own.setup)
     if plan.options.sandbox:
         launch.files |= stage.user_git.setup.home_files()
     await _check_program(plan, sandbox, launch)
     mcp_configs = find_mcp_servers(plan, launch, stage.folder)
     for warning in launch.warnings:
         io.log(Log("warn", "adapter.warning", warning))
+    own.tell_left_out(launch.left_out)
     with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
         replayer = replayer_for(plan, recorder)
         run = ProxyContext(
@@ -71,6 +78,7 @@ async def run_agent(
             folder=stage.folder,
             git=stage.user_git,
             start_state=stage.conditions,
+            offered=own.offered,
             mcp_configs=mcp_configs,
             sandbox=sandbox,
             dispatcher=dispatcher,

@@ -7,16 +7,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orca.adapters import Adapter, Launch
-from orca.base.errors import OrcaError, UsageError
+from orca.base.errors import UsageError
+from orca.home.setup import Setup
 from orca.providers.logins import subscription_of
 from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
+from orca.runtime.lockdown import HOSTNAME
 from orca.runtime.session import Sandbox
 
-_INHERITED = ("TERM", "COLORTERM", "LANG", "LC_ALL", "TZ")
-_LOOPBACK = "localhost,127.0.0.1,::1"
-_PLAIN = re.compile(r"[\w.+@/:-]{1,100}")
-MAX_SETTINGS = 16 << 20
+_INHERITED = re.compile(r"TERM|COLORTERM|TZ|LANG|LANGUAGE|LC_[A-Z]{1,20}")
+_PLAIN = re.compile(r"[\w.,+@/:<>-]{1,100}")
+_OWN_NAMES = f"localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,.localhost,localhost.localdomain,{HOSTNAME}"
+"""The names by which the agent may call a server of its own."""
+_ZONE_FILE = Path("/etc/localtime")
 MAX_PASSED = 1000
 
 
@@ -39,11 +42,22 @@ def programs_of(plan: Plan) -> list[Path]:
 
 def passed_variables(plan: Plan) -> dict[str, str]:
     """The host variables that the agent gets: as they are now when recording, else as they were then."""
-    source: Mapping[str, str] = plan.parent.start_map("agent_env") if plan.parent else os.environ
+    source: Mapping[str, str] = plan.parent.start_map("agent_env") if plan.parent else _host_variables()
     passed = {
         name: source[name] for name in plan.adapter.passes if 0 < len(source.get(name, "")) <= MAX_PASSED
     }
-    return passed | {name: source[name] for name in _INHERITED if _PLAIN.fullmatch(source.get(name, ""))}
+    inherited = filter(_INHERITED.fullmatch, sorted(source))
+    return passed | {name: source[name] for name in inherited if _PLAIN.fullmatch(source[name])}
+
+
+def _host_variables() -> dict[str, str]:
+    """With TZ naming the system's zone, so that it holds in any image and in a replay on another machine."""
+    zone = os.environ.get("TZ", str(_ZONE_FILE)).removeprefix(":")
+    if zone.startswith("/"):
+        name = os.path.realpath(zone).partition("/zoneinfo")[2].partition("/")[2]
+        if name and name.removeprefix("Etc/") != "UTC":
+            return {**os.environ, "TZ": name}
+    return dict(os.environ)
 
 
 def filled(template: str, proxy: str) -> str:
@@ -51,16 +65,18 @@ def filled(template: str, proxy: str) -> str:
     return template.replace("{proxy}", proxy).replace("{key}", DUMMY_KEY)
 
 
-def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
+def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Launch:
     """Apply the adapter. The user's own --env comes last, so it wins."""
     proxy = f"http://127.0.0.1:{port}"
     program, *arguments = command_of(plan)
-    egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _LOOPBACK}
+    egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _OWN_NAMES}
     facts = plan.parent.start_map("adapter_facts") if plan.parent else {}
     if plan.routes and not plan.parent and plan.adapter.env_by_api:
         facts["apis"] = " ".join(plan.routes.reachable())
     if not plan.parent and (subscription := subscription_of(plan.routes, plan.adapter)):
         facts["login"] = str(subscription.token.plan)
+    if not plan.parent and (summary := setup.summary()):
+        facts["setup"] = summary
     reachable = frozenset(facts.get("apis", "").split())
     launch = Launch(
         argv=[program, *(filled(word, proxy) for word in plan.adapter.args), *arguments],
@@ -83,8 +99,11 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int) -> Launch:
         replaying=plan.parent is not None,
         settings_folder=settings_folder(plan.adapter) if plan.permissions.user_settings else None,
         redirected=plan.routes.redirected() if plan.routes else frozenset(),
+        files={place: setup.files[place].data for place in setup.instructions},
+        extras=setup.settings | setup.programs,
     )
-    launch.files |= _settings(plan.adapter, launch)
+    if facts.get("setup") and not plan.permissions.user_settings:
+        launch.warnings.append(f"the recording had its owner's {facts['setup'][:100]}; this run has not")
     if plan.adapter.prepare:
         plan.adapter.prepare(launch)
     launch.env |= plan.permissions.variables
@@ -99,15 +118,3 @@ def settings_folder(adapter: Adapter) -> Path:
     if default.startswith(".config/") and (moved := os.environ.get("XDG_CONFIG_HOME")):
         return Path(moved, default.removeprefix(".config/"))
     return Path.home() / default
-
-
-def _settings(adapter: Adapter, launch: Launch) -> dict[str, bytes]:
-    folder, inside = launch.settings_folder, Path(adapter.settings_folder[0])
-    if folder is None:
-        return {}
-    names = {path.relative_to(folder) for pattern in adapter.settings for path in folder.glob(pattern)}
-    paths = {path for path in map(launch.settings_file, names) if path and path.is_file()}
-    if sum(path.stat().st_size for path in paths) > MAX_SETTINGS:
-        hint = f"look in {folder} at {', '.join(adapter.settings)}"
-        raise OrcaError(f"the agent's settings are over {MAX_SETTINGS >> 20} MiB", hint)
-    return {str(inside / path.relative_to(folder)): path.read_bytes() for path in sorted(paths)}

@@ -4,11 +4,13 @@ from contextlib import suppress
 
 from orca.base.errors import OrcaError
 from orca.base.log import Log
+from orca.home.bring_back import bring_back
+from orca.home.project_settings import hold_back
 from orca.runtime.sweep import sweep_containers
 from orca.workspace.recovery import Finisher, Notice, Notify, recover
 from orca.workspace.stage import land_git
 
-FINISHERS: dict[str, Finisher] = {"git": land_git}
+FINISHERS: dict[str, Finisher] = {"git": land_git, "home": bring_back, "settings": hold_back}
 """What finishes each kind of recovery task."""
 
 

@@ -5,7 +5,15 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,11 +42,16 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def open_sandbox(
-    plan: Plan, tree: str | None, host: Host, log: OnLog, meanwhile: Callable[[], object] = lambda: None
+    plan: Plan,
+    tree: str | None,
+    host: Host,
+    log: OnLog,
+    meanwhile: Callable[[], object] = lambda: None,
+    around: Callable[[Spec, Path], AbstractContextManager[Spec]] = lambda spec, scratch: nullcontext(spec),
 ) -> AsyncIterator[tuple[Stage, Sandbox]]:
     """A running sandbox around the real project, or around a scratch checkout of the parent's `tree`.
 
-    `meanwhile` is called while the container starts.
+    `meanwhile` is called while the container starts. `around` may add to the spec, and outlasts the sandbox.
     """
     with scratch_folder(plan.run_id) as scratch:
         spec = await _spec(plan, scratch, log)
@@ -50,8 +63,9 @@ async def open_sandbox(
                 log(Log("warn", "workspace.warning", warning))
             mounts, programs = [*spec.mounts, *stage.mounts], [*spec.programs, *stage.programs]
             spec = replace(spec, folder=stage.folder, mounts=mounts, programs=programs)
-            async with _start(plan, spec, host, log, meanwhile) as sandbox:
-                yield stage, sandbox
+            with around(spec, scratch) as spec:
+                async with _start(plan, spec, host, log, meanwhile) as sandbox:
+                    yield stage, sandbox
             if plan.kept_folder:
                 plan.kept_folder.parent.mkdir(0o700, exist_ok=True)
                 stage.folder.rename(plan.kept_folder)
@@ -79,6 +93,7 @@ async def _spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         mounts=plan.permissions.mounts,
         programs=programs_of(plan),
         user_programs=plan.permissions.user_programs,
+        user_caches=plan.permissions.user_caches,
         may_drop_guards=plan.permissions.unconfined,
         limits=limits_of(plan.options),
         runtime=plan.options.runtime,

@@ -25,7 +25,7 @@ INTERPRETERS = {"sh": "sh", "bash": "bash", "zsh": "bash"}
 @asynccontextmanager
 async def open_bare(spec: Spec, host: Host) -> AsyncIterator[Sandbox]:
     """Start a supervisor in `spec.folder`. It ends, with all that it started, on exit or when orca dies."""
-    home = spec.scratch / "home"
+    home = spec.home or spec.scratch / "home"
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     log = spec.scratch / "supervisor.log"
     # Not under the scratch folder: a unix socket's path can be only about 100 bytes long.

@@ -12,12 +12,14 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from orca.base.errors import SandboxError
+from orca.base.notices import left_out_once
 from orca.runtime import lockdown, postmortem
 from orca.runtime.disk import DiskWatch
 from orca.runtime.engine import UNSHARED, Engine, engine_errors, open_engine
 from orca.runtime.host_image import host_rootfs
 from orca.runtime.images import image_rootfs
 from orca.runtime.mounts import check_mounts, check_workdir, within
+from orca.runtime.own_mounts import own_mounts
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import HOST_IMAGE, Host, Spec
 from orca.runtime.sweep import reaper, remove_container
@@ -44,13 +46,16 @@ async def open_container(
     # With one worker, the removal queues behind a start that was cancelled half-way.
     worker = ThreadPoolExecutor(1, "orca-engine")
     try:
-        channel = await asyncio.wrap_future(worker.submit(container.create))
+        await asyncio.wrap_future(worker.submit(container.create))
         starting = worker.submit(container.start)
         meanwhile()
         await asyncio.wrap_future(starting)
         for guard in container.dropped:
             host.warned(f"this engine does not enforce {guard}")
-        reader, writer = await asyncio.open_unix_connection(sock=channel.dup(), limit=_READ_BUFFER)
+        for what, remedy in container.left_out:
+            if notice := left_out_once(what, remedy):
+                host.warned(notice)
+        reader, writer = await asyncio.open_unix_connection(sock=container.channel.dup(), limit=_READ_BUFFER)
         output = AttachedOutput(reader)
 
         async def explain() -> SandboxError:
@@ -78,15 +83,18 @@ class _Container:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._name = f"orca-{secrets.token_hex(6)}"
+        self._name = _new_name()
         self._undo = ExitStack()
         self._stopped_for: SandboxError | None = None
         self._engine: Engine
         self.facts: dict[str, Any] = {}
         self.env: dict[str, str] = {}
         self.dropped: list[str] = []
+        self.left_out: list[tuple[str, str]] = []
+        self.channel: socket.socket
+        self._has_overlays = False
 
-    def create(self) -> socket.socket:
+    def create(self, overlays: bool = True) -> None:
         """Create the container and attach before it starts, so that it always exits when orca does."""
         spec = self._spec
         engine = self._engine = self._undo.enter_context(open_engine())
@@ -95,23 +103,35 @@ class _Container:
         with engine_errors("start the sandbox"):
             is_host = spec.image == HOST_IMAGE or (spec.image is None and engine.local)
             rootfs = host_rootfs(engine, spec) if is_host else image_rootfs(engine, spec)
-            config = lockdown.container_config(engine, spec, rootfs)
+            own = own_mounts(engine, spec, rootfs.mounts, self._undo, overlays=overlays)
+            config = lockdown.container_config(engine, spec, rootfs, own)
             self._undo.enter_context(reaper(self._name))
             self._undo.callback(remove_container, engine, self._name)
             created = engine.api.create_container_from_config(config, self._name)  # type: ignore[no-untyped-call]
             self.dropped = lockdown.dropped_guards(engine, spec, created.get("Warnings") or ())
             if self.dropped and not spec.may_drop_guards:
                 raise lockdown.unguarded(self.dropped)
-            channel = self._attach()
+            self.channel = self._attach()
             self._watch_disk()
         self.facts = lockdown.facts(engine, spec, rootfs, self.dropped)
-        self.env = lockdown.base_env(rootfs)
-        return channel
+        self.env = lockdown.base_env(rootfs) | own.env
+        self._has_overlays = bool(own.volumes)
+        remedy = "put a copy without it in the project, and name that in the tool's command"
+        self.left_out = own.left_out + [(f"{path}, which holds a key", remedy) for path in rootfs.withheld]
 
     def start(self) -> None:
-        """Start what was created."""
-        with engine_errors("start the sandbox"):
-            self._engine.api.start(self._name)
+        """Start what was created. If the engine cannot mount an overlay, start again without the caches."""
+        try:
+            with engine_errors("start the sandbox"):
+                self._engine.api.start(self._name)
+        except SandboxError as error:
+            if not (self._has_overlays and "volume" in error.message):
+                raise
+            if problem := self.remove():
+                raise problem from error
+            self._name = _new_name()
+            self.create(overlays=False)
+            self.start()
 
     def explain(self, stderr: bytes) -> SandboxError:
         """Explain why the container ended unexpectedly."""
@@ -134,7 +154,13 @@ class _Container:
 
     def _watch_disk(self) -> None:
         spec = self._spec
-        folders = [spec.folder, spec.trace, *(m.source for m in spec.mounts if m.writable)]
+        folders = [
+            spec.folder,
+            spec.trace,
+            spec.scratch,
+            spec.home,
+            *(m.source for m in spec.mounts if m.writable),
+        ]
         watch = DiskWatch([folder for folder in folders if folder], spec.limits.disk)
         done = threading.Event()
 
@@ -147,6 +173,10 @@ class _Container:
 
         threading.Thread(target=poll, name="orca-disk", daemon=True).start()
         self._undo.callback(done.set)
+
+
+def _new_name() -> str:
+    return f"orca-{secrets.token_hex(6)}"
 
 
 async def _check_shared(session: Sandbox, spec: Spec) -> None:

@@ -12,6 +12,7 @@ from orca.base.dirs import bundled
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
 from orca.runtime.engine import Engine
+from orca.runtime.etc import LinkedFiles
 from orca.runtime.host_view import HostView, credential_files
 from orca.runtime.installs import SYSTEM_FOLDERS
 from orca.runtime.rootfs import (
@@ -37,7 +38,7 @@ _ETC_FOLDERS = (
 )
 _ETC_FILES = (
     *("ld.so.cache", "ld-musl-*.path", "os-release", "debian_version", "localtime", "timezone"),
-    *("protocols", "services", "mime.types", "fonts/fonts.conf", "maven/m2.conf", "chromium.d/default-flags"),
+    *("protocols", "services", "mime.types", "fonts/fonts.conf", "chromium.d/default-flags"),
     *("ssl/openssl.cnf", "ssl/cert.pem", "ssl/ca-bundle.pem", "pki/tls/openssl.cnf", "pki/tls/cert.pem"),
 )
 _SHELLS = ("bash", "sh", "zsh")
@@ -53,14 +54,28 @@ def host_rootfs(engine: Engine, spec: Spec) -> Rootfs:
         )
     python, shells = _python(), _shells()
     view = HostView(spec, os.environ, needed=(python,))
-    mounts = [*_system_mounts(), *view.mounts()]
+    installs = view.mounts()
+    mounts = [*_system_mounts(), *installs]
     covers = list(_shell_mounts(shells, spec.scratch))
     if hidden := list(credential_files(mounts)):
         (spec.scratch / "empty").touch()
         covers += [Mount(spec.scratch / "empty", path) for path in hidden]
-    image = _ensure_skeleton(engine, _skeleton(python, shells), python)
+    shown = [str(path) for path in _in_etc((*_ETC_FOLDERS, *_ETC_FILES))]
+    linked = LinkedFiles((m.source for m in installs if not m.source.is_relative_to(spec.scratch)), shown)
+    image = _ensure_skeleton(engine, {**linked.files, **_skeleton(python, shells)}, python)
     shell = "/bin/bash" if "bash" in shells else "/bin/sh"
-    return Rootfs(HOST_IMAGE, image, image, engine.arch, shell, view.path, view.env, mounts, covers)
+    return Rootfs(
+        HOST_IMAGE,
+        image,
+        image,
+        engine.arch,
+        shell,
+        view.path,
+        view.env,
+        mounts,
+        covers,
+        withheld=linked.withheld,
+    )
 
 
 def _python() -> Path:

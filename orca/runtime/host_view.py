@@ -13,7 +13,10 @@ from orca.runtime.spec import Spec
 
 _CHOICES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN")
 _HOMES = ("JAVA_HOME", "GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX")
-_CREDENTIALS = (".env", ".netrc", ".npmrc", ".pypirc", "pip.conf", "etc/npmrc", "credentials.toml")
+_CREDENTIALS = (
+    *(".env", ".netrc", ".npmrc", ".pypirc", "pip.conf", "etc/npmrc", "credentials.toml"),
+    "management/jmxremote.password",
+)
 _VERSIONS = ("*", "node/*")
 
 

@@ -11,6 +11,7 @@ from orca.base.errors import SandboxError
 from orca.base.mount import Mount
 from orca.runtime.engine import Engine
 from orca.runtime.mounts import HOME, RUN, TEMP_FOLDERS, for_engine, host_mount_points, with_submounts
+from orca.runtime.own_mounts import OwnMounts
 from orca.runtime.rootfs import ASSETS, PYTHON, SHIMS, Rootfs
 from orca.runtime.spec import Spec
 from orca.runtime.sweep import owner_labels
@@ -19,12 +20,19 @@ HOSTNAME = "orca"
 _NOBODY = 65534
 
 
-def container_config(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
+def container_config(engine: Engine, spec: Spec, rootfs: Rootfs, own: OwnMounts) -> dict[str, Any]:
     """Build the body of the engine's create call. It is sent raw, so the client adds no proxy variables."""
     uid, gid = engine.user()
-    mounts = [*rootfs.mounts, *rootfs.covers, *_etc_files(spec, rootfs, uid, gid), *_project(spec)]
+    mounts = [
+        *own.binds,
+        *rootfs.mounts,
+        *rootfs.covers,
+        *_etc_files(spec, rootfs, uid, gid),
+        *_project(spec),
+    ]
     if engine.local:
         mounts = with_submounts(mounts, host_mount_points())
+    described = [*map(for_engine, mounts), *own.volumes]
     return {
         "Image": rootfs.runs_as,
         "Entrypoint": [PYTHON, "-I", "-S", f"{ASSETS}/boot.py"],
@@ -46,7 +54,7 @@ def container_config(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, An
             "IpcMode": "private",
             # Any other driver would keep a copy of the channel, and so of every prompt, unredacted.
             "LogConfig": {"Type": "none"},
-            "Mounts": [for_engine(mount) for mount in {mount.target: mount for mount in mounts}.values()],
+            "Mounts": list({mount["Target"]: mount for mount in described}.values()),
             **_network(spec),
             **_limits(engine, spec, rootfs),
         },
@@ -164,7 +172,7 @@ def _etc_files(spec: Spec, rootfs: Rootfs, uid: int, gid: int) -> list[Mount]:
     }
     if not spec.network:
         files["resolv.conf"] = ["nameserver 127.0.0.1"]
-        files["hosts"] = [f"127.0.0.1 localhost {HOSTNAME}", "::1 localhost"]
+        files["hosts"] = [f"127.0.0.1 localhost {HOSTNAME}", "::1 localhost ip6-localhost"]
     for file, lines in files.items():
         (spec.scratch / file).write_text("".join(f"{line}\n" for line in lines))
         (spec.scratch / file).chmod(0o644)

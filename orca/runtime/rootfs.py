@@ -36,6 +36,8 @@ class Rootfs:
     """Mounts over some of those: shims over shells, and an empty file over credential files."""
     volumes: Sequence[str] = ()
     """Folders that the image asks to have writable."""
+    withheld: Sequence[str] = ()
+    """Files in /etc that an install links to, and that were left out because they hold a credential."""
 
 
 @dataclass(frozen=True)

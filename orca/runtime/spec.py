@@ -43,6 +43,12 @@ class Spec:
     mounts: Sequence[Mount] = ()
     programs: Sequence[Path] = ()
     """Host executables whose installs the `host` image must hold."""
+    home: Path | None = None
+    """A private host folder to use as HOME, so that what the agent writes there outlives a crash."""
+    copies: Sequence[Mount] = ()
+    """The agent's setup, where its settings expect it. Each gives way to any other mount at its place."""
+    user_caches: bool = False
+    """Whether the user's package caches are shown."""
     limits: Limits = field(default_factory=Limits)
     runtime: str | None = None
     network: bool = False

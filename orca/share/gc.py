@@ -12,6 +12,7 @@ from pathlib import Path
 
 from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError, UsageError
+from orca.home.saved import SavedSetups
 from orca.permissions import grants
 from orca.share.other_copies import conversations_before
 from orca.share.staging import drop_grants, is_copy, is_live, staging
@@ -69,6 +70,7 @@ def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run
             remove_tree(folder)
         for file in (*garbage.blobs, *garbage.conversations):
             file.unlink()
+        SavedSetups(store.project).prune([run.name for run in garbage.runs], [r.run_id for r in store.runs()])
         for run in garbage.runs:
             remove_tree(area / run.name)
         if garbage.runs and not store.runs():

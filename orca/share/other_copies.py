@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from orca.base.errors import OrcaError
-from orca.capture.session_files import id_of, saved_sessions_dir
+from orca.home.conversations import id_of, saved_sessions_dir
+from orca.home.saved import SavedSetups
 from orca.share.contents import has_snapshots, side_files
 from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log
@@ -58,11 +59,10 @@ def _may_hold(run: RunSummary, eraser: Eraser, kept: KeptScrub) -> bool:
 
 
 def conversations_holding(project: Path, texts: Sequence[str]) -> list[Path]:
-    """List the files of kept conversations that hold any of `texts`. They are not redacted."""
+    """List the files of kept conversations and setups that hold any of `texts`. They are not redacted."""
     eraser = Eraser(texts, detectors=False)
-    return sorted(
-        path for path in files.walk(saved_sessions_dir(project)) if texts and eraser.misses(path.read_bytes())
-    )
+    kept = (*files.walk(saved_sessions_dir(project)), *files.walk(SavedSetups(project).folder))
+    return sorted(path for path in kept if texts and eraser.misses(path.read_bytes()))
 
 
 def conversations_before(project: Path, moment: float) -> list[Path]:

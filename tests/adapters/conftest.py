@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from orca.base.options import Options
-from orca.run.launch import prepare_launch
+from orca.home.setup import Setup, collect_setup
+from orca.run.launch import prepare_launch, settings_folder
 from orca.run.record import plan_recording
 from orca.trace.store import Store
 
@@ -27,6 +28,10 @@ def launcher(project, monkeypatch):
                     project=None,
                 )
                 plan = replace(plan, parent=parent, routes=None)
-            return prepare_launch(plan, sandbox, 9)
+            setup = Setup()
+            if trusted:
+                folder = settings_folder(plan.adapter)
+                setup = collect_setup(plan.adapter, folder, plan.workdir, extras=True, sandboxed=True)
+            return prepare_launch(plan, sandbox, 9, setup)
 
     return launch

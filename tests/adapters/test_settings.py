@@ -105,11 +105,11 @@ def test_xdg_config_home_is_followed(project, launcher):
     assert launcher("opencode").files[".config/opencode/AGENTS.md"] == b"Be brief."
 
 
-def test_hooks_are_left_out_aloud(project, launcher):
-    save(project, ".claude/settings.json", json.dumps({"hooks": {"Stop": ["chime"]}}))
-    launch = launcher("claude")
+def test_hooks_that_an_adapter_cannot_bring_are_listed(project, launcher):
+    save(project, ".gemini/settings.json", json.dumps({"hooks": {"Stop": ["chime"]}}))
+    launch = launcher("gemini")
     assert "chime" not in given(launch)
-    assert launch.warnings == ["the run goes without the hooks of your ~/.claude/settings.json"]
+    assert list(launch.left_out) == ["the hooks of your ~/.gemini/settings.json"]
 
 
 @pytest.mark.parametrize(

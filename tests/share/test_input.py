@@ -7,7 +7,7 @@ import pytest
 
 from orca.base.dirs import write_private
 from orca.capture.input.entries import Cue, InputStep, read_entries
-from orca.capture.session_files import saved_sessions_dir
+from orca.home.conversations import saved_sessions_dir
 from orca.permissions import grants
 from orca.share.gc import collect
 from orca.trace.notes import PipedInput

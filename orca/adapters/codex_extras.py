@@ -1,0 +1,37 @@
+"""Where Codex keeps the user's hooks, plugins and memory."""
+
+import re
+from pathlib import Path
+
+from orca.adapters.extras import Extras, Memory, Places
+from orca.adapters.settings import Table, read_table, secret_variables, section
+
+PROGRAMS = ("hooks", "notify", "plugins", "marketplaces")
+
+
+def codex_extras(places: Places) -> Extras:
+    """Read the user's config and their hooks file."""
+    config = read_table(places.folder / "config.toml")
+    extras = Extras([places.folder / "config.toml", places.folder / "hooks.json"])
+    extras.left_out = secret_variables(section(config, "shell_environment_policy", "set"))
+    extras.programs = {name: config[name] for name in PROGRAMS if config.get(name)}
+    if hooks := read_table(places.folder / "hooks.json"):
+        extras.files["hooks.json"] = hooks
+    if state := section(config, "hooks", "state"):
+        extras.programs["hooks"]["state"] = _trust_inside(state, places)
+    extras.paths.append(places.folder / "hooks")
+    for name in section(config, "plugins"):
+        found = re.fullmatch(r"(\w[\w.-]*)@(\w[\w.-]*)", name)
+        if found and section(config, "plugins", name).get("enabled") is not False:
+            extras.paths.append(places.folder / "plugins/cache" / found[2] / found[1])
+    if section(config, "features").get("memories"):
+        # Codex rebuilds the rest of that folder from a database, which stays on the host.
+        extras.memories = [Memory(places.folder / "memories", ".codex/memories", "extensions/ad_hoc/notes/")]
+    return extras
+
+
+def _trust_inside(state: Table, places: Places) -> Table:
+    """Codex runs a hook only if the user approved it, and files that approval under the hook's path."""
+    folders = dict.fromkeys(f"{folder}/" for folder in (places.folder, Path(places.folder).resolve()))
+    on_host = re.compile("|".join(rf"\A{re.escape(folder)}" for folder in folders))
+    return {on_host.sub(f"{places.inside}/", key): value for key, value in state.items()}
