@@ -79,10 +79,12 @@ class GitMounts:
                     self._hide(at, markers[at])
         return own
 
-    def restore_all(self, project: Path, recorded: list[RecordedGit], snapshots: SnapshotStore) -> None:
+    def restore_all(
+        self, project: Path, recorded: list[RecordedGit], snapshots: SnapshotStore, *, in_place: bool = False
+    ) -> None:
         """Mount the repositories as a run recorded them, over the objects that `project` has now."""
         parent = None
-        for number, git in enumerate(recorded):
+        for git in recorded:
             where = os.fsdecode(git.at) or "the project"
             try:
                 if git.module:
@@ -100,10 +102,18 @@ class GitMounts:
                 self._stage.warnings.append(
                     f"{where} has since pruned {lost} of the recorded refs and staged files"
                 )
-            self._mount(replace(git, state=state), repository, gitdir, number)
+            if in_place:
+                self._stage.user_git.add(git.at, repository)
+            self._mount(
+                replace(git, state=state), repository, gitdir, len(self._stage.conditions.repositories)
+            )
             parent = self.private[-1]
+            if in_place:
+                parent.save_start()
             for at, pointer in git.pointers.items():
-                if (self._stage.folder / os.fsdecode(at)).is_dir():
+                if in_place:
+                    self._inside[at] = pointed_at(Path(self._stage.workdir, os.fsdecode(at)), pointer)
+                elif (self._stage.folder / os.fsdecode(at)).is_dir():
                     self._stage.place(at + b".git", pointer)
 
     def add_made(self, gitdir: Path) -> None:

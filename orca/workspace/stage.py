@@ -23,6 +23,7 @@ from orca.workspace.repo.nested import inspect_new_repositories
 from orca.workspace.repo.privategit import make_from_snapshot
 from orca.workspace.repo.repository import outer_ignores
 from orca.workspace.repo.usergit import UserGit
+from orca.workspace.scratch import remove_tree
 from orca.workspace.snapshot_store import SnapshotStore
 
 MAX_SECRET_FILES = 100
@@ -88,6 +89,16 @@ class Stage:
     def close(self) -> None:
         """Remove the mount points. It is safe at any time, and more than once."""
         self._points.close()
+
+    def keep(self, target: Path, *, with_git: bool) -> None:
+        """Move a scratch checkout, once its agent has ended. Its git directory is made safe to run git in."""
+        target.parent.mkdir(0o700, exist_ok=True)
+        self.folder.rename(target)
+        if with_git and self.conditions.repositories and self.conditions.repositories[0].at == b"":
+            repository = self.repositories.private[0]
+            repository.release()
+            remove_tree(target / ".git")
+            repository.private.rename(target / ".git")
 
     def cover(self, path: bytes, source: Path, *, writable: bool = False, lasting: bool = False) -> None:
         """Mount `source` at a path in the folder."""
@@ -157,10 +168,12 @@ def stage_in_place(
     sandboxed: bool = True,
     dependencies: Path | None = None,
     refs_only: bool = False,
+    git_of: Path | None = None,
 ) -> Stage:
     """Prepare the user's own folder. `dependencies` is a setup cache, copies of which cover the host's.
 
     With `refs_only`, the agent's commits come back under `refs/orca/` and nothing else in git changes.
+    `git_of` is the folder of a run whose starting git state the agent gets, in place of the present one.
     """
     check_workdir(folder)
     with _staging(Stage(folder.resolve(), str(folder), scratch)) as stage:
@@ -170,6 +183,12 @@ def stage_in_place(
         stage.conditions.dependencies = dict.fromkeys(found.dependencies, "")
         stage.conditions.note_statuses(stage.folder, found.files)
         stage.user_git.from_host(stage.folder)
+        if git_of:
+            stage.git = recorded_git_facts(git_of)
+            recorded = load_start_state(git_of).repositories
+            stage.repositories.restore_all(
+                stage.folder, recorded, SnapshotStore(git_of / "fs"), in_place=True
+            )
         if own := stage.repositories.add_all(found.repositories, sandboxed=sandboxed):
             state = stage.conditions.repositories[0].state
             facts = {"head": state.head, "branch": state.branch, "dirty": is_dirty(own)}

@@ -12,6 +12,7 @@ from orca.workspace import nofollow
 from orca.workspace.repo.config import encode, with_identity
 from orca.workspace.repo.gitdir import Files, find_modules, read_files
 from orca.workspace.repo.gitstate import GitState, base_config, is_partial, opened_repository
+from orca.workspace.repo.nested import disable_programs
 from orca.workspace.repo.repository import Repository, Unusable
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.gitindex import SKIP_WORKTREE, IndexEntry, encode_index, parse_index
@@ -45,6 +46,14 @@ class PrivateRepository:
         modules = (b"", *find_modules(self.private))
         files = {each: read_files(self.private / os.fsdecode(each), PRIVATE_FILES) for each in modules}
         self.start_file.write_bytes(marshal.dumps(files))
+
+    def release(self) -> None:
+        """Make the directory safe to run git in on the host, where it borrows the user's objects."""
+        with nofollow.opened(self.private) as root:
+            disable_programs(root, since_ns=0, is_inside=lambda prefix, path: False)
+        alternates = {b"objects/info/alternates": os.fsencode(self.host.common / "objects") + b"\n"}
+        with suppress(OSError):
+            write_git_dir(self.private, alternates)
 
     def as_json(self) -> list[Any]:
         """The form in which a recovery task holds it."""

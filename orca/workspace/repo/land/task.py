@@ -20,7 +20,7 @@ from orca.workspace.repo.land.context import Session
 from orca.workspace.repo.land.locks import Locks
 from orca.workspace.repo.land.repository import land_repository
 from orca.workspace.repo.land.worktrees import repoint
-from orca.workspace.repo.nested import disable_programs, inspect_new_repositories
+from orca.workspace.repo.nested import inspect_new_repositories
 from orca.workspace.repo.privategit import PRIVATE_FILES, PrivateRepository, write_git_dir
 from orca.workspace.repo.repository import Repository, Unusable
 from orca.workspace.store.objects import StoreError
@@ -154,11 +154,7 @@ def _module(
 
 def _keep(session: Session, repository: PrivateRepository, left_behind: list[str]) -> None:
     """Keep the private directory, made safe to run git in, and say what is only there."""
-    with nofollow.opened(repository.private) as root:
-        disable_programs(root, since_ns=0, is_inside=lambda prefix, path: False)
-    alternates = {b"objects/info/alternates": os.fsencode(repository.host.common / "objects") + b"\n"}
-    with suppress(OSError):
-        write_git_dir(repository.private, alternates)
+    repository.release()
     kept = keep(repository.private, session.run_id)
     more = f"; and {len(left_behind) - 20} more" if len(left_behind) > 20 else ""
     reason = "; ".join(left_behind[:20]) + more
