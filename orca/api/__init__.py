@@ -8,10 +8,10 @@ from orca.api.defaults import Configuring
 from orca.api.listing import Listing
 from orca.api.providers import Providers
 from orca.api.reports import Reports
-from orca.api.running import Running
+from orca.api.rewinding import Rewinding
 from orca.api.starting import Starting
 from orca.api.viewing import Viewing
 
 
-class Orca(Comparing, Viewing, Running, Listing, Reports, Providers, Configuring, Starting):
+class Orca(Comparing, Viewing, Rewinding, Listing, Reports, Providers, Configuring, Starting):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

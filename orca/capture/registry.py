@@ -4,7 +4,7 @@ The imports inside these functions keep the MCP servers and the terminal emulato
 that needs neither.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
@@ -58,6 +58,15 @@ def input_capture_for(context: CaptureContext) -> InputCapture:
     if parent and parent.trace.of(PipedInput):
         return PipePlayer(context, parent)
     return InputCapture(context)
+
+
+def handover_capture_for(
+    context: CaptureContext, entries: int, mid_turn: bool, on_arrival: Callable[[], Awaitable[None]]
+) -> InputCapture:
+    """What a rewind has in place of `input_capture_for`."""
+    from orca.capture.input.terminal_handover import TerminalHandover
+
+    return TerminalHandover(context, entries, mid_turn, on_arrival)
 
 
 def _mcp_capture(context: CaptureContext) -> Iterator[Capture]:

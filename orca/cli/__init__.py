@@ -18,6 +18,7 @@ from orca.cli.console import Console
 # The commands of each module, in the order of --help. Only the module of the wanted command is loaded.
 _COMMANDS = {
     "running": "record replay attach",
+    "rewinding": "rewind",
     "comparing": "compare",
     "listing": "list events checkpoints version",
     "reports": "show graph blame bisect diff checkout audit",

@@ -17,12 +17,15 @@ from orca.replay.hit import Hit
 from orca.trace.events import ErrorEvent
 from orca.wire.dialect import dialect_for
 from orca.wire.model import Request
+from orca.wire.translate import text_reply
 
 if TYPE_CHECKING:  # a recording does not load the matchers
     from orca.replay.replayer import Replayer
 
 REFUSED = 400
 """The status of a model call that orca refuses. It is the one status that no agent retries for long."""
+TURN_ENDED = "The user stopped me here."
+"""The reply with which a rewind ends a turn half way. The model reads it as its own."""
 
 
 class RequestHandler:
@@ -86,6 +89,8 @@ class RequestHandler:
             if self._editor:
                 await opened
                 self._editor.edit(flow)
+            if replayer and replayer.cursor.paused and not flow.side:
+                return await flow.answer(*text_reply(flow.request, TURN_ENDED))
             # Admit: check the run's permissions and budget, and have the provider prepare the request.
             assert forwarder, "the replayer sends nothing live in a replay"
             admitted = forwarder.admit_model_call(flow)

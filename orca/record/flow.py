@@ -135,6 +135,13 @@ class ModelFlow(HttpFlow):
             self._held.clear()
             await super().write(text.encode(errors="surrogateescape"))
 
+    async def answer(self, content_type: str, body: bytes) -> None:
+        """Answer in the model's place."""
+        self.source = "orca"
+        await self.start(200, {"content-type": content_type})
+        await self.write(body)
+        self.ending = "finished"
+
     @property
     def reply_text(self) -> str:
         """The reply so far. A stream can be cut inside a character, and those bytes are kept."""

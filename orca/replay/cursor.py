@@ -20,6 +20,8 @@ class Cursor:
         self.loose = loose
         self.can_go_live = loose or stop is not None
         self.went_live = False
+        self.paused = False
+        """Set until a rewind's user has the agent. orca then answers a live request by ending the turn."""
         self.cut_off = is_cut_off(trace)
         self.matches: list[Match] = []
         self.exhausted = asyncio.Event()

@@ -13,11 +13,11 @@ from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.mcp.clients import find_servers
 from orca.capture.mcp_configs import McpConfigs
-from orca.capture.registry import captures_for, input_capture_for
+from orca.capture.registry import captures_for, handover_capture_for, input_capture_for
 from orca.record.flow import CUT_OFF
 from orca.run.fork_changes import ForkChanges
 from orca.run.fork_point import ForkPointCheck
-from orca.run.launch import prepare_launch
+from orca.run.launch import prepare_launch, resume_afterwards
 from orca.run.network import ProxyContext, editor_for, open_network, replayer_for
 from orca.run.new_trace import open_trace
 from orca.run.own_setup import OwnSetup
@@ -30,7 +30,14 @@ from orca.runtime.session import Sandbox
 from orca.runtime.spec import HOST_IMAGE
 from orca.runtime.streams import Process
 from orca.trace.events import ModelResponse
-from orca.trace.notes import GitCommits, GitCommitsRefused, GitHooksChanged, NestedGit, Note
+from orca.trace.notes import (
+    GitCommits,
+    GitCommitsRefused,
+    GitHooksChanged,
+    NestedGit,
+    Note,
+    ResumedOnTerminal,
+)
 from orca.workspace.recovery import Notice
 from orca.workspace.stage import Stage
 
@@ -148,13 +155,23 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
         for capture in captures_for(context):
             await start(capture)
         await asyncio.to_thread(stage.save, recorder.writer.dir)
-        recorder.hooks.insert(1, ForkPointCheck(plan, context, changes))  # right after the request's snapshot
+        fork_point = ForkPointCheck(plan, context, changes)
+        recorder.hooks.insert(1, fork_point)  # right after the request's snapshot
         await stack.enter_async_context(publish_ports(context))
         await stack.enter_async_context(open_network(run, sandbox, context.dispatcher, port))
         files = context.launch.files
         await sandbox.write_files({os.path.join(sandbox.home, path): files[path] for path in files})
         stack.push_async_callback(end_agent)
-        await start(agent := input_capture_for(context))
+        if plan.resumes:
+            resume_afterwards(plan.adapter, context.launch, sandbox)
+            recorder.write(ResumedOnTerminal())
+        if handover := plan.fork and plan.fork.handover:
+            agent = handover_capture_for(
+                context, handover.entries, handover.mid_turn, fork_point.before_handover
+            )
+        else:
+            agent = input_capture_for(context)
+        await start(agent)
         await _supervise(plan, context, agent.process)
 
 

@@ -22,16 +22,16 @@ def going_live(
     log: OnLog,
     *,
     loose: bool,
-    fork: bool,
+    fork: bool | Fork,
     from_seq: int | None,
     model: str | None,
     login: bool,
     changes: Changes | None = None,
 ) -> Plan:
-    """Let a planned replay reach a model: at a fork point, or on a miss if `loose`."""
+    """Let a planned replay reach a model: at a fork point, given or found, or on a miss if `loose`."""
     assert plan.parent
     trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
-    point = fork_point(trace, from_seq, log) if fork else None
+    point = fork if isinstance(fork, Fork) else fork_point(trace, from_seq, log) if fork else None
     if point and (
         model := model or (trace.manifest.fork_model if plan.permissions.recorded_choices else None)
     ):
@@ -91,7 +91,7 @@ def _main_model(trace: Trace) -> str:
 
 def _override(trace: Trace, routes: Routes, model: str) -> ModelOverride:
     main, requests = _main_model(trace), _conversation(trace)
-    spoken = next(request.dialect for request in requests if request.model == main)
+    spoken = next((request.dialect for request in requests if request.model == main), "")
     others = {request.model for request in requests} - {main}
     dialect = "openai-responses" if spoken == "codex" else spoken or "anthropic"
     return ModelOverride(routes.for_model(model, dialect), main, frozenset(others))

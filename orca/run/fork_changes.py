@@ -65,7 +65,7 @@ class ForkChanges:
 
     def _repeat_files(self, seq: int) -> bool:
         notes = [note for note in self._inherited.get(seq, ()) if isinstance(note, FileGiven)]
-        if self._plan.in_place or not self._plan.parent:
+        if not (self._plan.may_restore_files and self._plan.parent):
             return False
         for note in notes:
             self._give(note.path, _content(self._plan.parent, note))

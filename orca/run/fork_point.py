@@ -6,7 +6,7 @@ from orca.capture.file_history import FileCapture
 from orca.record.flow import ModelFlow
 from orca.record.hooks import RecorderHooks
 from orca.run.fork_changes import ForkChanges
-from orca.run.plan import Plan
+from orca.run.plan import Fork, Plan
 from orca.run.verdict import CACHES
 from orca.trace.events import ModelRequest
 from orca.trace.notes import TreeCorrected, TreeDiffers
@@ -32,13 +32,22 @@ class ForkPointCheck(RecorderHooks):
                 await self._restore(self._corrected[source_seq], None)
             await self._changes.repeat(flow)
         elif fork and cursor and (cursor.went_live or cursor.loose) and not self._done:
-            self._done = True
-            unsettled = None if fork.settled else "a command was running when it was taken"
-            if fork.tree:
-                await self._restore(fork.tree, "the fork went live early" if cursor.due else unsettled)
+            await self._arrive(fork, early=bool(cursor.due))
             await self._changes.at_fork(flow)
             if self._plan.at_fork:
                 await self._plan.at_fork(self._context)
+
+    async def before_handover(self) -> None:
+        """Check the files before a rewind's user gets them, since by the next request they are the user's."""
+        if self._plan.fork and not self._done and (files := self._context.find(FileCapture)):
+            await files.take()
+            await self._arrive(self._plan.fork, early=False)
+
+    async def _arrive(self, fork: Fork, *, early: bool) -> None:
+        self._done = True
+        unsettled = None if fork.settled else "a command was running when it was taken"
+        if fork.tree:
+            await self._restore(fork.tree, "the fork went live early" if early else unsettled)
 
     async def _restore(self, tree: str, why_not: str | None) -> None:
         """Report the files that differ from a tree of the parent's, and restore them unless `why_not`."""
@@ -50,7 +59,7 @@ class ForkPointCheck(RecorderHooks):
         paths = [path for path in differing if not ignored(path) and path not in plan.changes.files]
         if not paths:
             return
-        if why_not := "the run is in place" if plan.in_place else why_not:
+        if why_not := why_not if plan.may_restore_files else "the run is in place":
             recorder.write(TreeDiffers(tree=tree, count=len(paths), paths=paths[:LISTED]))
         else:
             await files.correct(plan.parent.shadow, tree)

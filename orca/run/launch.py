@@ -110,6 +110,13 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
     return launch
 
 
+def resume_afterwards(adapter: Adapter, launch: Launch, sandbox: Sandbox) -> None:
+    """Change the command so that, once it has ended, the agent resumes its conversation on the terminal."""
+    if sessions := adapter.sessions:
+        python, script = f"{os.path.dirname(sandbox.home)}/python", f"{sandbox.assets}/resume.py"
+        launch.argv[:0] = [python, "-I", "-S", script, f"{sandbox.home}/{sessions.folder}", sessions.resume]
+
+
 def settings_folder(adapter: Adapter) -> Path:
     """Where the user's settings for this agent are on the host."""
     default, variable = adapter.settings_folder

@@ -34,6 +34,16 @@ class CallerStreams:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """When a rewind gives the agent to the user."""
+
+    entries: int
+    """How many entries of the recorded input are typed first."""
+    mid_turn: bool
+    """Whether the agent then makes a request by itself, which orca answers by ending the turn."""
+
+
+@dataclass(frozen=True)
 class Fork:
     """Where a fork leaves its parent, and for which model."""
 
@@ -47,6 +57,8 @@ class Fork:
     """False at the first checkpoint, where no request is answered from the trace."""
     new_input: tuple[str, str] | None = None
     """The task that was typed or piped, and the one to give in its place."""
+    handover: Handover | None = None
+    """Set in a rewind."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +81,8 @@ class Plan:
     live_model: str = ""
     """The model that a fork or a loose replay asks, once it has left the trace."""
     in_place: bool = False
+    resumes: bool = False
+    """Whether the command has no interface, and its conversation is resumed on a terminal once it ends."""
     kept_folder: Path | None = None
     """Where the scratch folder is moved afterwards, for --worktree."""
     at_fork: Callable[["CaptureContext"], Awaitable[None]] | None = None
@@ -82,6 +96,16 @@ class Plan:
         if self.parent is None:
             return permissions_for(self.mode, self.options, {}, self.store.project)
         return permissions_for(self.mode, self.options, self.parent.granted, self.parent.project)
+
+    @property
+    def is_rewind(self) -> bool:
+        """Whether the user takes over at the fork point."""
+        return bool(self.fork and self.fork.handover)
+
+    @property
+    def may_restore_files(self) -> bool:
+        """Whether orca may overwrite the workdir's files. A rewind in place has saved them first."""
+        return not self.in_place or self.is_rewind
 
     @property
     def first_tree(self) -> str | None:

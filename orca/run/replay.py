@@ -7,6 +7,7 @@ from orca.permissions.defaults import rerun_options
 from orca.replay.stored_run import StoredRun, recorded_request
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan
+from orca.trace.notes import ResumedOnTerminal
 from orca.trace.reader import Trace
 from orca.trace.store import Store
 
@@ -24,6 +25,7 @@ def plan_rerun(
         options=options,
         parent=parent,
         in_place=in_place,
+        resumes=bool(parent.trace.of(ResumedOnTerminal)),
     )
     run_id, permissions = parent.trace.run_id, plan.permissions
     if (in_place or not options.sandbox) and not permissions.unconfined:

@@ -1,4 +1,4 @@
-"""What `record` and `replay` return, and print under --json."""
+"""What `record`, `replay` and `rewind` return, and print under --json."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -36,3 +36,35 @@ class Replayed(TypedDict):
     blocked: list[str]
     sandbox: Literal["docker", "none"]
     exitCode: int
+
+
+class RewindPrompt(TypedDict):
+    """A prompt of a run. A rewind to `seq` goes back to just before it."""
+
+    seq: int
+    text: str
+
+
+class Rewound(TypedDict):
+    """A finished rewind of `parentRunId` to `seq`. `reasons` says why orca stopped it, if it did."""
+
+    runId: str
+    parentRunId: str
+    seq: int
+    worktree: NotRequired[str]
+    liveCalls: int
+    reasons: list[str]
+    exitCode: int
+
+
+class Adopted(TypedDict):
+    """The project folder has the last files of `runId`, and its earlier state is in `saved`."""
+
+    runId: str
+    saved: str
+
+
+class Undone(TypedDict):
+    """The project folder is back. `replaced` is a folder of the files that had to make way."""
+
+    replaced: str | None

@@ -67,8 +67,7 @@ async def open_sandbox(
                 async with _start(plan, spec, host, log, meanwhile) as sandbox:
                     yield stage, sandbox
             if plan.kept_folder:
-                plan.kept_folder.parent.mkdir(0o700, exist_ok=True)
-                stage.folder.rename(plan.kept_folder)
+                stage.keep(plan.kept_folder, with_git=plan.is_rewind)
 
 
 @contextmanager
@@ -110,9 +109,17 @@ async def _stage(plan: Plan, spec: Spec, scratch: Path, tree: str | None, log: O
     private = subfolder(scratch, "stage")
     if plan.parent is None or plan.in_place:
         folder, sandboxed = Path(plan.workdir), plan.options.sandbox
-        refs_only = plan.options.commits == "ref"
+        # A rewind leaves the user's branches alone, and gives the agent git as it was.
+        git_of = plan.parent.trace.dir if plan.parent and plan.is_rewind else None
+        refs_only = plan.options.commits == "ref" or plan.is_rewind
         return stage_in_place(
-            folder, private, plan.run_id, sandboxed=sandboxed, dependencies=dependencies, refs_only=refs_only
+            folder,
+            private,
+            plan.run_id,
+            sandboxed=sandboxed,
+            dependencies=dependencies,
+            refs_only=refs_only,
+            git_of=git_of,
         )
     return await asyncio.to_thread(_check_out, plan, plan.parent, tree, private, dependencies)
 

@@ -21,8 +21,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
     assert plan.parent
     replayed = StoredRun(Trace(outcome.dir), None)
     divergences = replayed.trace.of(Divergence)
-    for message in told_once(divergences):
-        log(Log("warn", "replay.divergence", message))
+    tell_divergences(replayed.trace, log)
     verdict = (
         _fork_verdict(replayed.trace, outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
     )
@@ -62,6 +61,12 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
     if plan.kept_folder:
         result["worktree"] = str(plan.kept_folder)
     return result
+
+
+def tell_divergences(trace: Trace, log: OnLog) -> None:
+    """Warn of each way in which a rerun's requests differed from the recorded ones."""
+    for message in told_once(trace.of(Divergence)):
+        log(Log("warn", "replay.divergence", message))
 
 
 def told_once(divergences: Sequence[Divergence]) -> Iterator[str]:

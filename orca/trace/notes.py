@@ -76,6 +76,10 @@ class FileGiven(Note, rule="file_given", actor="user"):
     sha256: str
 
 
+class ResumedOnTerminal(Note, rule="resumed_on_terminal"):
+    """The run's command has no interface. Once it has ended, its conversation is resumed on the terminal."""
+
+
 class GitCommits(Note, rule="git_commits"):
     """The agent's commits are under `ref`. `command` adopts them, or is empty if they have landed."""
 

@@ -1,6 +1,7 @@
 """Translate one model call: the request from the client's API to another, and the reply back."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from orca.wire import sse
 from orca.wire.anthropic import render as anthropic
@@ -9,7 +10,7 @@ from orca.wire.deltas import Delta, End, Fail, assemble
 from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
 from orca.wire.emitter import Emitter, Events, Relay
 from orca.wire.gemini import render as gemini
-from orca.wire.model import Reply, Request, WireError
+from orca.wire.model import Message, Reply, Request, Text, WireError
 from orca.wire.portable import PortableRequest
 from orca.wire.responses import render as responses
 from orca.wire.shape import Object, dumps
@@ -118,3 +119,13 @@ class Translation:
             yield from self._emitter.fail(delta.status, delta.message)
         else:
             yield from self._relay.take(delta)
+
+
+def text_reply(request: Request, text: str) -> tuple[str, bytes]:
+    """The content type and body of a reply in the request's API that says `text` and ends the turn."""
+    # Only the reply is translated, so nothing that the request holds may stand in the way.
+    plain = replace(request, messages=(Message("user", (Text(text),)),), tools=(), params={})
+    translation = Translation(plain, CHAT, request.model)
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    content_type = translation.start(200)
+    return content_type, translation.feed(dumps({"choices": [choice]}).encode()) + translation.finish()

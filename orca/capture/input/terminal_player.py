@@ -20,6 +20,7 @@ from orca.capture.input.screen import TICK, Screen, ScreenWatcher
 from orca.capture.shells import is_command_running
 from orca.record.flow import Halt, ModelFlow
 from orca.redact.placeholder import PLACEHOLDER
+from orca.replay.cursor import Cursor
 from orca.replay.stored_run import StoredRun
 from orca.trace.events import ErrorEvent, ToolResultEvent
 from orca.trace.notes import TerminalSize
@@ -46,12 +47,18 @@ _MOVES_CURSOR = re.compile(rb"\x1b\[(?:\?1049h|[\d;]*[HA])")
 class TerminalPlayer(InputCapture):
     """Types the recorded entries. Once a fork is live, each prompt waits for the agent's turn to end."""
 
-    def __init__(self, context: CaptureContext, parent: StoredRun) -> None:
+    def __init__(
+        self, context: CaptureContext, parent: StoredRun, watcher: ScreenWatcher | None = None
+    ) -> None:
+        """`watcher` is given if the agent is on the user's terminal, whose size is not ours to change."""
         super().__init__(context)
-        size = parent.trace.of(TerminalSize)[0]
         self._reports: asyncio.Queue[str] = asyncio.Queue()
-        self._screen = Screen((size.rows or 24, size.columns or 80), self._queue_report)
-        self._watcher = ScreenWatcher(self._screen, self.recorder)
+        self._emulated = watcher is None
+        if watcher is None:
+            size = parent.trace.of(TerminalSize)[0]
+            screen = Screen((size.rows or 24, size.columns or 80), self._queue_report)
+            watcher = ScreenWatcher(screen, self.recorder)
+        self._watcher, self._screen = watcher, watcher.screen
         self._output = _TextOutput(self._screen, context.output)
         self._secrets = parent.secrets
         self._entries = read_entries(parent.trace)
@@ -103,6 +110,24 @@ class TerminalPlayer(InputCapture):
         self._expect(None)
         if self._entries:
             await self._until_gone(self._entries[-1].steps[-1].keys)
+
+    async def play_prefix(self, entries: int, cursor: Cursor, mid_turn: bool) -> None:
+        """Type the first `entries`, and return once the agent has had its replies and waits for the user."""
+        for entry in self._entries[:entries]:
+            await self._until_due(entry.steps[0].cue)
+            await self._enter(entry)
+        self._expect(None)
+        while True:
+            await self._rest()
+            if cursor.due and self._still > self._patience:
+                await self._give_up("the agent waits for input where the recording has it ask the model")
+            if cursor.due or self.recorder.asking:
+                continue
+            ended = not self.recorder.calling and (cursor.went_live or not mid_turn)
+            if ended and self._quiet >= SETTLED:
+                return
+            if self._still > 2 * TURN_OVER and not is_command_running(self.context):
+                return  # The user interrupted a tool here, or the agent asks a question.
 
     async def _enter(self, entry: InputEntry) -> None:
         self._answered += entry.kind == "answer"
@@ -161,7 +186,7 @@ class TerminalPlayer(InputCapture):
 
     async def _until_due(self, cue: Cue) -> None:
         self._expect(cue)
-        if cue.size != self._screen.size:
+        if self._emulated and cue.size != self._screen.size:
             self._screen.resize(cue.size)
             self.process.resize(*self._screen.size)
         while not (self.context.live or self._has_replies(cue)):

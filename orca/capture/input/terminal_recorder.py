@@ -63,14 +63,16 @@ class TerminalRecorder(InputCapture):
     async def _forward(self) -> None:
         reader = KeyReader()
         while True:
-            data = await self._input.get()
-            if keys := reader.feed(data):
-                hidden = await self.process.hidden_input()
-                for key in keys:
-                    self._take(key, hidden)
-            await self.process.write(data)
-            if Key("key", CTRL_Z) in keys:
-                self._resume_soon()
+            await self._pass_on(reader, await self._input.get())
+
+    async def _pass_on(self, reader: KeyReader, data: bytes) -> None:
+        if keys := reader.feed(data):
+            hidden = await self.process.hidden_input()
+            for key in keys:
+                self._take(key, hidden)
+        await self.process.write(data)
+        if Key("key", CTRL_Z) in keys:
+            self._resume_soon()
 
     async def _watch(self) -> None:
         self._watcher.restart()
