@@ -4,15 +4,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from orca.api.base import Base
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
-from orca.base.words import count
+from orca.base.words import count, with_reasons
 
 if TYPE_CHECKING:
+    from orca.share.complete import Additions
     from orca.share.scrub import ScrubResult
     from orca.trace.models import AdapterInfo
 
@@ -31,6 +33,8 @@ class ExportedBundle(ExportedRun):
 
     digest: str | None
     signer: str | None
+    leftOut: dict[str, str]
+    """What the run had and a complete bundle lacks, each with the reason."""
 
 
 class ImportedRun(TypedDict):
@@ -87,22 +91,49 @@ class Collected(TypedDict):
 class Sharing(Base):
     """`import`, `scrub`, `gc`, and the `bundle` and `v0` formats of `export`."""
 
-    def disclosure(self, run: str = "last", format: str = "bundle") -> list[str]:
+    def disclosure(
+        self,
+        run: str = "last",
+        format: str = "bundle",
+        *,
+        complete: bool = False,
+        include: Sequence[str] = (),
+    ) -> list[str]:
         """What an export would tell its reader, in lines. Only `bundle` and `v0` hold snapshots."""
         from orca.report.otlp import DISCLOSED
         from orca.share.disclosure import disclosure
 
         trace = self._store.open(run)
-        return [DISCLOSED] if format == "otlp" else disclosure(trace, snapshots=format in ("bundle", "v0"))
+        lines = [DISCLOSED] if format == "otlp" else disclosure(trace, snapshots=format in ("bundle", "v0"))
+        with self._additions(run, format, complete, include) as additions:
+            return lines + (additions.lines if additions else [])
 
-    def _export_bundle(self, run: str, out: File, sign: File | None = None) -> ExportedBundle:
+    def _additions(
+        self, run: str, format: str, complete: bool, include: Sequence[str]
+    ) -> AbstractContextManager["Additions | None"]:
+        if include and not complete:
+            raise UsageError("--include adds to a complete bundle", "add --complete")
+        if not complete:
+            return nullcontext()
+        if format != "bundle":
+            raise UsageError("only a bundle can be complete", "add --format bundle, or drop --complete")
+        from orca.replay.stored_run import StoredRun
+        from orca.share.complete import additions_of
+
+        return additions_of(StoredRun.open(self._store.resolve(run)), include)
+
+    def _export_bundle(
+        self, run: str, out: File, sign: File | None, additions: "Additions | None"
+    ) -> ExportedBundle:
         """Write a zip file that `import_run` takes, signed with the Ed25519 key in the file `sign`."""
         from orca.share.exporting import export_bundle
 
         path = self.cwd / out
-        seal = export_bundle(self._store.open(run), path, self._key_file(sign))
+        seal = export_bundle(self._store.open(run), path, self._key_file(sign), additions)
+        if lacking := additions.lacking if additions else {}:
+            self._log(Log("warn", "export.left_out", f"the bundle lacks {with_reasons(lacking)}"))
         return ExportedBundle(
-            path=str(path), bytes=path.stat().st_size, digest=seal.digest, signer=seal.signer
+            path=str(path), bytes=path.stat().st_size, digest=seal.digest, signer=seal.signer, leftOut=lacking
         )
 
     def _export_v0(self, run: str, out: File) -> ExportedRun:

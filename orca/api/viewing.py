@@ -1,6 +1,6 @@
 """Show a run in the browser, or write it as a file or a picture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -19,7 +19,14 @@ class Viewing(Sharing):
     """`export` and `ui`."""
 
     def export(
-        self, run: str = "last", out: File | None = None, *, format: Format = "html", sign: File | None = None
+        self,
+        run: str = "last",
+        out: File | None = None,
+        *,
+        format: Format = "html",
+        sign: File | None = None,
+        complete: bool = False,
+        include: Sequence[str] = (),
     ) -> ExportedRun:
         """Write a run to one file. What that discloses goes to `on_log` first."""
         import json
@@ -33,9 +40,11 @@ class Viewing(Sharing):
         run = self._store.resolve(run).name
         path = self.cwd / (_DEFAULT_NAMES[format].format(run) if out is None else out)
         lines = self.disclosure(run, format)
-        self._disclose(path, [*self._page_extras(run), *lines] if format == "html" else lines)
-        if format == "bundle":
-            return self._export_bundle(run, path, sign)
+        with self._additions(run, format, complete, include) as additions:
+            lines += additions.lines if additions else []
+            self._disclose(path, [*self._page_extras(run), *lines] if format == "html" else lines)
+            if format == "bundle":
+                return self._export_bundle(run, path, sign, additions)
         if format == "v0":
             return self._export_v0(run, path)
         if format == "otlp":

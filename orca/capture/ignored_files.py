@@ -1,9 +1,9 @@
-"""Keep the dependencies and ignored files that a run starts with, and note which of them it changes."""
+"""Keep the dependencies and ignored files that a run starts with, and note which it opens or changes."""
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from itertools import islice
 
 from orca.base.options import keep_limit_of
@@ -35,7 +35,22 @@ class IgnoredFilesCapture(Capture):
         if left_out := self.context.start_state.left_out:
             self.recorder.write(NotKept(count=len(left_out), paths=dict(islice(left_out.items(), MAX_NAMED))))
         self._files.after_last.append(lambda: self._note_changes(ignored))
-        yield
+        with self._noting_opens(ignored):
+            yield
+
+    @contextmanager
+    def _noting_opens(self, ignored: IgnoredFiles) -> Iterator[None]:
+        if (watch := ignored.watch_opens()) is None:
+            yield
+            return
+        loop = asyncio.get_running_loop()
+        loop.add_reader(watch.descriptor, watch.drain)
+        try:
+            yield
+        finally:
+            loop.remove_reader(watch.descriptor)
+            with closing(watch), suppress(OSError):  # Without the list, an export says that it lacks it.
+                watch.save(self.recorder.writer.dir)
 
     def _start(self) -> IgnoredFiles:
         context = self.context

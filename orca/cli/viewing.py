@@ -31,6 +31,13 @@ def export(
         Option(help="A page (the default), a bundle to replay, the plain format, or OpenTelemetry spans."),
     ] = None,
     sign: Annotated[str | None, Option(metavar="KEY", help="Sign a bundle with this Ed25519 key.")] = None,
+    complete: Annotated[
+        bool,
+        Option("--complete", help="Add the dependencies, ignored files and git history."),
+    ] = False,
+    include: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="With --complete, add these ignored files too.")
+    ] = None,
     card: Annotated[str | None, Option(metavar="[FILE]", help="Draw a summary, as .svg or .png.")] = None,
     graph_card: Annotated[str | None, Option(metavar="[FILE]", help="Draw the causal graph.")] = None,
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="The event that a card ends at.")] = None,
@@ -46,8 +53,11 @@ def export(
         key: console.orca.card(run, name, graph=key == "graphCard", to=to) for key, name in cards.items()
     }
     written = list(drawn.values())
-    if not cards or out or format or sign:
-        written.insert(0, console.orca.export(run, out, format=format or "html", sign=sign))
+    if not cards or out or format or sign or complete or include:
+        exported = console.orca.export(
+            run, out, format=format or "html", sign=sign, complete=complete, include=include or ()
+        )
+        written.insert(0, exported)
     result: dict[str, Any] = {**written[0], **drawn}
     console.result(result, (f"{printable(file['path'])} ({size(file['bytes'])})" for file in written))
 

@@ -85,7 +85,7 @@ def write_archive(out: BinaryIO, members: Mapping[str, Path | bytes]) -> None:
         for name, content in members.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = (stat.S_IFREG | 0o600) << 16
-            packed = name.endswith((".zst", ".pack"))
+            packed = name.endswith((".zst", ".pack", ".chunks"))
             entry.compress_type = zipfile.ZIP_STORED if packed else zipfile.ZIP_DEFLATED
             entry.file_size = len(content) if isinstance(content, bytes) else content.stat().st_size
             source = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")

@@ -10,13 +10,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from orca.share import signing
 from orca.share.archive import MAX_LISTING, Archive
-from orca.share.contents import is_object_file, is_run_file
+from orca.share.contents import is_kept_file, is_object_file, is_run_file
 from orca.trace import files, jsonio
 from orca.trace.layout import RUN_ID, SNAPSHOTS
 
 INDEX = "bundle.json"
 SIGNATURE = "bundle.sig"
-VERSION = 1
+PLAIN, COMPLETE = 1, 2
+"""The versions of a bundle. Only a complete one holds kept files."""
 
 _POINTS_OUTSIDE = re.compile(
     rf"{SNAPSHOTS}/(objects/info/(http-)?alternates|commondir|gitdir)", re.IGNORECASE
@@ -34,7 +35,8 @@ class Seal:
 def seal(members: Mapping[str, Path], key: Ed25519PrivateKey | None) -> tuple[dict[str, bytes], Seal]:
     """Build the index of `members`, and its signature if there is a key."""
     hashes = {name: hash_file(path) for name, path in sorted(members.items())}
-    index = jsonio.dumps({"bundle": VERSION, "files": hashes}, indent=1) + b"\n"
+    version = COMPLETE if any(is_kept_file(name.partition("/")[2]) for name in members) else PLAIN
+    index = jsonio.dumps({"bundle": version, "files": hashes}, indent=1) + b"\n"
     if key is None:
         return {INDEX: index}, Seal(_digest(index))
     signed = {INDEX: index, SIGNATURE: signing.sign(index, key)}
@@ -55,7 +57,7 @@ def unpack(archive: Archive, into: Path, expected: Ed25519PublicKey | None) -> t
         inner = name.removeprefix(f"{run_id}/")
         if _POINTS_OUTSIDE.fullmatch(inner):
             raise ValueError(f"{inner} would point git at objects outside the run")
-        if is_run_file(inner) or is_object_file(inner):
+        if is_run_file(inner) or is_object_file(inner) or (hashes is not None and is_kept_file(inner)):
             digest = archive.extract(name, files.make_inside(into, name))
             if hashes is not None and hashes[name] != digest:
                 raise ValueError(f"{inner} was changed after the bundle was made")
@@ -88,9 +90,9 @@ def _check_signature(archive: Archive, index: bytes | None, expected: Ed25519Pub
 def _hashes(index: bytes, names: list[str]) -> dict[str, object]:
     document = jsonio.loads(index)
     version = document.get("bundle") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > VERSION:
+    if isinstance(version, int) and version > COMPLETE:
         raise ValueError("it is in a newer format than this orca reads, so upgrade orca")
-    if version != VERSION or not isinstance(hashes := document.get("files"), dict):
+    if version not in (PLAIN, COMPLETE) or not isinstance(hashes := document.get("files"), dict):
         raise ValueError(f"{INDEX} is damaged")
     if odd := hashes.keys() ^ set(names):
         raise ValueError(f"{min(odd)[:100]!a} was added or removed after the bundle was made")

@@ -11,6 +11,7 @@ from orca.trace.notes import Note
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace, tree_of
 from orca.workspace.kept.sets import CARRIED, INDEX
+from orca.workspace.store.chunks import SEGMENT_NAME
 from orca.workspace.transfer import copy_store
 
 MCP_FRAMES = "mcp-frames.jsonl"
@@ -30,6 +31,12 @@ def is_run_file(name: str) -> bool:
 def is_object_file(name: str) -> bool:
     """Whether a path inside a run holds snapshot data. Git's config, refs and hooks do not."""
     return bool(_OBJECTS.fullmatch(name))
+
+
+def is_kept_file(name: str) -> bool:
+    """Whether a path inside a run is part of what a complete bundle adds."""
+    folder, _, leaf = name.partition("/")
+    return name == INDEX or (folder == CARRIED and bool(SEGMENT_NAME.fullmatch(leaf)))
 
 
 def run_files(trace: Trace) -> list[str]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from orca.base.errors import OrcaError
 from orca.share import bundle, signing
 from orca.share.archive import open_archive, write_archive
-from orca.share.contents import MCP_FRAMES, copy_snapshots, is_object_file, run_files
+from orca.share.complete import Additions
+from orca.share.contents import MCP_FRAMES, copy_snapshots, is_kept_file, is_object_file, run_files
 from orca.share.rewriter import RunRewriter
 from orca.share.staging import refuse_live
 from orca.trace import files
@@ -19,15 +20,19 @@ from orca.trace.layout import REDACTIONS
 from orca.trace.reader import Event, Trace
 
 
-def export_bundle(trace: Trace, out: Path, key_path: Path | None) -> bundle.Seal:
-    """Write a bundle, signed if there is a key."""
+def export_bundle(
+    trace: Trace, out: Path, key_path: Path | None, additions: Additions | None = None
+) -> bundle.Seal:
+    """Write a bundle, signed if there is a key, and complete if there are `additions`."""
     key = signing.load_private_key(key_path) if key_path else None
     with _beside(trace, out) as folder:
         names = run_files(trace)
         for name in names:
             files.copy_inside(trace.dir, name, folder)
         copy_snapshots(trace, folder)
-        names += filter(is_object_file, _names(folder))
+        if additions:
+            additions.write(folder)
+        names += [name for name in _names(folder) if is_object_file(name) or is_kept_file(name)]
         members = {f"{trace.run_id}/{name}": folder / name for name in names}
         index, seal = bundle.seal(members, key)
         _write_zip({**index, **members}, folder.parent / "bundle.zip", out)

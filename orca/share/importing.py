@@ -6,16 +6,19 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from orca.base.errors import OrcaError
+from orca.permissions import grants
 from orca.runtime.mounts import objection
 from orca.share import bundle, signing
 from orca.share.archive import open_archive
 from orca.share.contents import named_trees, run_files
-from orca.share.staging import drop_grants, staging
+from orca.share.staging import drop_grants, staging, swap
 from orca.trace import files
 from orca.trace.layout import BLOBS, SNAPSHOTS
 from orca.trace.payloads import blob_name
 from orca.trace.reader import Trace
 from orca.trace.store import Store
+from orca.workspace.ignored.keeping import DEPENDENCIES, IGNORED
+from orca.workspace.kept.sets import DETAILS, EXCERPT, INDEX, LACKING, KeptFiles, read_index
 from orca.workspace.transfer import copy_store
 
 _CLOCK_SKEW = timedelta(days=1)
@@ -42,7 +45,7 @@ def import_bundle(store: Store, path: Path, signer: Path | None) -> Imported:
         ):
             folder, seal = bundle.unpack(archive, area, expected)
             _vet(folder, area)
-            new = _move_in(folder, store)
+            new = _move_in(folder, store, area)
     except ValueError as error:
         raise OrcaError(f"{path} is refused: {error}", _UNTRUSTED) from error
     return Imported(store.open(folder.name), seal, new)
@@ -58,9 +61,23 @@ def _vet(folder: Path, area: Path) -> None:
         if (folder / SNAPSHOTS).exists():
             received = (folder / SNAPSHOTS).rename(area / "received")
             copy_store(received, folder / SNAPSHOTS, named_trees(trace))
+        _check_kept(folder)
     except OrcaError as error:
         raise ValueError(error.message) from error
     (folder / BLOBS).mkdir(0o700, exist_ok=True)
+
+
+def _check_kept(folder: Path) -> None:
+    """Read all that a complete bundle adds. It may hold only the sets that stay inside the sandbox."""
+    kept = KeptFiles(folder, own=False)
+    if kept.is_carried != (folder / INDEX).exists():
+        raise ValueError("it has only part of its kept files")
+    if odd := kept.sets().keys() - {DEPENDENCIES, IGNORED, DETAILS, EXCERPT, LACKING}:
+        raise ValueError(f"the kept set {min(odd)[:100]!a} has no place in a bundle")
+    with kept.opened() as folders:
+        folders.refuse_bombs(kept.sets().values())
+        for chunk in folders.reachable(kept.sets().values()):
+            folders.chunks.read(chunk)
 
 
 def _check_manifest(trace: Trace) -> None:
@@ -73,7 +90,7 @@ def _check_manifest(trace: Trace) -> None:
         raise ValueError(f"it is dated {manifest.created_at[:10]}, and would be `last` until then")
 
 
-def _move_in(folder: Path, store: Store) -> bool:
+def _move_in(folder: Path, store: Store, area: Path) -> bool:
     target = store.runs_dir / folder.name
     if not os.path.lexists(target):
         drop_grants(target)  # those of a run that once had this name
@@ -84,7 +101,10 @@ def _move_in(folder: Path, store: Store) -> bool:
             f"{store.project} has a run {folder.name} already, and it differs from this one",
             f"import it in another folder, or delete {target} first",
         )
-    return False
+    sets = read_index(folder)
+    if adds := bool(sets) and grants.lookup(target) is None and sets != KeptFiles(target, own=False).sets():
+        swap(target, folder, area)  # The same run, sent again with more of what it needs.
+    return adds
 
 
 def _hashes(trace: Trace) -> dict[str, str]:

@@ -28,6 +28,7 @@ from orca.trace.store import Store
 from orca.trace.writer import write_document
 from orca.workspace.cache import purge_cache
 from orca.workspace.ignored.start_state import FOLDER as CONDITIONS
+from orca.workspace.ignored.start_state import SCRUBBED
 from orca.workspace.scratch import remove_tree
 
 _GIT_STATE = "it is saved git state, which --drop-fs or --rewrite-fs deletes"
@@ -67,6 +68,8 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
         found, left = kept.carry_over(run_dir, folder, eraser, action, own=granted is not None)
         rebuild.outcome.objects_found += len(found)
         rebuild.outcome.objects_left += len(left)
+        if (rebuild.outcome.removed or rebuild.outcome.objects_found) and (folder / CONDITIONS).is_dir():
+            files.replace(folder / SCRUBBED, b"")
         if not dry_run:
             Trace(folder)  # what cannot be opened must not replace the run
             swap(run_dir, folder, area)

@@ -1,5 +1,6 @@
 """Gives a checkout of a run the dependencies and ignored files that the run kept."""
 
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from orca.workspace import nofollow
 from orca.workspace.ignored.dependencies import interpreters
 from orca.workspace.ignored.keeping import DEPENDENCIES, IGNORED
 from orca.workspace.ignored.survey import survey
-from orca.workspace.kept.sets import KeptFiles
+from orca.workspace.kept.sets import LACKING, KeptFiles
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.stage import Stage
 from orca.workspace.store.objects import StoreError, parse_id
@@ -27,6 +28,17 @@ def restore_kept(stage: Stage, kept: KeptFiles, setup_cache: Path | None, *, use
         except StoreError as error:
             what = "the dependencies" if kind == DEPENDENCIES else "the ignored files"
             stage.conditions.left_out[what] = f"their kept copy cannot be used: {error.problem}"
+    if kept.is_carried and LACKING in kept.sets():
+        stage.conditions.left_out |= _lacking(kept)
+
+
+def _lacking(kept: KeptFiles) -> dict[str, str]:
+    """What the sender of a complete bundle left out of it, each with the reason."""
+    try:
+        reasons = json.loads(next(kept.each(LACKING))[1])
+        return {name: str(reason) for name, reason in reasons.items()}
+    except (StoreError, StopIteration, ValueError, AttributeError, RecursionError):
+        return {"whatever the sender left out": "the bundle's list is damaged"}
 
 
 def date_changes(folder: Path, snapshots: SnapshotStore, first: str, tree: str) -> None:

@@ -16,8 +16,10 @@ from orca.workspace.ignored.dependencies import fingerprint, interpreters
 from orca.workspace.ignored.secrets import secret_values
 from orca.workspace.ignored.start_state import StartState, load_start_state, recorded_git_facts
 from orca.workspace.ignored.survey import Survey, survey
+from orca.workspace.kept.sets import DETAILS, EXCERPT, KeptFiles
 from orca.workspace.mountpoints import MountPoints
 from orca.workspace.recovery import Notice, Notify, Task
+from orca.workspace.repo.excerpt import make_from_excerpt
 from orca.workspace.repo.gitstate import is_dirty
 from orca.workspace.repo.nested import inspect_new_repositories
 from orca.workspace.repo.privategit import make_from_snapshot
@@ -232,13 +234,15 @@ def stage_scratch(
     dependencies: Path | None = None,
 ) -> Stage:
     """A checkout of a run's `tree`, or an empty folder. `project` is None for a stranger's run."""
-    snapshots = SnapshotStore(parent_dir / "fs")
+    snapshots, carried = SnapshotStore(parent_dir / "fs"), KeptFiles(parent_dir, own=False)
     with _staging(Stage(scratch / "work", workdir, scratch)) as stage:
         stage.folder.mkdir()
         if tree:
             snapshots.checkout(tree, stage.folder)
         stage.git = recorded_git_facts(parent_dir)
         recorded = load_start_state(parent_dir) if project else StartState()
+        if DETAILS in carried.sets():
+            StartState.of_details(carried.paths(DETAILS)).restore_details(stage.folder)
         if dependencies:
             cached = survey(dependencies)
             for path in cached.dependencies + cached.ignored:
@@ -251,11 +255,14 @@ def stage_scratch(
             stage.repositories.restore_all(project.resolve(), recorded.repositories, snapshots)
         if tree and stage.git is not None and not any(git.at == b"" for git in stage.conditions.repositories):
             gitdir = stage.blank("git")
-            make_from_snapshot(gitdir, snapshots, tree, stage.git.get("branch"))
+            if EXCERPT in carried.sets():
+                make_from_excerpt(gitdir, carried.each(EXCERPT), snapshots.exclude())
+            else:
+                make_from_snapshot(gitdir, snapshots, tree, stage.git.get("branch"))
+                stage.warnings.append(
+                    "git has one commit, made from the snapshot, in place of the recorded history"
+                )
             stage.repositories.add_made(gitdir)
-            stage.warnings.append(
-                "git has one commit, made from the snapshot, in place of the recorded history"
-            )
         stage.repositories.hide_store(b".orca")
         stage.watch()
         return stage

@@ -104,7 +104,7 @@ def cases(folder):
         "endless listing": (endless_listing(), "list of files"),
         "not a zip": (b"hello", "not a whole zip"),
         "empty": ({}, "exactly one run"),
-        "newer": (bundle() | {"bundle.json": '{"bundle": 2}'}, "upgrade"),
+        "newer": (bundle() | {"bundle.json": '{"bundle": 3}'}, "upgrade"),
         "json bomb": (bundle(events="[" + "[]," * 5_000_000 + "0]\n"), "JSON values"),
         "bad lines": (bundle(events="x\n" * 1_000_000), "bad lines"),
         "alternates": (bundle({"fs/objects/info/alternates": str(folder)}), "outside the run"),

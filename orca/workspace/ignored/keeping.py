@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from orca.base.errors import OrcaError
 from orca.workspace.exclusions import holds_secret
+from orca.workspace.ignored.opens import OpenWatch
 from orca.workspace.ignored.start_state import StartState
 from orca.workspace.ignored.survey import Survey
 from orca.workspace.kept.listing import Lister, Listing, changes
@@ -62,6 +64,13 @@ class IgnoredFiles:
         for kind, paths in self._paths.items():
             if kind not in self._start:
                 self._start[kind] = self._list(paths, Listing())
+
+    def watch_opens(self) -> OpenWatch | None:
+        """Start to learn which of the ignored files get opened, if there are any and the system can tell."""
+        with suppress(OSError):
+            if (listing := self._start[IGNORED]).files or listing.folders:
+                return OpenWatch(self._folder, listing)
+        return None
 
     def changes(self, found: Survey, snapshot: Container[bytes]) -> Iterator[IgnoredChange]:
         """What has changed since the start, given the folder's survey and snapshot as they are now."""

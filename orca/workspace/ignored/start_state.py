@@ -15,11 +15,14 @@ from typing import Any
 
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
+from orca.workspace.kept.folders import Item
 from orca.workspace.repo.gitdir import Files
 from orca.workspace.repo.gitstate import GitState
 from orca.workspace.repo.repository import MAX_INDEX
 
 FOLDER = "workspace"
+SCRUBBED = f"{FOLDER}/scrubbed"
+"""This file says that `scrub` found text in the run. The project's history may still hold it."""
 MAX_STATUSES = 10_000
 _STATE = b"state.json"
 
@@ -50,6 +53,13 @@ class StartState:
     """Each file's permissions and time of change, which `ls -l`, `make` and searches by age depend on."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The paths that have no kept copy, each with the reason. A note in the trace stores them."""
+
+    @classmethod
+    def of_details(cls, items: dict[bytes, Item]) -> "StartState":
+        """The empty folders, permissions and times that a complete bundle lists."""
+        files = {path: item for path, item in items.items() if not stat.S_ISDIR(item.mode)}
+        statuses = {path: (item.mode, item.mtime_ns) for path, item in files.items()}
+        return cls(empty=sorted(items.keys() - files.keys()), statuses=statuses)
 
     def note_statuses(self, folder: Path, files: list[bytes]) -> None:
         """Remember the status of the first `MAX_STATUSES` of these files."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from orca.workspace import nofollow
 from orca.workspace.nofollow import MAX_DEPTH
 from orca.workspace.store.chunks import COARSE, ChunkStore, cut
-from orca.workspace.store.objects import MIB, StoreError, is_safe_name
+from orca.workspace.store.objects import MAX_BYTES, MIB, StoreError, is_safe_name
 
 _MAX_PARTS = 4_000_000
 _MAX_TARGET = 4096
@@ -106,8 +106,8 @@ class StoredFolders:
     def refuse_bombs(self, folders: Iterable[str]) -> None:
         """Refuse folders that someone else stored, if they expand far beyond their size on disk."""
         size = sum(self.measure(folder).size for folder in folders)
-        if size > _FREE_BYTES + _EXPANSION * self.chunks.stored_bytes():
-            raise StoreError("its kept files expand out of all proportion to their stored size")
+        if size > min(_FREE_BYTES + _EXPANSION * self.chunks.stored_bytes(), MAX_BYTES):
+            raise StoreError("its kept files expand past 8 GiB, or out of all proportion to their size")
 
     def walk(self, folder: str, prefix: bytes = b"") -> Iterator[tuple[bytes, Item]]:
         """Every item below a measured folder, with its path."""

@@ -45,6 +45,18 @@ class Listing:
         for name, folder in self.folders.items():
             yield from folder.secret_paths(prefix + name + b"/")
 
+    def file_paths(self, prefix: bytes = b"") -> Iterator[bytes]:
+        """The `files` of this folder and of all below it."""
+        yield from (prefix + name for name in self.files)
+        for name, folder in self.folders.items():
+            yield from folder.file_paths(prefix + name + b"/")
+
+    def folder_paths(self, prefix: bytes = b"") -> Iterator[bytes]:
+        """All the folders below this one."""
+        for name, folder in self.folders.items():
+            yield prefix + name
+            yield from folder.folder_paths(prefix + name + b"/")
+
     def flatten(self, doubtful: Container[int]) -> tuple[Any, ...]:
         """The listing in built-in types, for the cache. Those whose `id` is `doubtful` will be read again."""
         inner = {name: folder.flatten(doubtful) for name, folder in self.folders.items()}

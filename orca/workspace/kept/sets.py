@@ -25,7 +25,7 @@ from pathlib import Path
 from orca.base.dirs import write_private
 from orca.base.options import DEFAULT_KEEP_LIMIT
 from orca.workspace import nofollow
-from orca.workspace.kept.folders import StoredFolders
+from orca.workspace.kept.folders import Item, StoredFolders
 from orca.workspace.kept.keeper import Keeper
 from orca.workspace.kept.listing import Lister, Listing
 from orca.workspace.store.chunks import FINE, SEGMENT_NAME, open_chunks
@@ -34,6 +34,8 @@ from orca.workspace.store.shared import load_cache, save_cache, shared_folder
 
 INDEX, CARRIED = "kept.json", "kept"
 CHUNKS = "chunks"
+DETAILS, EXCERPT, LACKING = "details", "excerpt", "lacking"
+"""Only a complete bundle has these sets: the snapshot's modes and times, git's part, and what it lacks."""
 OVER_BUDGET = "over --keep-limit"
 
 
@@ -107,10 +109,19 @@ class KeptFiles:
             found = folders.walk(self._measured(name, folders))
             return {path: b"".join(folders.content(item)) for path, item in found if stat.S_ISREG(item.mode)}
 
-    def paths(self, name: str) -> list[bytes]:
+    def each(self, name: str) -> Iterator[tuple[bytes, bytes]]:
+        """As `read`, but one file at a time, and none that is larger than a snapshot allows."""
+        with nofollow.explained("read the kept files"), self.opened() as folders:
+            for path, item in folders.walk(self._measured(name, folders)):
+                if item.size > nofollow.MAX_FILE:
+                    raise StoreError("a kept file is too large to be read whole")
+                if stat.S_ISREG(item.mode):
+                    yield path, b"".join(folders.content(item))
+
+    def paths(self, name: str) -> dict[bytes, Item]:
         """The paths that were given to `keep`, and were kept. Raises as `restore` does."""
         with nofollow.explained("read the kept files"), self.opened() as folders:
-            return list(folders.items(self._measured(name, folders)))
+            return folders.items(self._measured(name, folders))
 
     def inherit(self, parent: "KeptFiles") -> None:
         """Give this new run the sets of the run that it replays, besides any that it has kept already."""

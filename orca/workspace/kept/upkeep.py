@@ -47,7 +47,7 @@ class SetScrubber:
         for top in tops:
             folders.measure(top)
             for path, item in folders.walk(top):
-                if self._holds(path) or self._in_content(folders, item):
+                if self._holds(path) or self.in_content(folders, item):
                     yield os.fsdecode(path)
 
     def rewrite(self, folders: StoredFolders, top: str, erase: Callable[[bytes], bytes]) -> str:
@@ -57,7 +57,7 @@ class SetScrubber:
             name = erase(name) if self._holds(name) else name
             if not all(map(is_storable, name.split(b"/"))):
                 raise StoreError("a rewritten file name is unsafe")
-            if not self._in_content(folders, item):
+            if not self.in_content(folders, item):
                 return name, item
             if item.size > MAX_FILE:
                 return None
@@ -66,7 +66,8 @@ class SetScrubber:
         folders.measure(top)
         return folders.rebuild(top, folders, change)
 
-    def _in_content(self, folders: StoredFolders, item: Item) -> bool:
+    def in_content(self, folders: StoredFolders, item: Item) -> bool:
+        """Whether this file's content, or this link's target, holds the text."""
         if stat.S_ISDIR(item.mode):
             return False
         if item.chunks not in self._contents:
