@@ -179,7 +179,8 @@ class Sharing(Base):
     ) -> Scrubbed:
         """Remove each text in `match`, and whatever the detectors find, from a run."""
         from orca.compare.results import scrub_results
-        from orca.share.scrub import kind_of, scrub
+        from orca.redact.placeholder import kind_of
+        from orca.share.scrub import scrub
 
         if drop_fs and rewrite_fs:
             raise UsageError("--drop-fs and --rewrite-fs exclude each other", "give one of the two")

@@ -14,6 +14,7 @@ from typing import Any
 
 from orca.base.dirs import state_dir, write_private
 from orca.base.options import CONTAINER_ONLY, Options
+from orca.permissions import kept_values
 
 Grants = dict[str, Any]
 # Hosts, published ports and a fork's permissions are not kept: each run must be given them.
@@ -68,6 +69,7 @@ def lookup(run_dir: Path) -> Grants | None:
 def forget(run_id: str) -> None:
     """Drop a run's entry, if it has one."""
     entry_path(run_id).unlink(missing_ok=True)
+    kept_values.forget(run_id)
 
 
 def entry_path(run_id: str) -> Path:

@@ -9,6 +9,7 @@ from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
 from orca.record.flow import KEPT_HEADERS, Halt, ModelFlow
 from orca.record.hooks import RecorderHooks
+from orca.record.made_up import MadeUpValues
 from orca.record.pairing import Pairing
 from orca.redact.redactor import Redactor
 from orca.trace.event import Event
@@ -44,10 +45,12 @@ class Recorder:
         """How many tools the conversation's last reply asked for."""
         self.agent_ended = False
         self.hooks: list[RecorderHooks] = []
+        self.made_up: MadeUpValues | None = None
+        """Set in the user's own runs."""
         self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
         """The first reason to end the run early."""
         self._log = log
-        self._version_in = adapter.version_in
+        self.version_in = adapter.version_in
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
         self._turn_began = asyncio.Event()
@@ -174,6 +177,11 @@ class Recorder:
             call_seq = self.write(called, causes=[seq], turn=turn)
             self._pairing.called(call, call_seq)
             calls.append((call, call_seq))
+        if self.made_up:
+            try:
+                self.made_up.after_reply(reply)
+            except OSError as error:
+                self.warn(f"a redacted value could not be kept for your replay: {error.strerror}")
         for hook in self.hooks:
             hook.after_reply(flow, calls)
 
@@ -202,7 +210,7 @@ class Recorder:
 
     def _write_request(self, flow: ModelFlow, causes: list[int]) -> None:
         request, http = flow.request, flow.http
-        if version := self._version_in(http.headers.get("user-agent", "")):
+        if version := self.version_in(http.headers.get("user-agent", "")):
             self.writer.saw_version(version)
         subagent = next(filter(None, (hook.subagent_of(flow) for hook in self.hooks)), None)
         event = ModelRequest(
@@ -218,6 +226,8 @@ class Recorder:
             event.agent, event.agent_id = subagent
         flow.seq = self.write(event, causes=causes, body=http.body)
         self._open[flow] = self.turn
+        if self.made_up:
+            self.made_up.after_request()
 
     def _write_result(self, result: ToolResult, call_seq: int | None, name: str) -> int:
         size = len(result.text.encode(errors="replace"))

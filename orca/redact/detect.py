@@ -8,10 +8,14 @@ from typing import Literal
 from orca.redact import entropy, shapes
 from orca.redact.edits import apply, lift, unescape
 from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.search import ValueSearch
 from orca.redact.shapes import Span
 
 Form = Literal["text", "opaque", "binary"]
 """The kind of input. The entropy rule applies only to "text"."""
+
+GUESSED = frozenset({*shapes.KINDS, "high_entropy"})
+"""The kinds of secret that are found by their looks alone, and so may be no secret."""
 
 _MAX_ESCAPES = 4  # levels of escapes that are undone in text that is not JSON
 _MIN_SHAPE = 8  # nothing shorter has a secret's form
@@ -43,11 +47,17 @@ class _Claims:
 class Detector:
     """Finds known secret values and, if `guess` is set, anything else that looks like a secret."""
 
-    known: dict[str, str] = field(default_factory=dict)
-    """The kind of each value, longest value first."""
     guess: bool = True
     public: re.Pattern[str] | None = None
     """Text that the entropy rule must skip, however random it looks."""
+    _known: dict[str, str] = field(default_factory=dict)
+    """The kind of each known value."""
+    _search: ValueSearch = field(default_factory=ValueSearch)
+
+    def know(self, value: str, kind: str) -> None:
+        """Find this value from now on. It keeps the first kind that it is given."""
+        self._known.setdefault(value, kind)
+        self._search.add(value)
 
     def find(self, text: str, form: Form = "text", *, cut_off: bool = False, depth: int = 0) -> list[Span]:
         """Find the secrets in a text, in order. With `cut_off`, it may end in part of a known value."""
@@ -68,14 +78,11 @@ class Detector:
         return sorted(span for span in claims.spans if span[2])
 
     def _known_in(self, text: str) -> Iterator[Span]:
-        for value, kind in self.known.items():
-            end = 0
-            while (start := text.find(value, end)) >= 0:
-                end = start + len(value)
-                yield start, end, kind
+        for start, end in sorted(self._search.spans(text), key=lambda span: (span[0] - span[1], span[0])):
+            yield start, end, self._known[text[start:end]]
 
     def _known_at_end(self, text: str) -> Iterator[Span]:
-        for value, kind in self.known.items():
+        for value, kind in self._known.items():
             head = value[: max(_MIN_PREFIX, len(value) // 2)]
             start = text.find(head, max(len(text) - len(value), 0))
             if start >= 0 and value.startswith(text[start:]):

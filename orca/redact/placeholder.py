@@ -12,6 +12,11 @@ def placeholder_for(secret: str, kind: str, salt: bytes) -> str:
     return f"<secret:{kind}:{digest[:8]}>"
 
 
+def kind_of(placeholder: str) -> str:
+    """The rule that a placeholder stands for."""
+    return PLACEHOLDER.sub(r"\g<kind>", placeholder)
+
+
 def placeholders(text: str) -> list[str]:
     """The placeholders in a text, in order, with repeats."""
     return [match[0] for match in PLACEHOLDER.finditer(text)]

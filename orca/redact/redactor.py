@@ -129,8 +129,8 @@ class _Finder:
         kind = re.sub("[^a-z0-9_]", "_", kind.lower())
         self.name(value, kind)
         raw = value.encode("utf-8", "surrogatepass")
-        known = dict.fromkeys((value, quote(raw, safe=""), quote_plus(raw)), kind) | self.detector.known
-        self.detector.known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+        for spelling in (value, quote(raw, safe=""), quote_plus(raw)):
+            self.detector.know(spelling, kind)
         if '"' in value or (kind == "scrub" and value.isdigit() and len(value) >= MIN_KNOWN):
             self._unquoted.append(value)
         self._forget()

@@ -19,6 +19,7 @@ _KEYS = {
     # Not inside a word such as "task-", though it may follow %20 or a terminal's colour code.
     "sk_api_key": r"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=%[0-9A-F]{2}sk-)|(?<=[\d\[]msk-)|(?=ant-))[\w-]{16,}",
 }
+KINDS = (*_KEYS, "private_key", "url_credential")
 _KEY_PATTERNS = [(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _KEYS.items()]
 
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")

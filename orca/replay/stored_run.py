@@ -8,7 +8,7 @@ from typing import Literal
 
 from orca.adapters import Adapter, adapter_named
 from orca.base.errors import OrcaError, UsageError
-from orca.permissions import grants
+from orca.permissions import grants, kept_values
 from orca.redact.placeholder import PLACEHOLDER
 from orca.trace.events import FsSnapshot, RunEnd
 from orca.trace.notes import SecretInSnapshot
@@ -85,8 +85,8 @@ class StoredRun:
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        """The values of those placeholders whose secret is in a snapshot, and so can be restored."""
-        values = {}
+        """The values of those placeholders that can be restored: from a snapshot, or for the run's owner."""
+        values = {} if self.granted is None else kept_values.load(self.trace.dir.name)
         for note in self.trace.of(SecretInSnapshot):
             placeholder, blob, start, length = note.placeholder, note.blob, note.offset, note.length
             if PLACEHOLDER.fullmatch(placeholder) and start >= 0 and 0 < length <= _MAX_SECRET:

@@ -8,9 +8,13 @@ from typing import Any
 from orca.adapters import Launch
 from orca.base.errors import OrcaError
 from orca.permissions import grants
+from orca.record.made_up import MadeUpValues
 from orca.record.recorder import Recorder
+from orca.redact.detect import GUESSED
 from orca.redact.names import is_secret_name
+from orca.redact.placeholder import kind_of
 from orca.redact.redactor import Redactor
+from orca.replay.stored_run import StoredRun
 from orca.run.launch import passed_variables
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.runtime.spec import HOST_IMAGE
@@ -47,6 +51,7 @@ def open_trace(
     try:
         if granted is not None:
             grants.remember(writer.dir, granted, sealed=False)
+            recorder.made_up = MadeUpValues(plan.run_id, redactor)
         _begin(plan, recorder, facts, launch)
         yield recorder, outcome
     except OrcaError as error:
@@ -70,9 +75,16 @@ def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
     given = [value for name, value in plan.permissions.variables.items() if is_secret_name(name)]
     for value in (*given, *(stage.secrets if stage else ())):
         redactor.know(value, "env")
-    for value in plan.parent.secrets.values() if plan.parent else ():
+    for value in _redacted_everywhere(plan.parent) if plan.parent else ():
         redactor.know(value)  # so that live requests are redacted as the recorded ones were
     return redactor
+
+
+def _redacted_everywhere(run: StoredRun) -> list[str]:
+    """A guessed secret was hidden only where it looked like one: `postgres` as a password, not as a user."""
+    records = run.trace.redactions() if run.secrets else []
+    scrubbed = {str(record.get("placeholder")) for record in records if record.get("identifier") == "scrub"}
+    return [value for name, value in run.secrets.items() if name in scrubbed or kind_of(name) not in GUESSED]
 
 
 def _granted(plan: Plan, facts: Mapping[str, Any]) -> grants.Grants | None:

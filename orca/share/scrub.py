@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orca.base.errors import UsageError
-from orca.permissions import grants
-from orca.redact.placeholder import PLACEHOLDER
+from orca.permissions import grants, kept_values
+from orca.redact.placeholder import kind_of
 from orca.redact.redactor import POLICY_VERSION
 from orca.share.contents import side_files
 from orca.share.eraser import Eraser
@@ -74,6 +74,8 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
             Trace(folder)  # what cannot be opened must not replace the run
             swap(run_dir, folder, area)
             _regrant(run_dir, granted, texts)
+            if granted is not None:
+                kept_values.remove(run_dir.name, [*literals, *texts])
             if action != "keep":
                 purge_cache(store.project)
             empty_area(area)  # The old copy of the run has links to shared packs.
@@ -191,11 +193,6 @@ class _Rebuild:
 def _is_git_state(name: str) -> bool:
     """Whether a side file is an index, a ref or the like, which a placeholder would corrupt."""
     return name.startswith(f"{CONDITIONS}/") and not name.endswith("/config")
-
-
-def kind_of(placeholder: str) -> str:
-    """The rule that a placeholder stands for."""
-    return PLACEHOLDER.sub(r"\g<kind>", placeholder)
 
 
 def _with_notes(line: ScrubbedLine, notes: list[dict[str, Json]]) -> Iterator[tuple[dict[str, Json], Json]]:
