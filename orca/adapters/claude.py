@@ -46,9 +46,17 @@ RULES = Rules(
         Drift("user id", r"/claude-(\d+)/"),
         Drift("token count", r"<(?:total|subagent)_tokens>(\d+)"),
         Drift("token count", r"\b(?:total|subagent)_tokens: (\d+)"),
+        Drift("output size", r"^Output too large \(([\d.]+[KM]B)\)"),
+        Drift("platform", r"^(?: - )?(?:Platform|Shell|OS Version): (.+)"),
     ),
     harness=(
         ("<system-reminder>", "</system-reminder>"),
+        ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "</task-notification>"),
+        ("<task-notification>", "</task-notification>"),
+    ),
+    instructions=(("Contents of /", ""),),
+    surroundings=(("# gitStatus\n", "</system-reminder>"), ("gitStatus: This is the git status", "")),
+    events=(
         ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "</task-notification>"),
         ("<task-notification>", "</task-notification>"),
     ),

@@ -37,7 +37,13 @@ RULES = Rules(
     drifts=(
         Drift("chunk id", r'(?:^Chunk ID: |"chunk_id":")(\w+)'),
         Drift("duration", r'"wall_time_seconds":([\d.e-]+)'),
-        Drift("session id", r'(?:running with session ID |"session_id":)(\d+)', maps=True),
+        Drift(
+            "session id",
+            r'(?:running with session ID |"session_id":)(\d+)',
+            maps=True,
+            cue=r"(?i:session(?:[ _]?id)?|\bs?id)[\"'`:= \\]{1,5}\0",
+        ),
+        Drift("token count", r"(?:…|original token count: )(\d+)(?: (?:tokens|chars) truncated…|\))"),
         Drift("token count", r'(?:^Original token count: |"original_token_count":)(\d+)'),
         Drift("helper folder", r"/codex-arg0(\w{6})\b", maps=True),
         Drift("time zone", r"<timezone>([^<\n]+)"),
@@ -49,6 +55,12 @@ RULES = Rules(
         ("<subagent_notification>", "</subagent_notification>"),
     ),
     breaks=("\\n", '"output":"'),
+    instructions=(
+        ("# AGENTS.md instructions", "</INSTRUCTIONS>"),
+        ("<user_instructions>", "</user_instructions>"),
+    ),
+    surroundings=(("<environment_context>", "</environment_context>"),),
+    events=(("<subagent_notification>", "</subagent_notification>"),),
 )
 
 

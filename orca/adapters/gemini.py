@@ -16,6 +16,7 @@ RULES = Rules(
     ),
     harness=(("<session_context>", "</session_context>"),),
     breaks=("\\n", "Output: "),
+    instructions=(("--- Context from: ", "--- End of Context from: "),),
 )
 
 

@@ -22,6 +22,8 @@ RULES = Rules(
         Drift("output file", r"\btool_[0-9A-Za-z]{26}\b", maps=True),
     ),
     harness=(("<system-reminder>", "</system-reminder>"),),
+    instructions=(("Instructions from: ", ""),),
+    surroundings=(("<env>", "</env>"),),
 )
 
 

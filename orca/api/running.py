@@ -71,6 +71,7 @@ class Running(Base):
         with_files: Mapping[str, str | Path] | None = None,
         loose: bool = False,
         strict: bool = False,
+        lenient: bool = False,
         in_place: bool = False,
         worktree: bool = False,
         trace: bool = True,
@@ -119,7 +120,9 @@ class Running(Base):
         if worktree:
             plan = replace(plan, kept_folder=cache_dir() / "worktrees" / plan.run_id)
         try:
-            result = summarize(plan, self._execute(plan), self._log, strict=strict, ignore=ignore_changes)
+            result = summarize(
+                plan, self._execute(plan), self._log, strict=strict, lenient=lenient, ignore=ignore_changes
+            )
         finally:
             if not trace:
                 remove_tree(self._store.runs_dir / plan.run_id)

@@ -53,7 +53,7 @@ class ShellCapture(Capture):
         output = {name: text for name in _STREAMS if isinstance(text := report.get(name), str)}
         self.recorder.write(event, causes=[exec_seq], payload=output if any(output.values()) else None)
         if command and self.context.replayer:
-            self.context.replayer.pace.shell_ended(command)
+            self.context.replayer.shell_ended(command)
 
 
 def is_command_running(context: CaptureContext) -> bool:

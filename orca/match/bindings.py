@@ -1,128 +1,115 @@
-"""Pairs the placeholders and ids of a recording with their live counterparts.
-
-A wrong pair would send the agent to the wrong file or give it the wrong secret, so a token is paired
-only where the text around it singles out one partner. Otherwise it stays unbound.
-"""
+"""The pairs of recorded and live values that a run has shown."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from orca.match.drift import SECRET
 from orca.match.rules import Masked, MaskedValue, Rules
+from orca.match.values import Pair
 from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.restoration import Substitution
 
-Pair = tuple[str, str]
-Clue = Callable[[Masked, int], Hashable | None]  # what identifies a line's nth token, if anything
+Clue = Callable[[Masked, MaskedValue], Hashable | None]  # what identifies a line's token, if anything
 
 LABEL_WORDS, LABEL_REACH = 4, 200
-PLAIN_VALUE = re.compile(r"\S{8,}")
+_TO_THE_SECOND = re.compile(r"\d:\d\d:\d\d|\d{6}")
 
 
-def find_pairs(recorded: Sequence[Masked], live: Sequence[Masked], rules: Rules) -> list[Pair]:
-    """(recorded, live) tokens from the lines that differ between two versions of one text."""
+def is_followed(pair: Pair) -> bool:
+    """Whether later replies get the live value. Not for a bare date, which may mean another thing."""
+    return pair.kind.maps or (_is_time(pair) and _TO_THE_SECOND.search(pair.recorded) is not None)
 
-    def own_pattern(line: Masked, index: int) -> Hashable | None:
+
+def _is_time(pair: Pair) -> bool:
+    return pair.kind.name in ("date", "time")
+
+
+def pairs_by_context(recorded: Sequence[Masked], live: Sequence[Masked], rules: Rules) -> list[Pair]:
+    """Pair the ids in lines that differ in other ways too, where the text around one names its partner."""
+
+    def own_pattern(line: Masked, token: MaskedValue) -> Hashable | None:
         # An adapter's pattern includes context, so it identifies a token. A common one, like UUID, does not.
-        drift = line.tokens[index].drift
-        return drift.name if drift in rules.drifts else None
+        return token.drift.name if token.drift in rules.drifts else None
 
-    pairs = list(_secrets_in_place(recorded, live))
-    for clue in (_whole_line, _label, own_pattern):
-        ours, theirs = _grouped(recorded, clue), _grouped(live, clue)
-        paired, partners = {old for old, _ in pairs}, {new for _, new in pairs}
-        for key, olds in ours.items():
-            news = theirs.get(key, set())
-            if len(olds) == len(news) == 1 and not olds & paired and not news & partners:
-                pairs.append((min(olds), min(news)))
-    pairs += _plain_values(recorded, live, {old for old, _ in pairs})
-    return [(old, new) for old, new in pairs if old != new]
+    pairs: list[Pair] = []
+    paired, partners = set(), set()
+    for clue in (_label, own_pattern):
+        theirs = _grouped(live, clue)
+        for key, olds in _grouped(recorded, clue).items():
+            if len(olds) == len(news := theirs.get(key, {})) == 1:
+                (old, token), new = min(olds.items()), min(news)
+                if old != new and old not in paired and new not in partners:
+                    pairs.append(Pair(old, new, token.drift))
+                    paired.add(old)
+                    partners.add(new)
+    return pairs
 
 
-def _grouped(lines: Sequence[Masked], clue: Clue) -> dict[Hashable, set[str]]:
-    groups = defaultdict(set)
+def _grouped(lines: Sequence[Masked], clue: Clue) -> dict[Hashable, dict[str, MaskedValue]]:
+    groups: dict[Hashable, dict[str, MaskedValue]] = defaultdict(dict)
     for line in lines:
-        for index, token in enumerate(line.tokens):
-            if token.drift.maps and (key := clue(line, index)) is not None:
-                groups[key].add(token.value)
+        for token in line.tokens:
+            if token.drift.maps and (key := clue(line, token)) is not None:
+                groups[key][token.value] = token
     return groups
 
 
-def _whole_line(line: Masked, index: int) -> Hashable:
-    return line.text, index
-
-
-def _label(line: Masked, index: int) -> Hashable | None:
+def _label(line: Masked, token: MaskedValue) -> Hashable | None:
     """The few words before the token, without the counters and line numbers among them."""
-    token = line.tokens[index]
     before = line.text[max(0, token.offset - LABEL_REACH) : token.offset]
     words = re.findall(r"[^\W\d]\w*", before)[-LABEL_WORDS:]
     return (token.drift.name, *words) if words else None
 
 
-def _secrets_in_place(recorded: Sequence[Masked], live: Sequence[Masked]) -> Iterator[Pair]:
-    """Pair secrets by position if the texts are otherwise equal. Not ids: a listing may sort them anew."""
-    if [line.text for line in recorded] == [line.text for line in live]:
-        yield from zip(_secrets(recorded), _secrets(live), strict=False)
-
-
-def _secrets(lines: Sequence[Masked]) -> list[str]:
-    return [token.value for line in lines for token in line.tokens if token.drift is SECRET]
-
-
-def _plain_values(recorded: Sequence[Masked], live: Sequence[Masked], paired: set[str]) -> Iterator[Pair]:
-    """Pair a recorded placeholder with a live value that was not redacted, if the line is otherwise equal."""
-    places: dict[tuple[str, str], list[MaskedValue]] = defaultdict(list)
-    for line in recorded:
-        for token in line.tokens:
-            if token.drift is SECRET and token.value not in paired and len(line.tokens) == 1:
-                before, _, after = line.raw.partition(token.value)
-                places[before, after].append(token)
-    for (before, after), tokens in places.items():
-        if len(tokens) > 1 or not any(map(str.isalpha, before)):
-            continue
-        fits = [line.raw for line in live if line.raw.startswith(before) and line.raw.endswith(after)]
-        if len(fits) == 1:
-            value = fits[0][len(before) : len(fits[0]) - len(after)]
-            if PLAIN_VALUE.fullmatch(value) and not PLACEHOLDER.search(value):
-                yield tokens[0].value, value
-
-
 class Bindings:
-    """The recorded-to-live token pairs found so far. A token keeps the first partner that it gets."""
+    """The pairs found so far. They are kept in memory only."""
 
     def __init__(self) -> None:
         self.live_of: dict[str, str] = {}
-        self._recorded_of: dict[str, str] = {}
+        self.cues: dict[str, str] = {}
+        """For a recorded number, the pattern of the places where it may be replaced."""
+        self.known: set[tuple[str, str]] = set()
+        """Every pair, those too whose recorded value has another partner by now."""
+        self._backwards = Substitution()
+        self._hidden = Substitution()
 
-    def learn(self, pairs: Iterable[Pair]) -> None:
-        """Keep the pairs that contradict neither each other nor what is known."""
-        partners = defaultdict(set)
-        for old, new in pairs:
+    def learn(self, pairs: Iterable[Pair], *, weak: bool = False) -> None:
+        """Keep the pairs that do not contradict each other.
+
+        An id keeps its first partner. A number or a time can come again and mean something new, so it takes
+        the latest one, unless the evidence is `weak`.
+        """
+        partners: dict[str, dict[str, Pair]] = defaultdict(dict)
+        for pair in pairs:
+            recurs = not weak and (pair.kind.cue or _is_time(pair))
             # Two secrets may have the same dummy value, but a live id pairs with only one recorded id.
-            if old not in self.live_of and (new not in self._recorded_of or PLACEHOLDER.fullmatch(old)):
-                partners[old].add(new)
-        for old, (new, *others) in partners.items():
-            if not others:
-                self.live_of[old], self._recorded_of[new] = new, old
+            free = pair.live not in self._backwards.values or pair.kind is SECRET
+            if pair[:2] not in self.known and (recurs or (free and pair.recorded not in self.live_of)):
+                partners[pair.recorded][pair.live] = pair
+        for old, found in partners.items():
+            if len(found) == 1:
+                (_, new, kind), *_ = found.values()
+                cue = kind.cue if old.isdigit() else ""
+                self.live_of[old] = new
+                self.cues |= {old: cue} if cue else {}
+                self.known.add((old, new))
+                self._backwards.add(new, old, cue)
+                if _is_plain_secret(old, new):
+                    self._hidden.add(new, "<secret>")
 
-    def as_recorded(self, text: str, extra: Iterable[Pair] = ()) -> str:
-        """Replace each paired live token in `text` with its recorded partner."""
-        known = {**{new: old for old, new in extra}, **self._recorded_of}
-        return _swap(text, {new: old for new, old in known.items() if new in text})
+    def as_recorded(self, text: str) -> str:
+        """Replace each paired live value in `text` with its recorded partner."""
+        return self._backwards.applied(text)
 
     def conceal(self, text: str, extra: Iterable[Pair] = ()) -> str:
         """Hide the live values in `text` that are paired with a recorded secret."""
-        for old, new in (*self.live_of.items(), *extra):
-            if new in text and PLACEHOLDER.fullmatch(old) and not PLACEHOLDER.fullmatch(new):
-                text = text.replace(new, "<secret>")
-        return text
+        also = Substitution()
+        for old, new, _ in extra:
+            if _is_plain_secret(old, new):
+                also.add(new, "<secret>")
+        return also.applied(self._hidden.applied(text))
 
 
-def _swap(text: str, table: dict[str, str]) -> str:
-    # Placeholders need no swap, since they are all masked in the same way.
-    words = {new: old for new, old in table.items() if not PLACEHOLDER.fullmatch(new)}
-    if not words:
-        return text
-    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    return re.sub(rf"(?<![0-9A-Za-z])(?:{choices})(?![0-9A-Za-z])", lambda found: words[found[0]], text)
+def _is_plain_secret(old: str, new: str) -> bool:
+    return bool(PLACEHOLDER.fullmatch(old)) and not PLACEHOLDER.fullmatch(new)

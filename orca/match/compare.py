@@ -1,27 +1,30 @@
 """Grades a live request against one recorded request."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import zip_longest
 from typing import NamedTuple
 
 from orca.match.bindings import Bindings
 from orca.match.change import TextChange, measure
 from orca.match.outline import Outline, RequestPart
-from orca.match.results import Difference, Level, excerpts
-from orca.match.rules import Rules
+from orca.match.results import Difference, Level, Unexplained, excerpts
+from orca.match.rules import Drift, Rules
+from orca.match.unexplained import unexplained_in
+from orca.match.values import Evidence, RecordedNumbers
 
 # A change to the instructions is minor up to this share of their text, and this many characters in all.
 MINOR_SHARE, MINOR_TOTAL = 0.02, 256
 
 
 class FieldChange(NamedTuple):
-    """A change in one field. `notice` marks text injected by the agent: weak evidence for pairs."""
+    """A change in one field. It is `weak` evidence for pairs, unless it is in a tool's result."""
 
     field: str
     change: TextChange
     major: bool
-    notice: bool = False
+    weak: bool = True
 
     @property
     def difference(self) -> Difference:
@@ -34,6 +37,8 @@ class Comparison:
     """All the differences between a live request and a recorded one with the same conversation."""
 
     findings: list[FieldChange]
+    recorded: Outline | None = None
+    """None for an exact match, which is found by its hash."""
 
     @property
     def size(self) -> int:
@@ -56,20 +61,20 @@ class Comparison:
 class Comparer:
     """Compares outlines. Results are cached by text hash, since each request repeats the conversation."""
 
-    def __init__(self, rules: Rules, bindings: Bindings) -> None:
-        self._rules, self._bindings = rules, bindings
-        self._changes: dict[tuple[int, int], TextChange] = {}
-        self._prompts: dict[int, int] = {}
+    def __init__(self, rules: Rules, bindings: Bindings, numbers: Callable[[], RecordedNumbers]) -> None:
+        self._rules, self._bindings, self._numbers = rules, bindings, numbers
+        self._changes: dict[tuple[int, ...], TextChange] = {}
+        self._prompts: dict[tuple[int, bool], int] = {}
 
-    def match_key(self, part: RequestPart) -> int:
+    def match_key(self, part: RequestPart, live: bool) -> int:
         """Hash what must be equal in this part of the conversation for two requests to match at all."""
         if part.kind == "content":
             return hash(part.label)
         if part.kind == "fixed":
             return hash(part)
-        key = hash(part.text)
+        key = hash(part.text), live
         if key not in self._prompts:
-            self._prompts[key] = hash(self._masked(part.text))
+            self._prompts[key] = hash(self._masked(part.text, live))
         return self._prompts[key]
 
     def obstacles(self, recorded: Outline, live: Outline) -> Iterator[FieldChange]:
@@ -80,11 +85,11 @@ class Comparer:
                 shown = excerpts(ours, self._bindings.conceal(theirs))
                 yield FieldChange((new or old).field, TextChange(*shown, size=len(ours) + len(theirs)), True)
                 return
-            if self.match_key(old) != self.match_key(new):
+            if self.match_key(old, False) != self.match_key(new, True):
                 ours, theirs = old.text, new.text
                 if old.kind == "prompt":
-                    ours, theirs = self._masked(ours), self._masked(theirs)
-                size = self._change(old.text, new.text).size
+                    ours, theirs = self._masked(ours, False), self._masked(theirs, True)
+                size = self._measure(old, new).size
                 yield FieldChange(new.field, TextChange(*excerpts(ours, theirs), size=size), True)
 
     def compare(self, recorded: Outline, live: Outline) -> Comparison:
@@ -98,21 +103,36 @@ class Comparer:
         findings += self._notices(recorded, live)
         if not findings and recorded.fingerprint() != live.fingerprint():
             findings.append(_rearranged(recorded, live))
-        return Comparison(findings)
+        return Comparison(findings, recorded)
 
-    def _masked(self, prompt: str) -> str:
-        return self._rules.mask(self._bindings.as_recorded(prompt))
+    def unexplained(self, recorded: Outline, live: Outline) -> tuple[Unexplained, ...]:
+        """The differences between two matching outlines that count against the verdict."""
+        return tuple(unexplained_in(recorded, live, self._rules, self._measure))
 
-    def _change(self, recorded: str, live: str) -> TextChange:
-        key = hash(recorded), hash(live)
+    def _masked(self, prompt: str, live: bool) -> str:
+        return self._rules.mask(self._bindings.as_recorded(prompt) if live else prompt)
+
+    def _measure(self, old: RequestPart, new: RequestPart) -> TextChange:
+        return self._change(old.text, new.text, old.call, written=old.kind == "instructions")
+
+    def _change(self, recorded: str, live: str, call: str = "", *, written: bool = False) -> TextChange:
+        key = hash(recorded), hash(live), hash(call), written
         if key not in self._changes:
-            self._changes[key] = measure(recorded, live, self._rules, self._bindings)
+            numbers = cache(partial(self._numbers_in, call, recorded))
+            evidence = Evidence(call, numbers, self._bindings.known)
+            self._changes[key] = measure(
+                recorded, live, self._rules, self._bindings, evidence, written=written
+            )
         return self._changes[key]
 
+    def _numbers_in(self, call: str, output: str) -> dict[str, Drift]:
+        masked = "\n".join(self._rules.scan(line).text for line in self._rules.lines(output))
+        return self._numbers().in_output(call, masked) if call else {}
+
     def _finding(self, old: RequestPart, new: RequestPart) -> FieldChange:
-        change = self._change(old.text, new.text)
+        change = self._measure(old, new)
         allowance = MINOR_SHARE * len(old.text) if old.kind == "instructions" else 0
-        return FieldChange(new.field, change, change.size > allowance)
+        return FieldChange(new.field, change, change.size > allowance, weak=not old.is_result)
 
     def _setup(self, recorded: Outline, live: Outline) -> Iterator[FieldChange]:
         for field, either in (recorded.setup | live.setup).items():
@@ -129,7 +149,7 @@ class Comparer:
             ours, theirs = _joined(old), _joined(new)
             if ours == theirs:
                 continue
-            finding = FieldChange(_first_unequal(old, new), self._change(ours, theirs), False, notice=True)
+            finding = FieldChange(_first_unequal(old, new), self._change(ours, theirs), False)
             if finding.change.size:
                 unsettled.append((finding, ours, theirs))
             else:

@@ -1,8 +1,8 @@
 """Match each live model request to a recorded one. A recorded exchange is served only once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from orca.match.bindings import Bindings
@@ -10,6 +10,7 @@ from orca.match.compare import Comparer, Comparison, FieldChange
 from orca.match.outline import Outline
 from orca.match.results import RUNGS, Difference, Match, Miss
 from orca.match.rules import Rules
+from orca.match.values import RecordedNumbers
 from orca.wire.model import Request
 
 MAX_DIFFERENCES = 8
@@ -26,17 +27,32 @@ class RequestHashes(NamedTuple):
 
 
 class Matcher:
-    """`keys` identify the recorded requests, in order. `load` reads one on demand, to save memory."""
+    """`keys` identify the recorded requests, in order. `load` reads one on demand, to save memory.
 
-    def __init__(self, keys: Sequence[int], load: Callable[[int], Request], rules: Rules) -> None:
+    `lengths` holds how many messages each has. `numbers` reads what the recording says of its numbers.
+    """
+
+    def __init__(
+        self,
+        keys: Sequence[int],
+        load: Callable[[int], Request],
+        rules: Rules,
+        *,
+        lengths: Mapping[int, int] | None = None,
+        numbers: Callable[[], RecordedNumbers] = RecordedNumbers,
+    ) -> None:
+        self.bindings = Bindings()
         self._load, self._rules = load, rules
         self._places = {key: place for place, key in enumerate(keys)}
         self._waiting = dict.fromkeys(keys)
         self._furthest = -1
         self._in_step = True
-        self._bindings = Bindings()
-        self._comparer = Comparer(rules, self._bindings)
+        self._comparer = Comparer(rules, self.bindings, cache(numbers))
         self._reported: set[Difference] = set()
+        self._hashes = cache(lambda key: self._hash(self._outline(key), live=False))
+        self._by_length = defaultdict(list)
+        for key, length in (lengths or {}).items():
+            self._by_length[length].append(key)
 
     @property
     def remaining(self) -> list[int]:
@@ -50,44 +66,48 @@ class Matcher:
         if self._in_step and self._waiting:
             cursor = next(iter(self._waiting))
             if self._outline(cursor).fingerprint() == outline.fingerprint():
-                return self._serve(cursor, Comparison([]))
+                return self._serve(cursor, Comparison([]), outline)
         self._in_step = False
-        return self._search(outline)
+        return self._search(outline, self._by_length.get(len(live.messages), []))
 
-    def _search(self, live: Outline) -> Match | Miss:
-        hashes = self._hash(live)
-        alike = self._by_ask.get(hashes.ask, [])
-        waiting = [key for key in alike if key in self._waiting]
-        for key in waiting:
-            if self._hashes[key].fingerprint == hashes.fingerprint:
-                return self._serve(key, Comparison([]))
-        best = self._best(waiting, live)
-        if best and not best[1].size:
-            return self._serve(*best)
+    def _search(self, live: Outline, as_long: list[int]) -> Match | Miss:
+        """Look among the requests that have as many messages first, so as not to read a long run whole."""
+        hashes = self._hash(live, live=True)
+        for keys in (as_long, self._places):
+            alike = [key for key in keys if self._hashes(key).ask == hashes.ask]
+            waiting = [key for key in alike if key in self._waiting]
+            for key in waiting:
+                if self._hashes(key).fingerprint == hashes.fingerprint:
+                    return self._serve(key, Comparison([]), live)
+            best = self._best(waiting, live)
+            if best and not best[1].size:
+                return self._serve(*best, live)
         # A repeat of a served request must not consume a similar request that is still to come.
         served = self._best([key for key in alike if key not in self._waiting], live)
         if served and not (best and served[1].size):
             reason = "the recording's answer to this request was already served"
             return Miss(reason, served[0], self._shortlist(served[1].findings), already_served=True)
-        return self._serve(*best) if best else self._never_seen(live, hashes)
+        return self._serve(*best, live) if best else self._never_seen(live, hashes)
 
     def _best(self, keys: list[int], live: Outline) -> tuple[int, Comparison] | None:
         """The closest of `keys`. Ties go to the earliest, so that retries are served in order."""
-        distinct = {self._hashes[key].fingerprint: key for key in reversed(keys)}
+        distinct = {self._hashes(key).fingerprint: key for key in reversed(keys)}
         graded = ((key, self._comparer.compare(self._outline(key), live)) for key in distinct.values())
         return min(graded, key=lambda entry: (entry[1].distance, self._places[entry[0]]), default=None)
 
-    def _serve(self, key: int, comparison: Comparison) -> Match:
+    def _serve(self, key: int, comparison: Comparison, live: Outline) -> Match:
         del self._waiting[key]
         reordered = self._places[key] < self._furthest
         self._furthest = max(self._furthest, self._places[key])
         for weak in (False, True):
-            findings = (finding for finding in comparison.findings if finding.notice == weak)
-            self._bindings.learn(pair for finding in findings for pair in finding.change.pairs)
+            findings = (finding for finding in comparison.findings if finding.weak == weak)
+            self.bindings.learn((pair for finding in findings for pair in finding.change.pairs), weak=weak)
         differences = self._shortlist(comparison.findings)
         self._reported.update(differences)
         level = comparison.level
-        return Match(key, level, RUNGS[level], differences, dict(self._bindings.live_of), reordered)
+        unexplained = self._comparer.unexplained(comparison.recorded, live) if comparison.recorded else ()
+        bindings = dict(self.bindings.live_of)
+        return Match(key, level, RUNGS[level], differences, bindings, reordered, unexplained, live.opening)
 
     def _shortlist(self, findings: list[FieldChange]) -> list[Difference]:
         """Pick the differences to show: major first, then new, since old ones recur in later requests."""
@@ -100,7 +120,7 @@ class Matcher:
             return Miss("the recording holds no model request", None, [])
 
         def remoteness(key: int) -> tuple[int, int, bool]:
-            other = self._hashes[key]
+            other = self._hashes(key)
             unshared = len(set(other.opening) ^ set(hashes.opening))
             return abs(other.length - hashes.length), unshared, key not in self._waiting
 
@@ -113,20 +133,9 @@ class Matcher:
     def _outline(self, key: int) -> Outline:
         return Outline(self._load(key), self._rules)
 
-    def _hash(self, outline: Outline) -> RequestHashes:
-        match_key = tuple(map(self._comparer.match_key, outline.conversation))
+    def _hash(self, outline: Outline, *, live: bool) -> RequestHashes:
+        match_key = tuple(self._comparer.match_key(part, live) for part in outline.conversation)
         return RequestHashes(outline.fingerprint(), hash(match_key), len(match_key), match_key[:16])
-
-    @cached_property
-    def _hashes(self) -> dict[int, RequestHashes]:
-        return {key: self._hash(self._outline(key)) for key in self._places}
-
-    @cached_property
-    def _by_ask(self) -> dict[int, list[int]]:
-        groups = defaultdict(list)
-        for key, hashes in self._hashes.items():
-            groups[hashes.ask].append(key)
-        return groups
 
 
 def _severity(obstacles: list[FieldChange]) -> tuple[int, int]:

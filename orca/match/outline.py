@@ -11,7 +11,7 @@ from orca.wire.model import Block, Json, Media, Opaque, Request, Text, Thinking,
 from orca.wire.parsing import FIELDS
 
 Kind = Literal["fixed", "prompt", "content", "instructions"]
-SAID = "the model's text"
+SAID, RESULT = "the model's text", "a tool's result"
 
 
 class RequestPart(NamedTuple):
@@ -21,6 +21,13 @@ class RequestPart(NamedTuple):
     label: str
     field: str
     text: str
+    call: str = ""
+    """For a tool's result, the input of the call that it answers."""
+
+    @property
+    def is_result(self) -> bool:
+        """Whether this is a tool's result."""
+        return self.label == RESULT
 
 
 class Outline:
@@ -40,12 +47,19 @@ class Outline:
         self.notices: dict[int, list[RequestPart]] = defaultdict(
             list
         )  # keyed by the number of model turns before
+        self.call_ids: dict[int, str] = {}
+        """The id of the call that each result answers, by the result's place in `conversation`."""
         self._read(request)
 
     @property
     def unprompted(self) -> bool:
         """Whether the model's last text is followed only by text that the agent injected."""
         return self.conversation[-1].label == SAID and self._last_role != "assistant"
+
+    @property
+    def opening(self) -> int:
+        """A hash of the model and the first prompt, which the requests of one conversation share."""
+        return hash(tuple(part.text for part in self.conversation[:4]))
 
     def fingerprint(self) -> int:
         """A hash that is equal for exact matches. It is valid only within this process."""
@@ -70,7 +84,8 @@ class Outline:
             )
             # Parallel calls finish in any order, so each result gets its place beside its call.
             self._slots[block.id].append(len(self.conversation))
-            self.conversation.append(RequestPart("content", "a tool's result", field, ""))
+            self.conversation.append(RequestPart("content", RESULT, field, "", self.conversation[-1].text))
+            self.call_ids[len(self.conversation) - 1] = block.id
         elif isinstance(block, Thinking):
             self._notice(f"{field}.thinking", block.text)  # Agents drop old thinking as they see fit.
         elif isinstance(block, Media):
@@ -85,9 +100,10 @@ class Outline:
     def _add_result(self, field: str, result: ToolResult) -> None:
         texts = [self._own(field, _text(block)) for block in result.content]
         text = "\n".join(filter(None, ("[error]" if result.is_error else "", *texts)))
-        part = RequestPart("content", "a tool's result", f"{field}.tool_result", text)
+        part = RequestPart("content", RESULT, f"{field}.tool_result", text)
         if slots := self._slots.get(result.id):
-            self.conversation[slots.popleft()] = part
+            slot = slots.popleft()
+            self.conversation[slot] = part._replace(call=self.conversation[slot].call)
         else:
             self.conversation.append(part)
 

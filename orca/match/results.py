@@ -1,11 +1,12 @@
 """The results of matching: a Match or a Miss, with the differences to show."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from orca.base.text import printable
 
 Level = Literal["exact", "minor", "major"]
+Subject = Literal["instructions", "system prompt", "tool", "setting", "notice", "event", "result", "message"]
 RUNGS: dict[Level, int] = {"exact": 1, "minor": 2, "major": 3}
 CONTEXT, EXCERPT = 32, 120  # characters shown on each side of a change, and in all
 
@@ -21,8 +22,17 @@ class Difference:
 
     def __str__(self) -> str:
         cause = f" ({self.cause})" if self.cause else ""
-        recorded, live = (f'"{text}"' if text else "nothing" for text in (self.recorded, self.live))
-        return printable(f"{self.field}{cause}: recorded {recorded}, live {live}".replace("\n", "\\n"))
+        return printable(f"{self.field}{cause}: {both_sides(self.recorded, self.live)}")
+
+
+class Unexplained(NamedTuple):
+    """A difference that counts against the verdict, with excerpts of both sides."""
+
+    subject: Subject
+    name: str
+    """Which tool, setting or message it is in. For a result, the id of its tool call."""
+    recorded: str
+    live: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +50,9 @@ class Match:
     differences: list[Difference]
     bindings: dict[str, str]
     reordered: bool
+    unexplained: tuple[Unexplained, ...] = ()
+    conversation: int = field(default=0, compare=False)
+    """Equal for the requests that continue one conversation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +70,15 @@ class Miss:
     unprompted: bool = False
 
 
+def both_sides(recorded: str, live: str) -> str:
+    """Show two excerpts on one line."""
+    recorded, live = (f'"{text}"' if text else "nothing" for text in (recorded, live))
+    return f"recorded {recorded}, live {live}".replace("\n", "\\n")
+
+
 def excerpts(recorded: str, live: str) -> tuple[str, str]:
     """Cut both texts down to the region where they differ."""
-    head = _shared_start(recorded, live)
-    tail = _shared_start(recorded[head:][::-1], live[head:][::-1])
+    head, tail = shared_ends(recorded, live)
     start = max(0, head - CONTEXT)
 
     def cut(text: str) -> str:
@@ -68,6 +86,12 @@ def excerpts(recorded: str, live: str) -> tuple[str, str]:
         return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
 
     return cut(recorded), cut(live)
+
+
+def shared_ends(one: str, other: str) -> tuple[int, int]:
+    """How many characters two texts have in common at their start, and then at their end."""
+    head = _shared_start(one, other)
+    return head, _shared_start(one[head:][::-1], other[head:][::-1])
 
 
 def _shared_start(one: str, other: str) -> int:

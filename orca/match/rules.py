@@ -9,6 +9,8 @@ from orca.match.drift import COMMON, SECRET, VOLATILE_FIELDS, Drift
 
 __all__ = ["Drift", "Masked", "MaskedValue", "Rules"]
 
+Marks = tuple[tuple[str, str], ...]
+
 
 class MaskedValue(NamedTuple):
     """A value that a mask hid. `offset` is where its mark starts in the masked text."""
@@ -33,12 +35,19 @@ class Rules:
     `ignore_fields` are dotted paths of request fields. `harness` are (opening, closing) marks around text
     that the agent puts in the user's turn by itself. `breaks` are strings after which a line of a tool's
     output starts, for agents that wrap or escape it.
+
+    The last three are marks too, where an empty closing mark means the end of the text. They are around:
+    the user's `instructions`, such as a project's rules file; `surroundings`, which describe the machine
+    and the repository, and may differ; and `events`, such as a job's end, whose arrival depends on timing.
     """
 
     drifts: tuple[Drift, ...] = ()
     ignore_fields: tuple[str, ...] = ()
-    harness: tuple[tuple[str, str], ...] = ()
+    harness: Marks = ()
     breaks: tuple[str, ...] = ()
+    instructions: Marks = ()
+    surroundings: Marks = ()
+    events: Marks = ()
 
     @cached_property
     def ignored(self) -> frozenset[str]:
@@ -80,23 +89,30 @@ class Rules:
         return sorted(spans, key=lambda span: span[0])
 
     def lines(self, text: str) -> list[str]:
-        """The lines of `text`, those inside a wrapped output too."""
+        """The lines of `text`, those inside a wrapped output too. One that is overwritten ends in CR."""
         for mark in self.breaks:
             text = text.replace(mark, mark + "\n")
-        return text.split("\n")
+        if "\\n" in self.breaks:
+            text = re.sub(r"(?:\\r)+(?=\\n)", "", text).replace("\\r", "\r")
+        return re.sub("(?<!\r)\r+\n", "\n", text).replace("\r", "\r\n").split("\n")
 
     def separate(self, text: str) -> tuple[str, list[str]]:
         """Split text into the user's own part and the pieces that the agent injected."""
-        injected: list[str] = []
-        for opening, closing in self.harness:
-            kept, position = [], 0
-            while (start := text.find(opening, position)) >= 0:
-                end = text.find(closing, start + len(opening))
-                if end < 0:
-                    break
-                kept.append(text[position:start].rstrip("\n"))
-                position = end + len(closing)
-                injected.append(text[start:position])
-            if kept:
-                text = "\n".join(filter(None, (*kept, text[position:].lstrip("\n"))))
-        return text, injected
+        return cut_out(text, self.harness)
+
+
+def cut_out(text: str, marks: Marks) -> tuple[str, list[str]]:
+    """Split text into what lies outside these marks, and the pieces between them, marks included."""
+    pieces: list[str] = []
+    for opening, closing in marks:
+        kept, position = [], 0
+        while (start := text.find(opening, position)) >= 0:
+            end = text.find(closing, start + len(opening)) if closing else len(text)
+            if end < 0:
+                break
+            kept.append(text[position:start].rstrip("\n"))
+            position = end + len(closing)
+            pieces.append(text[start:position])
+        if kept:
+            text = "\n".join(filter(None, (*kept, text[position:].lstrip("\n"))))
+    return text, pieces

@@ -57,9 +57,10 @@ class ForkEditor:
         flow.document = self.history.edit(flow.document, flow.dialect.family)
         flow.request = flow.dialect.parse_request(flow.http.path, flow.document)
         # The model knows a background job or a commit by its recorded id, and the agent by this run's.
-        ids = {old: new for old, new in self._replayer.values.items() if _is_long_id(old) and old != new}
+        ids = {old: new for old, new in self._replayer.values.items() if self._is_id(old) and old != new}
         if ids:
-            flow.edit_tool_calls = lambda text: restore(text, ids).text
+            cues = self._replayer.cursor.bindings.cues
+            flow.edit_tool_calls = lambda text: restore(text, ids, cues).text
 
     def _counterpart(self, flow: ModelFlow) -> int | None:
         """The recorded request that the first live one repeats. It holds the prefix's last tool results."""
@@ -79,10 +80,11 @@ class ForkEditor:
         body = flow.http.body.decode()  # the model is told no secret that the agent did not send
         known = {name: value for name, value in self._redactor.values.items() if value in body}
         known |= self._replayer.values
-        values = {old: new for old, new in known.items() if not _is_long_id(old)}
+        values = {old: new for old, new in known.items() if not self._is_id(old)}
         text = restore(cursor.trace.body(cursor.exchanges[seq].request) or "{}", values).text
         self.history.restore(flow.document, json.loads(text), lambda part: not PLACEHOLDER.search(str(part)))
 
-
-def _is_long_id(value: str) -> bool:
-    return len(value) >= _UNMISTAKABLE and not PLACEHOLDER.fullmatch(value)
+    def _is_id(self, value: str) -> bool:
+        """Whether a recorded value can be told in a tool call: by its length, or by the text around it."""
+        long = len(value) >= _UNMISTAKABLE and not PLACEHOLDER.fullmatch(value)
+        return long or value in self._replayer.cursor.bindings.cues

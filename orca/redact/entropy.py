@@ -114,5 +114,12 @@ def _surprise(part: str, alphabet: int) -> float:
     return sum(map(_BITS.__getitem__, pairwise(f"_{part}"))) - len(part) * log2(alphabet)
 
 
+def bits_per_character(text: str) -> float:
+    """What a short text costs to encode as source code: about 4 for words, and 6 to 8 for random ones."""
+    parts = _PART.findall(text)
+    bits = sum(_BITS[pair] for part in parts for pair in pairwise(f"_{part}"))
+    return bits / max(1, sum(map(len, parts)))
+
+
 def _is_one_case(text: str) -> bool:
     return text.islower() or text.isupper()

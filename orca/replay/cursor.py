@@ -4,11 +4,19 @@ import asyncio
 from dataclasses import replace
 
 from orca.match.matcher import Matcher
-from orca.match.results import Difference, Match, Miss
+from orca.match.results import RUNGS, Difference, Match, Miss, Unexplained
 from orca.match.rules import Rules
+from orca.match.values import RecordedNumbers
 from orca.replay.stored_run import is_cut_off, recorded_request
+from orca.trace.events import ToolCallEvent
+from orca.trace.jsonio import strings
+from orca.trace.processes import process_tree
 from orca.trace.reader import Trace
 from orca.wire.model import Request
+
+_OWN_WORDING = ("system prompt", "tool", "setting", "notice", "message")
+"""What another version of the agent may send in other words."""
+_MAY_BE_LATE = ("notice", "event")
 
 
 class Cursor:
@@ -29,8 +37,13 @@ class Cursor:
         self._stop = stop
         self._repeated: set[int] = set()
         self._matcher = Matcher(
-            list(self.exchanges), lambda seq: recorded_request(trace, self.exchanges[seq]), rules
+            list(self.exchanges),
+            lambda seq: recorded_request(trace, self.exchanges[seq]),
+            rules,
+            lengths={seq: exchange.request.messages for seq, exchange in self.exchanges.items()},
+            numbers=self._numbers,
         )
+        self.bindings = self._matcher.bindings
         self.due = {
             seq
             for seq, (request, response) in self.exchanges.items()
@@ -38,8 +51,8 @@ class Cursor:
         }
         """The requests that the conversation has yet to make. Failed ones need not come again."""
 
-    def take(self, request: Request, side: bool) -> Match | Miss | None:
-        """Match a redacted live request. None means that it is past the fork point, and goes live."""
+    def take(self, request: Request, side: bool, version: str | None = None) -> Match | Miss | None:
+        """Match a redacted request of this `version` of the agent. None means that it goes live."""
         if self._stop is not None and not self.due and not side:
             self.went_live = True
             return None
@@ -52,12 +65,38 @@ class Cursor:
             self.went_live |= not side
             return None
         self.due.discard(found.key)
-        self.matches.append(found)
-        return found
+        self.matches.append(self._graded(found, version))
+        return self.matches[-1]
 
     def counterpart(self, request: Request) -> Match | Miss:
         """Match a fork's first live request, only to learn how the recording had it. Nothing is served."""
         return self._matcher.take(request)
+
+    def unexplained(self) -> dict[Unexplained, int]:
+        """The differences that count against the verdict, each with the seq of its first request."""
+        matches = [match for match in self.matches if not self.exchanges[match.key].request.side]
+        last = {match.conversation: match for match in matches}
+        first: dict[tuple[str, str], tuple[Unexplained, int]] = {}
+        for match in matches:
+            lasting = {difference.subject for difference in last[match.conversation].unexplained}
+            for difference in match.unexplained:
+                # A notice may only have been late, in which case the conversation's last request has it.
+                if difference.subject not in _MAY_BE_LATE or difference.subject in lasting:
+                    first.setdefault(difference[:2], (difference, match.key))
+        return dict(first.values())
+
+    def _graded(self, match: Match, version: str | None) -> Match:
+        """A major divergence fails a replay, so a match that may yet prove harmless is minor."""
+        unexplained = match.unexplained
+        if version and self.trace.manifest.adapter.harness_version not in (None, "", version):
+            unexplained = tuple(found for found in unexplained if found.subject not in _OWN_WORDING)
+        if match.level == "major" and all(found.subject in _MAY_BE_LATE for found in unexplained):
+            match = replace(match, level="minor", rung=RUNGS["minor"])
+        return replace(match, unexplained=unexplained)
+
+    def _numbers(self) -> RecordedNumbers:
+        inputs = (text for call in self.trace.of(ToolCallEvent) for text in strings(call.input))
+        return RecordedNumbers.of(inputs, {process.pid for process in process_tree(self.trace)})
 
     def _repeat_last_reply(self, miss: Miss) -> Match | None:
         """A background job that ends later than it did causes one more turn. That gets the last reply."""
@@ -66,7 +105,7 @@ class Cursor:
             return None
         self._repeated.add(last.key)
         notice = Difference("messages", "", "one more turn, with only the agent's own notice")
-        return replace(last, level="major", rung=3, differences=[notice])
+        return replace(last, level="minor", rung=RUNGS["minor"], differences=[notice])
 
     def _in_prefix(self, seq: int) -> bool:
         return self._stop is None or seq <= self._stop

@@ -27,7 +27,8 @@ class RecordedModelCalls:
         request = flow.request
         if (redacted := self._recorder.redactor.json(flow.document)) != flow.document:
             request = flow.dialect.parse_request(flow.http.path, redacted)
-        found = self._cursor.take(request, flow.side)
+        version = self._recorder.version_in(flow.http.headers.get("user-agent", ""))
+        found = self._cursor.take(request, flow.side, version)
         if not isinstance(found, Match):
             return found
         exchange = self._cursor.exchanges[found.key]

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from functools import partial
 
-from orca.match.results import RUNGS, Miss
+from orca.match.results import RUNGS, Level, Miss
 from orca.match.rules import Rules
 from orca.record.flow import CUT_OFF, Flow, Halt, McpFlow, ModelFlow
 from orca.record.recorder import Recorder
-from orca.redact.placeholder import PLACEHOLDER, placeholders
+from orca.redact.placeholder import PLACEHOLDER, kind_of, placeholders
 from orca.redact.restoration import restore
 from orca.replay.cursor import Cursor
 from orca.replay.hit import Hit
@@ -64,6 +64,10 @@ class Replayer:
         if server not in self._mcp:
             self._mcp[server] = RecordedMcpCalls(self._recorder, self.cursor.trace, server, self.values)
         return self._mcp[server]
+
+    def shell_ended(self, command: str) -> None:
+        """Note that a live shell command has ended, since a reply may be waiting for that."""
+        self.pace.shell_ended(self.cursor.bindings.as_recorded(command))
 
     def decide(self, flow: Flow) -> Hit | Miss | None:
         """Look a flow up. Pass a `Hit` to `serve` and a `Miss` to `refuse`. None means that it goes live."""
@@ -133,10 +137,13 @@ class Replayer:
 
     def _rewrite(self, flow: Flow, values: Mapping[str, str], text: str, *, download: bool = False) -> str:
         """Put this run's values into recorded text. This is the only place where a reply is rewritten."""
-        text, missing = self._restore_download(text, values) if download else restore(text, values)
+        cues = self.cursor.bindings.cues
+        text, missing = self._restore_download(text, values) if download else restore(text, values, cues)
         if missing:
             detail = f"the reply holds {', '.join(missing[:3])}, whose value is not known here"
-            self._diverged(flow, "major", RUNGS["major"], detail, flow.source_seq)
+            # The user took a scrubbed text out of the whole run on purpose.
+            level: Level = "minor" if {kind_of(name) for name in missing} == {"scrub"} else "major"
+            self._diverged(flow, level, RUNGS[level], detail, flow.source_seq)
         return text
 
     def _restore_download(self, text: str, values: Mapping[str, str]) -> tuple[str, list[str]]:

@@ -107,6 +107,7 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
                 cursor = run.replayer.cursor
                 result.reused = {match.key: match.level for match in cursor.matches}
                 result.due, result.went_live = sorted(cursor.due), cursor.went_live
+                result.unexplained, result.as_recorded = cursor.unexplained(), cursor.bindings.as_recorded
 
 
 @asynccontextmanager

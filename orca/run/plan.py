@@ -17,6 +17,7 @@ from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
     from orca.capture.capture import CaptureContext
+    from orca.match.results import Unexplained
     from orca.providers.override import ModelOverride
     from orca.providers.routes import Routes
     from orca.record.flow import Halt
@@ -145,6 +146,10 @@ class RunResult:
     """The level at which each recorded request was matched, by its seq."""
     due: list[int] = field(default_factory=list)
     """The recorded requests that were never made."""
+    unexplained: dict["Unexplained", int] = field(default_factory=dict)
+    """The differences that count against the verdict, each with the seq of its recorded request."""
+    as_recorded: Callable[[str], str] = str
+    """Puts the recording's values in place of this run's in a text."""
     mcp_due: dict[int, str] = field(default_factory=dict)
     """The recorded MCP calls that were never made, each with a description."""
     warnings: list[str] = field(default_factory=list)

@@ -25,6 +25,7 @@ class Replayed(TypedDict):
     reproduced: bool
     truncated: bool
     reasons: list[str]
+    unchecked: list[str]
     reused: int
     recorded: int
     matchedExact: int

@@ -16,14 +16,18 @@ _BETWEEN_DIFFERENCES = re.compile(r"; (?=[^\s;]+(?: \([^()]*\))?: recorded )")
 LONGEST_DETAIL = 1000
 
 
-def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignore: Sequence[str]) -> Replayed:
+def summarize(
+    plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, lenient: bool, ignore: Sequence[str]
+) -> Replayed:
     """Judge the run, and tell the user of every inexact match and every reason for failure."""
     assert plan.parent
     replayed = StoredRun(Trace(outcome.dir), None)
     divergences = replayed.trace.of(Divergence)
     tell_divergences(replayed.trace, log)
     verdict = (
-        _fork_verdict(replayed.trace, outcome) if plan.fork else judge(plan.parent, replayed, outcome, ignore)
+        _fork_verdict(replayed.trace, outcome)
+        if plan.fork
+        else judge(plan.parent, replayed, outcome, ignore, lenient=lenient)
     )
     reasons = verdict.reasons + (
         [f"--strict allows none of its {len(divergences)} divergences"] * bool(strict and divergences)
@@ -45,6 +49,7 @@ def summarize(plan: Plan, outcome: RunResult, log: OnLog, *, strict: bool, ignor
         reproduced=not (plan.fork or verdict.reasons),
         truncated=verdict.truncated,
         reasons=reasons,
+        unchecked=list(verdict.unchecked),
         reused=len(levels),
         recorded=len(main),
         matchedExact=levels.count("exact"),

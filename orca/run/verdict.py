@@ -1,26 +1,30 @@
 """Decide whether a run was reproduced, by comparing the traces of the recording and the replay."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from orca.base.errors import OrcaError
 from orca.base.globs import matcher
+from orca.base.text import printable
 from orca.capture.file_history import differing_paths
 from orca.replay.stored_run import StoredRun, is_cut_off
+from orca.run.causes import first_causes
+from orca.run.endings import OtherEnding, other_endings
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
-from orca.trace.events import ErrorEvent
-from orca.trace.reader import Trace
+from orca.trace.events import Divergence, ErrorEvent
+from orca.trace.processes import tracing_gap
 
 CACHES = (
     *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
-    *(".cache/", ".eslintcache", "*.tsbuildinfo", ".DS_Store"),
+    *(".cache/", ".eslintcache", "*.tsbuildinfo", ".DS_Store", "*.pid"),
 )
+_LARGEST_RESPELLED = 1 << 20
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reasons` is empty exactly when the run was reproduced."""
+    """`reasons` is empty exactly when the run was reproduced. It begins with the first cause."""
 
     reasons: list[str]
     files_differ: list[str]
@@ -29,77 +33,109 @@ class Verdict:
     """What could not be compared, and so is no part of the verdict."""
 
 
-def judge(recorded: StoredRun, replayed: StoredRun, outcome: RunResult, ignore: Sequence[str]) -> Verdict:
-    """Compare a replay with its recording."""
-    misses = [event for event in replayed.trace.of(ErrorEvent) if "unmatched" in event.rule]
-    if outcome.halt and outcome.halt.kind != "truncated":
-        return Verdict([outcome.halt.reason], [], False)
-    reasons = [event.reason or "a request had no recording" for event in misses[:5]]
-    if outcome.went_live:
-        reasons.append("it went live after a miss")
-    elif outcome.due:
-        asked = (
-            "asked for nothing" if not outcome.reused else f"never made {len(outcome.due)} of its requests"
-        )
-        reasons.append(f"the agent {asked}; the next in the recording is seq {outcome.due[0]}")
-    elif outcome.mcp_due and not is_cut_off(recorded.trace):
-        seq, later = min(outcome.mcp_due), len(outcome.mcp_due) - 1
-        more = f", nor {later} more of its MCP calls" if later else ""
-        reasons.append(f"the agent never made {outcome.mcp_due[seq][:200]} at seq {seq}{more}")
-    expected = recorded.trace.exit_code
-    if is_cut_off(recorded.trace):
-        return Verdict(
-            [*reasons, "the recording was cut off, and was replayed to its last exchange"], [], not reasons
-        )
-    if outcome.exit and outcome.exit.code != expected:
+def judge(
+    recorded: StoredRun, replayed: StoredRun, outcome: RunResult, ignore: Sequence[str], *, lenient: bool
+) -> Verdict:
+    """Compare a replay with its recording. A `lenient` verdict leaves out what the model was shown."""
+    unchecked: list[str] = []
+    halt = outcome.halt if outcome.halt and outcome.halt.kind != "truncated" else None
+    cut_off = is_cut_off(recorded.trace)
+    endings = _endings(recorded, replayed, outcome, unchecked, lenient)
+    if halt or cut_off or outcome.due:  # of course the later commands did not run
+        endings = [ending for ending in endings if ending.ran]
+    then, now = (run.trace.manifest.adapter.harness_version for run in (recorded, replayed))
+    if lenient:
+        unchecked.append("tool results, instructions and tools were not compared, because of --lenient")
+    elif then and now and then != now:
+        unchecked.append(f"the agent's own prompt and tools were not compared: it was {then}, and is {now}")
+    reasons = first_causes(recorded.trace, replayed.trace, {} if lenient else outcome.unexplained, endings)
+    if not (reasons or lenient or outcome.went_live):
+        reasons += _major_divergences(replayed)
+    if halt:
+        return Verdict([*reasons, halt.reason], [], False)
+    reasons += _conversation_differs(replayed, outcome, cut_off)
+    if cut_off:
+        said = "the recording was cut off, and was replayed to its last exchange"
+        return Verdict([*reasons, said], [], not reasons, unchecked)
+    if outcome.exit and outcome.exit.code != (expected := recorded.trace.exit_code):
         cause = f" ({outcome.exit.cause})" if outcome.exit.cause else ""
         reasons.append(
             f"the agent exited with {outcome.exit.code}{cause}, and with {expected} in the recording"
         )
-    files, unchecked = [], []
     if not (outcome.reused or outcome.due):
         unchecked.append("no model call was replayed: the recording holds none that was answered")
-    if not all(run.trace.run_start.shell is not False for run in (recorded, replayed)):
-        unchecked.append("the commands' exit codes were not compared, because of --no-shell")
-    elif not outcome.due:
-        reasons += _commands_differ(recorded.trace, replayed.trace, recorded.adapter.rules.mask)
+    files = []
     if not (recorded.trees and replayed.trees):
         cause = "of --no-fs" if recorded.trees else "the recording has no snapshots"
         unchecked.append(f"the final files were not compared, because {cause}")
     elif recorded.trees[-1] != replayed.trees[-1] and not recorded.shadow.has(recorded.trees[-1]):
         reasons.append("the final files differ, and without the recording's snapshots orca cannot say which")
     else:
-        files = _files_differ(recorded, replayed, [*CACHES, *recorded.adapter.state_files, *ignore])
+        ignore = [*CACHES, *recorded.adapter.state_files, *ignore]
+        files = _files_differ(recorded, replayed, ignore, outcome.as_recorded)
     if files:
         more = f" and {len(files) - 5} more" if len(files) > 5 else ""
         reasons.append(f"the final files differ: {', '.join(files[:5])}{more}")
     return Verdict(reasons, files, False, unchecked)
 
 
-def _commands_differ(recorded: Trace, replayed: Trace, mask: Callable[[str], str]) -> Iterator[str]:
-    then, now = _exit_codes(recorded, mask), _exit_codes(replayed, mask)
-    for command, results in then.items():
-        again = now.get(command, [])
-        for index, (code, asked) in enumerate(results):
-            if asked and code is not None and (index >= len(again) or again[index][0] != code):
-                ending = again[index][0] if index < len(again) else "did not run"
-                ending = f"exited with {ending}" if isinstance(ending, int) else ending or "did not finish"
-                yield f"`{command[:200]}` {ending}, and exited with {code} in the recording"
+def _major_divergences(replayed: StoredRun) -> list[str]:
+    """Those that no request shows, such as a reply that was served with a placeholder in it."""
+    details = dict.fromkeys(event.detail for event in replayed.trace.of(Divergence) if event.level == "major")
+    remedy = "replay where it was recorded, or accept that with --lenient"
+    return [f"{printable(detail[:500])}; {remedy}" for detail in list(details)[:3]]
 
 
-def _exit_codes(trace: Trace, mask: Callable[[str], str]) -> dict[str, list[tuple[int | None, bool]]]:
-    """Each run of each command: its code (None if it ended with the agent), and whether the model asked."""
-    codes = defaultdict(list)
-    for command in shell_commands(trace):
-        result = command.result
-        code = (result.exit_code or 0) if result and not result.outlived_agent else None
-        codes[mask(command.text)].append((code, command.call is not None))
-    return codes
+def _endings(
+    recorded: StoredRun, replayed: StoredRun, outcome: RunResult, unchecked: list[str], lenient: bool
+) -> list[OtherEnding]:
+    if any(run.trace.run_start.shell is False for run in (recorded, replayed)):
+        unchecked.append("the commands' exit codes were not compared, because of --no-shell")
+        return []
+    mask = recorded.adapter.rules.mask
+    gap = tracing_gap(recorded.trace) or tracing_gap(replayed.trace)
+    if gap and not lenient and shell_commands(recorded.trace):
+        unchecked.append(f"the members of pipelines and lists were not compared: {gap}")
+    runs = recorded.trace, replayed.trace, mask, lambda text: mask(outcome.as_recorded(text))
+    return list(other_endings(*runs, members=not (gap or lenient)))
 
 
-def _files_differ(recorded: StoredRun, replayed: StoredRun, ignore: Sequence[str]) -> list[str]:
+def _conversation_differs(replayed: StoredRun, outcome: RunResult, cut_off: bool) -> Iterator[str]:
+    misses = [event for event in replayed.trace.of(ErrorEvent) if "unmatched" in event.rule]
+    yield from (event.reason or "a request had no recording" for event in misses[:5])
+    if outcome.went_live:
+        yield "it went live after a miss"
+    elif outcome.due:
+        asked = f"never made {len(outcome.due)} of its requests" if outcome.reused else "asked for nothing"
+        yield f"the agent {asked}; the next in the recording is seq {outcome.due[0]}"
+    elif outcome.mcp_due and not cut_off:
+        seq, later = min(outcome.mcp_due), len(outcome.mcp_due) - 1
+        more = f", nor {later} more of its MCP calls" if later else ""
+        yield f"the agent never made {outcome.mcp_due[seq][:200]} at seq {seq}{more}"
+
+
+def _files_differ(
+    recorded: StoredRun, replayed: StoredRun, ignore: Sequence[str], as_recorded: Callable[[str], str]
+) -> list[str]:
+    """The paths that differ in more than the values that changed, such as a temporary folder's name."""
     if recorded.trees[-1] == replayed.trees[-1]:
         return []
     paths = differing_paths(recorded.shadow, recorded.tree_at(-1), replayed.shadow, replayed.trees[-1])
     ignored = matcher(ignore)
-    return [path for path in paths if not ignored(path)]
+    differing = {path: None for path in paths if not ignored(path)}
+    for path in list(differing):
+        twin = as_recorded(path)
+        if twin in differing and (now := _text_of(replayed, path)) is not None:
+            then = _text_of(recorded, twin)
+            if (twin != path or then != now) and then == as_recorded(now):  # else only the mode differs
+                differing.pop(path, None)
+                differing.pop(twin, None)
+    return list(differing)
+
+
+def _text_of(run: StoredRun, path: str) -> str | None:
+    try:
+        content = run.shadow.read(run.trees[-1], path)
+        return content.decode() if content is not None and len(content) <= _LARGEST_RESPELLED else None
+    except (OrcaError, UnicodeDecodeError):
+        return None

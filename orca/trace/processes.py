@@ -75,6 +75,8 @@ class TracedProcess:
     children: list["TracedProcess"] = field(default_factory=list, repr=False)
     exit: ExitStatus | None = None
     """None if its end was not seen. A program that called exec has the status of the one that replaced it."""
+    exit_seq: int = -1
+    """The note that holds its end."""
     command: ShellCommand | None = None
     call: ToolCallEvent | None = None
     named: bool = False
@@ -108,7 +110,7 @@ def process_tree(trace: Trace) -> list[TracedProcess]:
                     process.named = name_of(process.argv) in words[process.command.exec.seq]
     for process in reversed(processes.values()):
         if (parent := process.parent) and parent.pid == process.pid and parent.exit is None:
-            parent.exit = process.exit
+            parent.exit, parent.exit_seq = process.exit, process.exit_seq
     return list(processes.values())
 
 
@@ -163,6 +165,7 @@ def _add_action(processes: dict[int, TracedProcess], row: dict[str, Json], seq: 
     process = processes[number]
     if row["kind"] == "exit":
         process.exit = ExitStatus(row.get("code"), row.get("signal"), bool(row.get("outlived_agent")))
+        process.exit_seq = seq
     elif row["kind"] == "connect":
         process.connects.append(Connect(row["address"], row.get("port"), row.get("host"), seq))
     else:

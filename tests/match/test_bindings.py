@@ -24,7 +24,7 @@ U, V, W, Z = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "1234")
         (f"KEY={A}", "KEY=", {}),
         (f"KEY={A}", f"OTHER={X}", {}),
         (f"DB_KEY={A}", f"API_KEY={X}", {}),
-        (f"{U}.txt\n{V}.txt", f"{W}.txt\n{Z}.txt", {}),
+        (f"{U}.txt\n{V}.txt", f"{W}.txt\n{Z}.txt", {U: W, V: Z}),
         (f"job {U}\njob {V}", f"job {W}", {}),
         (f"job {U}\njob {V}", f"job {U}\njob {U}", {}),
         (f"from {U} to {V}", f"from {V} to {U}", {}),

@@ -6,6 +6,7 @@ import pytest
 
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from tests.support.origin import ScriptedOrigin, fail, say
+from tests.support.project import Project
 from tests.support.runs import AGENT, CALC, record_agent, record_program, sh
 from tests.support.schemas import check_trace
 
@@ -76,9 +77,10 @@ def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):
         assert file.read() == f"{TOKEN}\n"
 
 
-def test_a_placeholder_that_cannot_be_restored_is_a_major_divergence(project):
+def test_a_placeholder_that_cannot_be_restored_is_a_major_divergence(project, tmp_path):
     record_agent(project, [say(f"Use {TOKEN}.")])
-    done = project.orca("replay", "--strict", code=1)
+    project.orca("export", "--format", "bundle", "-o", tmp_path / "run.zip")
+    done = Project.under(tmp_path / "elsewhere").orca("replay", tmp_path / "run.zip", code=1)
     assert "major divergence" in done.err and "not known here" in done.err
 
 

@@ -1,0 +1,114 @@
+"""Put what went differently in a replay into words, each with its remedy, and the first cause first."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from orca.base.text import printable
+from orca.match.results import Unexplained, both_sides
+from orca.redact.placeholder import placeholders
+from orca.run.endings import OtherEnding
+from orca.trace.commands import shell_commands
+from orca.trace.events import ToolCallEvent, ToolResultEvent
+from orca.trace.jsonio import strings
+from orca.trace.reader import Trace
+
+SHOWN = 5
+_INTENDED = "undo that change, or record again if it is intended"
+_SUBJECTS = {
+    "instructions": ("the instructions differ", "put the recorded ones back, or record again"),
+    "system prompt": ("the system prompt differs", _INTENDED),
+    "tool": ("the definition of the tool {} differs", _INTENDED),
+    "setting": ("the request's setting {} differs", _INTENDED),
+    "notice": ("the instructions or notices that the agent adds differ", _INTENDED),
+    "event": ("the agent's report of background work differs", "`orca show` prints what each run did"),
+    "message": ("the agent sent {} back changed", _INTENDED),
+}
+_MISSING = re.compile(
+    r"No module named \\?['\"]?([\w.-]+)"
+    r"|Cannot find (?:module|package) \\?['\"]([^'\"\\\s]{1,200})"
+    r"|command not found: ([\w.+-]+)"
+    r"|no such (?:sub)?command:? [`'\"]?([\w-]+)"
+    r"|(?:sh|env|\d): ['‘]?([^\s:'’]{1,200})['’]?: (?:(?:command )?not found|No such file or directory)"  # noqa: RUF001
+    r"|: (lib[\w.+-]+): cannot open shared object"
+)
+
+
+class _Cause(NamedTuple):
+    seq: int
+    said: str
+
+
+def first_causes(
+    recorded: Trace, replayed: Trace, differences: Mapping[Unexplained, int], endings: Sequence[OtherEnding]
+) -> list[str]:
+    """Describe the differences and the endings in the order in which they happened."""
+    calls = _Calls(recorded, replayed)
+    causes = []
+    for difference, seq in differences.items():
+        shown = both_sides(difference.recorded, difference.live)
+        if difference.subject != "result":
+            what, remedy = _SUBJECTS[difference.subject]
+            causes.append(_Cause(seq, f"{what.format(difference.name)}: {shown}; {remedy}"))
+        elif not any(ending.call_id == difference.name for ending in endings):
+            said = f"{calls.label(difference.name)} gave another result: {shown}"
+            causes.append(_Cause(calls.seq(difference.name, seq), calls.diagnosed(difference.name, said)))
+    results = {found.name: found for found in differences if found.subject == "result"}
+    for ending in endings:
+        result = results.pop(ending.call_id, None)
+        said = f"{ending.said}: {both_sides(result.recorded, result.live)}" if result else ending.said
+        causes.append(_Cause(ending.seq, calls.diagnosed(ending.call_id, said, ending.missing)))
+    # Where the model quoted nothing, the same failure can come again in every later turn.
+    reasons = list(dict.fromkeys(printable(cause.said) for cause in sorted(causes, key=lambda c: c.seq)))
+    more = len(reasons) - SHOWN
+    return reasons[:SHOWN] + [f"and {more} more differences, which may follow from these"] * (more > 0)
+
+
+def _unrestored(recorded: Trace, replayed: Trace) -> dict[str, str]:
+    """The tool calls that were served with one of the recording's placeholders in them, by id."""
+    theirs = {name for call in recorded.of(ToolCallEvent) for name in _placeholders_in(call)}
+    return {
+        call.tool_use_id: name
+        for call in (replayed.of(ToolCallEvent) if theirs else ())
+        for name in _placeholders_in(call)
+        if name in theirs
+    }
+
+
+def _placeholders_in(call: ToolCallEvent) -> Iterator[str]:
+    return (name for text in strings(call.input) for name in placeholders(text))
+
+
+class _Calls:
+    """The tool calls of a recording, and their results in both runs. A replay serves the same call ids."""
+
+    def __init__(self, recorded: Trace, replayed: Trace) -> None:
+        self._runs = recorded, replayed
+        self._calls = {call.tool_use_id: call for call in recorded.of(ToolCallEvent)}
+        self._commands = {c.call.tool_use_id: c.text for c in reversed(shell_commands(recorded)) if c.call}
+        self._unrestored = _unrestored(recorded, replayed)
+
+    def seq(self, call_id: str, default: int) -> int:
+        return self._calls[call_id].seq if call_id in self._calls else default
+
+    def label(self, call_id: str) -> str:
+        if (call := self._calls.get(call_id)) is None:
+            return "a tool"
+        what = self._commands.get(call_id) or " ".join(strings(call.input))
+        return f"the tool {call.name} (`{what[:200]}`, seq {call.seq})"
+
+    def diagnosed(self, call_id: str, said: str, missing: str = "") -> str:
+        """Put the likely cause before what was seen, and the remedy after it."""
+        if placeholder := self._unrestored.get(call_id):
+            return f"a redacted value, {placeholder}, is not known here: {said}; replay where it was recorded"
+        before, now = (_missing_in(trace, call_id) for trace in self._runs)
+        if name := next((name for name in now if name not in before), missing):
+            return f"{name} is missing: {said}; install it, or supply it with --setup, --image or --mount"
+        return f"{said}; give the replay what that step had then, or record again"
+
+
+def _missing_in(trace: Trace, call_id: str) -> list[str]:
+    """The programs and modules that a tool's result says were not found."""
+    results = (event for event in trace.of(ToolResultEvent) if event.tool_use_id == call_id)
+    texts = (text for event in results for text in strings(trace.payload(event)))
+    return [found[found.lastindex or 0] for text in texts for found in _MISSING.finditer(text)]
