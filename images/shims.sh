@@ -1,5 +1,5 @@
 #!/bin/sh
-# Lay out /opt/orca, and put the shims in place of the real shells. Safe to run on its own result.
+# Lay out /opt/orca, and put the shims in place of the real shells and git. Safe to run on its own result.
 set -eu
 cd /opt/orca
 
@@ -33,6 +33,13 @@ for name in sh zsh bash; do
     cp "bin/$name" "$file.orca"
     mv -f "$file.orca" "$file"
 done
+
+if [ -f /usr/bin/git ]; then
+    file=$(readlink -f /usr/bin/git)
+    [ -e real/git ] || cp "$file" real/git
+    cp sandbox/shims/git "$file.orca"
+    mv -f "$file.orca" "$file"
+fi
 
 # A tmpfs takes its mode from the folder beneath it, and a workdir may lie under /root.
 chmod 1777 /run/orca /tmp /var/tmp

@@ -14,6 +14,7 @@ from functools import partial
 from importlib._bootstrap_external import MAGIC_NUMBER
 
 from . import files, reports, shim, system
+from .activity import activity
 from .channel import MESSAGE, Channel, HostGone
 from .dns import serve_names
 from .loop import Loop, nonblocking_pipe
@@ -46,6 +47,7 @@ class Supervisor:
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,
             "is_busy": system.is_busy,
+            "activity": self._activity,
             "resize": partial(self._if_running, Process.resize),
             "hidden_input": partial(self._if_running, Process.hidden_input),
             "signal": partial(self._if_running, lambda process, number: system.kill(-process.pid, number)),
@@ -95,6 +97,9 @@ class Supervisor:
 
     def _traced_id(self, pid: int) -> int | None:
         return self._tracer.table.id_of(pid) if self._tracer else None
+
+    def _activity(self, program: str | None) -> object:
+        return activity([process.pid for process in self._processes.running.values()], program)
 
     def _if_running(self, action: Callable[..., object], stream: int, **arguments: object) -> object:
         process = self._processes.running.get(stream)

@@ -128,6 +128,8 @@ class Adapter:
     """Provider-run tools that the agent offers by default. A fork removes them instead of stopping."""
     unwrap: Callable[[str], str | None] = lambda script: script
     """Extracts the model's command from a script that the agent ran. None for the agent's own scripts."""
+    edits_by_tools: bool = False
+    """Whether its own process writes to the workdir only for a tool call. It helps to spot users' edits."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
 

@@ -157,6 +157,7 @@ CLAUDE = Adapter(
     ),
     prepare=_prepare,
     rules=RULES,
+    edits_by_tools=True,
     is_side_call=_is_side_call,
     unwrap=_unwrap,
     state_files=("/.claude/settings.local.json",),

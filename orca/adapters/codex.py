@@ -171,4 +171,5 @@ CODEX = Adapter(
     rules=RULES,
     unasked_tools=("web_search", "image_generation"),
     unwrap=_unwrap,
+    edits_by_tools=True,
 )

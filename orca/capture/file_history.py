@@ -31,6 +31,15 @@ class FileCapture(Capture):
         """The tree of the latest snapshot."""
         self.after_last: list[Callable[[], Awaitable[None]]] = []
         """What to do once the last snapshot has been taken."""
+        self.lock = asyncio.Lock()
+        """Held from a scan until its events are written, so that snapshots stand in the order of time."""
+        self.requests = 0
+        """How many model requests have arrived."""
+        self.scan_seconds = 0.0
+        """The CPU time of the latest scan."""
+        self._latest = ("", Snapshot("", [], []))
+        """The tree of the scan before the latest, and the latest scan."""
+        self._newly_skipped: list[tuple[str, str]] = []
         self._begun = 0.0
         self._worker = ThreadPoolExecutor(1, "snapshots")
         self._located: set[str] = set()
@@ -55,8 +64,14 @@ class FileCapture(Capture):
                 for step in self.after_last:
                     await step()
 
+    @property
+    def store(self) -> SnapshotStore:
+        """The store that holds this run's snapshots."""
+        return self._snapshotter.shadow
+
     async def before_request(self, flow: ModelFlow) -> None:
         """Take a snapshot, unless one was begun after this request arrived."""
+        self.requests += 1
         if self._begun <= flow.started:
             await self.take(lambda: is_command_running(self.context) or self.recorder.reply_pending)
 
@@ -64,13 +79,42 @@ class FileCapture(Capture):
         self, is_busy: Callable[[], bool] = lambda: False, *, final: bool = False, corrected: bool = False
     ) -> None:
         """Snapshot the folder. It is marked unsettled if `is_busy` is true before or after."""
-        self._begun = time.monotonic()
-        busy, initial = is_busy(), not self.tree
-        snapshot = await self._call(self._snapshotter.take)
-        self.tree = snapshot.tree
-        changes = [] if initial else snapshot.changes
-        flags = {"final": final, "corrected": corrected, "initial": initial, "unsettled": busy or is_busy()}
-        self.recorder.write(FsSnapshot(tree=self.tree, changes=len(changes), **flags))
+        async with self.lock:
+            self._begun = time.monotonic()
+            busy, initial = is_busy(), not self.tree
+            tree = await self.scan()
+            await self._write(
+                tree, final=final, corrected=corrected, initial=initial, unsettled=busy or is_busy()
+            )
+
+    async def scan(self) -> str:
+        """Store the folder's files and return their tree, but write no event. The caller holds `lock`."""
+        return await self._call(self._scan)
+
+    async def write_user_edit(self, before: str, after: str) -> None:
+        """Write the user's edit between two scans, after the agent's changes up to the first of them."""
+        if before != self.tree:
+            await self._write(before)
+        await self._write(after, by_user=True)
+
+    def _scan(self) -> str:
+        started, before = time.thread_time(), self._latest[1].tree
+        snapshot = self._snapshotter.take()
+        self._latest = (before, snapshot)
+        self._newly_skipped += snapshot.skipped
+        self.scan_seconds = time.thread_time() - started
+        return snapshot.tree
+
+    async def _write(self, tree: str, **flags: bool) -> None:
+        before, latest = self._latest
+        if self.tree in ("", tree):
+            changes = []
+        elif (before, latest.tree) == (self.tree, tree):
+            changes = latest.changes
+        else:
+            changes = await self._call(self.store.diff, self.tree, tree)
+        self.tree = tree
+        self.recorder.write(FsSnapshot(tree=tree, changes=len(changes), **flags))
         for change in changes[:MAX_CHANGE_EVENTS]:
             event = FsChange(
                 path=change.path,
@@ -79,9 +123,10 @@ class FileCapture(Capture):
                 deletions=change.deletions,
                 old_path=change.old_path,
                 eol_only=change.eol_only,
+                by_user=flags.get("by_user", False),
             )
             self.recorder.write(event)
-        self._report_skipped(snapshot)
+        self._report_skipped()
         if changes:
             await self._locate_secrets([change.blob for change in changes if change.blob])
 
@@ -97,15 +142,16 @@ class FileCapture(Capture):
         """The paths at which the latest snapshot differs from a recorded tree."""
         if self.tree == tree:
             return []
-        return await self._call(differing_paths, self._snapshotter.shadow, self.tree, recorded, tree)
+        return await self._call(differing_paths, self.store, self.tree, recorded, tree)
 
     async def correct(self, recorded: SnapshotStore, tree: str) -> None:
         """Make the folder equal to a recorded tree."""
-        await self._call(recorded.correct, self.context.folder, self._snapshotter.shadow, self.tree, tree)
+        await self._call(recorded.correct, self.context.folder, self.store, self.tree, tree)
         await self.take(corrected=True)
 
-    def _report_skipped(self, snapshot: Snapshot) -> None:
-        new = [(path, reason) for path, reason in snapshot.skipped if path not in self._skipped]
+    def _report_skipped(self) -> None:
+        skipped, self._newly_skipped = self._newly_skipped, []
+        new = [(path, reason) for path, reason in skipped if path not in self._skipped]
         self._skipped.update(path for path, _ in new)
         if new:
             self.recorder.write(FsSkipped(count=len(new), paths=dict(new[:100])))
@@ -114,7 +160,7 @@ class FileCapture(Capture):
 
     async def _locate_secrets(self, blobs: list[str]) -> None:
         """Note where a snapshot holds a redacted value anyway, so that a replay can put it back."""
-        values, store = self.recorder.redactor.values, self._snapshotter.shadow
+        values, store = self.recorder.redactor.values, self.store
         if wanted := {key: values[key] for key in values if key not in self._located}:
             for note in await self._call(_search, store, blobs[:MAX_CHANGE_EVENTS], wanted):
                 self._located.add(note.placeholder)

@@ -10,6 +10,7 @@ from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.fetch_hook import FetchHookCapture
 from orca.capture.file_history import FileCapture
+from orca.capture.git_dates import GitDateCapture
 from orca.capture.git_remotes import GitRemoteCapture
 from orca.capture.ignored_files import IgnoredFilesCapture
 from orca.capture.input.agent_process import InputCapture
@@ -19,6 +20,7 @@ from orca.capture.session_files import SessionCapture
 from orca.capture.shells import ShellCapture
 from orca.capture.structure import StructureCapture
 from orca.capture.subagents import SubagentCapture
+from orca.capture.user_edits import UserEditPlayer, UserEditRecorder
 from orca.runtime.terminal import has_terminal
 from orca.trace.notes import McpInstrumented, PipedInput, TerminalSize
 
@@ -28,10 +30,15 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
     if context.options.fs:
         yield (files := FileCapture(context))  # first, so that other hooks find the request's snapshot taken
         yield IgnoredFilesCapture(context, files)
+        if context.parent:
+            yield UserEditPlayer(context, files, context.parent)
+        elif context.options.sandbox:  # without one, the agent can have any process write for it
+            yield UserEditRecorder(context, files)
     yield ShellCapture(context)
     if sessions := context.adapter.sessions:
         yield SessionCapture(context, sessions)
     yield from _mcp_capture(context)
+    yield GitDateCapture(context)
     yield FetchHookCapture(context)
     if context.options.sandbox and context.git.has_remotes:
         yield GitRemoteCapture(context)

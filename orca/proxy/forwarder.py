@@ -171,6 +171,7 @@ class Forwarder:
                 # A busy provider is no fault of the model under test, and some agents give up at once.
                 if not (self.permissions.inference_only and reply.status in BUSY and attempt < RETRIES):
                     flow.decoded_from = reply.decoded_from
+                    await self.recorder.before_reply(flow)
                     if call.translation:
                         await _translate(flow, reply, keys, call.translation)
                     else:

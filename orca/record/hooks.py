@@ -27,5 +27,11 @@ class RecorderHooks:
         """Name the subagent that made a request, if one did. Called just before the request is written."""
         return None
 
+    async def before_reply(self, flow: ModelFlow) -> None:
+        """Called before the first byte of a live reply goes to the agent."""
+
+    async def before_input(self) -> None:
+        """Called before the agent is given a line of the user's input."""
+
     def after_reply(self, flow: ModelFlow, calls: Sequence[tuple[ToolCall, int]]) -> None:
         """Called once a reply is written, with each of its tool calls and the seq of that call's event."""

@@ -23,6 +23,11 @@ class Pairing:
         self._waiting: dict[int, ToolCall] = {}
         self._answered: set[str] = set()
 
+    @property
+    def has_waiting(self) -> bool:
+        """Whether any call has no result yet."""
+        return bool(self._waiting)
+
     def called(self, call: ToolCall, seq: int) -> None:
         """Remember a tool call that was written at `seq`."""
         self._waiting[seq] = call

@@ -74,6 +74,11 @@ class Recorder:
         """Whether a request of the conversation is written and its reply is not."""
         return any(not flow.side for flow in self._open)
 
+    @property
+    def tools_pending(self) -> bool:
+        """Whether a tool call is written and its result is not."""
+        return self._pairing.has_waiting
+
     def write(
         self,
         event: Event,
@@ -130,6 +135,16 @@ class Recorder:
             self._close_ended()
             causes = [self._write_result(*found) for found in self._pairing.take(flow.request)]
             self._write_request(flow, causes)
+
+    async def before_reply(self, flow: ModelFlow) -> None:
+        """Run the hooks that come before a live reply."""
+        for hook in self.hooks:
+            await hook.before_reply(flow)
+
+    async def before_input(self) -> None:
+        """Run the hooks that come before a line of input."""
+        for hook in self.hooks:
+            await hook.before_input()
 
     def close(self, flow: ModelFlow) -> None:
         """Write the reply in a moment, or before the next event, whichever comes first."""

@@ -138,7 +138,7 @@ def _deletions(trace: Trace) -> Iterator[AttentionItem]:
     for window in windows(trace):
         for event in window.changes:
             path, status = event.path, event.status
-            if status == "deleted" and path not in made:
+            if status == "deleted" and path not in made and not event.by_user:
                 gone[path] = (window, event)
             elif path in gone:
                 del gone[path]

@@ -52,6 +52,7 @@ class Blamed(FileChange):
     """`causes` holds every step that could have written the file, the likeliest first.
 
     An `unsettled` snapshot was taken while something ran. A `corrected` one is orca's own work, in a fork.
+    A change `byUser` came from outside the sandbox, and has no causes.
     """
 
     seq: int
@@ -59,6 +60,7 @@ class Blamed(FileChange):
     causes: list[Cause]
     unsettled: bool
     corrected: bool
+    byUser: bool
     patch: str
 
 
@@ -87,6 +89,7 @@ def blame(trace: Trace, path: str) -> BlameReport:
                 causes=describer.causes(window, *paths_of(change)),
                 unsettled=window.snapshot.unsettled,
                 corrected=window.snapshot.corrected,
+                byUser=window.snapshot.by_user,
                 patch=snapshots.patch(window, event, change),
             )
             found.append(blamed)
@@ -170,6 +173,7 @@ class ChangePoint(TypedDict):
     turn: int
     passed: bool
     unsettled: bool
+    byUser: bool
     causes: list[Cause]
     files: list[FileChange]
     patch: str
@@ -238,6 +242,7 @@ def _change_point(snapshots: Snapshots, snapshot: FsSnapshot, passed: bool) -> C
         turn=snapshot.turn,
         passed=passed,
         unsettled=snapshot.unsettled,
+        byUser=snapshot.by_user,
         causes=StepDescriber(trace).causes(window, *paths),
         files=files,
         patch=patch.decode(errors="replace"),

@@ -195,7 +195,7 @@ def windows(trace: Trace) -> Iterator[Window]:
 
 def suspects(trace: Trace, window: Window, *paths: str) -> list[Suspect]:
     """List the steps that could have changed a file, likeliest first. Pass both paths of a rename."""
-    if window.snapshot.corrected:
+    if window.snapshot.corrected or window.snapshot.by_user:
         return []
 
     def among(steps: list[ToolStep]) -> Iterator[Suspect]:

@@ -23,7 +23,13 @@ KINDS = (
     "ERROR", "DIVERGE", "NOTE", "ROUTE", "FORK", "CKPT",
 )  # fmt: skip
 _MCP_WORK = ("tools/call", "resources/read", "prompts/get", "sampling/createMessage", "elicitation/create")
-_ROUTINE_NOTES = (notes.SecretInSnapshot, notes.TerminalSize, notes.FetchHook, notes.SessionFile)
+_ROUTINE_NOTES = (
+    notes.GitDates,
+    notes.SecretInSnapshot,
+    notes.TerminalSize,
+    notes.FetchHook,
+    notes.SessionFile,
+)
 
 
 class EventRow(TypedDict):
@@ -107,7 +113,8 @@ def _describe(trace: Trace, event: Event) -> _Text:
             return _Text(f"tree {event.tree[:12]}", detail, routine=not changed)
         case events.FsChange():
             source = f" from {event.old_path}" if event.old_path else ""
-            detail = joined(event.status + source, "line ends only" if event.eol_only else "")
+            whose = " by the user" if event.by_user else ""
+            detail = joined(event.status + source + whose, "line ends only" if event.eol_only else "")
             return _Text(event.path, detail, lines(event.insertions, event.deletions))
         case events.ShellExec(cwd=cwd, helper=helper):
             place = f"in {content.relative(trace, cwd)}" if cwd and cwd != trace.manifest.cwd else ""

@@ -14,12 +14,13 @@ from orca.base.mount import Mount
 from orca.runtime.engine import Engine
 from orca.runtime.etc import LinkedFiles
 from orca.runtime.host_view import HostView, credential_files
-from orca.runtime.installs import SYSTEM_FOLDERS
+from orca.runtime.installs import SYSTEM_FOLDERS, in_system
 from orca.runtime.rootfs import (
     ASSETS,
     PYTHON,
     REAL_SHELLS,
     SHIMS,
+    SYSTEM_GIT,
     EmptyFolder,
     Rootfs,
     Symlink,
@@ -56,7 +57,7 @@ def host_rootfs(engine: Engine, spec: Spec) -> Rootfs:
     view = HostView(spec, os.environ, needed=(python,))
     installs = view.mounts()
     mounts = [*_system_mounts(), *installs]
-    covers = list(_shell_mounts(shells, spec.scratch))
+    covers = list(_shim_mounts(shells | _git(), spec.scratch))
     if hidden := list(credential_files(mounts)):
         (spec.scratch / "empty").touch()
         covers += [Mount(spec.scratch / "empty", path) for path in hidden]
@@ -95,6 +96,11 @@ def _shells() -> dict[str, Path]:
     return found
 
 
+def _git() -> dict[str, Path]:
+    real = Path(SYSTEM_GIT).resolve()
+    return {"git": real} if real.is_file() and in_system(real) else {}
+
+
 def _system_mounts() -> Iterator[Mount]:
     for folder in SYSTEM_FOLDERS:
         if os.path.isdir(folder) and not os.path.islink(folder):
@@ -108,10 +114,10 @@ def _in_etc(patterns: tuple[str, ...]) -> Iterator[Path]:
     return (path for path in found if os.access(path, os.R_OK))
 
 
-def _shell_mounts(shells: dict[str, Path], scratch: Path) -> Iterator[Mount]:
-    """Mount each real shell under /opt/orca, and a shim over its usual path. If sh is bash, use bash's."""
+def _shim_mounts(programs: dict[str, Path], scratch: Path) -> Iterator[Mount]:
+    """Mount each real program under /opt/orca, and a shim over its usual path. If sh is bash, use bash's."""
     covered = set()
-    for name, real in shells.items():
+    for name, real in programs.items():
         yield Mount(real, f"{REAL_SHELLS}/{name}")
         if real not in covered and real.name not in ("busybox", "toybox"):
             covered.add(real)
@@ -124,7 +130,7 @@ def _shell_mounts(shells: dict[str, Path], scratch: Path) -> Iterator[Mount]:
 def _skeleton(python: Path, shells: dict[str, Path]) -> Tree:
     tree = read_tree(bundled("sandbox"), ASSETS)
     tree |= {f"{SHIMS}/{name}": tree[f"{ASSETS}/shims/{name}"] for name in shells}
-    tree |= {f"{REAL_SHELLS}/{name}": b"" for name in shells}
+    tree |= {f"{REAL_SHELLS}/{name}": b"" for name in shells | _git()}
     tree |= {folder: Symlink(os.readlink(folder)) for folder in SYSTEM_FOLDERS if os.path.islink(folder)}
     tree |= {str(path): path.read_bytes() for path in _in_etc(_ETC_FILES)}
     return tree | {

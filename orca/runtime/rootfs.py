@@ -12,6 +12,8 @@ from orca.base.mount import Mount
 ASSETS = "/opt/orca/sandbox"
 SHIMS = "/opt/orca/bin"
 REAL_SHELLS = "/opt/orca/real"
+SYSTEM_GIT = "/usr/bin/git"
+"""Every image has the git shim here, and the real git beside the real shells."""
 PYTHON = "/opt/orca/python"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 

@@ -148,6 +148,15 @@ class Sandbox:
             busy: bool = await self._channel.ask("is_busy", bool)
         return busy
 
+    async def activity(self, agent: str | None) -> list[Any] | None:
+        """Counters that stay equal while no program runs, other than the agent if its name is given.
+
+        None if a program is running now, or if the kernel cannot tell.
+        """
+        with _failing_to("look at its programs"):
+            counters: list[Any] | None = await self._channel.ask("activity", list, None, program=agent)
+        return counters
+
     async def kill_all(self) -> None:
         """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):

@@ -104,6 +104,7 @@ class FsSnapshot(Event, type="fs.snapshot"):
     final: bool = False
     corrected: bool = False  # orca, not the agent, changed the files to match a recording
     unsettled: bool = False  # a command or another exchange was running
+    by_user: bool = False  # the changes came from outside the sandbox, and a replay makes them again
 
 
 class FsChange(Event, type="fs.change"):
@@ -115,6 +116,7 @@ class FsChange(Event, type="fs.change"):
     deletions: int
     old_path: str | None = None
     eol_only: bool = False
+    by_user: bool = False
 
 
 class ShellExec(Event, type="shell.exec", actor="harness", reported=True):

@@ -94,6 +94,12 @@ class GitCommitsRefused(Note, rule="git_commits_refused"):
     reason: str
 
 
+class GitDates(Note, rule="git_dates"):
+    """The dates that git commands were given. The payload has a line for each."""
+
+    count: int
+
+
 class NestedGit(Note, rule="nested_git"):
     """The agent made or changed git folders, whose hooks git would run."""
 

@@ -87,13 +87,22 @@ class SnapshotStore:
             with nofollow.opened(empty_dir) as folder:
                 self._write_tree(folder, root)
 
-    def correct(self, folder: Path, current: "SnapshotStore", current_tree: str, tree: str) -> None:
+    def correct(
+        self,
+        folder: Path,
+        current: "SnapshotStore",
+        current_tree: str,
+        tree: str,
+        only: Collection[str] | None = None,
+    ) -> None:
         """Make a live folder, whose snapshot in `current` is `current_tree`, equal to `tree`.
 
-        Files that snapshots leave out, such as ignored ones, are not touched.
+        Files that snapshots leave out, such as ignored ones, are not touched, nor are any but `only`.
         """
         with nofollow.explained("restore the snapshot"), nofollow.opened(folder) as root:
             for path, old, new in self._differences(current, current_tree, tree):
+                if only is not None and os.fsdecode(path) not in only:
+                    continue
                 if any(map(is_excluded, path.split(b"/"))):
                     continue
                 parent_path, name = os.path.split(path)

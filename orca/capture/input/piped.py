@@ -57,9 +57,11 @@ class PipeRecorder(InputCapture):
                     self._held.clear()
                     hint = "put it in a file in the project"
                     raise OrcaError(f"the piped input is over {MAX_INPUT >> 20} MiB", hint)
+                await self.recorder.before_input()
                 self._held += data
                 self._replies = self.recorder.replies
                 await self.process.write(data)
+            await self.recorder.before_input()
             self._flush(len(self._held))
             _write(self.recorder, b"", self.recorder.replies, end=True)
             self.process.close_stdin()
@@ -112,6 +114,7 @@ class PipePlayer(InputCapture):
                     else recorder.replies < recorded
                 ):
                     await asyncio.sleep(_POLL)
+            await recorder.before_input()
             text = trace.payload(note)
             if (change := self.context.new_input) and not note.replies and str(text).strip() == change[0]:
                 text = str(text).replace(*change)

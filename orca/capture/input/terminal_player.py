@@ -133,6 +133,7 @@ class TerminalPlayer(InputCapture):
         self._answered += entry.kind == "answer"
         if entry.kind == "hidden":
             self.recorder.warn("hidden input was not recorded, so the agent gets a stand-in for it")
+        await self.recorder.before_input()
         await self._type(entry)
 
     async def _type(self, entry: InputEntry) -> None:

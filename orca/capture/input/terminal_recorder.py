@@ -67,6 +67,8 @@ class TerminalRecorder(InputCapture):
 
     async def _pass_on(self, reader: KeyReader, data: bytes) -> None:
         if keys := reader.feed(data):
+            if any(key.data in (ENTER, "\n") for key in keys):
+                await self.recorder.before_input()
             hidden = await self.process.hidden_input()
             for key in keys:
                 self._take(key, hidden)

@@ -13,6 +13,7 @@ _PATCH_LINES = 60
 _OUTPUT_LINES = 12
 _CAUSES = 10
 _FILES = 20
+_BY_USER = "The user made this edit, outside the sandbox."
 _NO_CAUSE = "No recorded call is known to write it. The agent may have, or a hook, or a write to a link."
 _UNSETTLED = "Something was still running at this snapshot, so the change may be half done."
 
@@ -51,6 +52,8 @@ def blame(page: Page, result: BlameReport) -> Iterator[str]:
         yield from page.section(f"turn {change['turn']}, seq {change['seq']}", "  ", status(change), renamed)
         if change["corrected"]:
             yield from page.prose("orca restored it, to match the checkpoint of this fork.", "  ")
+        elif change["byUser"]:
+            yield from page.prose(_BY_USER, "  ")
         else:
             yield from _causes(page, change["causes"])
         if change["unsettled"]:
@@ -113,7 +116,7 @@ def _probe(probe: Probe, step: ChangePoint | None) -> list[Piece]:
 def _change_point(page: Page, step: ChangePoint) -> Iterator[str]:
     changed = f"  {count(len(step['files']), 'file')} changed"
     yield from page.section(f"turn {step['turn']}, seq {step['seq']}", changed)
-    yield from _causes(page, step["causes"])
+    yield from page.prose(_BY_USER, "  ") if step["byUser"] else _causes(page, step["causes"])
     if step["unsettled"]:
         yield from page.prose(_UNSETTLED, "  ", "yellow")
     if len(step["files"]) > 1:

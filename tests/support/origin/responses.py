@@ -16,7 +16,7 @@ OPTIONAL = """access_programs background background_options client_metadata cont
     tools top_logprobs top_p truncation user"""
 EVERY_ITEM = "id status internal_chat_message_metadata_passthrough"
 UNCHECKED = """item_reference compaction web_search_call local_shell_call local_shell_call_output
-    tool_search_call tool_search_output"""
+    tool_search_call tool_search_output agent_message"""
 ITEMS = {
     "message": ("role content", f"{EVERY_ITEM} phase"),
     "reasoning": ("summary", f"{EVERY_ITEM} content encrypted_content"),
@@ -128,7 +128,9 @@ def _items(step):
         content = [{"type": "output_text", "text": step.text, "annotations": []}]
         yield item("message", "msg_", status="completed", role="assistant", content=content)
     for name, input in step.calls:
+        namespace, _, name = name.rpartition(".")
         common = {"status": "completed", "call_id": new_id("call_"), "name": name}
+        common |= {"namespace": namespace} if namespace else {}
         if isinstance(input, str):
             yield item("custom_tool_call", "ctc_", **common, input=input)
         else:
