@@ -11,6 +11,7 @@ from orca.capture.capture import Capture, CaptureContext
 from orca.capture.file_history import FileCapture
 from orca.trace.notes import IgnoredChanged, NotKept
 from orca.workspace import nofollow
+from orca.workspace.history import keep_history
 from orca.workspace.ignored.keeping import DEPENDENCIES, IGNORED, SECRET, IgnoredChange, IgnoredFiles
 from orca.workspace.ignored.secrets import secret_values
 from orca.workspace.ignored.survey import Survey, survey
@@ -57,7 +58,8 @@ class IgnoredFilesCapture(Capture):
         ignored = IgnoredFiles(context.folder, self._survey(), self._files.paths())
         kept = KeptFiles(self.recorder.writer.dir, own=context.permissions.keeps_grants)
         if context.parent is None or context.in_place:
-            ignored.keep(kept, context.start_state, keep_limit_of(context.options))
+            budget = ignored.keep(kept, context.start_state, keep_limit_of(context.options))
+            keep_history(kept, context.start_state, budget)
             # Keeping also meets the `.env` files inside ignored folders. A replay knows their values too.
             for value in secret_values(context.folder, context.start_state.secrets):
                 self.recorder.redactor.know(value, "env")

@@ -18,7 +18,7 @@ from orca.base.dirs import state_dir, write_private
 from orca.base.errors import OrcaError
 from orca.home.setup import File, Setup
 
-_FIELDS = ("instructions", "settings", "programs", "host_paths", "mounted")
+_FIELDS = ("instructions", "settings", "programs", "host_paths", "mounted", "prepared")
 _STARTING_SECONDS = 3600
 
 

@@ -56,6 +56,8 @@ class Setup:
     """The files and folders that also appear at their host paths, since settings name them that way."""
     mounted: dict[str, str] = field(default_factory=dict)
     """What is not copied but mounted read-only, with its host path."""
+    prepared: dict[str, str] | None = None
+    """The settings files that the adapter wrote for the recording, with a character for each byte."""
     memories: list[Memory] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 

@@ -61,6 +61,7 @@ async def run_agent(
     """Run the agent to its end. An error before the trace is opened leaves none; after that it is sealed."""
     port = await sandbox.listen()
     launch = prepare_launch(plan, sandbox, port, own.setup)
+    own.as_recorded(launch)
     if plan.options.sandbox:
         launch.files |= stage.user_git.setup.home_files()
     await _check_program(plan, sandbox, launch)
@@ -69,6 +70,8 @@ async def run_agent(
         io.log(Log("warn", "adapter.warning", warning))
     own.tell_left_out(launch.left_out)
     with open_trace(plan, io, sandbox.facts, launch, stage) as (recorder, outcome):
+        await asyncio.to_thread(own.program.keep, sandbox.facts.get("image"), recorder.writer.dir)
+        stage.conditions.left_out |= own.program.left_out
         replayer = replayer_for(plan, recorder)
         run = ProxyContext(
             plan, io, recorder, launch, outcome, replayer, editor_for(plan, recorder, replayer)

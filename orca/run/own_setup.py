@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from orca.adapters import Launch
 from orca.adapters.sessions import ANY
 from orca.base.log import Log
 from orca.base.notices import left_out_once
@@ -14,6 +15,7 @@ from orca.home.conversations import MAX_OFFERED, Offered
 from orca.home.project_settings import guard_project, hold_back
 from orca.home.saved import SavedSetups
 from orca.home.setup import Setup, collect_setup
+from orca.run.kept_program import KeptProgram
 from orca.run.launch import settings_folder
 from orca.run.plan import CallerStreams, Plan
 from orca.run.recovery import as_log
@@ -22,6 +24,9 @@ from orca.runtime.terminal import has_terminal
 from orca.workspace import nofollow
 from orca.workspace.recovery import Notice
 
+_PROXY = "{orca-proxy}"
+"""Stands for the proxy's URL in saved settings, since each run has another port."""
+
 
 class OwnSetup:
     """In a stranger's run it does nothing, and `setup` stays empty."""
@@ -29,6 +34,7 @@ class OwnSetup:
     def __init__(self, plan: Plan, io: CallerStreams) -> None:
         self.setup = Setup()
         self.offered = Offered()
+        self.program = KeptProgram(plan)
         self.warnings: list[str] = []
         """The names of the warnings that it gave when the run ended."""
         self._plan, self._io = plan, io
@@ -44,7 +50,8 @@ class OwnSetup:
             with nofollow.explained("copy your agent's setup"):
                 self.setup = self._load()
                 home = AgentHome(scratch, plan.adapter, self.setup)
-                spec = replace(spec, home=home.folder, copies=list(home.mounts()))
+                mounts = [*spec.mounts, *self.program.mounts]
+                spec = replace(spec, home=home.folder, copies=list(home.mounts()), mounts=mounts)
                 if plan.permissions.keeps_memory:
                     self._offer_conversations(home)
                     task = home.register(plan.store.project, plan.workdir, plan.run_id)
@@ -53,6 +60,27 @@ class OwnSetup:
                     task = guard_project(spec.folder, scratch, plan.run_id)
                     tasks.callback(task.finish, hold_back, self._notify)
             yield spec
+
+    def as_recorded(self, launch: Launch) -> None:
+        """Give a replay the program and the settings files of its recording. Save those of a recording."""
+        plan, setup = self._plan, self.setup
+        for what, why in self.program.left_out.items():
+            self._io.log(Log("warn", "kept.left_out", f"this run goes without {what} as recorded: {why}"))
+        launch.argv[0] = self.program.command or launch.argv[0]
+        if not (plan.permissions.user_settings and plan.options.sandbox and plan.adapter.prepare):
+            return
+        prepared = {place: data for place, data in launch.files.items() if place not in setup.instructions}
+        if plan.parent is None:
+            setup.prepared = {
+                place: data.decode("latin-1").replace(launch.proxy, _PROXY)
+                for place, data in prepared.items()
+            }
+            with nofollow.explained("save your agent's settings"):
+                SavedSetups(plan.store.project).save(plan.run_id, setup)
+        elif setup.prepared is not None:
+            launch.files = {place: data for place, data in launch.files.items() if place not in prepared}
+            for place, text in setup.prepared.items():
+                launch.files[place] = text.replace(_PROXY, launch.proxy).encode("latin-1")
 
     def tell_left_out(self, more: Mapping[str, str]) -> None:
         """List what the run goes without, unless the user has been told before."""
@@ -75,7 +103,7 @@ class OwnSetup:
             sandboxed=plan.options.sandbox,
             granted=plan.permissions.mounts,
         )
-        if plan.adapter.settings or plan.adapter.extras:
+        if plan.adapter.settings or plan.adapter.extras or setup.prepared is not None:
             saved.save(plan.run_id, setup)
         return setup
 

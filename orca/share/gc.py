@@ -23,6 +23,7 @@ from orca.trace.reader import Trace
 from orca.trace.store import RunSummary, Store
 from orca.workspace.cache import drop_unused_packs, purge_cache, shared_packs
 from orca.workspace.kept.upkeep import free_chunks
+from orca.workspace.programs import free_programs
 from orca.workspace.scratch import remove_tree
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -81,6 +82,7 @@ def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run
 def free_shared(store: Store) -> int:
     """Delete what no run needs from the shared store, and return the size of the chunks among it."""
     drop_unused_packs(store.project)
+    free_programs()
     return free_chunks(store.project, lambda: [run.dir for run in store.runs()])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from orca.base.errors import OrcaError
 from orca.share.eraser import Eraser
 from orca.share.scrub_files import Action
+from orca.workspace.history import HISTORY, history_holds
 from orca.workspace.kept.sets import KeptFiles, link_carried, write_index
 from orca.workspace.kept.upkeep import SetScrubber
 from orca.workspace.store.objects import StoreError
@@ -18,6 +19,7 @@ class KeptScrub:
     def __init__(self, texts: Sequence[str]) -> None:
         self._eraser = Eraser(texts, detectors=False)
         self._scrubber = SetScrubber(self._eraser.holds)
+        self._histories: dict[str, bool] = {}
 
     def search(self, run_dir: Path) -> list[str]:
         """The kept files of a run that hold a text. Raises `StoreError` if they cannot all be read."""
@@ -25,7 +27,18 @@ class KeptScrub:
         if not (self._eraser.literals and (sets := kept.sets())):
             return []
         with kept.opened() as folders:
-            return list(self._scrubber.search(folders, sets.values()))
+            files = (top for name, top in sets.items() if not name.startswith(HISTORY))
+            found = list(self._scrubber.search(folders, files))
+        return found + [f"git history ({name})" for name in self._histories_holding(kept)]
+
+    def _histories_holding(self, kept: KeptFiles) -> list[str]:
+        names = (name for name in kept.sets() if name.startswith(HISTORY))
+        return [name for name in names if self._holds(kept, name)]
+
+    def _holds(self, kept: KeptFiles, name: str) -> bool:
+        if (top := kept.sets()[name]) not in self._histories:
+            self._histories[top] = history_holds(kept, name, self._eraser.holds)
+        return self._histories[top]
 
     def carry_over(
         self, run_dir: Path, folder: Path, eraser: Eraser, action: Action, *, own: bool
@@ -43,9 +56,11 @@ class KeptScrub:
             left = found
             if found and action == "rewrite" and (own or old.is_carried):
                 new = KeptFiles(folder, own=False) if old.is_carried else old
+                for name in self._histories_holding(old):  # Rewritten, its commits would have other ids.
+                    del sets[name]
                 with new.opened() as folders:
-                    erase = eraser.redactor.binary
-                    sets = {name: self._scrubber.rewrite(folders, top, erase) for name, top in sets.items()}
+                    for name in [name for name in sets if not name.startswith(HISTORY)]:
+                        sets[name] = self._scrubber.rewrite(folders, sets[name], eraser.redactor.binary)
                     folders.chunks.flush()
                     left = list(self._scrubber.search(folders, sets.values()))
                     if old.is_carried:

@@ -13,7 +13,9 @@ from typing import Protocol
 from orca.base.errors import OrcaError
 from orca.base.mount import Mount
 from orca.workspace import nofollow
+from orca.workspace.history import kept_history
 from orca.workspace.ignored.start_state import RecordedGit, StartState
+from orca.workspace.kept.sets import KeptFiles
 from orca.workspace.repo.config import encode
 from orca.workspace.repo.gitdir import find_modules, linked_worktrees, pointed_at, prefix_in
 from orca.workspace.repo.gitstate import capture, capture_worktrees
@@ -22,6 +24,7 @@ from orca.workspace.repo.privategit import PrivateRepository, date_index, still_
 from orca.workspace.repo.repository import Repository, Unusable, find_repository, module_at, repository_at
 from orca.workspace.repo.usergit import UserGit
 from orca.workspace.snapshot_store import SnapshotStore
+from orca.workspace.store.objects import StoreError
 
 GIT_ROOT = "/run/orca-git"
 """Where a sandbox has the project's objects, and the git directories that `.git` files point at."""
@@ -69,9 +72,10 @@ class GitMounts:
         for at in sorted(markers, key=lambda at: (bool(at), markers[at].is_file(), at)):
             try:
                 if at not in self._inside and (repository := _locate(stage.folder, at)):
-                    self._add(
-                        RecordedGit(at, markers[at].is_file(), capture(repository)), repository, sandboxed
+                    git = RecordedGit(
+                        at, markers[at].is_file(), capture(repository), common=repository.common
                     )
+                    self._add(git, repository, sandboxed)
                     own = own if at else repository
             except Unusable as why:
                 if sandboxed:
@@ -80,22 +84,24 @@ class GitMounts:
         return own
 
     def restore_all(
-        self, project: Path, recorded: list[RecordedGit], snapshots: SnapshotStore, *, in_place: bool = False
+        self,
+        project: Path,
+        recorded: list[RecordedGit],
+        snapshots: SnapshotStore,
+        kept: KeptFiles | None = None,
+        *,
+        in_place: bool = False,
     ) -> None:
-        """Mount the repositories as a run recorded them, over the objects that `project` has now."""
+        """Mount the repositories as a run recorded them, over the objects of `project` or the `kept` ones."""
         parent = None
-        for git in recorded:
+        for number, git in enumerate(recorded):
             where = os.fsdecode(git.at) or "the project"
             try:
-                if git.module:
-                    repository = module_at(parent.host, git.module) if parent else None
-                else:
-                    parent, repository = None, _locate(project, git.at)
-                if repository is None:
-                    raise Unusable("it is no longer a git repository")
+                parent = parent if git.module else None
+                repository, history = self._find(project, git, parent, kept, number)
                 gitdir = parent.private / os.fsdecode(git.module) if parent else self._stage.blank("git")
-                state, lost = still_held(git.state, repository, snapshots, gitdir)
-            except Unusable as why:
+                state, lost = still_held(git.state, history, snapshots, gitdir)
+            except (Unusable, StoreError) as why:
                 self._stage.warnings.append(f"the recorded git state of {where} cannot be restored: {why}")
                 continue
             if lost:
@@ -104,9 +110,8 @@ class GitMounts:
                 )
             if in_place:
                 self._stage.user_git.add(git.at, repository)
-            self._mount(
-                replace(git, state=state), repository, gitdir, len(self._stage.conditions.repositories)
-            )
+            restored = replace(git, state=state, common=history.common)
+            self._mount(restored, repository, gitdir, len(self._stage.conditions.repositories))
             parent = self.private[-1]
             if in_place:
                 parent.save_start()
@@ -131,6 +136,27 @@ class GitMounts:
         else:
             (cover / ".gitignore").write_text("*\n")  # The agent may run `git init`.
         self._stage.cover(path, cover, lasting=lasting)
+
+    def _find(
+        self,
+        project: Path,
+        git: RecordedGit,
+        parent: PrivateRepository | None,
+        kept: KeptFiles | None,
+        number: int,
+    ) -> tuple[Repository, Repository]:
+        """The project's repository, and the one that has the recorded objects. Either can stand for both."""
+        today, why = None, Unusable("it is no longer a git repository")
+        if git.module and not parent:
+            raise why
+        try:
+            today = module_at(parent.host, git.module) if parent else _locate(project, git.at)
+        except Unusable as error:
+            why = error
+        history = kept_history(kept, number, today, lambda: self._stage.blank("history")) if kept else today
+        if history is None:
+            raise why
+        return today or history, history
 
     def _add(self, git: RecordedGit, repository: Repository, sandboxed: bool) -> None:
         stage = self._stage
@@ -160,7 +186,7 @@ class GitMounts:
         at = prefix_in(repository.top, stage.folder) if is_checked_out else owner.at + b".git/" + module
         if not at or (not is_checked_out and module.startswith(b"worktrees/")):
             return
-        git = RecordedGit(at, True, capture(repository), module)
+        git = RecordedGit(at, True, capture(repository), module, common=repository.common)
         stage.user_git.add(at, repository)
         if is_checked_out:
             folder = os.path.join(stage.workdir, os.fsdecode(at[:-1]))
@@ -183,7 +209,7 @@ class GitMounts:
         stage, objects = self._stage, f"{GIT_ROOT}/{number}/objects"
         write_git_dir(gitdir, git.state.files, alternate=objects)
         _exclude_stores(gitdir)
-        stage.mounts.append(Mount(repository.common / "objects", objects))
+        stage.mounts.append(Mount((git.common or repository.common) / "objects", objects))
         stage.mounts += stage.user_git.install(git.at, repository, gitdir, objects)
         stage.conditions.repositories.append(git)
         if self._in_place:

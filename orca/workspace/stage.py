@@ -98,6 +98,8 @@ class Stage:
         self.folder.rename(target)
         if with_git and self.conditions.repositories and self.conditions.repositories[0].at == b"":
             repository = self.repositories.private[0]
+            if (kept := self.conditions.repositories[0].common) and kept.is_relative_to(self.scratch):
+                nofollow.copy_path(kept, repository.private, b"objects")  # The project has pruned them.
             repository.release()
             remove_tree(target / ".git")
             repository.private.rename(target / ".git")
@@ -252,7 +254,8 @@ def stage_scratch(
             _lend_from_project(stage, project, recorded, with_dependencies=dependencies is None)
             stage.user_git.from_run(parent_dir, stage.folder)
             stage.mounts += stage.user_git.mounts()
-            stage.repositories.restore_all(project.resolve(), recorded.repositories, snapshots)
+            kept = KeptFiles(parent_dir, own=True)
+            stage.repositories.restore_all(project.resolve(), recorded.repositories, snapshots, kept)
         if tree and stage.git is not None and not any(git.at == b"" for git in stage.conditions.repositories):
             gitdir = stage.blank("git")
             if EXCERPT in carried.sets():

@@ -38,8 +38,11 @@ class IgnoredFiles:
         self.unwatched: set[bytes] = set()
         """The paths that are too large to be listed, so that changes in them go unseen."""
 
-    def keep(self, kept: KeptFiles, state: StartState, budget: int) -> None:
-        """Keep the dependencies, and then the ignored files. `state` learns what a replay must borrow."""
+    def keep(self, kept: KeptFiles, state: StartState, budget: int) -> int:
+        """Keep the dependencies, and then the ignored files. Returns what is left of the budget.
+
+        `state` learns what a replay must borrow.
+        """
         borrowed = []
         # The agent gets other folders in place of the dependencies that `state` lacks.
         self._hidden = set(self._paths[DEPENDENCIES]) - set(state.dependencies)
@@ -58,6 +61,7 @@ class IgnoredFiles:
             borrowed += [path for path in left_out if path in state.dependencies]
             state.left_out |= {os.fsdecode(path): why for path, why in left_out.items()}
         state.dependencies = dict.fromkeys(borrowed, "")
+        return budget
 
     def watch(self) -> None:
         """List whatever `keep` has not, so that `changes` has something to compare with."""

@@ -38,6 +38,8 @@ class RecordedGit:
     """For a submodule, the prefix of its git directory in that of the last repository that is not one."""
     pointers: dict[bytes, bytes] = field(default_factory=dict)
     """The `.git` file of each linked worktree or submodule folder, by that folder's prefix."""
+    common: Path | None = field(default=None, compare=False)
+    """The host's git directory that has its objects in this run. It is not saved."""
 
 
 @dataclass
