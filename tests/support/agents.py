@@ -10,7 +10,8 @@ from pathlib import Path
 
 PINS = Path(__file__).resolve().parents[1] / "agents" / "pins"
 SYSTEM_PYTHON = Path("/usr/bin/python3")
-BINARY_ONLY = {"claude", "codex"}  # Only the program in the wheel is used, so it needs no dependencies.
+# Only the program in the wheel is used, so it needs no dependencies.
+BINARY_ONLY = {"claude", "claude-old", "codex", "codex-old"}
 NEWER_PYTHON = {"openhands": "3.12"}
 
 
@@ -41,14 +42,14 @@ def install(name):
     return venv
 
 
-def claude_bin():
+def claude_bin(pins="claude"):
     """A folder to put on PATH that holds Claude Code as `claude`."""
-    return next(install("claude").glob("lib/*/site-packages/claude_agent_sdk/_bundled/claude")).parent
+    return next(install(pins).glob("lib/*/site-packages/claude_agent_sdk/_bundled/claude")).parent
 
 
-def codex_bin():
+def codex_bin(pins="codex"):
     """A folder to put on PATH that holds `codex`. Its helper programs are in the folder above."""
-    return next(install("codex").glob("lib/*/site-packages/codex_cli_bin/bin/codex")).parent
+    return next(install(pins).glob("lib/*/site-packages/codex_cli_bin/bin/codex")).parent
 
 
 def _python(version):

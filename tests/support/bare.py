@@ -1,0 +1,93 @@
+"""Run a real agent with no orca, so that it leaves its own log. It has loopback and no other network."""
+
+import ctypes
+import fcntl
+import multiprocessing
+import os
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+from tests.support import agents
+from tests.support.origin import ScriptedOrigin
+from tests.support.runs import CLAUDE_FLAGS
+
+CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+SIOCSIFFLAGS, UP_AND_RUNNING = 0x8914, 0x41
+CODEX_CONFIG = """
+model_provider = "scripted"
+sandbox_mode = "danger-full-access"
+allow_login_shell = false
+analytics.enabled = false
+features.plugins = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+"""
+
+
+def bare_claude(project, script, *prompts, flags=(), pins="claude"):
+    """Give Claude Code each prompt in turn, in one conversation. Returns its log."""
+    project.on_path(agents.claude_bin(pins))
+    before = set(project.home.glob(".claude/projects/*/*.jsonl"))
+    commands = [
+        ["claude", *(["--continue"] if number else []), "-p", prompt, *flags, *CLAUDE_FLAGS]
+        for number, prompt in enumerate(prompts)
+    ]
+    run_offline(project, script, commands)
+    (log,) = set(project.home.glob(".claude/projects/*/*.jsonl")) - before
+    return log
+
+
+def bare_codex(project, script, *prompts, flags=(), pins="codex"):
+    """The same for Codex. The logs of its subagents are beside the one that is returned."""
+    project.on_path(agents.codex_bin(pins))
+    before = set(project.home.glob(".codex/sessions/**/*.jsonl"))
+    commands = [
+        ["codex", "exec", *flags, *(["resume", "--last"] if number else []), prompt]
+        for number, prompt in enumerate(prompts)
+    ]
+    run_offline(project, script, commands)
+    return min(set(project.home.glob(".codex/sessions/**/*.jsonl")) - before)
+
+
+def run_offline(project, script, commands):
+    """Run the commands in the project, in a new network namespace that holds the scripted origin."""
+    child = multiprocessing.get_context("fork").Process(target=_run, args=(project, script, commands))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def _run(project, script, commands):
+    _leave_the_network()
+    with ScriptedOrigin(script) as origin:
+        (project.home / ".codex").mkdir(exist_ok=True)
+        config = project.home / ".codex/config.toml"
+        config.write_text(CODEX_CONFIG.format(url=origin.url))
+        env = project.env | {
+            "ANTHROPIC_BASE_URL": origin.url,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        for command in commands:
+            done = subprocess.run(
+                command, cwd=project.dir, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=300
+            )
+            assert done.returncode == 0, (done.stdout[-2000:], done.stderr[-2000:], origin.rejections)
+        config.unlink()
+        assert not origin.rejections, origin.rejections
+
+
+def _leave_the_network():
+    uid, gid, libc = os.getuid(), os.getgid(), ctypes.CDLL(None, use_errno=True)
+    if libc.unshare(CLONE_NEWNET | (CLONE_NEWUSER if uid else 0)):
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+    if uid:
+        for name, text in ("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1"):
+            Path("/proc/self", name).write_text(text)
+    with socket.socket() as sock:
+        fcntl.ioctl(sock, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
