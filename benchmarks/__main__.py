@@ -6,7 +6,18 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("start", "exchange", "snapshots", "shims", "tracing", "long_run", "listing", "viewer", "runners")
+NAMES = (
+    "start",
+    "exchange",
+    "snapshots",
+    "shims",
+    "tracing",
+    "long_run",
+    "listing",
+    "logs",
+    "viewer",
+    "runners",
+)
 
 
 def main(names: list[str]) -> None:

@@ -6,6 +6,7 @@ Each method imports its implementation when it is called, so that a command load
 from orca.api.comparing import Comparing
 from orca.api.defaults import Configuring
 from orca.api.listing import Listing
+from orca.api.logs import Logs
 from orca.api.providers import Providers
 from orca.api.reports import Reports
 from orca.api.rewinding import Rewinding
@@ -13,5 +14,5 @@ from orca.api.starting import Starting
 from orca.api.viewing import Viewing
 
 
-class Orca(Comparing, Viewing, Rewinding, Listing, Reports, Providers, Configuring, Starting):
+class Orca(Comparing, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orca.base.errors import UsageError
 from orca.base.text import printable
-from orca.base.words import count
+from orca.base.words import count, excerpt
 from orca.cli.app import Run, command
 from orca.cli.console import Console
 
 if TYPE_CHECKING:
+    from orca.api.logs import ImportedLogRun
     from orca.api.sharing import Collected, ImportedRun, Scrubbed
 
 _COMMA = re.compile(r"(?<!\\),")
@@ -22,15 +24,31 @@ DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and ch
 @command("import")
 def import_run(
     console: Console,
-    file: Annotated[str, Argument(metavar="FILE", help="From `orca export --format bundle`.")],
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="A .jsonl log of Claude Code or Codex, or a bundle.")
+    ] = None,
+    every: Annotated[bool, Option("--all", help="Find and import all your logs of this project.")] = False,
     signer: Annotated[
         str | None, Option(metavar="PUBKEY", help="Require this Ed25519 key's signature.")
     ] = None,
-) -> None:
-    """Add someone's bundle to this project's runs. Nothing in it is run."""
-    imported = console.orca.import_run(file, signer)
-    replay = f"  replay        orca replay {imported['runId']} [--image IMAGE]"
-    console.result(imported, map(printable, [*import_lines(imported), replay]))
+) -> int:
+    """Add an agent's own log, or someone's bundle, to this project's runs. Nothing in it is run."""
+    if every == (file is not None):
+        raise UsageError("give either a file or --all", "`orca import --all` finds this project's logs")
+    if file is not None and not file.lower().endswith(".jsonl"):
+        imported = console.orca.import_run(file, signer)
+        replay = f"  replay        orca replay {imported['runId']} [--image IMAGE]"
+        console.result(imported, map(printable, [*import_lines(imported), replay]))
+    elif signer:
+        raise UsageError("only a bundle has a signature", "drop --signer")
+    elif file is not None:
+        run = console.orca.import_log(file)
+        console.result(run, _log_lines(console, [run]))
+    else:
+        found = console.orca.import_logs()
+        console.result(found, _log_lines(console, found["runs"]))
+        return int(bool(found["failed"]))
+    return 0
 
 
 @command("scrub")
@@ -73,6 +91,27 @@ def import_lines(run: "ImportedRun") -> Iterator[str]:
     trust = "verified" if run["verified"] else "NOT verified: give --signer"
     yield f"  signed by     {run['signer']} ({trust})" if run["signer"] else "  signed by     no one"
     yield f"  image         {run['imageBuild']}"
+
+
+def _log_lines(console: Console, runs: "list[ImportedLogRun]") -> Iterator[str]:
+    if not runs:
+        yield "found no log of Claude Code or Codex that began in this folder"
+        return
+    yield from console.table(
+        ("RUN", "STATUS", "DATE", "AGENT", "TURNS", "PROMPT"),
+        (
+            (
+                run["runId"],
+                run["status"],
+                run["createdAt"][:10],
+                run["agent"],
+                run["turns"],
+                excerpt(run["prompt"], 50),
+            )
+            for run in runs
+        ),
+    )
+    yield f"\nnext: `orca show {runs[-1]['runId']}`, or `orca revive {runs[-1]['runId']}` to run it again"
 
 
 def _scrub_lines(result: "Scrubbed") -> Iterator[str]:

@@ -78,7 +78,11 @@ def _ending(trace: Trace) -> Iterator[AttentionItem]:
         message = f"{count(len(trace.problems), 'line')} of the trace could not be read: {trace.problems[0]}"
         yield _item("trace_damaged", "warn", first, message)
     unseen = f"; {files.blind_spot()}" if (files := Snapshots(trace)).cut_off else ""
-    if not isinstance(last, events.RunEnd):
+    if logs := trace.of(notes.ImportedLog):
+        item = _item("imported", "warn", logs[0], row_of(trace, logs[0])["detail"])
+        item["next"] = ["revive", trace.run_id]
+        yield item
+    elif not isinstance(last, events.RunEnd):
         message = f"the run has no end: it is still going, or was killed{unseen}"
         yield _item("run_cut_off", "warn", last, message)
     elif last.exit_code is None:

@@ -170,6 +170,12 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text("answered" if note.kind == "answer" else "typed", text)
         case notes.PromptGiven():
             return _Text("new task" if note.replaces_task else "added prompt", note.line)
+        case notes.ImportedLog():
+            skipped = f"; {count(sum(note.skipped.values()), 'line')} could not be read" * bool(note.skipped)
+            return _Text("imported", f"read from a log, which lacks {joined(*note.unknown)}{skipped}")
+        case notes.LogDetails():
+            facts = ("the user went back to an earlier prompt" * note.rewound, "compaction" * note.compacts)
+            return _Text("log", joined(*facts), routine=not any(facts))
         case notes.FileGiven():
             return _Text("given file", note.path)
         case notes.PipedInput():

@@ -45,6 +45,9 @@ def plan_rerun(
 
 def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> None:
     """Refuse a trace that cannot drive an agent, and warn of one that may mislead."""
+    if trace.run_start.mode == "import":
+        hint = f"`orca revive {trace.run_id}` makes a recording of it"
+        raise OrcaError(f"{trace.run_id} was read from a log, so it has no files to start from", hint)
     for exchange in trace.exchanges():
         if exchange.request.payload is None or (exchange.response and exchange.response.payload is None):
             message = f"{trace.run_id} cannot be replayed: it has no request and reply bodies"

@@ -10,7 +10,7 @@ class RunStart(Event, type="run.start"):
     adapter: str
     cwd: str
     proxy: str
-    mode: str  # record, replay, fork or attach
+    mode: str  # record, replay, fork, attach or import
     trusted: bool
     shell: bool | None  # False with --no-shell
     agent_env: dict[str, str]
@@ -58,7 +58,7 @@ class ModelResponse(Event, type="model.response", actor="model"):
     streamed: bool
     headers: dict[str, str]
     error: str = ""
-    source: str = ""  # live, trace or orca
+    source: str = ""  # live, trace, log or orca
     source_seq: int | None = None
     upstream: str = ""
     decoded_from: str = ""

@@ -201,6 +201,30 @@ class SessionFile(Note, rule="session"):
     path: str
 
 
+class ImportedLog(Note, rule="imported_log"):
+    """The run was read from an agent's own log. `skipped` counts the lines that were not used, by reason."""
+
+    path: str
+    session: str
+    bytes: int
+    skipped: dict[str, int]
+    uncommitted: dict[str, str] | None = None  # the letters of `git status --short` at the start, by path
+
+    @property
+    def unknown(self) -> list[str]:
+        """What a recording would hold, and the log could not tell."""
+        always = ["file changes", "processes", "network traffic", "whole requests", "the agent's exit code"]
+        return always + ["uncommitted changes at the start"] * (self.uncommitted is None)
+
+
+class LogDetails(Note, rule="log_details"):
+    """More of what a log says about the request in `causes`. The payload is `{files, told}`."""
+
+    refused: list[str]  # the ids of tool calls that were not run
+    rewound: bool = False
+    compacts: bool = False
+
+
 class PublishedPort(Note, rule="published"):
     """A port in the sandbox was opened on the host's loopback."""
 

@@ -9,8 +9,9 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 
@@ -45,14 +46,17 @@ class TraceWriter:
         parent_run: str | None = None,
         fork_point: int | None = None,
         fork_model: str | None = None,
+        clock: Callable[[], datetime] | None = None,
     ) -> None:
+        """`clock` gives the times of a run that has already happened."""
         if not layout.RUN_ID.fullmatch(run_id):
             raise ValueError(f"not a run id: {run_id!r}")
         self.run_id = run_id
         self.dir = store.runs_dir / run_id
         self.count = 0
         self._redactor = redactor
-        self._started = time.monotonic_ns()
+        self._clock = clock
+        self._started = self._microseconds()
         self._digest = sha256()
         self._size = 0
         self._redactions = RedactionCounts()
@@ -60,7 +64,7 @@ class TraceWriter:
         self._manifest = _present(
             schema_version=layout.SCHEMA_VERSION,
             run_id=run_id,
-            created_at=timestamp(),
+            created_at=self._timestamp(),
             orca_version=__version__,
             adapter=_present(**adapter),
             argv=redactor.argv(argv),
@@ -119,8 +123,8 @@ class TraceWriter:
         with self._writing():
             event = _present(
                 seq=self.count,
-                ts=timestamp(),
-                mono_us=(time.monotonic_ns() - self._started) // 1000,
+                ts=self._timestamp(),
+                mono_us=self._microseconds() - self._started,
                 turn=turn,
                 type=type,
                 actor=actor,
@@ -143,7 +147,7 @@ class TraceWriter:
             return
         blobs = len(self._payloads.blobs)
         manifest = self._manifest | _present(
-            ended_at=timestamp(),
+            ended_at=self._timestamp(),
             counts={"events": self.count, "blobs": blobs},
             redaction=self._redactions.summary(),
             exit_code=exit_code,
@@ -153,6 +157,12 @@ class TraceWriter:
             self._payloads.close()
             write_document(self.dir / layout.REDACTIONS, self._redactions.document())
             write_document(self.dir / layout.MANIFEST, manifest)
+
+    def _timestamp(self) -> str:
+        return timestamp(self._clock() if self._clock else None)
+
+    def _microseconds(self) -> int:
+        return round(self._clock().timestamp() * 1e6) if self._clock else time.monotonic_ns() // 1000
 
     def _create(self, draft: Path) -> None:
         """Build the run's folder under a temporary name, so that no reader sees it half made."""
