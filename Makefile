@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Without cached bytecode, each test worker compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-agents test-slow lint bench lock
+.PHONY: demo test test-heavy test-agents test-slow corpus lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
@@ -21,6 +21,9 @@ test-agents: .venv/.ready
 
 test-slow: .venv/.ready
 	$(PYTEST) -m slow
+
+corpus: .venv/.ready
+	$(BIN)/python -m tests.corpus $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
