@@ -10,6 +10,7 @@ NAMES = (
     "start",
     "exchange",
     "snapshots",
+    "store",
     "shims",
     "tracing",
     "long_run",

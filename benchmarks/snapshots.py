@@ -18,7 +18,7 @@ FILES, PER_FOLDER = 50_000, 25
 def lines(folder: Path) -> Iterator[Line]:
     os.environ["ORCA_HOME"] = str(folder / "home")
     tree, stores = folder / "tree", (folder / f"store-{number}" for number in itertools.count())
-    paths = _plant(tree)
+    paths = plant(tree)
     git_dir, snapshotter = None, None
 
     def git(*args: str) -> str:
@@ -58,7 +58,7 @@ def lines(folder: Path) -> Iterator[Line]:
     assert snapshotter.take().tree == git("write-tree")
 
 
-def _plant(tree: Path) -> list[Path]:
+def plant(tree: Path) -> list[Path]:
     """Files of about 1 kB, 25 to a folder, three folders deep."""
     chance, paths = random.Random(0), []
     for number in range(FILES):
