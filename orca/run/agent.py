@@ -157,7 +157,7 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
         changes.at_start()
         for capture in captures_for(context):
             await start(capture)
-        await asyncio.to_thread(stage.save, recorder.writer.dir)
+        await asyncio.to_thread(stage.save, recorder.writer.dir, shared=plan.permissions.keeps_grants)
         fork_point = ForkPointCheck(plan, context, changes)
         recorder.hooks.insert(1, fork_point)  # right after the request's snapshot
         await stack.enter_async_context(publish_ports(context))

@@ -68,8 +68,8 @@ def scrub(store: Store, run: str, literals: Sequence[str], action: Action, *, dr
         found, left = kept.carry_over(run_dir, folder, eraser, action, own=granted is not None)
         rebuild.outcome.objects_found += len(found)
         rebuild.outcome.objects_left += len(left)
-        if (rebuild.outcome.removed or rebuild.outcome.objects_found) and (folder / CONDITIONS).is_dir():
-            files.replace(folder / SCRUBBED, b"")
+        if (rebuild.outcome.removed or rebuild.outcome.objects_found) and granted is not None:
+            files.replace(files.make_inside(folder, SCRUBBED), b"")
         if not dry_run:
             Trace(folder)  # what cannot be opened must not replace the run
             swap(run_dir, folder, area)

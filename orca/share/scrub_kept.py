@@ -8,6 +8,7 @@ from orca.base.errors import OrcaError
 from orca.share.eraser import Eraser
 from orca.share.scrub_files import Action
 from orca.workspace.history import HISTORY, history_holds
+from orca.workspace.ignored.start_state import START
 from orca.workspace.kept.sets import KeptFiles, link_carried, write_index
 from orca.workspace.kept.upkeep import SetScrubber
 from orca.workspace.store.objects import StoreError
@@ -59,6 +60,8 @@ class KeptScrub:
                 for name in self._histories_holding(old):  # Rewritten, its commits would have other ids.
                     del sets[name]
                 with new.opened() as folders:
+                    if START in sets and any(self._scrubber.search(folders, [sets[START]])):
+                        del sets[START]  # A placeholder would corrupt git's index.
                     for name in [name for name in sets if not name.startswith(HISTORY)]:
                         sets[name] = self._scrubber.rewrite(folders, sets[name], eraser.redactor.binary)
                     folders.chunks.flush()

@@ -69,11 +69,11 @@ class Stage:
         self._landing: Task | None = None
         self._since_ns: int | None = None
 
-    def save(self, run_dir: Path) -> None:
+    def save(self, run_dir: Path, *, shared: bool = False) -> None:
         """Keep, in the run's folder, what a later replay of it needs."""
         borrowed = self.conditions.dependencies
         borrowed |= {path: fingerprint(self.folder, path) for path in borrowed if not borrowed[path]}
-        self.conditions.save(run_dir)
+        self.conditions.save(run_dir, shared=shared)
         self.user_git.setup.save(run_dir)
 
     def finish(self) -> list[Notice]:
@@ -274,6 +274,7 @@ def stage_scratch(
 def _lend_from_project(stage: Stage, project: Path, recorded: StartState, *, with_dependencies: bool) -> None:
     """Copies of what the recording had, and snapshots do not. What has appeared since is not given."""
     recorded.restore_details(stage.folder)
+    stage.conditions.left_out |= recorded.left_out
     stage.conditions.empty, stage.conditions.statuses = recorded.empty, recorded.statuses
     if with_dependencies and recorded.dependencies:
         _copy_dependencies(stage, project, recorded.dependencies)

@@ -11,7 +11,9 @@ import pytest
 from orca.permissions import grants
 from orca.share.gc import free_shared
 from orca.trace.store import Store
+from orca.workspace.ignored.start_state import RecordedGit, StartState, load_start_state
 from orca.workspace.kept.sets import KeptFiles
+from orca.workspace.repo.gitstate import GitState
 from orca.workspace.snapshots import Snapshotter
 from orca.workspace.store.chunks import open_chunks
 from orca.workspace.store.objects import StoreError
@@ -133,3 +135,19 @@ def test_a_store_that_came_with_a_clone_never_answers_for_the_users_files(projec
     run = own_run(project)
     assert kept(run) == {b"dist/log": TEXT.encode(), b"dist/same": b"same"}
     assert_sound(run / "fs")
+
+
+@pytest.mark.parametrize("how", ["scrub", "delete"])
+def test_a_start_state_that_is_gone_from_the_store_is_named_and_not_half_used(project, orca, how):
+    git = RecordedGit(b"", False, GitState({b"HEAD": b"", b"index": b"DIRC" + TEXT.encode()}, None, None))
+    state, writer = StartState([git], secrets=[b".env"], statuses={b"a": (0o600, 1)}), start(project)
+    state.save(writer.dir, shared=True)
+    grants.remember(run := finish(writer), {})
+    assert load_start_state(run) == state and not (run / "workspace/git").exists()
+    if how == "scrub":
+        assert orca.scrub(match=[TEXT], rewrite_fs=True)["clean"] and not in_store(project, TEXT)
+    else:
+        shutil.rmtree(project / ".orca/store")
+    left = load_start_state(run)
+    assert (left.repositories, left.secrets) == ([], [b".env"])
+    assert list(left.left_out) == ["the git state and the files' times"]

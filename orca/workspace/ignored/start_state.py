@@ -1,5 +1,6 @@
 """The parts of a run's starting state that snapshots leave out, stored in its `workspace/` folder.
 
+The parts that grow with the project, such as git's index, are a kept set, so that runs share most of them.
 It names the user and the project's branches, so it is for the user's own replays and is not exported.
 """
 
@@ -16,15 +17,19 @@ from typing import Any
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
 from orca.workspace.kept.folders import Item
-from orca.workspace.repo.gitdir import Files
+from orca.workspace.kept.sets import KeptFiles
+from orca.workspace.repo.gitdir import Files, below
 from orca.workspace.repo.gitstate import GitState
 from orca.workspace.repo.repository import MAX_INDEX
+from orca.workspace.store.objects import StoreError
 
 FOLDER = "workspace"
 SCRUBBED = f"{FOLDER}/scrubbed"
 """This file says that `scrub` found text in the run. The project's history may still hold it."""
 MAX_STATUSES = 10_000
-_STATE = b"state.json"
+START = "start"
+"""The name of that set."""
+_STATE, _STATUSES = b"state.json", b"statuses.json"
 
 
 @dataclass(frozen=True)
@@ -84,11 +89,17 @@ class StartState:
                     os.utime(descriptor, ns=(changed, changed))
                     os.fchmod(descriptor, mode & 0o677 | 0o400 | status.st_mode & 0o100)
 
-    def save(self, run_dir: Path) -> None:
-        """Write this state into a run's folder."""
-        files = {_STATE: json.dumps(self._as_json()).encode()}
+    def save(self, run_dir: Path, *, shared: bool = False) -> None:
+        """Write this state into a run's folder. If it is `shared`, most goes into the project's store."""
+        state, files = self._as_json(), Files()
         for number, git in enumerate(self.repositories):
             files |= {b"git/%d/%s" % (number, name): data for name, data in git.state.files.items()}
+        with suppress(OrcaError):  # Where the store cannot be written, the run's folder holds it all.
+            if shared:
+                statuses = {_STATUSES: json.dumps(state["statuses"]).encode()}
+                KeptFiles(run_dir, own=True).keep_data(START, files | statuses)
+                state, files = state | {"statuses": {}, "shared": True}, {}
+        files[_STATE] = json.dumps(state).encode()
         root = run_dir / FOLDER
         with nofollow.explained("write the trace"):
             for name, data in files.items():
@@ -130,13 +141,24 @@ def load_start_state(run_dir: Path) -> StartState:
         saved = nofollow.read_path(run_dir, FOLDER.encode() + b"/" + _STATE)
         if saved is None:
             return StartState()
-        state = json.loads(saved)
+        state, left_out = json.loads(saved), {}
+        try:
+            files = KeptFiles(run_dir, own=True).read(START) if state.get("shared") else _git_files(run_dir)
+        except StoreError as error:
+            files, state["repositories"] = {}, []
+            left_out["the git state and the files' times"] = error.problem
+        if _STATUSES in files:
+            state["statuses"] = json.loads(files[_STATUSES])
         return StartState(
-            [_recorded_git(run_dir, number, git) for number, git in enumerate(state["repositories"])],
+            [
+                _recorded_git(below(files, b"git/%d/" % at), git)
+                for at, git in enumerate(state["repositories"])
+            ],
             {os.fsencode(path): digest for path, digest in state["dependencies"].items()},
             list(map(os.fsencode, state["secrets"])),
             list(map(os.fsencode, state["empty"])),
             {os.fsencode(path): (int(mode), int(time)) for path, (mode, time) in state["statuses"].items()},
+            left_out,
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise OrcaError(
@@ -144,12 +166,18 @@ def load_start_state(run_dir: Path) -> StartState:
         ) from error
 
 
-def _recorded_git(run_dir: Path, number: int, saved: dict[str, Any]) -> RecordedGit:
+def _git_files(run_dir: Path) -> Files:
     files: Files = {}
-    with nofollow.opened(run_dir, f"{FOLDER}/git/{number}".encode()) as root:
+    with suppress(FileNotFoundError), nofollow.opened(run_dir, f"{FOLDER}/git".encode()) as root:
         for prefix, folder, names in nofollow.walk(root):
             for name in (name for name, is_folder in names.items() if not is_folder):
-                files[prefix + name] = nofollow.read_file(folder, name, MAX_INDEX)[0]
+                files[b"git/" + prefix + name] = nofollow.read_file(folder, name, MAX_INDEX)[0]
+    return files
+
+
+def _recorded_git(files: Files, saved: dict[str, Any]) -> RecordedGit:
+    if not files:
+        raise ValueError("its git files are missing")
     return RecordedGit(
         os.fsencode(saved["at"]),
         bool(saved["is_file"]),

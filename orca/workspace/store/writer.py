@@ -4,7 +4,8 @@ New objects go into an open pack that is rewritten whole at each snapshot, so a 
 tree can be a delta against the last, and a long run leaves a few files and not two for each turn.
 
 The first snapshot goes into many small packs instead. A later run links each pack that it needs all of, so
-an edit costs it one small pack, and no run ever holds an object that only another one had.
+an edit costs it one small pack, and no run ever holds an object that only another one had. Its trees
+go last, because an edit changes every tree above it, and each would otherwise spoil a pack of files.
 """
 
 import filecmp
@@ -55,6 +56,7 @@ class StoreWriter:
         self._depths: Counter[bytes] = Counter()
         self._packs = 0
         self._shared_bytes: int | None = None
+        self._late_trees: list[tuple[bytes, bytes]] = []
         self._start_pack()
 
     def _start_pack(self) -> None:
@@ -88,7 +90,7 @@ class StoreWriter:
                 unlinked.append(pack)
         for pack in unlinked:
             for oid, start, end in () if missing.isdisjoint(pack.offsets) else pack.entries():
-                if oid in missing and pack.header(start).kind:
+                if oid in missing and pack.header(start).kind == "blob":
                     self._make_room(end - start)
                     self._pack.add_raw(oid, pack.data[start:end])
                     self._held.add(oid)
@@ -98,6 +100,12 @@ class StoreWriter:
 
     def finish_shared(self) -> bool:
         """Go back to large packs. Returns whether this store has enough in it to be worth sharing."""
+        if len(self._pack.body) >= _WORTH_LINKING:
+            self.seal()
+        for oid, data in self._late_trees:
+            self._make_room(len(data))
+            self._pack.add(oid, "tree", data)
+        self._late_trees = []
         is_worth_it = bool(self._packs) or len(self._pack.body) >= _WORTH_LINKING
         if is_worth_it:
             self.seal()
@@ -167,6 +175,10 @@ class StoreWriter:
             (self._folder / (name.decode() + suffix)).unlink()
 
     def _add(self, oid: bytes, kind: Kind, data: bytes, path: bytes) -> None:
+        if kind == "tree" and self._shared_bytes is not None:
+            self._late_trees.append((oid, data))
+            self._held.add(oid)
+            return
         self._make_room(len(data))
         base_id, base, depth = self._latest.pop((kind, path), (b"", b"", 0))
         self._latest_bytes -= len(base)
