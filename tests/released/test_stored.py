@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from orca import Orca
+from orca.trace.events import ToolResultEvent
+from orca.trace.layout import FORMAT
+from orca.workspace.kept.sets import KeptFiles
 from tests.released.commands import run_all
 from tests.released.store import STORES, remove_engine, unpack
 
-BUNDLES = sorted(Path(__file__).parent.glob("format-*.zip"))
-every_format = pytest.mark.parametrize("bundle", BUNDLES, ids=lambda path: path.stem)
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{number}.zip") for number in (1, 2))
 
 
 @pytest.fixture(params=STORES, ids=lambda path: path.stem)
@@ -28,9 +30,8 @@ def without_additions(found, expected):
     return found
 
 
-@every_format
-def test_a_run_with_large_bodies_opens_whole(project, bundle):
-    with zipfile.ZipFile(bundle) as archive:
+def test_a_run_with_large_bodies_opens_whole(project):
+    with zipfile.ZipFile(FORMAT_1) as archive:
         archive.extractall(project.dir / ".orca/runs", [name for name in archive.namelist() if "/" in name])
     orca = Orca(project.dir)
     events = orca.events()
@@ -49,16 +50,32 @@ def test_a_run_with_large_bodies_opens_whole(project, bundle):
 
 
 @pytest.mark.docker
-@every_format
-def test_a_run_with_large_bodies_is_imported_and_reproduced(project, bundle):
-    assert project.replayed(bundle, "--strict", "--serialize")["reused"] == 6
+def test_a_run_with_large_bodies_is_imported_and_reproduced(project):
+    assert project.replayed(FORMAT_1, "--strict", "--serialize")["reused"] == 6
 
 
-def test_the_format_that_is_written_today_has_a_fixture(stored):
-    project, expected = stored
-    path = Orca(project.dir).export(expected["run"], format="bundle")["path"]
-    with zipfile.ZipFile(path) as archive:
-        assert f"format-{json.loads(archive.read('bundle.json'))['bundle']}.zip" in [b.name for b in BUNDLES]
+def test_a_format_2_run_opens_whole(project):
+    orca = Orca(project.dir)
+    orca.import_run(FORMAT_2)
+    assert (project.trace().run_start.format, orca.audit()["integrity"]) == (2, "verified")
+    assert "-    return a - b\n+    return a + b\n" in orca.diff()["patch"]
+    kept = KeptFiles(project.trace().dir, own=False)
+    assert kept.read("dependencies") == {b"node_modules/pad/index.js": b"pad\n"}
+    assert kept.read("ignored") == {b"dist/version.txt": b"1.0\n"}
+
+
+@pytest.mark.docker
+def test_a_format_2_run_is_reproduced_with_its_dependencies_and_history(project):
+    replay = project.trace(project.replayed(FORMAT_2, "--strict")["traceRunId"])
+    assert list(map(replay.payload, replay.of(ToolResultEvent))) == [
+        "exit 0\npad\n1.0\nA=1\n",
+        "exit 0\nTest User: Add add()\nTest User: Start\n# empty\n",
+        "exit 0\nchecking\n",
+    ]
+
+
+def test_the_format_that_is_written_today_has_a_fixture():
+    assert Path(__file__).with_name(f"format-{FORMAT}.zip").exists()
 
 
 @pytest.mark.parametrize("name", ["run", "fork"])

@@ -3,13 +3,17 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from orca import Orca
 from orca.trace.events import ToolResultEvent
 from orca.trace.notes import IgnoredChanged
-from tests.support.origin import say
+from orca.workspace.kept.sets import KeptFiles
+from tests.support import agents
+from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.runs import record_agent, sh
 
@@ -82,6 +86,26 @@ def test_changes_outside_the_snapshots_are_noted_by_name(recording):
         ("later.py", "added")
     ]
     assert "+PORT=2" in recording.project.orca("diff", recording.run, "--json").json["patch"]
+
+
+def test_claude_code_gets_its_ignored_permission_rules_as_they_were(project):
+    rules = '{"permissions": {"allow": ["Bash(python3 check.py)"]}}'
+    project.write({".gitignore": "*.local.json\n", ".claude/settings.local.json": rules})
+    project.write({"check.py": "print('allowed')"})
+    project.on_path(agents.claude_bin())
+    with ScriptedOrigin([call("Bash", {"command": "python3 check.py"}), say("Done.")]) as origin:
+        project.use(origin)
+        run = project.orca("record", "claude", "--json", "--", "-p", "Check it").json["runId"]
+    shutil.rmtree(project.dir / ".claude")
+    project.orca("export", run, "--format", "bundle", "--complete", "-o", "../run.zip")
+    replay = project.trace(project.replayed(run)["traceRunId"])
+    assert [replay.payload(result) for result in replay.of(ToolResultEvent)] == ["allowed"]
+
+    # No tool call names the file. The bundle has it because the agent opened it.
+    (project.dir.parent / "elsewhere").mkdir()
+    imported = Orca(project.dir.parent / "elsewhere").import_run("../run.zip")
+    carried = KeptFiles(Path(imported["runDir"]), own=False).read("ignored")
+    assert carried == {b".claude/settings.local.json": rules.encode()}
 
 
 def test_past_the_limit_the_recording_and_its_replay_say_what_is_left_out(project):
