@@ -4,6 +4,7 @@ The project's shared store holds hard links to the packs of the latest first sna
 that snapshot's scan and a checksum of each pack, so a damaged or planted pack is never used.
 """
 
+import errno
 import fcntl
 import marshal
 import os
@@ -36,7 +37,11 @@ class Earlier(NamedTuple):
 
 def purge_cache(folder: Path | None = None) -> None:
     """Forget the cached file names of one project, or of all. It is safe while others record."""
-    remove_tree(caches_of(folder) if folder else cache_dir() / "snapshots")
+    try:
+        remove_tree(caches_of(folder) if folder else cache_dir() / "snapshots")
+    except OSError as error:
+        if error.errno != errno.ENOTEMPTY:  # A running recording has just cached its own names.
+            raise
 
 
 def load(folder: Path) -> Earlier | None:

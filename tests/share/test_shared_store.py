@@ -5,6 +5,7 @@ import random
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,14 +108,13 @@ def test_scrub_and_gc_spare_what_running_recordings_need(project, orca):
         while not stop.is_set():
             free_shared(Store(project))
 
-    tidying, running = threading.Thread(target=tidy), []
-    tidying.start()
-    try:
-        for number in range(8):
-            running.append(begin(write(project, {"dist/number": str(number)})))
-    finally:
-        stop.set()
-        tidying.join()
+    with ThreadPoolExecutor(1) as pool:
+        tidying = pool.submit(tidy)
+        try:
+            running = [begin(write(project, {"dist/number": str(number)})) for number in range(8)]
+        finally:
+            stop.set()
+    tidying.result()
     assert orca.gc(keep=0)["removed"] == [old.name]
     for number, run in enumerate(map(finish, running)):
         assert (kept(run)[b"dist/log"], kept(run)[b"dist/number"]) == (TEXT.encode(), b"%d" % number)
