@@ -1,16 +1,20 @@
 """Chooses the git history for a complete bundle, from the repository as the run first saw it."""
 
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf
+from pathlib import Path
 
 from orca.replay.stored_run import StoredRun
 from orca.share.mentions import Mentions
 from orca.trace.processes import name_of, process_tree
+from orca.trace.store import Store
+from orca.workspace.history import kept_history
 from orca.workspace.ignored.start_state import SCRUBBED, RecordedGit
 from orca.workspace.repo.excerpt import Excerpt
-from orca.workspace.repo.gitstate import opened_repository
-from orca.workspace.repo.repository import Unusable, find_repository
+from orca.workspace.repo.gitstate import base_config, opened_repository
+from orca.workspace.repo.repository import Repository, Unusable, find_repository
 from orca.workspace.repo.setup import load_setup
 from orca.workspace.store.objects import Kind, object_id
 from orca.workspace.store.packs import KINDS
@@ -24,19 +28,18 @@ def history_of(
     run: StoredRun, recorded: list[RecordedGit], mentions: Mentions, holds_secret: Callable[[bytes], bool]
 ) -> Iterator[Excerpt]:
     """The history that the run needs, which can be read until the block ends. Raises `Unusable`."""
-    if (run.trace.dir / SCRUBBED).exists():
+    if _was_scrubbed(run):
         raise Unusable("it may hold the text that was scrubbed from the run")
-    repository = find_repository(run.project)
-    if not recorded or recorded[0].at or repository is None:
-        raise Unusable("the run's git state or its repository is gone")
-    if repository.prefix:
+    if not recorded or recorded[0].at:
+        raise Unusable("the run's git state is gone")
+    if recorded[0].state.files.get(b"config") != base_config():  # It names a work tree above the workdir.
         raise Unusable("it would disclose the rest of the repository")
     snapshots = run.shadow.objects
 
     def is_sensitive(data: bytes) -> bool:
         return object_id("blob", data) not in snapshots and holds_secret(data)
 
-    with opened_repository(repository) as git:
+    with _repository(run) as repository, opened_repository(repository) as git:
 
         def read(oid: bytes) -> tuple[Kind, bytes] | None:
             if oid.hex() in git.odb:
@@ -48,6 +51,29 @@ def history_of(
         depth = inf if _ran_git(run, mentions) else RECENT
         excerpt.choose(recorded[0].state.files, _config(run), mentions.names_ref, depth)
         yield excerpt
+
+
+@contextmanager
+def _repository(run: StoredRun) -> Iterator[Repository]:
+    """The project's repository, or the run's kept copy of it if the project has since pruned objects."""
+    today = None
+    with suppress(Unusable):
+        today = find_repository(run.project)
+    with tempfile.TemporaryDirectory(prefix="orca-history-") as folder:
+        if (repository := kept_history(run.kept, 0, today, lambda: Path(folder))) is None:
+            raise Unusable("the run did not keep it, and the repository is gone")
+        yield repository
+
+
+def _was_scrubbed(run: StoredRun) -> bool:
+    """Whether the run was, or one that it descends from."""
+    parents = {each.dir.name: each.parent_run for each in Store(run.project).runs()}
+    name: str | None = run.trace.run_id
+    while name in parents:
+        if (run.trace.dir.with_name(name) / SCRUBBED).exists():
+            return True
+        name = parents.pop(name)
+    return False
 
 
 def _ran_git(run: StoredRun, mentions: Mentions) -> bool:

@@ -78,11 +78,11 @@ def plant(project):
 
 @pytest.fixture(scope="module")
 def sent(tmp_path_factory):
-    """One recording, exported after its dependencies and ignored files were deleted."""
+    """One recording, exported after its dependencies, ignored files and repository were deleted."""
     project = Project.under(tmp_path_factory.mktemp("sender"))
     plant(project)
     run = record_agent(project, [*map(sh, STEPS.values()), say("Done.")]).json["runId"]
-    for name in (".venv", "dist"):
+    for name in (".venv", "dist", ".git"):
         shutil.rmtree(project.dir / name)
     done = project.orca("export", "--format", "bundle", "--complete", "-o", "../run.zip", "--json")
     return SimpleNamespace(project=project, run=run, done=done, zip=project.dir.parent / "run.zip")
@@ -168,6 +168,11 @@ def test_include_adds_unused_files_but_no_secret(sender, teammate):
         sender.export(format="bundle", complete=True, include=[".env"])
 
 
+@pytest.mark.parametrize("flags", [["--complete"], ["--format", "bundle", "--include", "dist"]])
+def test_a_flag_that_would_do_nothing_is_refused(sent, flags):
+    assert "complete" in sent.project.orca("export", *flags, code=2).err
+
+
 def test_without_a_list_of_opens_the_export_says_what_it_may_lack(sender):
     (sender.run_dir() / "workspace/opened.json").unlink()
     grants.remember(sender.run_dir(), {})
@@ -180,6 +185,17 @@ def test_history_does_not_bring_back_what_was_scrubbed(sender, teammate):
     exported = sender.export(format="bundle", complete=True)
     assert "scrubbed" in exported["leftOut"]["the git history"]
     assert "excerpt" not in received(teammate, exported["path"])
+
+
+def test_a_subfolder_does_not_disclose_the_rest_of_its_repository(tmp_path):
+    project = Project.under(tmp_path / "whole")
+    project.write({"other/plan": "not for you", "part/a": ""})
+    project.commit()
+    project.dir /= "part"
+    project.orca("record", "exec", "--", "git", "log")
+    exported = project.orca("export", "--format", "bundle", "--complete", "--json").json
+    assert exported["leftOut"] == {"the git history": "it would disclose the rest of the repository"}
+    assert "excerpt" not in received(Project.under(tmp_path / "teammate"), exported["path"])
 
 
 def test_scrub_finds_text_in_the_history_that_came_with_a_bundle(sent, teammate):
