@@ -35,6 +35,7 @@ _PUBLIC = re.compile(
     r"(?<![A-Za-z0-9])(?:"
     r"(?:(?:srv|mcp)?toolu|call|msg|msgbatch|req|resp|fc|ctc|rs|ws|file|container)_[A-Za-z0-9_]{16,}"
     r"|(?:chatcmpl|cmpl|file)-[A-Za-z0-9]{16,}"
+    r"|grounding-api-redirect/[\w-]+|(?:cachedContents|fileSearchStores)/[a-z0-9-]+"  # Gemini's
     r"|sha(?:1|256|384|512)-[A-Za-z0-9+/]{27,86}"
     r"|var/folders/\w\w/\w{20,32}|nix/store/[a-z0-9]{32}"
     r")"
