@@ -120,7 +120,7 @@ class Providers(Base):
                 failures.append(f"{name}: {error.message}")
                 continue
             for model in listed if name == GATEWAY else (f"{name}/{model}" for model in listed):
-                read, written = list_price(model, config.prices)
+                read, written = list_price(model, config.prices, servers[name].url)
                 found.append(Model(model=model, provider=name, input=read, output=written))
         if len(failures) == len(asked):
             raise OrcaError("; ".join(failures), "check the URL and the key with `orca setup`")

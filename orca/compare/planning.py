@@ -182,6 +182,7 @@ class Planner:
 def check_prices(models: Sequence[str], max_cost: float | None, budget: float | None) -> None:
     """Refuse --max-cost or --budget if a model has no known price, since the cap could not be enforced."""
     if max_cost is not None or budget is not None:
-        prices = load_config().prices
+        config, flag = load_config(), "--budget" if max_cost is None else "--max-cost"
         for model in models:
-            require_price(model, prices, "--budget" if max_cost is None else "--max-cost")
+            server = config.providers.get(model.partition("/")[0])
+            require_price(model, config.prices, flag, server.url if server else "")

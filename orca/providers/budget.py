@@ -12,7 +12,8 @@ class Budget:
 
     max_turns: int | None
     max_cost: float | None
-    price: Callable[[str, Usage], float | None] = lambda model, usage: None
+    price: Callable[[str, Usage, str], float | None] = lambda model, usage, url: None
+    """The cost of a call, given its model, its usage and its server's URL."""
     lenient: bool = False
     """Let through the calls whose cost cannot be known, and cap the rest."""
     turns: int = 0
@@ -25,12 +26,12 @@ class Budget:
         turns, cost = self.max_turns, self.max_cost
         return (turns is not None and self.turns >= turns) or (cost is not None and self.spent >= cost)
 
-    def admit(self, model: str | None) -> str | None:
+    def admit(self, model: str | None, url: str = "") -> str | None:
         """Count one live call, or say why it may not be made. One with no `model` is never priced."""
         if self.max_turns is not None and self.turns >= self.max_turns:
             return f"it reached --max-turns {self.max_turns}"
         if self.max_cost is not None:
-            if model is not None and self.price(model, Usage()) is None and not self.lenient:
+            if model is not None and self.price(model, Usage(), url) is None and not self.lenient:
                 return f"{model} has no known price, so --max-cost cannot hold"
             if self._unknown and not self.lenient:
                 return f"{self._unknown} reported no usage, so --max-cost cannot hold"
@@ -39,9 +40,9 @@ class Budget:
         self.turns += 1
         return None
 
-    def charge(self, model: str, usage: Usage | None) -> None:
+    def charge(self, model: str, usage: Usage | None, url: str = "") -> None:
         """Add what an answered call used."""
         if usage is None:
             self._unknown = model
         elif self.max_cost is not None:
-            self.spent += self.price(model, usage) or 0.0
+            self.spent += self.price(model, usage, url) or 0.0

@@ -113,6 +113,8 @@ class ModelFlow(HttpFlow):
     usage: Usage | None = None
     """The provider's own token counts, if the agent was sent a translated reply."""
     upstream: str = ""
+    seller: str = ""
+    """The server whose prices apply, which a replayed call has too."""
     retries: int = 0
     withheld_tools: list[str] | None = None
     edit_tool_calls: Callable[[str], str] | None = None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
+from orca.record.billing import billing_of
 from orca.record.flow import KEPT_HEADERS, Halt, ModelFlow
 from orca.record.hooks import RecorderHooks
 from orca.record.made_up import MadeUpValues
@@ -179,6 +180,7 @@ class Recorder:
         if usage := flow.usage or reply.usage:
             event.input_tokens, event.output_tokens = usage.input, usage.output
             event.cache_read_tokens, event.cache_write_tokens = usage.cache_read, usage.cache_write
+            event.billing = billing_of(usage, "" if flow.seller == flow.upstream else flow.seller) or None
         seq = self.write(event, causes=[flow.seq], body=text, turn=turn)
         if not flow.side:
             self.exchanges += 1

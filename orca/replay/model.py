@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from orca.match.results import Match, Miss
+from orca.record.billing import seller_of, usage_of
 from orca.record.flow import CUT_OFF, KEPT_HEADERS, ModelFlow
 from orca.record.recorder import Recorder
 from orca.replay.cursor import Cursor
@@ -43,6 +44,7 @@ class RecordedModelCalls:
         if not flow.side:
             await self._pace.turn_of(response.seq)
         text = rewrite(self._cursor.trace.body(response) or "")
+        flow.usage, flow.seller = usage_of(response), seller_of(response)
         flow.model, status, cut = (
             response.model,
             response.status or 200,

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
+from orca.record.billing import usage_of
 from orca.report.content import model_of
 from orca.report.suspects import steps_of
-from orca.report.usage import tokens_of
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent
 from orca.trace.reader import Event, Trace
 from orca.version import __version__
@@ -68,7 +68,7 @@ def _chats(trace: Trace) -> Iterator[dict[str, Any]]:
 
 
 def _answer(request: ModelRequest, response: ModelResponse) -> Attributes:
-    tokens, stop = tokens_of(response), response.stop_reason
+    tokens, stop = usage_of(response), response.stop_reason
     return {
         "gen_ai.response.model": model_of(request, response),
         "gen_ai.response.finish_reasons": [stop] if stop else None,

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple, TypedDict
 
 from orca.base.config import Price, load_config
 from orca.base.words import excerpt
 from orca.providers.prices import cost_of
+from orca.record.billing import seller_of, usage_of
 from orca.report.content import model_of
-from orca.trace.events import ModelResponse
 from orca.trace.reader import Trace
 from orca.wire.model import Usage
 
@@ -71,20 +72,25 @@ def usage(trace: Trace, prices: Mapping[str, Price] | None = None) -> RunUsage:
     )
 
 
-def tokens_of(reply: ModelResponse) -> Usage | None:
-    """The counts of a `model.response`, if the provider gave any."""
-    counts = [reply.input_tokens, reply.output_tokens, reply.cache_read_tokens, reply.cache_write_tokens]
-    return None if counts[:2] == [None, None] else Usage(*(max(number or 0, 0) for number in counts))
-
-
 def _calls(trace: Trace, prices: Mapping[str, Price]) -> Iterator[_Call]:
     for request, response in trace.exchanges():
         if response is None or response.source == "orca":
             continue
-        tokens, model = tokens_of(response), excerpt(model_of(request, response), 100)
+        tokens, model = usage_of(response), excerpt(model_of(request, response), 100)
         if tokens or response.status < 400:  # a refused call is not charged for
-            cost = cost_of(model, tokens, prices) if tokens and model else None
+            cost = (
+                cost_of(model, tokens, prices, seller_of(response), _time(response.ts))
+                if tokens and model
+                else None
+            )
             yield _Call(request.turn, model, response.source != "trace", tokens, cost)
+
+
+def _time(stamp: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(stamp).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
 
 
 def _totals(calls: Sequence[_Call]) -> Totals:

@@ -104,8 +104,8 @@ def _check_caps(plan: Plan, log: OnLog) -> None:
         return
     prices = load_config().prices
     if not permissions.unpriced_model:
-        require_price(model, prices, "--max-cost")
+        require_price(model, prices, "--max-cost", plan.live_url)
     if (permissions.max_turns, permissions.max_cost) != (plan.options.max_turns, plan.options.max_cost):
-        priced = has_price(model, prices)
+        priced = has_price(model, prices, plan.live_url)
         spend = f" and ${permissions.max_cost:g}" if priced else f"; {model} has no price to cap"
         log(Log("info", "fork.capped", f"a stranger's fork stops at {permissions.max_turns} turns{spend}"))

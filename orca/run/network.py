@@ -159,9 +159,9 @@ def _budget(plan: Plan) -> Budget:
     return Budget(
         permissions.max_turns,
         permissions.max_cost,
-        lambda model, usage: cost_of(model, usage, prices),
+        lambda model, usage, url: cost_of(model, usage, prices, url),
         # Calls to models that have a price still count towards the cap.
-        lenient=permissions.unpriced_model and not has_price(plan.live_model, prices),
+        lenient=permissions.unpriced_model and not has_price(plan.live_model, prices, plan.live_url),
     )
 
 

@@ -91,6 +91,11 @@ class Plan:
     afterwards: Callable[["CaptureContext"], Awaitable[None]] | None = None
     """Runs in the same sandbox, offline, once the agent has ended and its files are in the trace."""
 
+    @property
+    def live_url(self) -> str:
+        """The server of a fork's new model, on which its price depends. Empty if the model is the agent's."""
+        return self.fork.swap.route.provider.url if self.fork and self.fork.swap else ""
+
     @cached_property
     def permissions(self) -> Permissions:
         """What this run may mount, read, reach and spend."""

@@ -68,6 +68,7 @@ class ModelResponse(Event, type="model.response", actor="model"):
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    billing: dict[str, Json] | None = None  # what else the cost depends on; see record/billing.py
     aborted: bool = False  # by the origin
     abandoned: bool = False  # by the agent
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from orca.wire import sse
+from orca.wire.echo import Echo
 from orca.wire.model import Block, Json, Reply, StopReason, Text, Thinking, ToolCall, Usage, WireError
 from orca.wire.parsing import arguments
 from orca.wire.shape import loads
@@ -25,6 +26,8 @@ class Open:
 
     key: Hashable
     block: Block
+    echo: Echo | None = None
+    """For a call, the reasoning that goes back with it. The reader may add to it until the reply ends."""
 
 
 @dataclass(slots=True)
@@ -51,6 +54,13 @@ class Count:
 
 
 @dataclass(slots=True)
+class Removed:
+    """The provider left some earlier reasoning out of the prompt."""
+
+    reason: str
+
+
+@dataclass(slots=True)
 class End:
     """The reply is complete."""
 
@@ -65,7 +75,10 @@ class Fail:
     status: int = 500
 
 
-Delta = Begin | Open | More | Close | Count | End | Fail
+FUMBLED = 502
+"""The status of a reply in which the model wrote a call that its provider could not read. Agents retry it."""
+
+Delta = Begin | Open | More | Close | Count | Removed | End | Fail
 
 
 class ReplyReader(ABC):
@@ -168,6 +181,7 @@ def assemble(deltas: Iterable[Delta]) -> Reply:
     last: End | Fail | None = None
     opened: dict[Hashable, tuple[Block, list[str]]] = {}
     seals: dict[Hashable, str | None] = {}
+    removed: list[str] = []
     for delta in deltas:
         match delta:
             case More() if delta.key in opened:
@@ -180,6 +194,8 @@ def assemble(deltas: Iterable[Delta]) -> Reply:
                 model = delta.model
             case Count():
                 usage = delta.usage
+            case Removed():
+                removed.append(delta.reason)
             case End() | Fail():
                 last = delta
                 break
@@ -187,4 +203,5 @@ def assemble(deltas: Iterable[Delta]) -> Reply:
     blocks = tuple(block for block in made if block != Text(""))
     if isinstance(last, Fail):
         return Reply(model, blocks, "error", usage, error=last.message)
-    return Reply(model, blocks, last.reason if last else "unknown", usage, complete=last is not None)
+    reason = last.reason if last else "unknown"
+    return Reply(model, blocks, reason, usage, complete=last is not None, removed=tuple(removed))

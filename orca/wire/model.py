@@ -1,5 +1,6 @@
 """Requests, replies and their blocks, in one form that all the model APIs are parsed into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -119,12 +120,20 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Token counts. `input` leaves out the cached tokens, whatever the API's own convention."""
+    """What a call used. `input` leaves out the cached tokens, whatever the API's own convention."""
 
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    units: Mapping[str, int] = field(default_factory=dict)
+    """What has a price of its own: searches, and those of the tokens that are media or cached for an hour."""
+    tier: str = ""
+    """The service tier or speed, unless it is the standard one."""
+    stated_cost: float | None = None
+    """The US dollars that the provider says it charged."""
+    advisors: tuple[tuple[str, "Usage"], ...] = ()
+    """Other models that the provider consulted, and what each used on top of these counts."""
 
     @property
     def prompt(self) -> int:
@@ -142,3 +151,5 @@ class Reply:
     usage: Usage | None = None
     error: str | None = None
     complete: bool = True
+    removed: tuple[str, ...] = ()
+    """Why the provider left earlier reasoning out of the prompt, if it did."""

@@ -57,6 +57,11 @@ def as_objects(value: Json) -> list[Object]:
     return [as_object(item) for item in as_list(value)]
 
 
+def objects_in(value: Json) -> list[Object]:
+    """The objects of a list, and none for any other value. It never raises."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value

@@ -1,5 +1,6 @@
 import pytest
 
+from orca.report.usage import usage
 from tests.support import agents
 from tests.support.origin import ScriptedOrigin
 from tests.support.runs import CALC
@@ -29,6 +30,8 @@ def record(calc):
         trace = calc.trace(done.json["runId"])
         check_trace(trace.dir)
         assert trace.exchanges(), done
+        if pins in binaries:
+            assert not usage(trace, {})["unpriced"]
         return trace
 
     return record

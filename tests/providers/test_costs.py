@@ -31,7 +31,7 @@ def test_an_unknown_price_is_not_zero():
 
 def priced(**caps):
     return Budget(
-        price=lambda model, usage: usage.input / 100 if model == "m" else None,
+        price=lambda model, usage, url: usage.input / 100 if model == "m" else None,
         **{"max_turns": None, "max_cost": None, **caps},
     )
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure
+from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, Removed, ReplyReader, failure
+from orca.wire.echo import Echo
 from orca.wire.model import (
     Block,
     Json,
@@ -14,7 +15,6 @@ from orca.wire.model import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     WireError,
 )
 from orca.wire.parsing import (
@@ -27,6 +27,7 @@ from orca.wire.parsing import (
     text_blocks,
 )
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps, without
+from orca.wire.usage import anthropic_usage
 
 _REASONS: dict[str, StopReason] = {
     "end_turn": "end_turn",
@@ -49,7 +50,6 @@ _ERRORS = {
     529: "overloaded_error",
 }
 _STATUSES = {kind: status for status, kind in _ERRORS.items()}
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -127,10 +127,11 @@ class MessageReader(ReplyReader):
     """Reads a message, or the events that build one."""
 
     def __init__(self) -> None:
-        self._counts = dict.fromkeys(_COUNTS, 0)
+        self._usage: Object = {}
         self._reason: StopReason = "unknown"
         self._seals: dict[int, str] = {}
         self._inputs: dict[int, str] = {}  # a call's initial input, used only if no delta follows
+        self._thoughts: dict[int, Object] = {}  # the thinking blocks since the last call
 
     def whole(self, body: Json) -> Iterator[Delta]:
         message = as_object(body)
@@ -155,7 +156,7 @@ class MessageReader(ReplyReader):
             case "message_start":
                 yield from self._start(as_object(event.get("message")))
             case "message_delta":
-                yield from self._update(as_object(event.get("delta")), event.get("usage"))
+                yield from self._update(event | as_object(event.get("delta")), event.get("usage"))
             case "message_stop":
                 yield End(self._reason)
             case "error":
@@ -170,9 +171,14 @@ class MessageReader(ReplyReader):
 
     def _update(self, fields: Object, usage: Json) -> Iterator[Delta]:
         self._reason = _REASONS.get(as_text(fields.get("stop_reason")), self._reason)
+        for change in as_objects(fields.get("input_transformations")):
+            if change.get("type") == "thinking_dropped":
+                yield Removed(as_text(change.get("reason")))
         if counts := as_object(usage):
-            self._counts |= {name: as_count(counts[name]) for name in _COUNTS if counts.get(name)}
-            yield Count(Usage(*self._counts.values()))
+            # Some servers end a stream with zeros for the input that they counted at its start.
+            whole = bool(counts.get("input_tokens"))
+            self._usage |= {name: value for name, value in counts.items() if value or (whole and value == 0)}
+            yield Count(anthropic_usage(self._usage))
 
     def _open(self, index: int, block: Object) -> Iterator[Delta]:
         match kind := as_text(block.get("type")):
@@ -181,20 +187,26 @@ class MessageReader(ReplyReader):
                 yield More(index, as_text(block.get("text")))
             case "thinking" | "redacted_thinking":
                 self._seals[index] = as_text(block.get("signature") or block.get("data"))
+                self._thoughts[index] = dict(block)
                 yield Open(index, Thinking(""))
                 yield More(index, as_text(block.get("thinking")))
             case "tool_use":
                 self._inputs[index] = dumps(block.get("input") or {})
-                yield Open(index, ToolCall(as_text(block.get("id")), as_text(block.get("name")), None))
+                call = ToolCall(as_text(block.get("id")), as_text(block.get("name")), None)
+                yield Open(index, call, Echo(before=list(self._thoughts.values())))
+                self._thoughts.clear()
             case _:
                 yield Open(index, Opaque(kind, block))
 
     def _more(self, index: int, delta: Object) -> Iterator[Delta]:
         kind = as_text(delta.get("type"))
+        thought = self._thoughts.get(index, {})
         if kind == "signature_delta":
-            self._seals[index] = as_text(delta.get("signature"))
+            self._seals[index] = thought["signature"] = as_text(delta.get("signature"))
         elif kind in _PIECES and (text := as_text(delta.get(_PIECES[kind]))):
             self._inputs.pop(index, None)
+            if thought:
+                thought["thinking"] = as_text(thought.get("thinking")) + text
             yield More(index, text)
 
     def _close(self, index: int) -> Iterator[Delta]:

@@ -1,9 +1,11 @@
 """Parse a Chat Completions request, and read a Chat Completions reply as deltas."""
 
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, Fail, More, Open, ReplyReader, failure
+from orca.wire.deltas import FUMBLED, Begin, Close, Count, Delta, End, Fail, More, Open, ReplyReader, failure
+from orca.wire.echo import Echo
 from orca.wire.model import (
     Block,
     Json,
@@ -15,7 +17,6 @@ from orca.wire.model import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     WireError,
 )
 from orca.wire.parsing import (
@@ -29,6 +30,7 @@ from orca.wire.parsing import (
     text_blocks,
 )
 from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps, without
+from orca.wire.usage import openai_usage
 
 _REASONS: dict[str, StopReason] = {
     "stop": "end_turn",
@@ -36,8 +38,18 @@ _REASONS: dict[str, StopReason] = {
     "function_call": "tool_use",
     "length": "max_tokens",
     "content_filter": "error",
+    # Other servers' own words.
+    "eos": "end_turn",
+    "end_turn": "end_turn",
+    "tool_use": "tool_use",
+    "max_tokens": "max_tokens",
+    "model_length": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+    "stop_sequence": "stop_sequence",
+    "sensitive": "error",
 }
 _ERRORS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_FAILED = re.compile(r"error$|insufficient_system_resource|MALFORMED_FUNCTION_CALL")  # finish reasons
 _TEXT, _THINKING = Text(""), Thinking("")
 
 
@@ -87,7 +99,7 @@ def _blocks(message: Object) -> list[Block]:
     blocks += content_blocks(message.get("content"), _part)
     for call in as_objects(message.get("tool_calls")):
         blocks += _call(call)
-    if legacy := as_object(message.get("function_call")):
+    if (legacy := as_object(message.get("function_call"))).get("name"):
         blocks += _call({"id": legacy.get("name"), "function": legacy})
     return blocks + leftovers(message, "role", "content", "reasoning_content", "tool_calls", "function_call")
 
@@ -136,14 +148,6 @@ def read_error(error: Json) -> Fail:
     return failure(error, 429 if code == "rate_limit_exceeded" else code)
 
 
-def read_usage(usage: Object, asked: str, answered: str) -> Usage:
-    """Read the token counts of either OpenAI API. Both include cached tokens in the input count."""
-    details = as_object(usage.get(f"{asked}_details"))
-    read, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
-    fresh = max(as_count(usage.get(asked)) - read - written, 0)
-    return Usage(fresh, as_count(usage.get(answered)), read, written)
-
-
 class CompletionReader(ReplyReader):
     """Reads the first choice of a completion, or of its chunks.
 
@@ -155,7 +159,16 @@ class CompletionReader(ReplyReader):
         self._reason: StopReason | None = None
         self._blocks = 0
         self._prose: tuple[int, Block] | None = None
-        self._calls: dict[Hashable, tuple[int, str]] = {}  # the API's index → our key and its id
+        self._calls: dict[Hashable, tuple[int, str, Echo]] = {}  # the API's index → our key, its id and echo
+        self._nameless: dict[int, Object] = {}  # calls whose id came before their name
+        self._reasoning: Object = {}
+        self._seal: str | None = None
+
+    def read_body(self, status: int, body: str) -> Iterator[Delta]:
+        for delta in super().read_body(status, body):
+            if isinstance(delta, Fail) and '"tool_use_failed"' in body:  # Groq says so with a 400
+                delta.status = FUMBLED
+            yield delta
 
     def whole(self, body: Json) -> Iterator[Delta]:
         completion = as_object(body)
@@ -168,12 +181,11 @@ class CompletionReader(ReplyReader):
         return self._chunk(as_object(data), "delta")
 
     def done(self) -> Iterator[Delta]:
-        if self._prose:
-            yield Close(self._prose[0])
-        yield from (Close(key) for key, _ in self._calls.values())
-        # Several servers finish with "stop" even when they call tools.
-        calling = self._calls and self._reason in (None, "end_turn")
-        yield End("tool_use" if calling else self._reason or "unknown")
+        yield from self._close_prose()
+        yield from (Close(key) for key, _, _ in self._calls.values())
+        # Several servers finish with "stop" even when they call tools, and Snowflake gives no reason.
+        reason = self._reason or ("end_turn" if self._blocks else "unknown")
+        yield End("tool_use" if self._calls and reason == "end_turn" else reason)
 
     def exhausted(self) -> Iterator[Delta]:
         # Not every server sends [DONE], and nothing else follows the finish reason and the counts.
@@ -181,57 +193,102 @@ class CompletionReader(ReplyReader):
             yield from self.done()
 
     def _chunk(self, chunk: Object, field: str) -> Iterator[Delta]:
-        if chunk.get("error"):
-            yield read_error(chunk["error"])
-            return
         if not self._begun and chunk.get("model"):
             self._begun = True
             yield Begin(as_text(chunk["model"]))
-        for choice in as_objects(chunk.get("choices")):
-            if not choice.get("index"):
-                yield from self._message(as_object(choice.get(field)))
-                if reason := as_text(choice.get("finish_reason")):
-                    self._reason = _REASONS.get(reason, "unknown")
-        if usage := as_object(chunk.get("usage")):
+        choice = next((each for each in as_objects(chunk.get("choices")) if not each.get("index")), {})
+        yield from self._message(as_object(choice.get(field)))
+        if reason := as_text(choice.get("finish_reason")):
+            self._reason = _REASONS.get(reason, "unknown")
+        holders = (chunk, as_object(chunk.get("x_groq")), choice)
+        if usage := next(filter(None, (as_object(holder.get("usage")) for holder in holders)), None):
             self._counted = self._reason is not None
-            yield Count(read_usage(usage, "prompt_tokens", "completion_tokens"))
+            yield Count(openai_usage(usage, chunk.get("service_tier")))
+        if error := chunk.get("error") or choice.get("error"):
+            yield read_error(error)
+        elif _FAILED.search(reason):
+            yield Fail(f"the model's reply ended with {reason}", FUMBLED)
 
     def _message(self, message: Object) -> Iterator[Delta]:
-        reasoning = message.get("reasoning_content") or message.get("reasoning")
-        if reasoning and isinstance(reasoning, str):
-            yield from self._say(_THINKING, reasoning)
-        content = message.get("content") or message.get("refusal")
-        if isinstance(content, list):
-            content = "".join(as_text(part.get("text")) for part in as_objects(content))
-        if content:
-            yield from self._say(_TEXT, as_text(content))
+        yield from self._think(message)
+        spoken = as_object(message.get("audio")).get("transcript")
+        content = message.get("content") or message.get("refusal") or spoken
+        for part in as_objects(content) if isinstance(content, list) else [{"text": content}]:
+            yield from self._say(_THINKING, _text_in(part.get("thinking")))  # Mistral's form
+            yield from self._say(_TEXT, as_text(part.get("text")))
         for position, call in enumerate(as_objects(message.get("tool_calls"))):
-            yield from self._call(as_count(call.get("index", position)), call)
-        if legacy := as_object(message.get("function_call")):
+            index = call.get("index")
+            yield from self._call(position if index is None else as_count(index), call)
+        legacy = as_object(message.get("function_call"))
+        if any(legacy.values()):
             yield from self._call(0, {"id": legacy.get("name"), "function": legacy})
 
+    def _think(self, message: Object) -> Iterator[Delta]:
+        """Read reasoning, which a server may give under several names at once, and keep each as it came."""
+        texts = []
+        for name in ("reasoning_content", "reasoning"):
+            if (text := message.get(name)) and isinstance(text, str):
+                self._reasoning[name] = self._reasoning.get(name, "") + text
+                texts.append(text)
+        details = as_objects(message.get("reasoning_details"))
+        for detail in details:
+            _add_detail(self._reasoning.setdefault("reasoning_details", []), detail)
+        texts.append("".join(as_text(detail.get("text") or detail.get("summary")) for detail in details))
+        yield from self._say(_THINKING, texts[0])
+        for detail in details:
+            self._seal = as_text(detail.get("signature") or detail.get("data")) or self._seal
+
     def _say(self, kind: Block, text: str) -> Iterator[Delta]:
+        if not text:
+            return
         if not self._prose or self._prose[1] is not kind:
             yield from self._open(kind)
             self._prose = (self._blocks, kind)
         yield More(self._prose[0], text)
 
     def _call(self, index: int, call: Object) -> Iterator[Delta]:
-        call_id, freeform = as_text(call.get("id")), bool(call.get("custom"))
+        call = self._nameless.pop(index, {}) | {name: value for name, value in call.items() if value}
+        # Snowflake sends both spellings, one of them blank.
+        freeform = any(as_object(call.get("custom")).values()) and call.get("type") != "function"
         inner = as_object(call.get("custom" if freeform else "function"))
-        name, known = as_text(inner.get("name")), self._calls.get(index)
+        call_id, name, known = as_text(call.get("id")), as_text(inner.get("name")), self._calls.get(index)
+        if not known and not name:
+            self._nameless[index] = call
+            return
         # Some servers give every call the same index, and tell them apart by id.
         if not known or (name and call_id and call_id != known[1]):
             if known:
                 yield Close(known[0])
-            yield from self._open(ToolCall(call_id, name, None, freeform))
-            self._calls[index] = (self._blocks, call_id)
+            echo = Echo(on_message=self._reasoning)
+            yield from self._open(ToolCall(call_id, name, None, freeform), echo)
+            self._calls[index] = (self._blocks, call_id, echo)
+        key, _, echo = self._calls[index]
+        if "extra_content" in call:  # Gemini's signature
+            echo.on_call["extra_content"] = call["extra_content"]
         if piece := inner.get("input" if freeform else "arguments"):
-            yield More(self._calls[index][0], piece if isinstance(piece, str) else dumps(piece))
+            yield More(key, piece if isinstance(piece, str) else dumps(piece))
 
-    def _open(self, block: Block) -> Iterator[Delta]:
-        if self._prose:
-            yield Close(self._prose[0])
-            self._prose = None
+    def _open(self, block: Block, echo: Echo | None = None) -> Iterator[Delta]:
+        yield from self._close_prose()
         self._blocks += 1
-        yield Open(self._blocks, block)
+        yield Open(self._blocks, block, echo)
+
+    def _close_prose(self) -> Iterator[Delta]:
+        if self._prose:
+            yield Close(self._prose[0], self._seal if self._prose[1] is _THINKING else None)
+            self._prose = self._seal = None
+
+
+def _text_in(parts: Json) -> str:
+    return parts if isinstance(parts, str) else "".join(as_text(p.get("text")) for p in as_objects(parts))
+
+
+def _add_detail(details: list[Object], piece: Object) -> None:
+    """Add to OpenRouter's `reasoning_details`. A stream sends the text of one detail in many pieces."""
+    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(piece.get("type")))
+    last = details[-1] if details else {}
+    if field and all(last.get(name) == piece.get(name) for name in ("type", "index")):
+        text = as_text(last.get(field)) + as_text(piece.get(field))
+        last |= {name: value for name, value in piece.items() if value} | {field: text}
+    else:
+        details.append(dict(piece))

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader, failure
+from orca.wire.deltas import FUMBLED, Begin, Close, Count, Delta, End, Fail, More, Open, ReplyReader, failure
+from orca.wire.echo import Echo
 from orca.wire.model import (
     Block,
     Json,
@@ -15,11 +16,11 @@ from orca.wire.model import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     WireError,
 )
 from orca.wire.parsing import RequestBuilder, camel, leftovers, other_fields, role_of, text_blocks
-from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps, without
+from orca.wire.shape import Object, as_list, as_object, as_objects, as_text, dumps, present, without
+from orca.wire.usage import gemini_usage
 
 _ERRORS = {
     401: "UNAUTHENTICATED",
@@ -29,6 +30,7 @@ _ERRORS = {
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
 }
+_FUMBLES = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE")
 
 
 def _each(value: Json) -> list[Object]:
@@ -128,6 +130,9 @@ class CandidateReader(ReplyReader):
         self._blocks = 0
         self._prose: type[Block] | None = None  # the kind of the newest block, while it can still grow
         self._calls: Counter[str] = Counter()
+        self._model = ""
+        self._usage: Object = {}
+        self._queries: set[str] = set()
 
     def whole(self, body: Json) -> Iterator[Delta]:
         # Without alt=sse, a stream is one JSON array.
@@ -143,22 +148,30 @@ class CandidateReader(ReplyReader):
             yield failure(error, error.get("code") if isinstance(error, dict) else None)
             return
         if chunk.get("modelVersion"):
-            yield Begin(as_text(chunk["modelVersion"]))
-        if usage := as_object(chunk.get("usageMetadata")):
-            yield Count(_usage(usage))
+            self._model = as_text(chunk["modelVersion"])
+            yield Begin(self._model)
         self._finish = as_text(as_object(chunk.get("promptFeedback")).get("blockReason")) or self._finish
         for candidate in as_objects(chunk.get("candidates")):
             if not candidate.get("index"):
                 for part in as_objects(as_object(candidate.get("content")).get("parts")):
+                    echo = Echo(on_call=present(thoughtSignature=part.get("thoughtSignature")))
                     for block in read_part(part, self._calls):
-                        yield from self._block(block)
+                        yield from self._block(block, echo)
                 self._finish = as_text(candidate.get("finishReason")) or self._finish
+                queries = as_object(candidate.get("groundingMetadata")).get("webSearchQueries")
+                self._queries.update(filter(None, map(as_text, as_list(queries))))
+        counts = as_object(chunk.get("usageMetadata"))
+        self._usage = counts if "totalTokenCount" in counts else self._usage | counts
+        if self._usage:
+            # Up to Gemini 2.5 a prompt that searched is billed once. Later models are billed by the query.
+            once = self._model.removeprefix("models/").startswith(("gemini-1", "gemini-2"))
+            yield Count(gemini_usage(self._usage, min(len(self._queries), 1) if once else len(self._queries)))
 
     def exhausted(self) -> Iterator[Delta]:
         if self._finish:
             yield from self._end()
 
-    def _block(self, block: Block) -> Iterator[Delta]:
+    def _block(self, block: Block, echo: Echo) -> Iterator[Delta]:
         if type(block) is not self._prose:
             yield from self._close()
             self._blocks += 1
@@ -170,7 +183,7 @@ class CandidateReader(ReplyReader):
             if isinstance(block, Thinking) and block.seal:
                 yield from self._close(block.seal)
         else:
-            yield Open(self._blocks, block)
+            yield Open(self._blocks, block, echo)
             if isinstance(block, ToolCall):
                 yield More(self._blocks, dumps(block.input))
             yield Close(self._blocks)
@@ -182,14 +195,9 @@ class CandidateReader(ReplyReader):
 
     def _end(self) -> Iterator[Delta]:
         yield from self._close()
+        if self._finish in _FUMBLES:
+            yield Fail(f"the model's reply ended with {self._finish}", FUMBLED)
+            return
         stopped: StopReason = "tool_use" if self._calls else "end_turn"
         reasons: dict[str, StopReason] = {"STOP": stopped, "MAX_TOKENS": "max_tokens", "": "unknown"}
         yield End(reasons.get(self._finish, "error"))
-
-
-def _usage(usage: Object) -> Usage:
-    def count(name: str) -> int:
-        return as_count(usage.get(f"{name}TokenCount"))
-
-    fresh = max(count("prompt") - count("cachedContent"), 0) + count("toolUsePrompt")
-    return Usage(fresh, count("candidates") + count("thoughts"), count("cachedContent"))

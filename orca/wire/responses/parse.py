@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orca.wire.chat.parse import read_error, read_usage
+from orca.wire.chat.parse import read_error
 from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, ReplyReader
+from orca.wire.echo import Echo
 from orca.wire.model import Block, Json, Media, Opaque, Text, Thinking, Tool, ToolCall, ToolResult, WireError
 from orca.wire.parsing import (
     RequestBuilder,
@@ -16,10 +17,19 @@ from orca.wire.parsing import (
     role_of,
     text_blocks,
 )
-from orca.wire.shape import Object, as_object, as_objects, as_text, without
+from orca.wire.shape import Object, as_count, as_object, as_objects, as_text, dumps, without
+from orca.wire.usage import openai_usage
 
 # Fields that identify an item and are not shown to the model. Codex adds the last.
 _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
+# The calls to built-in tools that the agent may run, and the type of the item that answers each.
+_BUILT_IN = {
+    "tool_search_call": "tool_search_output",
+    "local_shell_call": "local_shell_call_output",
+    "shell_call": "shell_call_output",
+    "apply_patch_call": "apply_patch_call_output",
+    "computer_call": "computer_call_output",
+}
 _PIECES = {
     "response.output_text.delta",
     "response.refusal.delta",
@@ -35,13 +45,18 @@ def read(body: Object, builder: RequestBuilder) -> Object:
     builder.say("system", text_blocks(body.get("instructions")))
     _offer_all(body.get("tools"), builder)
     items = body.get("input")
+    hosted: set[str] = set()
     for item in [{"role": "user", "content": items}] if isinstance(items, str) else as_objects(items):
-        _item(item, builder)
+        _item(item, builder, hosted)
     return without(body, ("instructions", "input", "tools"))
 
 
-def _item(item: Object, builder: RequestBuilder) -> None:
+def _item(item: Object, builder: RequestBuilder, hosted: set[str]) -> None:
+    """Add one item. `hosted` collects the ids of the calls that the provider ran."""
     kind = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
+    if kind == "tool_search_output":
+        _offer_all(item.get("tools"), builder)
+    call_id = as_text(item.get("call_id") or item.get("id"))
     if kind != "item_reference":
         item = without(item, _BOOKKEEPING)
     match kind:
@@ -64,10 +79,33 @@ def _item(item: Object, builder: RequestBuilder) -> None:
             builder.say("assistant", [read_reasoning(item), *rest], join=True)
         case "additional_tools":
             _offer_all(item.get("tools"), builder)
+        case _ if built_in := _built_in_call(item):
+            builder.say("assistant", [built_in], join=True)
+        case _ if kind in _BUILT_IN.values() and call_id not in hosted and item.get("execution") != "server":
+            builder.say("user", [ToolResult(call_id, _built_in_output(kind, item))], join=True)
         case _:
-            if kind == "tool_search_output":
-                _offer_all(item.get("tools"), builder)
+            hosted.add(call_id)
             builder.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
+
+
+def _built_in_call(item: Object) -> ToolCall | None:
+    """The item as a call, if it is one to a built-in tool that the agent must answer."""
+    kind = as_text(item.get("type"))
+    if kind not in _BUILT_IN or (kind == "tool_search_call" and item.get("execution") != "client"):
+        return None
+    if as_object(item.get("environment")).get("type", "local") != "local":
+        return None
+    fields = other_fields(item, "type", "call_id", "execution", *_BOOKKEEPING)
+    value = fields["arguments"] if fields.keys() == {"arguments"} else fields
+    return ToolCall(as_text(item.get("call_id")), kind.removesuffix("_call"), value)
+
+
+def _built_in_output(kind: str, item: Object) -> tuple[Block, ...]:
+    output = item.get("output")
+    if not isinstance(output, str | list):  # a screenshot, or the tools that a search found
+        return (Opaque(kind, without(item, ("call_id",))),)
+    text = output if isinstance(output, str) else dumps(output)
+    return (*text_blocks(text), *leftovers(item, "type", "call_id", "output"))
 
 
 def read_call(item: Object) -> tuple[ToolCall, str]:
@@ -134,6 +172,7 @@ class ResponseReader(ReplyReader):
         self._keys: dict[Json, int] = {}  # an item's output index or id → our key
         self._sent: list[int | None] = []  # by key: how much of its text is out, or None once closed
         self._calling = False
+        self._thoughts: list[Object] = []  # the reasoning items since the last call
 
     def whole(self, body: Json) -> Iterator[Delta]:
         response = as_object(body)
@@ -169,6 +208,8 @@ class ResponseReader(ReplyReader):
 
     def _item(self, index: Json, item: Object, *, finished: bool) -> Iterator[Delta]:
         block, text = _read_item(item)
+        if finished and (built_in := _built_in_call(item)):
+            block, text = built_in, dumps(built_in.input)
         key = self._find(index, item.get("id"))
         if key is None:
             if isinstance(block, Opaque) and not finished:
@@ -178,10 +219,15 @@ class ResponseReader(ReplyReader):
             self._keys |= {
                 name: key for name in (index, item.get("id")) if isinstance(name, int | str) and name != ""
             }
-            self._calling |= isinstance(block, ToolCall)
-            yield Open(key, block)
+            echo = None
+            if isinstance(block, ToolCall):
+                echo, self._thoughts, self._calling = Echo(before=self._thoughts), [], True
+            yield Open(key, block, echo)
         if finished and (sent := self._sent[key]) is not None:
             self._sent[key] = None
+            # Nothing is stored at the provider, so an item that has only its id could not be sent back.
+            if isinstance(block, Thinking) and (block.seal or item.get("content")):
+                self._thoughts.append(without(item, ("status",)))
             yield More(key, text[sent:])
             yield Close(key, block.seal if isinstance(block, Thinking) else None)
 
@@ -189,7 +235,7 @@ class ResponseReader(ReplyReader):
         if response.get("model"):
             yield Begin(as_text(response["model"]))
         if usage := as_object(response.get("usage")):
-            yield Count(read_usage(usage, "input_tokens", "output_tokens"))
+            yield Count(openai_usage(usage, response.get("service_tier"), _searches(response)))
         status = response.get("status")
         if status == "failed" or response.get("error"):
             yield read_error(response.get("error"))  # before its output, which may hold half a call
@@ -204,6 +250,17 @@ class ResponseReader(ReplyReader):
             yield End("tool_use" if self._calling else "end_turn")
         else:
             yield End("unknown")
+
+
+def _searches(response: Object) -> dict[str, int]:
+    """The searches that are billed. Opening a page that a search found is not one."""
+    items = as_objects(response.get("output"))
+    actions = [as_object(item.get("action")) for item in items if item.get("type") == "web_search_call"]
+    stated = as_object(as_object(response.get("tool_usage")).get("web_search")).get("num_requests")
+    return {
+        "web_searches": as_count(stated) or sum(each.get("type", "search") == "search" for each in actions),
+        "storage_searches": sum(item.get("type") == "file_search_call" for item in items),
+    }
 
 
 def _read_item(item: Object) -> tuple[Block, str]:
