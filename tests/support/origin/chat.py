@@ -1,9 +1,11 @@
 """OpenAI Chat Completions. The field lists are those of the SDK's parameter types."""
 
 import json
+import re
 import time
 
-from .checks import check_fields, check_name, check_typed, new_id, require, text_of
+from .checks import check_fields, check_name, check_typed, new_id, require, seal, text_of
+from .rules import SIGNERS, THINKERS
 
 NAME = "openai"
 OPTIONAL = """audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens
@@ -40,7 +42,7 @@ def read(ask):
         ask.tools.append(spec["name"])
     waiting = []
     for index, message in enumerate(body["messages"]):
-        _check_message(message, f"messages.{index}")
+        _check_message(_standard(message) if ask.by_model else message, f"messages.{index}")
         ask.hear(message["role"], text_of(message.get("content")))
         if message["role"] == "tool":
             require(message["tool_call_id"] in waiting, f"messages.{index}: answers no preceding tool call")
@@ -50,6 +52,14 @@ def read(ask):
             require(not waiting, f"messages.{index}: tool_call_ids did not have response messages: {waiting}")
             waiting = [call["id"] for call in message.get("tool_calls") or ()]
     require(not waiting, f"messages: tool_call_ids did not have response messages: {waiting}")
+
+
+def _standard(message):
+    """The message without the fields that only some models take, which `rules` checks."""
+    message = {name: value for name, value in message.items() if name != "reasoning_content"}
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [{k: v for k, v in call.items() if k != "extra_content"} for call in calls]
+    return message
 
 
 def _check_message(message, where):
@@ -77,6 +87,10 @@ def whole(step, ask):
     message = {"role": "assistant", "content": step.text or (None if step.calls else ""), "refusal": None}
     if step.calls:
         message["tool_calls"] = [_call(name, input) for name, input in step.calls]
+    if ask.by_model and step.thinking and re.search(THINKERS, ask.model):
+        message["reasoning_content"] = step.thinking
+    if ask.by_model and step.calls and re.search(SIGNERS, ask.model):
+        message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": seal("gemini")}}
     reason = "length" if step.truncated else "tool_calls" if step.calls else "stop"
     fresh, output, cached = step.tokens(ask)
     return {
@@ -110,6 +124,8 @@ def events(step, ask):
         return None, {**reply, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
     yield chunk({"role": "assistant", "content": ""})
+    for piece in step.pieces(choice["message"].get("reasoning_content", "")):
+        yield chunk({"reasoning_content": piece})
     for piece in step.pieces(step.text):
         yield chunk({"content": piece})
     for index, call in enumerate(choice["message"].get("tool_calls", ())):

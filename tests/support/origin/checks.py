@@ -56,9 +56,9 @@ def new_id(prefix, length=24, alphabet=string.ascii_letters + string.digits):
     return prefix + "".join(_random.choices(alphabet, k=length))
 
 
-def seal(provider, text=""):
+def seal(provider, text="", bound=""):
     """A random-looking token that only `provider` accepts, and only beside the same text."""
-    nonce = os.urandom(96)
+    nonce = os.urandom(64) + hashlib.sha256(bound.encode()).digest()
     return base64.b64encode(nonce + _digest(provider, text, nonce)).decode()
 
 
@@ -68,6 +68,10 @@ def is_sealed(token, provider, text=""):
     except ValueError:
         return False
     return raw[96:] == _digest(provider, text, raw[:96])
+
+
+def is_bound(token, prefix):
+    return base64.b64decode(token)[64:96] == hashlib.sha256(prefix.encode()).digest()
 
 
 def _digest(provider, text, nonce):

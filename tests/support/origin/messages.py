@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from .checks import check_fields, check_name, check_typed, is_sealed, new_id, require, seal, text_of
+from .checks import check_fields, check_name, check_typed, is_bound, is_sealed, new_id, require, seal, text_of
 
 NAME = "anthropic"
 OPTIONAL = """billing_policy cache_control compaction container context_management diagnostics
@@ -49,9 +49,19 @@ def read(ask):
         ask.tools.append(tool.get("name", tool.get("type")))
     for index, message in enumerate(body["messages"]):
         _check_message(message, f"messages.{index}")
+        for block in _blocks([message], "thinking") if ask.by_model else ():
+            ask.unbound += not is_bound(block["signature"], _prefix(body, index))
         ask.hear(message["role"], text_of(message["content"]))
         ask.tool_results += [text_of(block.get("content")) for block in _blocks([message], "tool_result")]
     _check_pairs(body["messages"])
+
+
+def _prefix(body, end):
+    """What the thinking of the message at `end` is bound to."""
+    said = [(message["role"], text_of(message["content"])) for message in body["messages"][:end]]
+    return json.dumps(
+        [text_of(body.get("system")), [tool.get("name") for tool in body.get("tools") or ()], said]
+    )
 
 
 def _blocks(messages, kind):
@@ -101,15 +111,16 @@ def error(status, message):
 def whole(step, ask):
     content = []
     if step.thinking is not None:
-        content.append(
-            {"type": "thinking", "thinking": step.thinking, "signature": seal(NAME, step.thinking)}
-        )
+        signature = seal(NAME, step.thinking, _prefix(ask.json, None) if ask.by_model else "")
+        content.append({"type": "thinking", "thinking": step.thinking, "signature": signature})
     if step.text:
         content.append({"type": "text", "text": step.text})
     for name, input in step.calls:
         content.append({"type": "tool_use", "id": new_id("toolu_01", 22), "name": name, "input": input})
     fresh, output, cached = step.tokens(ask)
+    dropped = [{"type": "thinking_dropped", "reason": "prefix_binding_mismatch"}] * ask.unbound
     return {
+        **({"input_transformations": dropped} if "block_binding" in ask.json.get("thinking", ()) else {}),
         "id": new_id("msg_01", 22),
         "type": "message",
         "role": "assistant",

@@ -66,12 +66,14 @@ class Ask:
     json: dict
     headers: Mapping[str, str]
     size: int
+    by_model: bool = False
     model: str = ""
     system: str = ""  # all instructions, those in mid-conversation too
     tools: list[str] = field(default_factory=list)  # names
     texts: list[str] = field(default_factory=list)  # the text of each user message that has any
     tool_results: list[str] = field(default_factory=list)  # of the whole conversation, oldest first
     roles: list[str] = field(default_factory=list)
+    unbound: int = 0  # thinking blocks that were made after another system prompt, other tools or messages
 
     @property
     def turn(self):

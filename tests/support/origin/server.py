@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from . import chat, gemini, messages, responses, side
+from . import chat, gemini, messages, responses, rules, side
 from .checks import Rejected, new_id
 from .script import Ask, fail, pick, say
 
@@ -43,13 +43,14 @@ class ScriptedOrigin:
     A script is a list of steps, picked by the number of assistant turns in the request; or a dict from
     model name (or "*") to script; or a function from `Ask` to either. A list may hold functions too.
     Functions run on worker threads, so they may block. `key` makes any other key a 401, and `ssl` is a
-    server context. `keep=False` keeps no request bodies, for long runs.
+    server context. `keep=False` keeps no request bodies, for long runs. `by_model` adds the rules and
+    habits of the model that a request names.
     """
 
-    def __init__(self, script, *, key=None, ssl=None, host="127.0.0.1", port=0, keep=True):
+    def __init__(self, script, *, key=None, ssl=None, host="127.0.0.1", port=0, keep=True, by_model=False):
         self.script, self.key, self.host, self.port = script, key, host, port
         self.requests = []
-        self._ssl, self._keep = ssl, keep
+        self._ssl, self._keep, self._by_model = ssl, keep, by_model
         self._scripts = ThreadPoolExecutor(128, "script")
         self._loop = None
 
@@ -122,7 +123,7 @@ class ScriptedOrigin:
 
     async def _infer(self, request, body, dialect):
         try:
-            ask = Ask(dialect.NAME, json.loads(body), request.headers, len(body))
+            ask = Ask(dialect.NAME, json.loads(body), request.headers, len(body), self._by_model)
             dialect.read(ask)
         except (ValueError, KeyError, TypeError, AttributeError) as problem:
             raise Rejected(f"malformed request: {problem!r}") from problem
@@ -130,6 +131,8 @@ class ScriptedOrigin:
         if dialect is gemini:
             ask.model, action = GEMINI_PATH.search(request.path).groups()
             stream = action.startswith("stream")
+        if self._by_model:
+            rules.check(ask)
         step = await asyncio.get_running_loop().run_in_executor(self._scripts, pick, self.script, ask)
         return step, (dialect.events if stream else dialect.whole)(step, ask)
 
