@@ -6,7 +6,7 @@ import random
 import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from orca.match.http import is_retrieval
 from orca.net.http import HttpRequest
@@ -16,19 +16,24 @@ from orca.providers.budget import Budget
 from orca.providers.override import LiveCall, ModelOverride
 from orca.providers.provider import OutgoingRequest, Provider, family_of
 from orca.providers.routes import Routes
+from orca.record.billing import seller_at
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
 from orca.redact.keyfilter import KeyFilter
 from orca.trace.events import RouteDecision
+from orca.wire.fitting import FittedRequest
 from orca.wire.model import WireError
 from orca.wire.reach import ways_out, without_tools
+from orca.wire.refusals import UNBOUND, refusal_in
+from orca.wire.traits import Traits
 from orca.wire.translate import Translation
 
 BUSY = (429, 529)
 INVALID = (400, 422)
 NEVER_RETRIED = (401, 402, 403, 404)
 RETRIES = 6
+MENDS = 8  # a provider names one fault at a time
 LONGEST_WAIT = 60.0
 MAX_REPLY = 256 << 20
 # The paths, other than inference, on which a recording may use the user's key.
@@ -55,12 +60,12 @@ class Forwarder:
     """Hosted tools that the agent always offers. They are left out, where any other one is refused."""
     override: ModelOverride | None
     model_calls: int = 0
-    _portable: bool = False
-    """Set once the new model has refused the agent's own form of request, and taken the portable one."""
+    _rebinding: set[str] = field(default_factory=set)
+    """The agent's own models that have refused thinking because a fork changed what came before it."""
 
     def admit_model_call(self, flow: ModelFlow) -> LiveCall | Halt:
         """Prepare the request to send, or say why none may be sent."""
-        http, permissions = flow.http, self.permissions
+        permissions = self.permissions
         if not permissions.hosted_tools:
             self._withhold_tools(flow)
             if ways := ways_out(flow.request):
@@ -68,17 +73,12 @@ class Forwarder:
                 return Halt("refused", reason, ("--allow-hosted-tools grants it",))
         if self.override and self.override.applies(flow.request, flow.side):
             try:
-                call = self.override.prepare(flow, portable=self._portable)
+                call = self.override.prepare(flow, portable=False)
             except WireError as error:
                 return Halt("failed", f"the request cannot go to {self.override.route.name}: {error}")
         else:
-            if permissions.inference_only:
-                # Send what was checked: the provider's parser may read a doubled key differently.
-                http = replace(http, body=json.dumps(flow.document).encode())
-            provider = self._provider_for(flow.dialect.family, http)
-            request = provider.prepare(http, agent_auth=permissions.agent_auth)
-            call = LiveCall(flow.request.model, provider, request)
-        if limit := self.budget.admit(call.model):
+            call = self._own_call(flow)
+        if limit := self.budget.admit(call.model, call.request.url):
             return Halt("limit" if self.budget.used_up else "failed", limit)
         return call
 
@@ -86,10 +86,12 @@ class Forwarder:
         """Relay the reply as it arrives. Its first byte waits for `opened`: the snapshot and the request."""
         self.model_calls += 1
         flow.source, flow.upstream = "live", str(call.provider.origin)
+        flow.seller = seller_at(flow.upstream, call.request.url)
         try:
-            if portable := await self._ask(flow, call, opened):
-                call = portable
-                await self._ask(flow, call, opened)
+            for left in reversed(range(MENDS + 1)):
+                if not (mended := await self._ask(flow, call, opened, mend=left > 0)):
+                    break
+                call = mended
         except Refused as error:
             await opened
             if not flow.side:
@@ -134,7 +136,7 @@ class Forwarder:
         try:
             async with request as reply:
                 flow.decoded_from = reply.decoded_from
-                await _relay(flow, reply, keys)
+                await _relay(flow, reply, keys, _without_keys(flow, reply, keys))
             flow.ending = "finished"
         except UpstreamError as error:
             if flow.status is not None:
@@ -153,6 +155,18 @@ class Forwarder:
         sent, send = await provider.sign(request), self.upstream.request
         return send(sent.method, sent.url, sent.headers, sent.body, granted=provider.granted), sent.secrets
 
+    def _own_call(self, flow: ModelFlow) -> LiveCall:
+        """The call to the model that the agent chose."""
+        http, model, body = flow.http, flow.request.model, flow.document
+        if model in self._rebinding:
+            fitted = FittedRequest(flow.dialect, body, http.headers, Traits(drops_unbound=True))
+            http, body = replace(http, headers=fitted.headers), fitted.body
+        if self.permissions.inference_only:
+            # Send what was checked: the provider's parser may read a doubled key differently.
+            http = replace(http, body=json.dumps(body).encode())
+        provider = self._provider_for(flow.dialect.family, http)
+        return LiveCall(model, provider, provider.prepare(http, agent_auth=self.permissions.agent_auth))
+
     def _withhold_tools(self, flow: ModelFlow) -> None:
         offered = {tool.name for tool in flow.request.tools if tool.kind == "hosted"}
         if names := sorted(offered.intersection(self.unasked_tools)):
@@ -160,22 +174,28 @@ class Forwarder:
             flow.request = flow.dialect.parse_request(flow.http.path, flow.document)
             self.recorder.warn(f"the model is not offered {', '.join(names)}; --allow-hosted-tools grants it")
 
-    async def _ask(self, flow: ModelFlow, call: LiveCall, opened: Awaitable[None]) -> LiveCall | None:
-        """Relay the reply. If the provider finds the request invalid, return a portable one to try."""
+    async def _ask(
+        self, flow: ModelFlow, call: LiveCall, opened: Awaitable[None], *, mend: bool
+    ) -> LiveCall | None:
+        """Relay the reply. If the provider finds a fork's request invalid, return a mended one to try."""
         for attempt in range(RETRIES + 1):
             request, keys = await self._sending(call.provider, call.request)
             async with request as reply:
                 await opened
-                if reply.status in INVALID and (portable := self._portable_form(flow, call)):
-                    return portable
+                chunks = _without_keys(flow, reply, keys)
+                if mend and reply.status in INVALID and self.permissions.inference_only:
+                    body = b"".join([chunk async for chunk in chunks])
+                    if mended := self._mend(flow, call, refusal_in(body.decode(errors="replace"))):
+                        return mended
+                    chunks = _at_once(body)
                 # A busy provider is no fault of the model under test, and some agents give up at once.
                 if not (self.permissions.inference_only and reply.status in BUSY and attempt < RETRIES):
                     flow.decoded_from = reply.decoded_from
                     await self.recorder.before_reply(flow)
                     if call.translation:
-                        await _translate(flow, reply, keys, call.translation)
+                        await _translate(flow, reply.status, chunks, call.translation)
                     else:
-                        await _relay(flow, reply, keys)
+                        await _relay(flow, reply, keys, chunks)
                     await flow.release()
                     flow.ending = "finished"
                     break
@@ -183,20 +203,27 @@ class Forwarder:
             await asyncio.sleep(_backoff(attempt, reply.headers.get("retry-after", "")))
         return None
 
-    def _portable_form(self, flow: ModelFlow, call: LiveCall) -> LiveCall | None:
-        """Models of one API take different options, and the agent chose those of the recorded model."""
-        if self.override and call.route and not call.translation:
+    def _mend(self, flow: ModelFlow, call: LiveCall, refusal: str) -> LiveCall | None:
+        if self.override and call.route:
             with suppress(WireError):
-                return self.override.prepare(flow, portable=True)
+                return self.override.mend(flow, call, refusal)
+        elif UNBOUND in refusal:
+            self._rebinding.add(call.model)
+            if (again := self._own_call(flow)).request != call.request:
+                return again
         return None
 
     def _account(self, flow: ModelFlow, call: LiveCall) -> None:
         """Write which model was asked in the agent's place, if any, and charge the budget."""
-        if call.translation:
-            flow.usage = call.translation.reply.usage
-        if route := call.route:
+        dropped = call.dropped
+        if self.permissions.inference_only and flow.status == 200:
+            reply = call.translation.reply if call.translation else flow.reply()
+            for reason in dict.fromkeys(reply.removed):
+                dropped.append(f"earlier thinking, by the provider ({reason})")
+                self.recorder.warn(f"{call.model} was not shown some of its earlier thinking ({reason})")
+        if self.override and (route := call.route):
+            self.override.answered(flow, call)
             if call.translation and route.dialect == flow.dialect.name and flow.status == 200:
-                self._portable = True
                 self.recorder.warn(f"{call.model} refused the agent's request, so it gets the portable form")
             flow.model = call.model
             decision = RouteDecision(
@@ -206,14 +233,16 @@ class Forwarder:
                 origin=flow.upstream,
                 cross_provider=route.dialect != flow.dialect.name,
                 reason=f"forked from {flow.request.model}",
-                dropped=list(call.translation.dropped) if call.translation else [],
+                dropped=dropped,
             )
             self.recorder.write(decision)
         if self.budget.max_cost is not None and flow.status == 200:
-            self.budget.charge(call.model, flow.usage or flow.reply().usage)
+            self.budget.charge(call.model, flow.usage or flow.reply().usage, call.request.url)
 
 
-async def _relay(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> None:
+async def _relay(
+    flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str], chunks: AsyncIterator[bytes]
+) -> None:
     """Pass a reply on, without the user's `keys`. A server may quote them, for example in an error."""
     if keys and "content-encoding" in reply.headers:
         raise UpstreamError("the reply is in an encoding that cannot be searched for the host's key")
@@ -223,7 +252,7 @@ async def _relay(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str]) -> N
         headers.pop("set-cookie", None)
         length = None
     await flow.start(reply.status, headers, length)
-    async for chunk in _without_keys(flow, reply, keys):
+    async for chunk in chunks:
         await flow.write(chunk)
 
 
@@ -237,18 +266,23 @@ async def _without_keys(flow: HttpFlow, reply: UpstreamReply, keys: Sequence[str
     yield key_filter.finish()
 
 
+async def _at_once(body: bytes) -> AsyncIterator[bytes]:
+    yield body
+
+
 async def _translate(
-    flow: ModelFlow, reply: UpstreamReply, keys: Sequence[str], translation: Translation
+    flow: ModelFlow, status: int, chunks: AsyncIterator[bytes], translation: Translation
 ) -> None:
-    headers = {"content-type": translation.start(reply.status)}
+    headers = {"content-type": translation.start(status)}
 
     async def send(data: bytes) -> None:
+        flow.usage = translation.usage  # now, since the reply may be recorded as soon as the agent has it
         if data and flow.status is None:  # a reply that is not streamed has its status only at its end
             await flow.start(translation.status, headers)
         await flow.write(data)
 
     try:
-        async for chunk in _without_keys(flow, reply, keys):
+        async for chunk in chunks:
             await send(translation.feed(chunk))
     except UpstreamError as error:
         flow.error = str(error)  # `finish` tells the agent, in its own dialect

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from orca.wire.deltas import Close, Delta, More, Open
+from orca.wire.echo import Echoes
 from orca.wire.model import Reply, Request, Text, ToolCall
 from orca.wire.portable import PortableRequest, in_words
 from orca.wire.shape import Object
@@ -76,10 +77,13 @@ class _Pending:
 
 
 class Relay:
-    """Streams blocks to the client one at a time. Blocks that overlap the open one are buffered."""
+    """Streams blocks to the client one at a time. Blocks that overlap the open one are buffered.
 
-    def __init__(self, portable: PortableRequest, emitter: Emitter) -> None:
-        self._portable, self._emitter = portable, emitter
+    The client gets no reasoning. What came with a call is added to `echoes`.
+    """
+
+    def __init__(self, portable: PortableRequest, emitter: Emitter, echoes: Echoes) -> None:
+        self._portable, self._emitter, self._echoes = portable, emitter, echoes
         self._queue: dict[Hashable, _Pending] = {}
         self._withheld = 0
 
@@ -89,7 +93,9 @@ class Relay:
             case Open(block=Text() as text):
                 self._queue[delta.key] = _Pending(text)
             case Open(block=ToolCall() as call):
-                known = self._portable.tool_mapping.inbound(call)
+                known = self._portable.tool_mapping.inbound(call, self._echoes)
+                if delta.echo:
+                    self._echoes[known.id] = delta.echo
                 self._queue[delta.key] = _Pending(known, wrapped=known.freeform and not call.freeform)
             case Open():
                 self._portable.drop(f"{in_words(delta.block)} in the reply")

@@ -1,6 +1,5 @@
 """Reduce a request to the features that every API has, and list what had to be dropped."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -23,40 +22,10 @@ from orca.wire.parsing import FIELDS, Role
 from orca.wire.settings import read_settings
 from orca.wire.shape import Object, present
 from orca.wire.toolbox import ToolMapping, plain_schema
+from orca.wire.traits import traits_of
 
-_OPENAI = re.compile(r"(?:^|[/:])(?:gpt-\d|o\d|codex|chatgpt)")
-_OPENAI_REASONING = re.compile(r"(?:^|[/:])(?:gpt-(?:[5-9]|[12]\d)|o\d|codex)")
-
-# The first pattern that matches gives the most output tokens that a request may ask for.
-_CEILINGS = (
-    (r"claude-3-(haiku|sonnet|opus)", 4_096),
-    (r"claude-3-5", 8_192),
-    (r"claude-opus-4(-[01]\b|-2025|$)", 32_000),
-    (r"claude", 64_000),
-    (r"gpt-4o|gpt-[\d.]+-chat", 16_384),
-    (r"gpt-4\.1", 32_768),
-    (r"gpt-(4|3\.?5)", 4_096),
-    (_OPENAI_REASONING.pattern, 100_000),
-    (r"gemini-(1|2\.0)", 8_192),
-    (r"gemini", 65_536),
-)
 PDF = "application/pdf"
 _INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
-
-
-def is_openai(model: str) -> bool:
-    """Whether OpenAI serves the model, and not some server that only imitates its API."""
-    return bool(_OPENAI.search(model))
-
-
-def is_openai_reasoning(model: str) -> bool:
-    """Whether it is one of the models that refuse `temperature`, `top_p` and `stop`."""
-    return bool(_OPENAI_REASONING.search(model))
-
-
-def within_ceiling(model: str, max_tokens: int) -> int:
-    """`max_tokens`, or the model's own limit if that is known and lower."""
-    return min(max_tokens, next((most for name, most in _CEILINGS if re.search(name, model)), max_tokens))
 
 
 class PortableRequest:
@@ -67,7 +36,7 @@ class PortableRequest:
     """
 
     def __init__(self, request: Request, model: str, *, freeform: bool) -> None:
-        self.model, self.stream = model, request.stream
+        self.model, self.stream, self.traits = model, request.stream, traits_of(model)
         self.dropped: list[str] = []
         self.settings = read_settings(request, self.drop)
         self.output_schema: Json = plain_schema(self.settings.output_schema)
@@ -83,13 +52,6 @@ class PortableRequest:
         """Record a feature that the translation loses."""
         if what not in self.dropped:
             self.dropped.append(what)
-
-    def max_tokens(self) -> int | None:
-        """The client's limit on output, as far as the model allows."""
-        allowed = within_ceiling(self.model, self.settings.max_tokens)
-        if allowed < self.settings.max_tokens:
-            self.drop(f"output tokens above {allowed}")
-        return allowed or None
 
     def sampling(self, *, accepted: bool) -> Object:
         """`temperature` and `top_p`, if the target accepts them."""
@@ -178,7 +140,12 @@ def as_reminder(message: Message) -> Message:
     """Turn a mid-conversation system message into a user message with <system-reminder> tags."""
     if message.role != "system":
         return message
-    return Message("user", (Text(f"<system-reminder>\n{text_of(message.blocks)}\n</system-reminder>"),))
+    return Message("user", (Text(reminder(text_of(message.blocks))),))
+
+
+def reminder(text: str) -> str:
+    """An instruction, as it is given in the user's role."""
+    return f"<system-reminder>\n{text}\n</system-reminder>"
 
 
 def text_of(blocks: Iterable[Block]) -> str:

@@ -68,8 +68,12 @@ class ToolMapping:
         value = call.input if isinstance(call.input, dict) else {"input": call.input}
         return ToolCall(self._id(call.id), name, value)
 
-    def inbound(self, call: ToolCall) -> ToolCall:
-        """Translate the name and id of a call from the target back to the client's. Its input is not set."""
+    def inbound(self, call: ToolCall, taken: Iterable[str] = ()) -> ToolCall:
+        """Translate the name and id of a call from the target back to the client's. Its input is not set.
+
+        `taken` are ids that the client's other conversations use.
+        """
+        self._ids.update(taken)
         tool = self._originals.get(call.name) or Tool(call.name, "", None)
         return ToolCall(self._id(call.id), tool.name, None, tool.kind == "freeform", tool.namespace)
 
@@ -110,22 +114,29 @@ class ToolMapping:
         }
 
 
-def plain_schema(schema: Json) -> Json:
-    """A schema without Gemini's upper-case types, and with the `items` that OpenAI wants of every array."""
+def map_schemas(schema: Json, change: Callable[[Object], Object]) -> Json:
+    """A copy of a JSON Schema in which `change` was applied to it and to each schema inside it."""
     if isinstance(schema, list):
-        return [plain_schema(option) for option in schema]
+        return [map_schemas(option, change) for option in schema]
     if not isinstance(schema, dict):
         return schema
-    plain = dict(schema)
-    if isinstance(plain.get("type"), str):
-        plain["type"] = plain["type"].lower()
-    if plain.get("type") == "array":
-        plain.setdefault("items", {})
-    for word in plain.keys() & ("items", "anyOf", "oneOf", "allOf"):
-        plain[word] = plain_schema(plain[word])
-    for word in plain.keys() & ("properties", "$defs", "definitions"):
-        plain[word] = {name: plain_schema(member) for name, member in as_object(plain[word]).items()}
-    return plain
+    made = dict(change(schema))
+    for word in made.keys() & ("items", "prefixItems", "anyOf", "oneOf", "allOf"):
+        made[word] = map_schemas(made[word], change)
+    for word in made.keys() & ("properties", "$defs", "definitions"):
+        made[word] = {name: map_schemas(member, change) for name, member in as_object(made[word]).items()}
+    return made
+
+
+def plain_schema(schema: Json) -> Json:
+    """A schema without Gemini's upper-case types, and with the `items` that OpenAI wants of every array."""
+
+    def plain(part: Object) -> Object:
+        if isinstance(part.get("type"), str):
+            part = part | {"type": part["type"].lower()}
+        return part | {"items": part.get("items", {})} if part.get("type") == "array" else part
+
+    return map_schemas(schema, plain)
 
 
 def unwrap(text: str) -> str:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from orca.wire import sse
 from orca.wire.anthropic import render as anthropic
 from orca.wire.chat import render as chat
-from orca.wire.deltas import Delta, End, Fail, assemble
+from orca.wire.deltas import Count, Delta, End, Fail, assemble
 from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
+from orca.wire.echo import Echoes, put_back
 from orca.wire.emitter import Emitter, Events, Relay
 from orca.wire.gemini import render as gemini
-from orca.wire.model import Message, Reply, Request, Text, WireError
+from orca.wire.model import Message, Reply, Request, Text, Usage, WireError
 from orca.wire.portable import PortableRequest
 from orca.wire.responses import render as responses
 from orca.wire.shape import Object, dumps
@@ -33,21 +34,26 @@ class Translation:
     Raises WireError if the request would mean something else in the target API. `dropped` lists what
     could not cross, and grows while the reply passes. A client that asked for no stream gets all its
     bytes from `finish`, and `status` is final only then: a reply that proves broken makes it 502.
+    `echoes` carries the model's reasoning from one call of a fork to the next.
     """
 
-    def __init__(self, request: Request, target: Dialect, model: str) -> None:
+    def __init__(self, request: Request, target: Dialect, model: str, echoes: Echoes | None = None) -> None:
+        echoes = {} if echoes is None else echoes
         try:
             portable = PortableRequest(request, model, freeform=target is RESPONSES)
         except RecursionError:
             raise WireError("a schema is nested too deeply") from None
         _, render, _ = _WRITERS[target.name]
         self.body = render(portable)
+        put_back(target.name, self.body, echoes)
         self.path = target.path_for(model, request.stream)
         self.dropped = portable.dropped
         self.status = 200
+        self.usage: Usage | None = None
+        """The target's own counts so far, which the client's API may not be able to carry."""
         self._client, _, make_emitter = _WRITERS[request.dialect]
         self._emitter = make_emitter(request, model)
-        self._relay = Relay(portable, self._emitter)
+        self._relay = Relay(portable, self._emitter, echoes)
         self._reader = target.reader()
         self._streaming = request.stream
         self._held = bytearray()  # the reply so far, unless it is known to be an event stream
@@ -58,7 +64,7 @@ class Translation:
 
     @property
     def reply(self) -> Reply:
-        """The target's own reply so far. It has the true usage, which the client's API may not carry."""
+        """The target's own reply so far."""
         return assemble(self._deltas)
 
     def start(self, status: int) -> str:
@@ -110,6 +116,8 @@ class Translation:
         if not self._deltas:
             yield from self._emitter.begin()
         self._deltas.append(delta)
+        if isinstance(delta, Count):
+            self.usage = delta.usage
         if isinstance(delta, End):
             self._last = delta
             yield from self._relay.flush()

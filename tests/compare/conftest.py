@@ -18,14 +18,14 @@ class Failure:
     run: str
     seq: int
 
-    def against(self, script, *args, code=0):
+    def against(self, script, *args, code=0, by_model=False):
         """Run orca with the script as every provider. Returns the result and the origin."""
-        with ScriptedOrigin(script) as origin:
+        with ScriptedOrigin(script, by_model=by_model) as origin:
             self.project.use(origin)
             return self.project.orca(*args, code=code), origin
 
-    def fork(self, script, *flags, code=0):
-        return self.against(script, "replay", self.run, "--json", "--from", self.seq, *flags, code=code)
+    def fork(self, script, *flags, **options):
+        return self.against(script, "replay", self.run, "--json", "--from", self.seq, *flags, **options)
 
     def compare(self, script, *flags, code=0):
         models = ("--models", ",".join(script))

@@ -50,7 +50,7 @@ def test_a_model_that_refuses_the_agents_options_gets_the_portable_request(failu
         return RIGHT if "cache_control" in str(ask.json) else fail(400, "that option is not supported")
 
     done, origin = failure.fork(strict, "--model", "claude-haiku-4-5")
-    assert [seen.status for seen in origin.requests] == [400, 200, 200]
+    assert [seen.status for seen in origin.requests] == [400, 200, 400, 200]
     assert "refused the agent's request" in done.err
 
 

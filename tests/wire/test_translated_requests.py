@@ -5,13 +5,16 @@ import re
 import pytest
 
 from orca.wire.dialect import dialect_named
+from orca.wire.fitting import FittedRequest
 from orca.wire.model import Media, Text, ToolCall, ToolResult, WireError
 from orca.wire.settings import read_settings
+from orca.wire.traits import traits_of
 from tests.wire.samples import (
     ANTHROPIC,
     APIS,
     CHAT,
     GEMINI,
+    MODELS,
     PAIRS,
     PNG,
     RESPONSES,
@@ -28,8 +31,10 @@ OTHERS = [CHAT, RESPONSES, GEMINI]
 def sent(client, target, body=None, **changes):
     """The translation, checked against the target's SDK, and its body read back."""
     translated = translation(client, target, body, **changes)
-    check_request(target, translated.body)
-    return translated, dialect_named(target).parse_request(translated.path, translated.body)
+    dialect = dialect_named(target)
+    body = FittedRequest(dialect, translated.body, {}, traits_of(changes.get("model") or MODELS[target])).body
+    check_request(target, body)
+    return translated, dialect.parse_request(translated.path, body)
 
 
 def blocks(request, *kinds):
@@ -138,7 +143,11 @@ def test_ids_and_names_become_acceptable_and_stay_paired(target):
         (CHAT, "o3", {"max_completion_tokens": 64_000}),
         (CHAT, "gpt-oss-20b", {"max_tokens": 64_000, "temperature": 0, "stop": ["x"]}),
         (RESPONSES, "gpt-4.1", {"max_output_tokens": 32_768, "temperature": 0, "store": False}),
-        (RESPONSES, "gpt-5", {"max_output_tokens": 64_000, "store": False}),
+        (
+            RESPONSES,
+            "gpt-5",
+            {"max_output_tokens": 64_000, "store": False, "include": ["reasoning.encrypted_content"]},
+        ),
     ],
 )
 def test_each_model_gets_the_parameters_it_accepts(target, model, expected):
@@ -168,7 +177,8 @@ def test_tool_choice_and_output_schema(target, choice):
     settings = read_settings(after, print)
     assert (settings.forced or settings.choice) == (choice if isinstance(choice, str) else "read")
     assert settings.serial == (target != GEMINI and (target, choice) != (ANTHROPIC, "none"))
-    assert settings.output_schema == {"type": "object"}
+    closed = {"additionalProperties": False} if target == ANTHROPIC else {}
+    assert settings.output_schema == {"type": "object"} | closed
 
 
 def test_a_deferred_tool_is_offered_and_found():

@@ -4,8 +4,9 @@ from orca.wire.anthropic.parse import envelope
 from orca.wire.emitter import Emitter, Events, Part
 from orca.wire.model import Block, Media, Reply, Text, ToolCall, ToolResult, Usage
 from orca.wire.parsing import named_arguments
-from orca.wire.portable import PDF, PortableRequest, within_ceiling
+from orca.wire.portable import PDF, PortableRequest
 from orca.wire.shape import Object, present
+from orca.wire.toolbox import map_schemas
 
 _DEFAULT_MAX_TOKENS = 32_000  # the API requires a limit, and the others do not
 _MOST_STOPS = 8191
@@ -25,10 +26,13 @@ def render(request: PortableRequest) -> Object:
         for tool in request.tools
     ]
     request.sampling(accepted=False)
-    schema = request.output_schema
+    schema = map_schemas(request.output_schema, _closed)
+    if schema != request.output_schema:
+        request.drop("properties that the output schema does not list")
     return present(
         model=request.model,
-        max_tokens=request.max_tokens() or within_ceiling(request.model, _DEFAULT_MAX_TOKENS),
+        max_tokens=request.settings.max_tokens
+        or min(request.traits.max_output or _DEFAULT_MAX_TOKENS, _DEFAULT_MAX_TOKENS),
         system=[{"type": "text", "text": request.system} | _CACHED] if request.system else None,
         messages=messages,
         tools=tools or None,
@@ -37,6 +41,11 @@ def render(request: PortableRequest) -> Object:
         output_config={"format": {"type": "json_schema", "schema": schema}} if schema else None,
         stream=request.stream,
     )
+
+
+def _closed(schema: Object) -> Object:
+    is_object = schema.get("type") == "object" or "properties" in schema
+    return schema | {"additionalProperties": False} if is_object else schema
 
 
 def _choice(request: PortableRequest) -> Object | None:

@@ -12,8 +12,6 @@ from orca.wire.portable import (
     PDF,
     PortableRequest,
     as_reminder,
-    is_openai,
-    is_openai_reasoning,
     text_of,
     url_of,
 )
@@ -25,7 +23,7 @@ _REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "error": "content_
 
 def render(request: PortableRequest) -> Object:
     """Build the request body, in the subset that the servers which imitate this API take too."""
-    openai, reasoning = is_openai(request.model), is_openai_reasoning(request.model)
+    openai, reasoning = request.traits.openai, request.traits.openai_reasoning
     messages = [{"role": "system", "content": request.system}] if request.system else []
     for message in request.messages:
         # The chat templates of many open models refuse a system message that is not the first.
@@ -36,7 +34,7 @@ def render(request: PortableRequest) -> Object:
         model=request.model,
         messages=messages,
         **(_tools(request) if request.tools else {}),
-        **{"max_completion_tokens" if openai else "max_tokens": request.max_tokens()},
+        **{"max_completion_tokens" if openai else "max_tokens": request.settings.max_tokens or None},
         **request.sampling(accepted=not reasoning),
         stop=request.stops(0 if reasoning else _MOST_STOPS),
         response_format=answer if schema else None,

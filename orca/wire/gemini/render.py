@@ -11,7 +11,7 @@ from orca.wire.shape import Object, present
 
 _MOST_STOPS = 5
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-_UNSIGNED = "skip_thought_signature_validator"  # what the API takes for a call that another model made
+UNSIGNED = "skip_thought_signature_validator"  # what the API takes for a call that another model made
 _REASONS = {"max_tokens": "MAX_TOKENS", "error": "SAFETY"}
 
 
@@ -21,11 +21,11 @@ def render(request: PortableRequest) -> Object:
     contents = [
         {"role": "model" if message.role == "assistant" else "user", "parts": parts}
         for message in request.alternating()
-        if (parts := list(_parts(message.blocks, names, request)))
+        for parts in _apart(list(_parts(message.blocks, names, request)))
     ]
     sampling = request.sampling(accepted=True)
     config = present(
-        maxOutputTokens=request.max_tokens(),
+        maxOutputTokens=request.settings.max_tokens or None,
         temperature=sampling.get("temperature"),
         topP=sampling.get("top_p"),
         stopSequences=request.stops(_MOST_STOPS),
@@ -38,6 +38,12 @@ def render(request: PortableRequest) -> Object:
         **(_tools(request) if request.tools else {}),
         generationConfig=config or None,
     )
+
+
+def _apart(parts: list[Object]) -> Iterator[list[Object]]:
+    """One turn as contents. Vertex refuses a content that has anything beside its function responses."""
+    results = [part for part in parts if "functionResponse" in part]
+    return filter(None, (results, [part for part in parts if "functionResponse" not in part]))
 
 
 def _tools(request: PortableRequest) -> Object:
@@ -68,7 +74,7 @@ def _parts(blocks: Iterable[Block], names: dict[str, str], request: PortableRequ
             case ToolCall():
                 names[block.id] = block.name
                 call = {"id": block.id, "name": block.name, "args": block.input}
-                yield {"functionCall": call, "thoughtSignature": _UNSIGNED}
+                yield {"functionCall": call, "thoughtSignature": UNSIGNED}
             case ToolResult():
                 response = {"error" if block.is_error else "output": block.text}
                 yield {"functionResponse": {"id": block.id, "name": names[block.id], "response": response}}

@@ -20,7 +20,6 @@ from orca.wire.model import (
 from orca.wire.portable import (
     PDF,
     PortableRequest,
-    is_openai_reasoning,
     text_of,
     url_of,
 )
@@ -34,7 +33,7 @@ _ERROR_CODES = {400: "invalid_prompt", 429: "rate_limit_exceeded"}
 def render(request: PortableRequest) -> Object:
     """Build the request body. It is stateless: it has the whole history, and nothing is stored."""
     request.stops(0)
-    max_tokens, schema = request.max_tokens(), request.output_schema
+    max_tokens, schema = request.settings.max_tokens or None, request.output_schema
     answer = {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
     return present(
         model=request.model,
@@ -42,9 +41,10 @@ def render(request: PortableRequest) -> Object:
         input=list(_items(request)),
         **(_tools(request) if request.tools else {}),
         max_output_tokens=max_tokens and max(max_tokens, _LEAST_MAX_TOKENS),
-        **request.sampling(accepted=not is_openai_reasoning(request.model)),
+        **request.sampling(accepted=not request.traits.openai_reasoning),
         text={"format": answer} if schema else None,
         store=False,
+        include=["reasoning.encrypted_content"] if request.traits.openai_reasoning else None,
         stream=request.stream,
     )
 
