@@ -51,7 +51,8 @@ HOME = {
     """,
     ".gitconfig-work": "[user]\nemail = ada@work.test\n",
     ".gitconfig-folder": "[pull]\nrebase = true\n",
-    ".gitconfig-release": "[user]\nname = Release Manager\n",
+    ".gitconfig-release": "[user]\nname = Release Manager\n[core]\nhooksPath = ~/release-hooks\n",
+    "release-hooks/pre-commit": NO_TODO.replace("please", "in a release"),
     ".gitconfig-other": "[user]\nemail = CANARY3@other.test\n",
     ".config/git/ignore": "*.scratch\n",
     ".config/git/attributes": "*.vault filter=rot13\n",
@@ -83,6 +84,8 @@ STEPS = {
     "temp": "git init -q /tmp/t; cd /tmp/t; git commit -q --allow-empty -m x; git log --format='%ae%d'",
     "rejected": "echo TODO > todo; git add todo; git commit -m Dirty",
     "accepted": "echo done > todo; git commit -qam Clean; git last",
+    "released": "git switch -q release/1; echo TODO > late; git add late; git commit -qm Late; "
+    "echo done > late; git commit -qam Late; git last; git switch -q main",
     "touched": "touch vault.txt; git commit -qam Touched --allow-empty; git cat-file -p HEAD:vault.txt",
     "edited": "echo more >> vault.txt; echo key > x.vault; git add x.vault; git commit -qam Edit; "
     "git cat-file -p HEAD:vault.txt; git cat-file -p HEAD:x.vault",
@@ -122,6 +125,7 @@ def run(tmp_path_factory):
         ("ignored", ""),
         ("temp", "ada@home.test (HEAD -> trunk)\n"),
         ("accepted", "Clean (checked)\n"),
+        ("released", "no TODOs, in a release\nLate\n"),
         ("touched", "frperg\n"),
         ("edited", "frperg\nzber\nxrl\n"),
     ],

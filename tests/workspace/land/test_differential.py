@@ -57,6 +57,12 @@ git bisect reset
 git clean -fdq
 git clean -fdxq
 git gc -q
+git repack -qad
+git pull -q --no-rebase --no-edit . {branch}
+git fetch -q . {branch}:refs/remotes/up/{tree}
+git symbolic-ref refs/remotes/up/HEAD refs/remotes/up/{tree}
+git diff HEAD {branch} | git apply -3
+git read-tree {branch}
 git pack-refs --all
 git update-ref refs/custom/{word} HEAD
 git worktree add -q .trees/{tree} {branch}
@@ -95,7 +101,7 @@ def case(seed):
 
 def test_the_sequences_draw_on_many_commands():
     used = {name for seed in range(10) for name in re.findall(r"git ([a-z-]+)", case(seed).agent)}
-    assert len(used) >= 22 and len(set(COMMANDS)) >= 45
+    assert len(used) >= 25
 
 
 @pytest.mark.parametrize(
