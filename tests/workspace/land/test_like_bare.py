@@ -41,6 +41,7 @@ CASES = {
     "first_commit": Case("c a", start="git init -q -b main"),
     "orphan": Case("git switch -q --orphan empty"),
     "renamed": Case("git branch -m main trunk/new; git branch main/old", "git pack-refs --all"),
+    "same_again": Case("git reset -q --hard", "git reset -q --hard"),
     "merge": Case("git merge side", FORKED),
     "merge_finished": Case("git add a; git commit -q --no-edit", f"{FORKED}; git merge side"),
     "rebase": Case("git switch -q side; git rebase main", FORKED),

@@ -220,4 +220,4 @@ class Checkout:
                 locks.swap(worktree.gitdir, name, before.get(name), after.get(name))
         if lines := new_log_lines(landing, before, after, b"HEAD"):
             with suppress(BlockingIOError):
-                landing.refs.append_log(worktree.gitdir, b"HEAD", lines)
+                landing.refs.append_log(worktree.gitdir, b"HEAD", lines, before.get(b"logs/HEAD", b""))

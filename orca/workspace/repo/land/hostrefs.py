@@ -66,12 +66,13 @@ class HostRefs:
         old = old if old and OBJECT_ID.fullmatch(old) else NO_OBJECT
         return b"%s %s %s %d +0000\torca: set by the agent\n" % (old, new, self._identity, time.time())
 
-    def append_log(self, gitdir: Path, name: bytes, lines: Sequence[bytes]) -> None:
-        """Add lines to a reflog, unless an earlier attempt did."""
+    def append_log(self, gitdir: Path, name: bytes, lines: Sequence[bytes], tail: bytes = b"") -> None:
+        """Add lines to a reflog, unless an earlier attempt did. `tail` is how it ended before the run."""
         path, added = b"logs/" + name, b"".join(lines)
         _remove_empty_tree(gitdir, path)
         with self._locks.hold(gitdir, path) as file:
-            if not (log := file.read() or b"").endswith(added):
+            log = file.read() or b""
+            if (tail and log.endswith(tail)) or not log.endswith(added):
                 file.replace(log + added)
 
     def unpack(self, name: bytes) -> None:
