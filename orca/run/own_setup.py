@@ -12,6 +12,7 @@ from orca.base.notices import left_out_once
 from orca.home.agent_home import AgentHome
 from orca.home.bring_back import bring_back
 from orca.home.conversations import MAX_OFFERED, Offered
+from orca.home.patches import guard_patches, keep_patches
 from orca.home.project_settings import guard_project, hold_back
 from orca.home.saved import SavedSetups
 from orca.home.setup import Setup, collect_setup
@@ -59,6 +60,8 @@ class OwnSetup:
                 if plan.options.sandbox and (plan.parent is None or plan.in_place):
                     task = guard_project(spec.folder, scratch, plan.run_id)
                     tasks.callback(task.finish, hold_back, self._notify)
+                    if patches := guard_patches(spec, home.folder):
+                        tasks.callback(patches.finish, keep_patches, self._notify)
             yield spec
 
     def as_recorded(self, launch: Launch) -> None:

@@ -5,12 +5,18 @@ from contextlib import suppress
 from orca.base.errors import OrcaError
 from orca.base.log import Log
 from orca.home.bring_back import bring_back
+from orca.home.patches import keep_patches
 from orca.home.project_settings import hold_back
 from orca.runtime.sweep import sweep_containers
 from orca.workspace.recovery import Finisher, Notice, Notify, recover
 from orca.workspace.stage import land_git
 
-FINISHERS: dict[str, Finisher] = {"git": land_git, "home": bring_back, "settings": hold_back}
+FINISHERS: dict[str, Finisher] = {
+    "git": land_git,
+    "home": bring_back,
+    "settings": hold_back,
+    "patches": keep_patches,
+}
 """What finishes each kind of recovery task."""
 
 

@@ -35,11 +35,34 @@ class Cache:
     same_path: bool = False
     """Whether the tool stores the cache's absolute path, and so must find it where the host has it."""
 
+    def moved(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Those of its variables that are set."""
+        return {name: environ[name] for name in self.variables if environ.get(name)}
 
+    def root(self, environ: Mapping[str, str]) -> Path:
+        """Where the host has it. A variable may give a relative path."""
+        named = next(iter(self.moved(environ).values()), None)
+        return Path(os.path.normpath(named or self._default(environ)))
+
+    def _default(self, environ: Mapping[str, str]) -> Path:
+        home, usual = Path(environ.get("HOME") or Path.home()), self.usual
+        if usual.startswith(".cache/") and environ.get("XDG_CACHE_HOME"):
+            return Path(environ["XDG_CACHE_HOME"], usual.removeprefix(".cache/"))
+        if usual.startswith("go/") and environ.get("GOPATH"):
+            return Path(environ["GOPATH"].split(os.pathsep)[0], usual.removeprefix("go/"))
+        if usual == ".m2/repository":
+            named = _MAVEN_OPTION.findall(f"{environ.get('MAVEN_ARGS', '')} {environ.get('MAVEN_OPTS', '')}")
+            with suppress(OSError):
+                named += _MAVEN_SETTING.findall((home / ".m2/settings.xml").read_text(errors="replace"))
+            return home / next(filter(None, named), usual).replace("${user.home}", str(home))
+        return home / usual
+
+
+PRE_COMMIT = Cache(".cache/pre-commit", ("PRE_COMMIT_HOME",), same_path=True)
 CACHES = (
     Cache(".cache/pip", ("PIP_CACHE_DIR",)),
     Cache(".cache/uv", ("UV_CACHE_DIR",)),
-    Cache(".cache/pre-commit", ("PRE_COMMIT_HOME",), same_path=True),
+    PRE_COMMIT,
     Cache(".npm", ("npm_config_cache", "NPM_CONFIG_CACHE"), ("_cacache", "_npx")),
     Cache(".cache/yarn", ("YARN_CACHE_FOLDER",)),
     Cache(".cargo", ("CARGO_HOME",), ("registry", "git"), same_path=True),
@@ -82,8 +105,7 @@ class CacheView:
             self._add_config(config)
 
     def _add(self, cache: Cache) -> None:
-        moved = {name: self._environ[name] for name in cache.variables if self._environ.get(name)}
-        root = Path(os.path.normpath(next(iter(moved.values()), None) or self._default(cache.usual)))
+        moved, root = cache.moved(self._environ), cache.root(self._environ)
         if not root.is_absolute() or self._given(root):
             self.env |= moved
             self._link(cache.usual, root)
@@ -112,20 +134,6 @@ class CacheView:
             self._link(usual, path)
         elif path.exists():
             self.left_out.append(path)
-
-    def _default(self, usual: str) -> Path:
-        """Where the host has a cache that its own variable does not move."""
-        home, environ = self._installs.home, self._environ
-        if usual.startswith(".cache/") and environ.get("XDG_CACHE_HOME"):
-            return Path(environ["XDG_CACHE_HOME"], usual.removeprefix(".cache/"))
-        if usual.startswith("go/") and environ.get("GOPATH"):
-            return Path(environ["GOPATH"].split(os.pathsep)[0], usual.removeprefix("go/"))
-        if usual == ".m2/repository":
-            named = _MAVEN_OPTION.findall(f"{environ.get('MAVEN_ARGS', '')} {environ.get('MAVEN_OPTS', '')}")
-            with suppress(OSError):
-                named += _MAVEN_SETTING.findall((home / ".m2/settings.xml").read_text(errors="replace"))
-            return home / next(filter(None, named), usual).replace("${user.home}", str(home))
-        return home / usual
 
     def _source(self, path: Path) -> Path | None:
         """The real folder, unless it would show more than a cache."""

@@ -13,6 +13,9 @@ from orca.runtime.engine import Engine
 from orca.runtime.mounts import HOME, objection, within
 from orca.runtime.spec import Spec
 
+UPPER = "upper"
+"""The part of the scratch folder that has what the agent wrote to each cache."""
+
 
 @dataclass
 class OwnMounts:
@@ -47,7 +50,7 @@ def own_mounts(
         if overlays and engine.local:
             others += caches.layers
             own.volumes = [
-                overlay_volume(layer, spec.scratch / f"upper/{n}", held, rootless=engine.has("rootless"))
+                overlay_volume(layer, spec.scratch / UPPER / str(n), held, rootless=engine.has("rootless"))
                 for n, layer in enumerate(caches.layers)
             ]
         else:
