@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orca.base.text import printable_block
@@ -11,6 +12,7 @@ from orca.report import content
 from orca.report.suspects import ToolStep, steps_of
 from orca.report.timeline import ending
 from orca.trace import notes
+from orca.trace.processes import READER_LEFT, TracedProcess, name_of, process_tree
 from orca.trace.reader import Event, Trace
 
 # A command such as grep fails in order to say no, so only those that look like checks count.
@@ -61,7 +63,7 @@ def _covers(passed: frozenset[str], failed: frozenset[str]) -> bool:
 
 
 def _runs(trace: Trace) -> Iterator[Check]:
-    typed = trace.of(notes.TypedInput)
+    typed, programs = trace.of(notes.TypedInput), _traced_checks(trace)
     for step in steps_of(trace):
         keys = _typed_during(step, typed)
         for command in step.commands:
@@ -71,12 +73,37 @@ def _runs(trace: Trace) -> Iterator[Check]:
                 if result.exit_code:
                     yield Check(command.text, result, ending(result))
                 elif result.exit_code == 0:
-                    yield Check(command.text, result, _hidden_failure(trace, command.text, result))
+                    failure = _traced_failure(command.text, programs[command.exec.seq])
+                    if failure is None:
+                        failure = _hidden_failure(trace, command.text, result)
+                    yield Check(command.text, result, failure)
         text = content.call_field(step.event, content.COMMAND_KEYS)
         # If no shim saw the command, only the tool can tell. After an answer, an error means "declined".
         if text and step.result and not step.commands and not (keys and step.failed):
-            failure = "says its tool" if step.failed else _failure_in(trace, step.result)
-            yield Check(text, step.result, failure)
+            failure = "says its tool" if step.failed else _traced_failure(text, programs[step.event.seq])
+            yield Check(text, step.result, _failure_in(trace, step.result) if failure is None else failure)
+
+
+def _traced_checks(trace: Trace) -> dict[int, list[TracedProcess]]:
+    """The programs that look like checks, by the seq of the command or else the tool call that names them."""
+    programs = defaultdict(list)
+    for process in process_tree(trace):
+        asker = process.command.exec if process.command else process.call
+        if process.named and asker and _is_check(" ".join(process.argv)[:2000]):
+            programs[asker.seq].append(process)
+    return programs
+
+
+def _traced_failure(command: str, programs: Sequence[TracedProcess]) -> str | None:
+    """How a check in a command failed, by its own exit code. None unless the kernel saw how each ended."""
+    passed = 0
+    for process in {tuple(process.argv): process for process in programs}.values():  # the last try counts
+        status = process.exit
+        if status and status.code == 0:
+            passed += 1
+        elif status and not (status.signal or status.outlived_agent or status.code in READER_LEFT):
+            return f"{excerpt(name_of(process.argv), 40)} exited with {status.code}"
+    return "" if passed >= len(set(_checks_in(command))) else None
 
 
 def _typed_during(step: ToolStep, typed: list[notes.TypedInput]) -> str:
@@ -100,6 +127,14 @@ def _failure_in(trace: Trace, result: Event) -> str:
 
 def _words(command: str) -> frozenset[str]:
     """Reduce a command to the words of its checks, without options or here-documents."""
+    words = (word for part in _checks_in(command) for word in part.split())
+    return frozenset(word for word in words if word[0] != "-" and ">" not in word)
+
+
+def _checks_in(command: str) -> list[str]:
     parts = re.split(r"&&|[;|\n]", command[:2000].partition("<<")[0])
-    checks = (part for part in parts if _CHECK.search(part) and not _NO_CHECK.search(part))
-    return frozenset(word for part in checks for word in part.split() if word[0] != "-" and ">" not in word)
+    return [part.strip() for part in parts if _is_check(part)]
+
+
+def _is_check(simple_command: str) -> bool:
+    return bool(_CHECK.search(simple_command)) and not _NO_CHECK.search(simple_command)

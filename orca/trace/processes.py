@@ -13,6 +13,9 @@ from orca.trace.jsonio import Json
 from orca.trace.notes import ProcessBatch, ProcessTracingMissing
 from orca.trace.reader import Trace
 
+SIGPIPE = 141
+READER_LEFT = (SIGPIPE, 120)
+"""The exit codes of a pipe's writer whose reader has left. Python gives 120 if it cannot flush its output."""
 _SHELLS = frozenset({"sh", "ash", "dash", "bash", "ksh", "zsh", "fish"})
 _WORD = re.compile(r"(?:\\[nt])?([\w.+@\[-]+)")  # A tool's input may be source code, with escaped line ends.
 _MAYBE_INT, _MAYBE_STR, _MAYBE_BOOL = (int, NoneType), (str, NoneType), (bool, NoneType)

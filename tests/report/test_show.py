@@ -8,6 +8,8 @@ from orca.run.summary import SHOWN, told_once
 from orca.trace.events import Divergence
 from orca.trace.store import Store
 from tests.report.story import Story
+from tests.support.origin import say
+from tests.support.runs import record_agent, sh
 
 FAILS = {"run_tests.sh": "echo '== 2 failed, 5 passed =='; exit 1", "a.txt": "a\n", "__init__.py": ""}
 
@@ -271,3 +273,17 @@ def test_a_terminal_without_unicode_gets_escapes(project):
     Story(project.dir, prompt="Räum auf").end()
     project.env["PYTHONIOENCODING"] = "ascii"
     assert r"R\xe4um auf" in project.orca("show").out
+
+
+@pytest.mark.docker
+def test_behind_a_pipe_the_traced_exit_code_counts_and_not_the_output(project):
+    project.write({"lint.sh": "echo all is well; exit 3", "test.sh": "echo 'it copes with 2 errors'"})
+    commands = [
+        "sh lint.sh | tail -1",
+        "sh test.sh | grep -v test",
+        "./typecheck 2>&1 | tail",
+    ]
+    record_agent(project, [*map(sh, commands), say("Done.")])
+    quiet, missing = (item["message"] for item in project.orca("show", "--json").json["attention"])
+    assert quiet.startswith("`sh lint.sh | tail -1` failed (sh exited with 3)")
+    assert "typecheck: not found" in missing
