@@ -14,6 +14,11 @@ from orca.match.values import Evidence, Pair, changed_values, form, outline
 
 WORD = re.compile(r"[0-9A-Za-z]+")
 _PROGRESS = re.compile(rf"{PROGRESS}|^\D*\d.*\r\Z")  # or a line that the next one overwrites
+_FAILURES = re.compile(r"\b[1-9]\d* (?:fail|error)")
+# A call whose lines cannot come in another order by chance: it sorts them, or prints a file of the project.
+_ORDERED = re.compile(
+    r'(?:"|\| *)sort\b[^|;&"]*"|"(?:cat|nl|head|tail|sed -n|git (?:diff|show)) (?:(?!/tmp/|\.log\b)[^|;&"])*"'
+)
 _BLANK = re.compile(r"(?:\s|\\[rn]|\x1b\[[\d;?]*[A-Za-z])*")
 _LOOKAHEAD = 4  # how many lines of the same outline are tried as a line's other version
 
@@ -37,7 +42,8 @@ def measure(
     old_lines, new_lines = rules.lines(recorded), rules.lines(live)
     old_raw, new_raw = _surplus(old_lines, new_lines), _surplus(new_lines, old_lines)
     if not old_raw and not new_raw:
-        return TextChange(*excerpts(recorded, bindings.conceal(live)), cause="line order")
+        size = len(recorded) if old_lines != new_lines and _ORDERED.search(evidence.command) else 0
+        return TextChange(*excerpts(recorded, bindings.conceal(live)), cause="line order", size=size)
 
     scan = cache(lambda line: rules.scan(line, prompt=written))
     lines = _LinePairing(evidence)
@@ -130,7 +136,7 @@ def _surplus(lines: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _is_progress(line: str) -> bool:
-    return bool(_PROGRESS.search(line) or _BLANK.fullmatch(line))
+    return bool((_PROGRESS.search(line) and not _FAILURES.search(line)) or _BLANK.fullmatch(line))
 
 
 def _exclusive(pairs: Sequence[Pair], recorded: str, live: str) -> tuple[Pair, ...]:

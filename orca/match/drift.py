@@ -155,6 +155,7 @@ COMMON = (
         "duration",
         rf"(?<![\w.])(?:(?:\d+h ?)?\d+m(?:in)? ?\d+(?:\.\d+)?{_UNIT}|\d+\.\d+{_UNIT}|\d+ ?[nuµm]s\b)",
         rf"(?:\b(?i:in|took|after|elapsed|time|duration|estimated|eta):? {{1,8}}|[(\[])(\d+(?:{_UNIT}|m\b))",
+        r"^ok +\t\S+\t(\(cached\))",  # go test
         r"^(?:real|user|sys)\s+(\d+\.\d+)",
         r"(?<![\w.])([\d:.]+)(?:user|system|elapsed)\b",
     ),

@@ -46,8 +46,12 @@ _PIECE = re.compile(r"\\[nrt]|[\w+-]+|\S", re.ASCII)
 _WORD = re.compile(r"([A-Za-z0-9]+)")
 _HEX = re.compile(r"[0-9a-f]{6,}|[0-9A-F]{8,}")
 _CHECKSUM = re.compile(r"^[0-9a-f]{32,} [ *](?!-(?:\\n)?$)\S|^[A-Z\d-]+ ?\((?!stdin).+\) ?= |^\[file ")
+_SUMS = re.compile(r"\b(?:md5|sha\d*|b2|ck)sum\b|hexdigest|hash-object|\bdgst\b")
+_VARIES = re.compile(r"(?i)\bdate\b|random|uuid|\btime\(")
+_TEMPLATE = re.compile(r"\bmktemp\b[^;&|\n]{0,200}?([\w.-]{0,80}?)(X{3,})")
 _NO_VALUE = re.compile(r"(?i)undefined|unavailable|not.?(?:set|found)|missing|error")
-_QUICK = re.compile(r" \(⟦(?:duration|time)⟧\)")  # test runners leave it out for what was quick
+# Test runners leave these out for what was quick.
+_QUICK = re.compile(r" \(⟦(?:duration|time)⟧\)|, estimated ⟦duration⟧")
 _PADDING = re.compile(r"\s+|([=_*─-])\1{2,}")
 
 
@@ -172,6 +176,8 @@ def _kind(old: _Piece, new: _Piece, line: str, evidence: Evidence) -> Drift | No
     if a.isdigit() and b.isdigit():
         if _is_outcome(line, old.start, old.start + len(a)):
             return None
+        if len(a) >= _LONG_NUMBER and "git " in evidence.command and _are_hashes(a, b):
+            return HASH
         kind = evidence.numbers().get(a)
         return kind if kind and _could_be(kind, b) else _KNOWN if (a, b) in evidence.known else None
     if (a, b) in evidence.known:
@@ -181,7 +187,7 @@ def _kind(old: _Piece, new: _Piece, line: str, evidence: Evidence) -> Drift | No
             asked = _PRINTS[PID].search(evidence.command) or _PRINTS[NUMBER].search(evidence.command)
             return RANDOM if asked or all(pair in evidence.known for pair in words) else None
         if all(_are_hashes(*pair) for pair in words):
-            return None if _CHECKSUM.search(line) else HASH  # a file's checksum tells what is in it
+            return None if _tells_content(line, old.start, evidence.command) else HASH
     return RANDOM if _are_random(a, b, line[max(0, old.start - 80) : old.start] + a, evidence) else None
 
 
@@ -210,6 +216,12 @@ def _are_hashes(old: str, new: str) -> bool:
     )
 
 
+def _tells_content(line: str, start: int, command: str) -> bool:
+    """Whether the hexadecimal word at `start` is a checksum or a colour, and so an outcome."""
+    summed = _SUMS.search(command) and not _VARIES.search(command)
+    return bool(summed or _CHECKSUM.search(line) or line.endswith("#", 0, start))
+
+
 def _mostly_differ(old: str, new: str) -> bool:
     return len(old) == len(new) and 2 * sum(map(str.__ne__, old, new)) > len(old)
 
@@ -218,6 +230,11 @@ def _are_random(old: str, new: str, before: str, evidence: Evidence) -> bool:
     """Whether two names differ in a stretch that was drawn at random. The shorter, the more it must show."""
     head, tail = shared_ends(old, new)
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
+    lead = before[: len(before) - len(old) + head]
+    for prefix, slots in _TEMPLATE.findall(evidence.command):
+        spare = len(slots) - len(a)
+        if prefix and len(a) == len(b) and spare >= 0 and prefix in lead[-len(prefix) - spare :]:
+            return True
     if len(a) < 2 or not _mostly_differ(a, b) or (a + b).isdigit():
         return False
     if _MAKES_NAMES.search(evidence.command) and ("/" in before or len(a) >= 5):

@@ -1,0 +1,133 @@
+"""What may differ in a tool's result, and what may not. Each row is a command and its two outputs."""
+
+import random
+import string
+
+import pytest
+
+from orca.redact.restoration import restore
+from tests.match.conversations import after, matcher
+
+A, B = "9fceb02d0ae598e95dc970b74767f19372d61af8", "3b18e512dba79e4c8300dd08aeb37f8e728b8dad"
+LS = "total {}\ndrwxr-xr-x {} me me 4096 {} .\n-rw-r--r-- 1 me me {} {} a.py".format
+
+
+def replayed(command, recorded, live):
+    """Match one result, and return the match and a function that rewrites a later reply."""
+    matching = matcher(after(recorded, command=command))
+    match = matching.take(after(live, command=command))
+    return match, lambda reply: restore(reply, match.bindings, matching.bindings.cues).text
+
+
+@pytest.mark.parametrize(
+    ("command", "recorded", "live"),
+    [
+        ("pytest", "===== 3 passed in 0.02s =====", "==== 3 passed in 12.40s ===="),
+        ("pytest", "===== 3 passed in 59.10s =====", "=== 3 passed in 61.20s (0:01:01) ==="),
+        ("python3 -m unittest", "Ran 4 tests in 0.001s\nOK", "Ran 4 tests in 0.250s\nOK"),
+        ("npx mocha", "  ✔ adds (48ms)\n  1 passing (61ms)", "  ✔ adds\n  1 passing (1s)"),
+        ("npx jest", "PASS a.test.js\nTime:        0.4 s", "PASS a.test.js (5.2 s)\nTime:        5.9 s"),
+        ("npx jest", "Time:        0.4 s", "Time:        0.9 s, estimated 1 s"),
+        ("node --test", "✔ adds (0.71ms)\n# duration_ms 44.1", "✔ adds (12.3ms)\n# duration_ms 104"),
+        ("npm ci", "added 3 packages in 912ms", "added 3 packages in 2s"),
+        ("cargo test", "test a ... ok\ntest b ... ok", "test b ... ok\ntest a ... ok"),
+        ("cargo build", "   Compiling a v0.1.0\n    Finished in 1.20s", "    Finished in 0.03s"),
+        ("go test", "ok  \tdemo\t0.004s", "ok  \tdemo\t(cached)"),
+        ("date", "Thu Dec 31 07:49:39 UTC 2026", "Fri Jan  1 10:02:01 UTC 2027"),
+        (
+            "ls -la",
+            LS(8, 2, "Dec 31 07:49", 12, "Dec 31 07:49"),
+            LS(12, 3, "Jan  1 10:02", 12, "Jan  1 10:02"),
+        ),
+        ("time make", "real\t0m0.104s", "real\t0m1.950s"),
+        ("python3 a.py", "<A object at 0x7f20417b60b0>", "<A object at 0x7fd8abb73ce0>"),
+        ("date | md5sum", f"{A[:32]}  -", f"{B[:32]}  -"),
+    ],
+)
+def test_drift_is_explained(command, recorded, live):
+    match, _ = replayed(command, recorded, live)
+    assert (match.level, match.unexplained) == ("minor", ())
+
+
+@pytest.mark.parametrize(
+    ("command", "recorded", "live"),
+    [
+        ("pytest", "12 passed in 0.31s", "11 passed in 0.31s"),
+        ("pytest", "12 passed in 0.31s", "12 failed in 0.31s"),
+        ("pytest", "12 passed in 0.31s", ""),
+        ("pytest", "a.py ..F [100%]", "a.py .F. [100%]"),
+        ("pytest", "E assert 1700000 == 2", "E assert 1800000 == 2"),
+        ("pytest", "a PASSED\nb FAILED", "a FAILED\nb PASSED"),
+        ("pytest --cov", "TOTAL 120 12 90%", "TOTAL 120 24 80%"),
+        ("sleep 9 & echo $!; pytest", "57\n57 passed", "61\n61 passed"),
+        ("sleep 9 & echo $!; wc -l < a", "57\n120", "57\n121"),
+        ("make; echo $?", "10", "12"),
+        ("python3 -V", "Python 3.11.2", "Python 3.12.1"),
+        ("pip list", "flask 3.0.0", "flask 3.1.0"),
+        ("cat conf", "timeout = 30s", "timeout = 60s"),
+        ("cat conf", "port = 8080", "port = 9090"),
+        ("cat conf", "mode = production", "mode = developing"),
+        ("cat a.css", "color: #ff0000", "color: #00ff00"),
+        ("cat a.css", "color: #1e90ff", "color: #dc143c"),
+        ("cat a.py", "open()\nwrite()\nclose()", "open()\nclose()\nwrite()"),
+        ("sort names", "ann\nbob", "bob\nann"),
+        ("ls /tmp", "/tmp/report.txt", "/tmp/backup.txt"),
+        ("ls -l", LS(8, 2, "Dec 31 07:49", 12, "Dec 31 07:49"), LS(8, 2, "Dec 31 07:49", 13, "Dec 31 07:49")),
+        ("sha1sum out", f"{A}  out", f"{B}  out"),
+        ("./render | sha1sum", f"{A}  -", f"{B}  -"),
+        ("sha1sum out | cut -c1-12", A[:12], B[:12]),
+        ("curl -sw '%{http_code}' localhost", "200", "500"),
+        ("cargo build", "   Compiling a v0.1.0", "error: could not compile `a`"),
+        ("./report", "tests ███░ 3 failed", "tests ████ 0 failed"),
+    ],
+)
+def test_an_outcome_is_not(command, recorded, live):
+    match, _ = replayed(command, recorded, live)
+    assert [found.subject for found in match.unexplained] == ["result"]
+
+
+@pytest.mark.parametrize(
+    ("command", "recorded", "live", "reply", "served"),
+    [
+        ("mktemp", "/tmp/tmp.Xk3Lq9ZbTw", "/tmp/tmp.p0RvC7mWqa", "cat {}", None),
+        ("mktemp -d /tmp/b.XXXXXX", "/tmp/b.Xk3Lq9", "/tmp/b.p0RvC7", "cp a {}/", None),
+        ("mktemp -d /tmp/b.XXXXXX", "/tmp/b.Resite", "/tmp/b.onDate", "cp a {}/", None),
+        ("mktemp b.XXX", "b.k3L", "b.RvC", "rm {}", None),
+        ("git rev-parse HEAD", A, B, f"git show {A[:8]}", f"git show {B[:8]}"),
+        ("git log --oneline", "9fceb02 Fix", "3b18e51 Fix", "git show 9fceb02", "git show 3b18e51"),
+        ("git log --oneline", "4815162 Fix", "3b18e51 Fix", "git show 4815162", "git show 3b18e51"),
+        ("git log --oneline", "4815162 Fix", "9072634 Fix", "git show 4815162", "git show 9072634"),
+        ("sleep 9 & echo $!", "57", "112", "kill 57; head -57 a", "kill 112; head -57 a"),
+        (
+            "./serve",
+            "on 127.0.0.1:41234",
+            "on 127.0.0.1:35007",
+            "curl localhost:41234",
+            "curl localhost:35007",
+        ),
+        ("date +%s", "1798703379", "1798789779", "touch -d @{} a", None),
+    ],
+)
+def test_a_value_is_followed(command, recorded, live, reply, served):
+    match, rewritten = replayed(command, recorded, live)
+    assert not match.unexplained
+    assert rewritten(reply.format(recorded)) == (served or reply.format(live))
+
+
+@pytest.mark.parametrize(
+    ("command", "form", "alphabet", "length"),
+    [
+        ("mktemp -d /tmp/build.XXXXXX", "/tmp/build.{}", string.ascii_letters + string.digits, 6),
+        ("node make-folder.js", "made /tmp/app-{}", string.ascii_letters + string.digits, 6),
+        ("git commit -m Fix", "[main {}] Fix", "0123456789abcdef", 7),
+        ("git log --oneline", "{} Fix", "0123456789abcdef", 7),
+    ],
+)
+def test_nearly_every_draw_of_a_random_value_is_followed(command, form, alphabet, length):
+    draw, missed = random.Random(0).choices, []
+    for _ in range(200):
+        old, new = (form.format("".join(draw(alphabet, k=length))) for _ in range(2))
+        match, rewritten = replayed(command, old, new)
+        if match.unexplained or rewritten(old) != new:
+            missed.append((old, new))
+    assert len(missed) <= 2, missed
