@@ -86,7 +86,7 @@ class Cursor:
         return dict(first.values())
 
     def _graded(self, match: Match, version: str | None) -> Match:
-        """A major divergence fails a replay, so a match that may yet prove harmless is minor."""
+        """Excuse the wording of another version, and call a match minor if it may yet prove harmless."""
         unexplained = match.unexplained
         if version and self.trace.manifest.adapter.harness_version not in (None, "", version):
             unexplained = tuple(found for found in unexplained if found.subject not in _OWN_WORDING)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from orca.base.text import printable
 from orca.match.results import Unexplained, both_sides
-from orca.redact.placeholder import placeholders
+from orca.redact.placeholder import kind_of, placeholders
 from orca.run.endings import OtherEnding
 from orca.trace.commands import shell_commands
-from orca.trace.events import ToolCallEvent, ToolResultEvent
+from orca.trace.events import Divergence, ToolCallEvent, ToolResultEvent
 from orca.trace.jsonio import strings
 from orca.trace.reader import Trace
 
@@ -40,11 +40,17 @@ class _Cause(NamedTuple):
 
 
 def first_causes(
-    recorded: Trace, replayed: Trace, differences: Mapping[Unexplained, int], endings: Sequence[OtherEnding]
+    recorded: Trace,
+    replayed: Trace,
+    differences: Mapping[Unexplained, int],
+    endings: Sequence[OtherEnding],
+    *,
+    lenient: bool,
 ) -> list[str]:
-    """Describe the differences and the endings in the order in which they happened."""
+    """Describe what differed, in the order in which it happened. If `lenient`, only the endings."""
     calls = _Calls(recorded, replayed)
-    causes = []
+    differences = {} if lenient else differences
+    causes = [] if lenient else list(_not_replayed(replayed))
     for difference, seq in differences.items():
         shown = both_sides(difference.recorded, difference.live)
         if difference.subject != "result":
@@ -58,10 +64,23 @@ def first_causes(
         result = results.pop(ending.call_id, None)
         said = f"{ending.said}: {both_sides(result.recorded, result.live)}" if result else ending.said
         causes.append(_Cause(ending.seq, calls.diagnosed(ending.call_id, said, ending.missing)))
+    told = {found.name for found in differences} | {ending.call_id for ending in endings}
+    for call_id in () if lenient else calls.unrestored.keys() - told:
+        said = f"{calls.label(call_id)} was given the placeholder in its place"
+        causes.append(_Cause(calls.seq(call_id, 0), calls.diagnosed(call_id, said)))
     # Where the model quoted nothing, the same failure can come again in every later turn.
     reasons = list(dict.fromkeys(printable(cause.said) for cause in sorted(causes, key=lambda c: c.seq)))
     more = len(reasons) - SHOWN
     return reasons[:SHOWN] + [f"and {more} more differences, which may follow from these"] * (more > 0)
+
+
+def _not_replayed(replayed: Trace) -> Iterator[_Cause]:
+    """The major divergences that belong to no request, such as a user's edit that could not be made."""
+    for event in replayed.of(Divergence):
+        if event.level == "major" and not event.causes:
+            yield _Cause(
+                event.source_seq or 0, f"{event.detail[:500]}; record again, or accept that with --lenient"
+            )
 
 
 def _unrestored(recorded: Trace, replayed: Trace) -> dict[str, str]:
@@ -76,7 +95,8 @@ def _unrestored(recorded: Trace, replayed: Trace) -> dict[str, str]:
 
 
 def _placeholders_in(call: ToolCallEvent) -> Iterator[str]:
-    return (name for text in strings(call.input) for name in placeholders(text))
+    """A scrubbed text does not count: the user took it out of the whole run on purpose."""
+    return (name for text in strings(call.input) for name in placeholders(text) if kind_of(name) != "scrub")
 
 
 class _Calls:
@@ -86,7 +106,7 @@ class _Calls:
         self._runs = recorded, replayed
         self._calls = {call.tool_use_id: call for call in recorded.of(ToolCallEvent)}
         self._commands = {c.call.tool_use_id: c.text for c in reversed(shell_commands(recorded)) if c.call}
-        self._unrestored = _unrestored(recorded, replayed)
+        self.unrestored = _unrestored(recorded, replayed)
 
     def seq(self, call_id: str, default: int) -> int:
         return self._calls[call_id].seq if call_id in self._calls else default
@@ -99,8 +119,9 @@ class _Calls:
 
     def diagnosed(self, call_id: str, said: str, missing: str = "") -> str:
         """Put the likely cause before what was seen, and the remedy after it."""
-        if placeholder := self._unrestored.get(call_id):
-            return f"a redacted value, {placeholder}, is not known here: {said}; replay where it was recorded"
+        if placeholder := self.unrestored.get(call_id):
+            remedy = "only the user who recorded the run has it, unless it was scrubbed"
+            return f"a redacted value, {placeholder}, is not known here: {said}; {remedy}"
         before, now = (_missing_in(trace, call_id) for trace in self._runs)
         if name := next((name for name in now if name not in before), missing):
             return f"{name} is missing: {said}; install it, or supply it with --setup, --image or --mount"

@@ -1,20 +1,18 @@
 """Compare how the model's commands, and the programs that they name, ended in a recording and its replay."""
 
 import re
-import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from orca.trace.commands import shell_commands
 from orca.trace.events import ModelRequest, ToolCallEvent
 from orca.trace.jsonio import strings
-from orca.trace.processes import TracedProcess, name_of, process_tree
+from orca.trace.processes import READER_LEFT, SIGPIPE, TracedProcess, name_of, process_tree
 from orca.trace.reader import Trace
 
-_SIGPIPE = 128 + signal.SIGPIPE
-_READER_LEFT = (_SIGPIPE, 120)  # Python exits with 120 if it cannot flush its output.
 _POLLS = re.compile(r"\b(?:until|while|break)\b[\s\S]*\bdone\b")
 _BRANCHES = re.compile(r"&&|\|\||\b(?:if|case|for|while|until|exit|set)\b")
 
@@ -43,6 +41,9 @@ class _Member(NamedTuple):
     """None if it ran until the agent ended."""
 
 
+_ByWords = dict[str, list[_Member]]
+
+
 @dataclass
 class _Command:
     text: str
@@ -58,21 +59,28 @@ def other_endings(
 ) -> Iterator[OtherEnding]:
     """Yield the first thing that ended otherwise in each command that the model asked for."""
     last_request = max((event.seq for event in recorded.of(ModelRequest)), default=0)
-    replays = _commands(replayed, now, members, None)
-    for key, commands in _commands(recorded, then, members, last_request).items():
-        again = replays.get(key, [])
-        for index, command in enumerate(commands):
-            if command.call and (
-                found := _compare(command, command.call, again[index] if index < len(again) else None)
-            ):
+    processes = process_tree(replayed) if members else []
+    replays = _commands(replayed, processes, now, None)
+    # If a shell ends before its background job starts a program, the kernel no longer ties the two.
+    strays = _by_words(
+        _member(each, now, None) for each in processes if not (each.command or each.call or each.helper)
+    )
+    for key, commands in _commands(
+        recorded, process_tree(recorded) if members else [], then, last_request
+    ).items():
+        again = chain(replays.get(key, []), repeat(None))
+        for old, new in zip(commands, again, strict=False):
+            if old.call and (found := _compare(old, old.call, new, strays)):
                 yield found
 
 
-def _compare(old: _Command, call: ToolCallEvent, new: _Command | None) -> OtherEnding | None:
+def _compare(
+    old: _Command, call: ToolCallEvent, new: _Command | None, strays: _ByWords
+) -> OtherEnding | None:
     shown = f"`{old.text[:200]}`"
-    member, ending, missing = _other_member(old, new) if new else (None, "", "")
+    member, ending, missing = _other_member(old, new, strays) if new else (None, "", "")
     code = new.code if new else None
-    if old.code is not None and old.code != code and {old.code, code} != {0, _SIGPIPE}:
+    if old.code is not None and old.code != code and {old.code, code} != {0, SIGPIPE}:
         said = f"{shown} {_ended(code) if new else 'did not run'}, and {_ended(old.code)} in the recording"
         return OtherEnding(call.seq, call.tool_use_id, said, code is not None, missing)
     if member:
@@ -81,7 +89,7 @@ def _compare(old: _Command, call: ToolCallEvent, new: _Command | None) -> OtherE
     return None
 
 
-def _other_member(old: _Command, new: _Command) -> tuple[_Member | None, str, str]:
+def _other_member(old: _Command, new: _Command, strays: _ByWords) -> tuple[_Member | None, str, str]:
     """The first member that ended otherwise, how it ended, and its name if the program is missing."""
     polls = _POLLS.search(old.text) is not None  # how often such a loop goes round is a matter of timing
     may_skip = polls or old.typed or any(member.code is None for member in new.members)
@@ -90,7 +98,7 @@ def _other_member(old: _Command, new: _Command) -> tuple[_Member | None, str, st
     for member in new.members:
         codes[member.name][member.code] = None
     for words, runs in _by_words(old.members).items():
-        first, again = runs[0], theirs.get(words, [])
+        first, again = runs[0], theirs.get(words) or strays.get(words, [])
         if again:
             whole = len(runs) == len(again) and not polls
             for ours, live in zip(runs, again, strict=True) if whole else [(runs[-1], again[-1])]:
@@ -107,7 +115,7 @@ def _other_member(old: _Command, new: _Command) -> tuple[_Member | None, str, st
 
 def _ended_alike(recorded: int | None, live: int | None) -> bool:
     """A pipe's writer races with its reader, and a background job with the end of the run."""
-    if recorded == live or recorded in _READER_LEFT or live in _READER_LEFT:
+    if recorded == live or recorded in READER_LEFT or live in READER_LEFT:
         return True
     if recorded is None:
         return not live or live > 128
@@ -118,7 +126,7 @@ def _ended(code: int | None) -> str:
     return "did not finish" if code is None else f"exited with {code}"
 
 
-def _by_words(members: Sequence[_Member]) -> dict[str, list[_Member]]:
+def _by_words(members: Iterable[_Member]) -> _ByWords:
     grouped = defaultdict(list)
     for member in members:
         grouped[member.words].append(member)
@@ -126,7 +134,7 @@ def _by_words(members: Sequence[_Member]) -> dict[str, list[_Member]]:
 
 
 def _commands(
-    trace: Trace, spelling: Spelling, members: bool, last_request: int | None
+    trace: Trace, processes: Sequence[TracedProcess], spelling: Spelling, last_request: int | None
 ) -> dict[str, list[_Command]]:
     """The runs of each command. What a tool call typed into a long-lived shell counts as one command."""
     commands, by_seq = defaultdict(list), {}
@@ -135,15 +143,18 @@ def _commands(
         code = (result.exit_code or 0) if result and not result.outlived_agent else None
         by_seq[shell.exec.seq] = _Command(shell.text, shell.call, code)
         commands[spelling(shell.text)].append(by_seq[shell.exec.seq])
-    for process in process_tree(trace) if members else ():
+    for process in processes:
         if not (process.named and (event := process.command.exec if process.command else process.call)):
             continue
         if isinstance(event, ToolCallEvent) and event.seq not in by_seq:
             by_seq[event.seq] = _Command(" ".join(strings(event.input)), event, typed=True)
             commands[event.tool_use_id].append(by_seq[event.seq])
-        words = spelling(" ".join(process.argv))
-        by_seq[event.seq].members.append(_Member(name_of(process.argv), words, _code(process, last_request)))
+        by_seq[event.seq].members.append(_member(process, spelling, last_request))
     return commands
+
+
+def _member(process: TracedProcess, spelling: Spelling, last_request: int | None) -> _Member:
+    return _Member(name_of(process.argv), spelling(" ".join(process.argv)), _code(process, last_request))
 
 
 def _code(process: TracedProcess, last_request: int | None) -> int | None:
@@ -153,4 +164,4 @@ def _code(process: TracedProcess, last_request: int | None) -> int | None:
         return None
     if status.signal and last_request is not None and process.exit_seq > last_request:
         return None
-    return _SIGPIPE if status.code is None else status.code  # an old kernel does not tell which signal
+    return SIGPIPE if status.code is None else status.code  # an old kernel does not tell which signal

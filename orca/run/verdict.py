@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from orca.base.errors import OrcaError
 from orca.base.globs import matcher
-from orca.base.text import printable
 from orca.capture.file_history import differing_paths
 from orca.replay.stored_run import StoredRun, is_cut_off
 from orca.run.causes import first_causes
 from orca.run.endings import OtherEnding, other_endings
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
-from orca.trace.events import Divergence, ErrorEvent
+from orca.trace.events import ErrorEvent
 from orca.trace.processes import tracing_gap
 
 CACHES = (
@@ -48,9 +47,7 @@ def judge(
         unchecked.append("tool results, instructions and tools were not compared, because of --lenient")
     elif then and now and then != now:
         unchecked.append(f"the agent's own prompt and tools were not compared: it was {then}, and is {now}")
-    reasons = first_causes(recorded.trace, replayed.trace, {} if lenient else outcome.unexplained, endings)
-    if not (reasons or lenient or outcome.went_live):
-        reasons += _major_divergences(replayed)
+    reasons = first_causes(recorded.trace, replayed.trace, outcome.unexplained, endings, lenient=lenient)
     if halt:
         return Verdict([*reasons, halt.reason], [], False)
     reasons += _conversation_differs(replayed, outcome, cut_off)
@@ -77,13 +74,6 @@ def judge(
         more = f" and {len(files) - 5} more" if len(files) > 5 else ""
         reasons.append(f"the final files differ: {', '.join(files[:5])}{more}")
     return Verdict(reasons, files, False, unchecked)
-
-
-def _major_divergences(replayed: StoredRun) -> list[str]:
-    """Those that no request shows, such as a reply that was served with a placeholder in it."""
-    details = dict.fromkeys(event.detail for event in replayed.trace.of(Divergence) if event.level == "major")
-    remedy = "replay where it was recorded, or accept that with --lenient"
-    return [f"{printable(detail[:500])}; {remedy}" for detail in list(details)[:3]]
 
 
 def _endings(

@@ -77,11 +77,13 @@ def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):
         assert file.read() == f"{TOKEN}\n"
 
 
-def test_a_placeholder_that_cannot_be_restored_is_a_major_divergence(project, tmp_path):
-    record_agent(project, [say(f"Use {TOKEN}.")])
+@pytest.mark.parametrize("acted_on", [False, True])
+def test_a_placeholder_that_cannot_be_restored_fails_a_replay_if_a_tool_gets_it(project, tmp_path, acted_on):
+    record_agent(project, [sh(f": '{TOKEN}'")] * acted_on + [say(f"Use {TOKEN}.")])
     project.orca("export", "--format", "bundle", "-o", tmp_path / "run.zip")
-    done = Project.under(tmp_path / "elsewhere").orca("replay", tmp_path / "run.zip", code=1)
+    done = Project.under(tmp_path / "elsewhere").orca("replay", tmp_path / "run.zip", code=int(acted_on))
     assert "major divergence" in done.err and "not known here" in done.err
+    assert ("error: a redacted value" in done.err) == acted_on
 
 
 def test_an_error_status_replays(project):

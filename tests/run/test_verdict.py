@@ -52,6 +52,16 @@ def test_a_member_of_a_pipeline_that_ends_otherwise_or_is_missing_and_prints_the
     assert not_reproduced(project)[0].startswith("checker is missing: ")
 
 
+def test_a_background_program_that_starts_only_after_its_shell_has_ended(project):
+    job = "mkfifo /tmp/go; { read line < /tmp/go; exec tail -f /dev/null; } > /dev/null 2>&1 &"
+    start = "[ $WHEN != {} ] || echo > /tmp/go; sleep 0.5".format
+    record_agent(
+        project, [sh(f"{job} {start('early')}"), sh(start("late")), say("Done.")], "--env", "WHEN=early"
+    )
+    project.replayed("last", "--env", "WHEN=late")
+    assert "tail in `mkfifo" in not_reproduced(project, "--env", "WHEN=never")[0]
+
+
 def test_a_bundle_that_is_replayed_where_there_is_no_pytest(project, tmp_path):
     # -S leaves out the system's packages, so the only pytest is the one that is mounted.
     install(tmp_path / "site", "pytest.py", "print('3 passed in 0.02s')")
