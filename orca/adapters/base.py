@@ -93,6 +93,16 @@ class Approvals:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Headless:
+    """How to give an agent a task that it carries out alone, with no question to a user."""
+
+    args: tuple[str, ...]
+    """The arguments that come first. The prompt comes last, after `--`."""
+    api: str
+    """The API that the agent speaks. A model that is served in it is named to the agent with `--model`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Adapter:
     """One agent. In `env` and `args`, `{proxy}` is the proxy's base URL and `{key}` is a dummy key."""
 
@@ -119,6 +129,7 @@ class Adapter:
     extras: Callable[[Places], Extras] | None = None
     """Finds the user's hooks, plugins and memory."""
     approvals: Approvals | None = None
+    headless: Headless | None = None
     prepare: Callable[[Launch], None] | None = None
     rules: Rules = field(default_factory=Rules)
     """What differs between two runs of the same task."""

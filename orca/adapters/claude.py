@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from orca.adapters.base import Adapter, Approvals, Launch, unquoted
+from orca.adapters.base import Adapter, Approvals, Headless, Launch, unquoted
 from orca.adapters.claude_extras import PROGRAMS, claude_extras, project_name
 from orca.adapters.logins import Login, Token
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
@@ -155,6 +155,7 @@ CLAUDE = Adapter(
         question="can't check actions in this session, so this one needs your approval",
         yes=("\x1b[B", "\r"),  # down from "No"
     ),
+    headless=Headless(args=("-p", "--dangerously-skip-permissions"), api="anthropic"),
     prepare=_prepare,
     rules=RULES,
     edits_by_tools=True,

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from orca.adapters.base import Adapter, Launch, unquoted
+from orca.adapters.base import Adapter, Headless, Launch, unquoted
 from orca.adapters.codex_extras import PROGRAMS, codex_extras
 from orca.adapters.logins import Login, Token
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
@@ -166,6 +166,7 @@ CODEX = Adapter(
     login=Login(family="openai", file="auth.json", parse=_read_login, command="codex login"),
     sessions=Sessions(".codex/sessions", _resumed_session, "resume", adapt=_with_our_provider),
     extras=codex_extras,
+    headless=Headless(args=("exec", "--skip-git-repo-check"), api="openai-responses"),
     prepare=_prepare,
     is_side_call=_is_side_call,
     rules=RULES,

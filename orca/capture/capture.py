@@ -40,6 +40,8 @@ class CaptureContext:
     permissions: Permissions
     parent: StoredRun | None
     """The run that is being replayed or forked. None in a recording."""
+    fresh: bool = False
+    """Whether the agent starts anew, and takes only its files from the parent."""
     first_tree: str | None
     """The parent's snapshot that `folder` was checked out from."""
     in_place: bool

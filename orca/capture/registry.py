@@ -81,7 +81,7 @@ def _mcp_capture(context: CaptureContext) -> Iterator[Capture]:
     if context.permissions.network != "none":  # a replay starts no server, so a bad config does not matter
         for problem in configs.problems:
             context.log(Log("warn", "mcp.skipped", problem.message, problem.hint))
-    if parent.trace.of(McpInstrumented) if parent else configs.has_entries:
+    if parent.trace.of(McpInstrumented) if parent and not context.fresh else configs.has_entries:
         from orca.capture.mcp.wiring import McpCapture
 
         yield McpCapture(context)

@@ -37,7 +37,10 @@ class LiveCall(NamedTuple):
 
 @dataclass
 class ModelOverride:
-    """`route` replaces the recording's `main` model. Its other models, `spared`, stay as they are."""
+    """`route` replaces the recording's `main` model. Its other models, `spared`, stay as they are.
+
+    `main` is empty if the agent's model is not known beforehand. `route` then replaces any model.
+    """
 
     route: Route
     main: str
@@ -52,7 +55,7 @@ class ModelOverride:
         """A model that the recording never used is taken for a small helper unless it is offered tools."""
         if side or request.model in self.spared:
             return False
-        return request.model == self.main or bool(request.tools)
+        return self.main in (request.model, "") or bool(request.tools)
 
     def prepare(self, flow: ModelFlow, *, portable: bool) -> LiveCall:
         """The call to the new model. Raises `WireError` if the request cannot be translated.

@@ -27,7 +27,7 @@ class Cursor:
         self.exchanges = {exchange.request.seq: exchange for exchange in trace.exchanges()}
         self.loose = loose
         self.can_go_live = loose or stop is not None
-        self.went_live = False
+        self.went_live = stop is not None and not self.exchanges
         self.paused = False
         """Set until a rewind's user has the agent. orca then answers a live request by ending the turn."""
         self.cut_off = is_cut_off(trace)

@@ -83,6 +83,7 @@ async def run_agent(
             options=plan.options,
             permissions=plan.permissions,
             parent=plan.parent,
+            fresh=plan.fresh,
             first_tree=plan.first_tree,
             in_place=plan.in_place,
             folder=stage.folder,
@@ -132,7 +133,7 @@ async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
 
 def find_mcp_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
     """Read the MCP configs. This comes before the trace is opened, so that the redactor has their secrets."""
-    folder = (plan.parent and plan.permissions.project) or folder
+    folder = (plan.repeated and plan.permissions.project) or folder
     configs = McpConfigs(launch, plan.permissions, plan.store.project, folder, strict=plan.parent is None)
     find_servers(configs, plan.adapter, plan.options.mcp_config)
     return configs

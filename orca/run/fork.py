@@ -1,8 +1,10 @@
 """Plan the live part of a fork or a loose replay: where it leaves the trace, and for which model."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
+from orca.adapters import adapter_named
 from orca.base.config import load_config
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log, OnLog
@@ -13,7 +15,8 @@ from orca.run.changes import Changes
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
 from orca.run.task import replace_task
-from orca.trace.events import FsSnapshot, ModelRequest
+from orca.trace.events import FsSnapshot, ModelRequest, RunStart
+from orca.trace.notes import NotKept, SecretInSnapshot
 from orca.trace.reader import Trace, tree_of
 
 
@@ -40,6 +43,40 @@ def going_live(
     plan = replace(plan, routes=routes, loose=loose, fork=point, live_model=asked)
     _check_caps(plan, log)
     return _with_changes(plan, changes) if changes else plan
+
+
+def starting_afresh(
+    plan: Plan, log: OnLog, *, agent: Sequence[str], prompt: str, model: str | None, changes: Changes
+) -> Plan:
+    """Give an agent a prompt on the first files of the plan's parent. Every model call is live.
+
+    `agent` is a name and then arguments. For an agent with no `headless` form, those must ask for a task.
+    """
+    assert plan.parent
+    first = next(iter(plan.parent.trace.checkpoints()), None)
+    seq, (name, *arguments) = first.seq if first else 0, agent
+    adapter = adapter_named(name)
+    routes, headless = routes_for(plan.options, adapter), adapter.headless
+    swap = ModelOverride(routes.for_model(model, headless.api if headless else ""), "") if model else None
+    if headless:
+        if swap and swap.route.dialect == headless.api:  # an agent fits its prompt and tools to its model
+            swap, arguments = replace(swap, main=swap.route.model), ["--model", swap.route.model, *arguments]
+        arguments = [*headless.args, *arguments, "--"]
+    plan = replace(
+        plan,
+        parent=replace(
+            plan.parent, trace=plan.parent.trace.only(RunStart, FsSnapshot, NotKept, SecretInSnapshot)
+        ),
+        fresh=True,
+        adapter=adapter,
+        argv=(name, *arguments, prompt),
+        routes=routes,
+        fork=Fork(seq, None, settled=True, model=model, swap=swap, has_prefix=False),
+        live_model=model or "",
+    )
+    if model:  # otherwise the proxy checks the price of the model that the agent asks for
+        _check_caps(plan, log)
+    return _with_changes(plan, changes)
 
 
 def _with_changes(plan: Plan, changes: Changes) -> Plan:

@@ -35,11 +35,11 @@ class KeptProgram:
         """The path of the kept program in the sandbox, if that is the one to start."""
         self.left_out: dict[str, str] = {}
         self._plan, self._version = plan, ""
-        parent, is_on_host = plan.parent, plan.options.image == HOST_IMAGE
+        parent, is_on_host = plan.repeated, plan.options.image == HOST_IMAGE
         if parent and is_on_host and plan.permissions.user_programs and not plan.in_place:
             try:
-                if AGENT in parent.kept.sets():
-                    self._find(*json.loads(parent.kept.read(AGENT)[_POINTER]))
+                if AGENT in parent.kept.sets() and (kept := parent.kept.read(AGENT)):
+                    self._find(*json.loads(kept[_POINTER]))
             except (OrcaError, OSError, KeyError, ValueError, TypeError):
                 self.left_out[_WHAT] = "its kept copy cannot be found"
 
@@ -47,7 +47,9 @@ class KeptProgram:
         """Keep the program for a new run. Any other image than `host` holds its own."""
         plan = self._plan
         try:
-            if plan.parent and not plan.in_place:  # it inherits the set
+            if plan.fresh and plan.parent and AGENT in plan.parent.kept.sets():
+                KeptFiles(run_dir, own=True).keep_data(AGENT, {})  # so as not to inherit another agent's
+            if plan.repeated and not plan.in_place:  # it inherits the set
                 hold_program(self._version, run_dir)
             elif image == HOST_IMAGE and plan.options.fs and (found := _installed(plan)):
                 self._keep(*found, run_dir)

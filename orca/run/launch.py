@@ -42,7 +42,9 @@ def programs_of(plan: Plan) -> list[Path]:
 
 def passed_variables(plan: Plan) -> dict[str, str]:
     """The host variables that the agent gets: as they are now when recording, else as they were then."""
-    source: Mapping[str, str] = plan.parent.start_map("agent_env") if plan.parent else _host_variables()
+    source: Mapping[str, str] = plan.repeated.start_map("agent_env") if plan.repeated else _host_variables()
+    if plan.fresh and not plan.permissions.user_settings:
+        source = {}
     passed = {
         name: source[name] for name in plan.adapter.passes if 0 < len(source.get(name, "")) <= MAX_PASSED
     }
@@ -70,12 +72,12 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
     proxy = f"http://127.0.0.1:{port}"
     program, *arguments = command_of(plan)
     egress = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": _OWN_NAMES}
-    facts = plan.parent.start_map("adapter_facts") if plan.parent else {}
-    if plan.routes and not plan.parent and plan.adapter.env_by_api:
+    facts = plan.repeated.start_map("adapter_facts") if plan.repeated else {}
+    if plan.routes and not plan.repeated and plan.adapter.env_by_api:
         facts["apis"] = " ".join(plan.routes.reachable())
-    if not plan.parent and (subscription := subscription_of(plan.routes, plan.adapter)):
+    if not plan.repeated and (subscription := subscription_of(plan.routes, plan.adapter)):
         facts["login"] = str(subscription.token.plan)
-    if not plan.parent and (summary := setup.summary()):
+    if not plan.repeated and (summary := setup.summary()):
         facts["setup"] = summary
     reachable = frozenset(facts.get("apis", "").split())
     launch = Launch(
@@ -96,7 +98,7 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
         sandboxed=plan.options.sandbox,
         facts=facts,
         reachable=reachable,
-        replaying=plan.parent is not None,
+        replaying=plan.repeated is not None,
         settings_folder=settings_folder(plan.adapter) if plan.permissions.user_settings else None,
         redirected=plan.routes.redirected() if plan.routes else frozenset(),
         files={place: setup.files[place].data for place in setup.instructions},

@@ -73,7 +73,7 @@ class OwnSetup:
         if not (plan.permissions.user_settings and plan.options.sandbox and plan.adapter.prepare):
             return
         prepared = {place: data for place, data in launch.files.items() if place not in setup.instructions}
-        if plan.parent is None:
+        if plan.repeated is None:
             setup.prepared = {
                 place: data.decode("latin-1").replace(launch.proxy, _PROXY)
                 for place, data in prepared.items()
@@ -95,14 +95,14 @@ class OwnSetup:
         """What the parent had. One that has no saved setup ran without hooks, plugins and memory."""
         plan = self._plan
         saved = SavedSetups(plan.permissions.project or plan.store.project)
-        setup = saved.load(plan.parent.trace.run_id) if plan.parent else None
+        setup = saved.load(plan.repeated.trace.run_id) if plan.repeated else None
         if setup and not plan.options.sandbox:
             setup = replace(setup, programs={})
         setup = setup or collect_setup(
             plan.adapter,
             settings_folder(plan.adapter),
             plan.workdir,
-            extras=plan.parent is None,
+            extras=plan.repeated is None,
             sandboxed=plan.options.sandbox,
             granted=plan.permissions.mounts,
         )

@@ -78,6 +78,8 @@ class Plan:
     parent: "StoredRun | None" = None
     fork: Fork | None = None
     changes: Changes = field(default_factory=Changes)
+    fresh: bool = False
+    """Whether the agent starts anew, as in a recording, and takes only its files from the parent."""
     loose: bool = False
     live_model: str = ""
     """The model that a fork or a loose replay asks, once it has left the trace."""
@@ -112,6 +114,11 @@ class Plan:
     def may_restore_files(self) -> bool:
         """Whether orca may overwrite the workdir's files. A rewind in place has saved them first."""
         return not self.in_place or self.is_rewind
+
+    @property
+    def repeated(self) -> "StoredRun | None":
+        """The run whose agent is started again, with the variables and settings that it had then."""
+        return None if self.fresh else self.parent
 
     @property
     def first_tree(self) -> str | None:

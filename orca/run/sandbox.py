@@ -171,7 +171,8 @@ async def _image_for(plan: Plan, log: OnLog) -> str | None:
         agent = agent_for(plan.adapter.program)
         image = named or default_tag(agent)
         # A build pulls a base and installs packages, so a trace's choice of agent never starts one.
-        if image == default_tag(agent) and (named or plan.parent is None) and not has_image(image):
+        chosen = named or (plan.repeated is None and plan.permissions.user_programs)
+        if image == default_tag(agent) and chosen and not has_image(image):
             log(Log("info", "image.build", f"building {image}; this happens once, and takes a few minutes"))
             build_image(make_recipe(agent), progress)
         return image

@@ -91,7 +91,7 @@ def told_once(divergences: Sequence[Divergence]) -> Iterator[str]:
 
 def never_asked(fork: Trace, outcome: RunResult) -> str | None:
     """If a fork ended without a call to its model, say why."""
-    if not outcome.went_live:
+    if not (outcome.went_live and outcome.live_calls):
         ending = f"exited with {outcome.exit.code}" if outcome.exit else "ran out of time"
         return f"the agent {ending} before it asked the model anything"
     if fork.manifest.fork_model and not fork.of(RouteDecision):

@@ -12,7 +12,7 @@ def replace_task(run: StoredRun, task: str) -> tuple[tuple[str, ...], tuple[str,
 
     The old task is the argument or input that the first request quotes as the user's words.
     """
-    argv, said = run.argv, _first_words(run)
+    argv, said = run.argv, first_words(run)
     recorded = run.trace.manifest.argv  # redacted, as the request is
     for start in range(1, len(argv)):
         if " ".join(recorded[start:]).strip() == said:
@@ -34,7 +34,7 @@ def replace_task(run: StoredRun, task: str) -> tuple[tuple[str, ...], tuple[str,
     raise OrcaError(message, "fork from a later checkpoint, or replace the task's file with --with")
 
 
-def _first_words(run: StoredRun) -> str:
+def first_words(run: StoredRun) -> str:
     """The user's own text in the first request, after the model's last turn if it resumes a conversation."""
     first = next(exchange for exchange in run.trace.exchanges() if not exchange.request.side)
     texts: list[str] = []

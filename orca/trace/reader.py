@@ -1,5 +1,6 @@
 """Read a run, ours or OrcaReplay's (format 0.1 to 0.3), and derive its exchanges and checkpoints."""
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -116,6 +117,12 @@ class Trace:
 
     def event(self, seq: int) -> Event | None:
         return self._log.events.get(seq)
+
+    def only(self, *kinds: type[Event]) -> "Trace":
+        """The same run with only the events of these classes."""
+        part = copy.copy(self)
+        part.events = self.of(*kinds)
+        return part
 
     def of(self, *kinds: type[E]) -> list[E]:
         """The events of these classes, in order."""

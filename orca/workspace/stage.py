@@ -262,9 +262,10 @@ def stage_scratch(
                 make_from_excerpt(gitdir, carried.each(EXCERPT), snapshots.exclude())
             else:
                 make_from_snapshot(gitdir, snapshots, tree, stage.git.get("branch"))
-                stage.warnings.append(
-                    "git has one commit, made from the snapshot, in place of the recorded history"
-                )
+                if stage.git.keys() & {"head", "branch"}:  # a task with no recording has no history
+                    stage.warnings.append(
+                        "git has one commit, made from the snapshot, in place of the recorded history"
+                    )
             stage.repositories.add_made(gitdir)
         stage.repositories.hide_store(b".orca")
         stage.watch()

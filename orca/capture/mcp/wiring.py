@@ -46,7 +46,7 @@ class McpCapture(Capture):
         context, parent, offline = self.context, self.context.parent, self._rules.offline
         # An agent quotes a failing server's URL to the model. In a container nobody else can reach it.
         token, port = ("mcp", PORT) if context.options.sandbox else (secrets.token_hex(16), 0)
-        if parent:
+        if parent and not context.fresh:
             entries, named = _recorded_entries(parent.trace)
         else:
             entries = {name: self._entry(config) for name, config in context.mcp_configs.servers.items()}
