@@ -37,19 +37,22 @@ class Comparing(Sharing, Runners):
         scheduler: str | None = None,
         cert: File | None = None,
         wait: float = WAIT,
+        leave_out: Sequence[File] = (),
         on_progress: Callable[["Progress"], None] | None = None,
     ) -> list["Row"]:
-        """Fork a run, several, or a suite file's onto each model. This costs tokens. One row for each fork.
+        """Fork a run, several, or a suite file's onto each model or variant. This costs tokens.
 
-        Rows are saved as they arrive. On Ctrl-C, the KeyboardInterrupt has those so far as `rows`.
+        There is one row for each fork. Rows are saved as they arrive, and on Ctrl-C the KeyboardInterrupt
+        has those so far as `rows`. The paths in `leave_out`, such as reports, are no part of a task's `repo`.
         """
         import asyncio
 
         from orca.compare.conditions import Conditions
         from orca.compare.driver import drive
         from orca.compare.jobs import Interrupted
-        from orca.compare.planning import Planner, check_prices, settings_from
+        from orca.compare.planning import Planner, check_prices
         from orca.compare.results import open_results
+        from orca.compare.suite import settings_from
 
         if jobs < 1:
             raise UsageError("--jobs must be 1 or more")
@@ -65,10 +68,11 @@ class Comparing(Sharing, Runners):
             {"from": from_seq, "setup": options.setup, "verify": verify, "verify_timeout": verify_timeout},
             protect,
         )
-        planner = Planner(self._store, options, flags, loose, self._log, self._imported)
+        outputs = [self.cwd / path for path in leave_out]
+        planner = Planner(self._store, options, flags, loose, self._log, self._imported, outputs)
         grid = planner.grid([run] if isinstance(run, str) else run, models, repeat)
         if scheduler is None:  # a worker has its own prices
-            check_prices(grid.models, options.max_cost, budget)
+            check_prices(grid.variants, options.max_cost, budget)
         conditions = Conditions(self._store, grid, options, local=scheduler is None)
         with open_results(self._store, grid, conditions, resume=resume) as results:
             if results.outdated:
@@ -92,11 +96,14 @@ class Comparing(Sharing, Runners):
             return results.rows()
 
     def compare_report(self, rows: Sequence["Row"], out: File) -> ExportedRun:
-        """Write rows as a page (.html), JUnit XML (.xml), JSON (.json) or a card (.svg or .png)."""
+        """Write rows as a page (.html), JUnit XML (.xml), JSON (.json) or a card (.svg or .png).
+
+        A page links each failure to its run's viewer, which is written to a folder beside the page.
+        """
         from orca.compare.reports import write_report
 
         path = self.cwd / out
-        return ExportedRun(path=str(path), bytes=write_report(rows, path))
+        return ExportedRun(path=str(path), bytes=write_report(rows, path, self._store, self._log))
 
     def _backend(
         self, options: Options, jobs: int, scheduler: str | None, cert: File | None, wait: float

@@ -81,11 +81,10 @@ class Running(Base):
 
         A fork can change the `model`, say a `prompt`, and put in `with_files`, from workdir path to source.
         """
-        from orca.base.globs import typed_globs
         from orca.replay.stored_run import StoredRun
         from orca.run.changes import Changes
         from orca.run.fork import going_live
-        from orca.run.replay import check_replayable, plan_rerun
+        from orca.run.replay import check_replayable, ignored_changes, plan_rerun
         from orca.run.summary import summarize
         from orca.workspace.scratch import remove_tree
 
@@ -98,9 +97,7 @@ class Running(Base):
         if model is not None and not (model := model.strip()):
             raise UsageError("--model is empty", "name a model, or drop --model")
         options, parent = options or Options(), StoredRun.open(self._store.resolve(run))
-        stored = defaults.for_rerun(self._store.project, options, parent.granted)
-        if ignore_changes := [*stored.get("ignore_changes", ()), *ignore_changes]:
-            ignore_changes = typed_globs(ignore_changes, "--ignore-changes")
+        ignore_changes = ignored_changes(self._store, parent, options, ignore_changes)
         if run == "last" and parent.trace.manifest.fork_point is not None:
             message = f"`last` is {parent.trace.run_id}, a fork of {parent.trace.manifest.parent_run}"
             self._log(Log("info", "replay.last", message))

@@ -1,5 +1,6 @@
 """`compare`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,6 +13,7 @@ from orca.cli.console import Console
 from orca.cli.views.comparison import progress_display, tables
 from orca.compare.jobs import Interrupted, Progress, Row
 from orca.compare.reports import check_report_path
+from orca.compare.reports.viewers import viewers_folder
 
 _CAPTURE = {name: flag for name, flag in flags.CAPTURE.items() if name != "publish"}
 
@@ -40,7 +42,7 @@ def compare(
         list[str] | None, Option(metavar="GLOB", help="Files to restore before the check. Repeatable.")
     ] = None,
     loose: Annotated[bool, Option("--loose", help="Go live on a miss before the fork point.")] = False,
-    repeat: Annotated[int | None, Option(metavar="N", help="Forks for each model and run.")] = None,
+    repeat: Annotated[int | None, Option(metavar="N", help="Forks for each variant and task.")] = None,
     jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Forks side by side.")] = 1,
     budget: Annotated[
         float | None, Option(metavar="USD", help="Start no more forks once this much is spent.")
@@ -59,7 +61,7 @@ def compare(
     ] = None,
     share: Annotated[str | None, Option(metavar="[FILE]", help="Draw a card, as .svg or .png.")] = None,
 ) -> int:
-    """Fork a run onto several models, and judge each fork. This costs tokens."""
+    """Try several models or variants on runs or tasks, and judge each fork. This costs tokens."""
     files, planned = [*(report or ()), *([] if share is None else [share])], 0
     for name in files:
         check_report_path(console.orca.cwd / name)
@@ -87,6 +89,7 @@ def compare(
                 scheduler=scheduler,
                 cert=cert,
                 wait=wait,
+                leave_out=[*files, *(viewers_folder(Path(name)) for name in files)],
                 on_progress=on_progress,
             )
     except Interrupted as interrupted:
@@ -94,6 +97,9 @@ def compare(
         raise
     _deliver(console, rows, files)
     passed = sum(row["verdict"] == "pass" for row in rows)
+    if all(row["verdict"] == "error" for row in rows):
+        console.log(Log("error", "compare.no_verdict", "no fork got a verdict"))
+        return 1
     if require_pass and passed < planned:
         console.log(Log("error", "compare.failed", f"--require-pass: {passed} of {planned} forks passed"))
         return 1

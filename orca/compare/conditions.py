@@ -1,13 +1,11 @@
 """The options, server and image that a fork ran with. --resume reuses a row only if they are unchanged."""
 
-import hashlib
-import json
 from contextlib import suppress
 from dataclasses import asdict
 
 from orca.base.errors import OrcaError
 from orca.base.options import Options
-from orca.compare.jobs import Grid, Row
+from orca.compare.jobs import Grid, Row, Variant, fingerprint
 from orca.permissions import grants
 from orca.permissions.defaults import rerun_options
 from orca.providers.routes import Routes
@@ -27,7 +25,7 @@ _ALWAYS_HASHED = (
 
 
 class Conditions:
-    """A digest of the settings for each task and model. Servers and the image count only when `local`."""
+    """A digest of the settings for each task and variant. Servers and the image count only when `local`."""
 
     def __init__(self, store: Store, grid: Grid, options: Options, *, local: bool = True) -> None:
         self._digests: dict[tuple[str, str], str] = {}
@@ -36,16 +34,17 @@ class Conditions:
             granted = grants.lookup(store.resolve(task.run)) if local else None
             given = check_options(rerun_options(store.project, options, granted), store.project)
             settings, routes = _settings(given), routes_for(given) if local else None
-            for model in grid.models:
-                text = json.dumps([settings, routes and _server(routes, model)], sort_keys=True)
-                self._digests[task.name, model] = hashlib.sha256(text.encode()).hexdigest()[:12]
+            for variant in grid.variants:
+                changes = [] if variant == Variant.of_model(variant.name) else [asdict(variant)]
+                server = routes and _server(routes, variant.model)
+                self._digests[task.name, variant.name] = fingerprint([settings, server, *changes])
         if local and options.image not in (None, HOST_IMAGE):
             with suppress(OrcaError):  # the first fork reports the error
                 self._image = id_of(str(options.image))
 
     def digest(self, row: Row) -> str:
         """The digest to save with a row."""
-        return self._digests[row["task"], row["model"]]
+        return self._digests[row["task"], row["variant"]]
 
     def hold_for(self, row: Row, digest: object) -> bool:
         """Whether a saved row was made with the current settings and the current image id."""
@@ -65,7 +64,9 @@ def _settings(options: Options) -> dict[str, object]:
     return own | {"env": variables}
 
 
-def _server(routes: Routes, model: str) -> object:
+def _server(routes: Routes, model: str | None) -> object:
+    if model is None:  # the agent chooses
+        return [provider.url.partition("?")[0] for provider in routes.families.values()]
     try:
         provider, own_name = routes.locate(model)
     except OrcaError:

@@ -2,26 +2,31 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from orca.adapters import adapter_named
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.base.words import excerpt
 from orca.capture.capture import CaptureContext
-from orca.compare.jobs import Job, Row, Task, Verdict, error_row
-from orca.compare.protect import Protection
+from orca.compare.jobs import Job, Row, Task, Variant, Verdict, error_row
+from orca.compare.protect import Protection, put_hidden
 from orca.permissions import Permissions
 from orca.replay.stored_run import StoredRun
 from orca.report.usage import usage
-from orca.run.fork import fork_point, going_live
+from orca.run.changes import Changes
+from orca.run.fork import fork_point, going_live, starting_afresh
+from orca.run.last_lines import OutputTail, cause_of
 from orca.run.loop import execute
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.replay import plan_rerun
 from orca.run.sandbox import open_sandbox
 from orca.run.summary import never_asked, provider_fault
+from orca.run.task import first_words
 from orca.runtime.command import CommandResult, run_command
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.session import Sandbox
@@ -52,7 +57,7 @@ class Verifier:
         if not run.live:
             return
         edited = await asyncio.to_thread(self._protection.restore, run.folder) if self._protection else []
-        ran = await run_verify(self._task, run.launch.workdir, run.permissions, run.sandbox)
+        ran = await run_verify(self._task, run.folder, run.launch.workdir, run.permissions, run.sandbox)
         note = Verified(
             command=self._task.verify or "",
             verdict=verdict_of(ran),
@@ -63,9 +68,12 @@ class Verifier:
         run.recorder.write(note, payload=ran.output)
 
 
-async def run_verify(task: Task, workdir: str, permissions: Permissions, sandbox: Sandbox) -> CommandResult:
-    """Run a task's check in the workdir, offline."""
+async def run_verify(
+    task: Task, folder: Path, workdir: str, permissions: Permissions, sandbox: Sandbox
+) -> CommandResult:
+    """Add a task's hidden files and run its check, offline. `folder` is where the host sees `workdir`."""
     assert task.verify
+    await asyncio.to_thread(put_hidden, folder, task.hidden)
     return await run_command(sandbox, task.verify, workdir, task.verify_timeout, permissions.variables)
 
 
@@ -80,7 +88,7 @@ async def run_job(job: Job, store: Store, options: Options, log: OnLog) -> Row:
     """Fork the task's run, which must be in `store`, and judge the fork. Any failure is an `error` row."""
     began = time.monotonic()
     try:
-        row = await _fork(job, store, options, _about(f"{job.model} on {job.task.name}", log))
+        row = await _fork(job, store, options, _about(job.label, log))
     except OrcaError as error:
         row = error_row(job, f"{error.message} ({error.hint})" if error.hint else error.message)
     except Exception as error:  # one fork's failure must not end the comparison
@@ -95,32 +103,57 @@ async def run_baseline(task: Task, store: Store, options: Options, log: OnLog) -
     No model is asked and no trace is left. Raises OrcaError if the sandbox or the setup does not work.
     """
     plan = await asyncio.to_thread(_plan, task, store, options, log)
-    assert plan.parent
-    tree = plan.first_tree and (fork_point(plan.parent.trace, task.from_seq, log).tree or plan.first_tree)
-    async with open_sandbox(plan, tree, SandboxDispatcher(log), log) as (_, sandbox):
-        ran = await run_verify(task, plan.workdir, plan.permissions, sandbox) if task.verify else None
-    return verdict_of(ran) if ran else None
+    parent, tree = plan.parent, plan.first_tree
+    assert parent
+    if not task.recorded:
+        plan = replace(plan, fresh=True)
+    elif tree:
+        tree = fork_point(parent.trace, task.from_seq, log).tree or tree
+    async with open_sandbox(plan, tree, SandboxDispatcher(log), log) as (stage, sandbox):
+        if not task.verify:
+            return None
+        return verdict_of(await run_verify(task, stage.folder, plan.workdir, plan.permissions, sandbox))
 
 
 async def _fork(job: Job, store: Store, options: Options, log: OnLog) -> Row:
-    task = job.task
-    plan = await asyncio.to_thread(_plan, task, store, options, log)
-    plan = await asyncio.to_thread(
-        going_live,
+    plan, tail = await asyncio.to_thread(_plan_fork, job, store, options, log), OutputTail()
+    with scratch_folder(plan.run_id) as scratch:
+        verifier = Verifier(job.task, scratch)
+
+        async def afterwards(run: CaptureContext) -> None:
+            tail.record(run)
+            if job.task.verify:
+                await verifier.afterwards(run)
+
+        plan = replace(plan, at_fork=verifier.at_fork, afterwards=afterwards)
+        outcome = await execute(plan, CallerStreams(log, tail.add))
+    return await asyncio.to_thread(row_of, job, outcome)
+
+
+def _plan_fork(job: Job, store: Store, options: Options, log: OnLog) -> Plan:
+    task, variant = job.task, job.variant
+    plan, files = _plan(task, store, options, log), {file.path: file.content for file in variant.files}
+    assert plan.parent
+    if not task.recorded or changes_agent(variant, plan.parent):
+        agent, prompt = variant.agent or task.agent, variant.prompt or task.prompt or first_words(plan.parent)
+        return starting_afresh(
+            plan, log, agent=agent, prompt=prompt, model=variant.model, changes=Changes(None, files)
+        )
+    return going_live(
         plan,
         log,
         loose=task.loose,
         fork=True,
         from_seq=task.from_seq,
-        model=job.model,
+        model=variant.model,
         login=True,
+        changes=Changes(variant.prompt, files),
     )
-    with scratch_folder(plan.run_id) as scratch:
-        if task.verify:
-            verifier = Verifier(task, scratch)
-            plan = replace(plan, at_fork=verifier.at_fork, afterwards=verifier.afterwards)
-        outcome = await execute(plan, CallerStreams(log, lambda stream, data: None))
-    return await asyncio.to_thread(row_of, job, outcome)
+
+
+def changes_agent(variant: Variant, run: StoredRun) -> bool:
+    """Whether a variant's agent is another than the run's, or has arguments of its own."""
+    return bool(variant.agent) and (len(variant.agent) > 1 or adapter_named(variant.agent[0]) != run.adapter)
 
 
 def _plan(task: Task, store: Store, options: Options, log: OnLog) -> Plan:
@@ -150,8 +183,10 @@ def _about(label: str, log: OnLog) -> OnLog:
 def row_of(job: Job, outcome: RunResult) -> Row:
     """Build a finished fork's row from its trace. Tokens and cost cover its live calls only."""
     trace = Trace(outcome.dir)
-    live, check = usage(trace)["live"], next(iter(trace.of(Verified)), None)
+    used, check = usage(trace), next(iter(trace.of(Verified)), None)
+    live, models = used["live"], Counter(turn["model"] for turn in used["turns"] if turn["live"])
     row = error_row(job, _fault(trace, outcome, check) or "")
+    row["model"] = row["model"] or max(models, key=models.__getitem__, default="")
     row["forkRunId"] = outcome.run_id
     row["exitCode"] = outcome.exit.code if outcome.exit else -1
     row["divergences"] = len(trace.of(Divergence))
@@ -172,6 +207,8 @@ def row_of(job: Job, outcome: RunResult) -> Row:
             row["stopped"] = cap
         passed = not cap and row.get("verifyExitCode", row["exitCode"]) == 0
         row["verdict"] = "pass" if passed else "fail"
+    if row["verdict"] != "pass" and (cause := cause_of(trace)):
+        row["cause"] = cause
     return row
 
 

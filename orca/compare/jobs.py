@@ -1,5 +1,7 @@
-"""A comparison's tasks, jobs and result rows. They hold no API key, so they can be sent to workers."""
+"""A comparison's tasks, variants, jobs and result rows. They hold no API key, so workers can have them."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -13,7 +15,15 @@ Verdict = Literal["pass", "fail", "error"]
 """`error` means that the provider, the sandbox or the check broke. It does not count against the model."""
 
 Key = tuple[str, str, int]
-"""A task's name, a model and a repeat: one fork of a comparison."""
+"""A task's name, a variant's name and a repeat: one fork of a comparison."""
+
+
+class GivenFile(NamedTuple):
+    """A file that a suite puts at `path` in the workdir."""
+
+    path: str
+    content: bytes
+    executable: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +41,29 @@ class Task:
     loose: bool = False
     max_turns: int | None = None
     max_cost: float | None = None
+    hidden: tuple[GivenFile, ...] = ()
+    """Files that reach the workdir only for the check."""
+    recorded: bool = True
+    """False if `run` holds only the starting files."""
+    agent: tuple[str, ...] = ()
+    """For a task with no recording: an agent's name, and then any arguments of its own."""
+    prompt: str | None = None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to do the tasks. What it leaves unset is as the task has it."""
+
+    name: str
+    model: str | None = None
+    agent: tuple[str, ...] = ()
+    prompt: str | None = None
+    files: tuple[GivenFile, ...] = ()
+
+    @classmethod
+    def of_model(cls, model: str) -> "Variant":
+        """The variant that changes only the model, and is named after it."""
+        return cls(model, model)
 
 
 @dataclass(frozen=True)
@@ -38,34 +71,39 @@ class Job:
     """One fork. `repeat` counts from 1."""
 
     task: Task
-    model: str
+    variant: Variant
     repeat: int = 1
 
     @property
     def key(self) -> Key:
-        return self.task.name, self.model, self.repeat
+        return self.task.name, self.variant.name, self.repeat
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant.name} on {self.task.name}"
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Every task on every model, `repeat` times."""
+    """Every task with every variant, `repeat` times."""
 
     tasks: Sequence[Task]
-    models: Sequence[str]
+    variants: Sequence[Variant]
     repeat: int = 1
 
     def __len__(self) -> int:
-        return len(self.tasks) * len(self.models) * self.repeat
+        return len(self.tasks) * len(self.variants) * self.repeat
 
     def __iter__(self) -> Iterator[Job]:
-        """Yield one whole repeat after another, so that an interrupted comparison tries models evenly."""
-        for repeat, task, model in product(range(1, self.repeat + 1), self.tasks, self.models):
-            yield Job(task, model, repeat)
+        """Yield one whole repeat after another, so that an interrupted comparison treats variants alike."""
+        for repeat, task, variant in product(range(1, self.repeat + 1), self.tasks, self.variants):
+            yield Job(task, variant, repeat)
 
 
 class Row(TypedDict):
     """One fork's result, as `orca compare --json` prints it. docs/compare.md explains each key."""
 
+    variant: str
     model: str
     verdict: Verdict
     verifyExitCode: NotRequired[int]
@@ -79,6 +117,7 @@ class Row(TypedDict):
     forkRunId: NotRequired[str]
     error: NotRequired[str]
     stopped: NotRequired[str]
+    cause: NotRequired[str]
     protectedEdits: NotRequired[list[str]]
     liveCalls: int
     image: NotRequired[str]
@@ -107,13 +146,25 @@ class Interrupted(KeyboardInterrupt):
 
 
 def key_of(row: Row) -> Key:
-    return row["task"], row["model"], row["repeat"]
+    return row["task"], row["variant"], row["repeat"]
+
+
+def with_variant(row: Row) -> Row:
+    """A row from a release that had no variants is that of the variant named after its model."""
+    return {**row, "variant": row.get("variant", row["model"])}
+
+
+def fingerprint(settings: object) -> str:
+    """A short digest of JSON data that may hold bytes."""
+    text = json.dumps(settings, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def error_row(job: Job, message: str) -> Row:
     """The row of a fork that could not be made."""
     return Row(
-        model=job.model,
+        variant=job.variant.name,
+        model=job.variant.model or "",
         verdict="error",
         exitCode=-1,
         divergences=0,
@@ -140,3 +191,9 @@ def remark(row: Row) -> str:
         f"edited protected files, which were restored: {some(edits)}" if edits else None,
     )
     return "; ".join(filter(None, parts))
+
+
+def failure_of(row: Row) -> str:
+    """Why a fork did not pass, in one line. Its `cause` has the output that goes with this."""
+    who = "--verify" if "verifyExitCode" in row else "the agent"
+    return remark(row) or f"{who} exited with {row.get('verifyExitCode', row['exitCode'])}"

@@ -1,6 +1,6 @@
-"""--protect: files, such as tests, that are restored before --verify runs.
+"""The files of a check: those that --protect restores before it runs, and the hidden ones that it is given.
 
-This walks the folder and not a snapshot, because a model could hide a file from snapshots by ignoring it.
+Protection walks the folder, because a model could hide a file from snapshots by ignoring it.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orca.base.globs import matcher
+from orca.compare.jobs import GivenFile
 from orca.run.verdict import CACHES
 from orca.workspace import nofollow
 
@@ -84,6 +85,18 @@ class Protection:
                 os.utime(name, dir_fd=parent, follow_symlinks=False)  # so that a build tool sees a change
 
 
+def put_hidden(folder: Path, files: Sequence[GivenFile]) -> None:
+    """Write each file in place of whatever is at its path. Follows no link."""
+    with nofollow.explained("put the hidden files in the workdir"):
+        _make_accessible(None, os.fsencode(folder))
+        for file in files:
+            parent_path, name = os.path.split(os.fsencode(file.path))
+            _clear_the_way(folder, parent_path)
+            with nofollow.opened(folder, parent_path, create=True) as parent:
+                nofollow.remove(parent, name)
+                nofollow.write_path(parent, name, file.content, 0o777 if file.executable else 0o666)
+
+
 def _describe(parent: int, name: bytes) -> _File:
     mode = os.lstat(name, dir_fd=parent).st_mode
     if stat.S_ISLNK(mode):
@@ -109,3 +122,4 @@ def _clear_the_way(folder: Path, path: bytes) -> None:
         with nofollow.opened(folder, b"/".join(names[:depth])) as parent:
             if not nofollow.listing(parent).get(name):
                 return nofollow.remove(parent, name)
+            _make_accessible(parent, name)

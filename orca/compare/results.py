@@ -3,18 +3,17 @@
 Rows quote text from their runs, so they are revised when a run is scrubbed or removed.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from orca.base.errors import OrcaError
-from orca.compare.jobs import Grid, Job, Key, Row, key_of
+from orca.compare.jobs import Grid, Job, Key, Row, Task, fingerprint, key_of, with_variant
 from orca.share.eraser import Eraser
 from orca.trace import files
 from orca.trace.store import Store
@@ -24,7 +23,12 @@ if TYPE_CHECKING:
 
 Saved = dict[str, Any]
 """A row, and the digest of its `conditions`."""
-_QUOTING = ("error", "stopped", "protectedEdits")
+_QUOTING = ("error", "stopped", "cause", "protectedEdits")
+# Any other field of a task is hashed only when it is set, so that a new field leaves saved results valid.
+_ALWAYS_HASHED = (
+    *("name", "run", "from_seq", "setup", "verify", "verify_timeout"),
+    *("protect", "loose", "max_turns", "max_cost"),
+)
 _GONE = "(removed with the fork's trace)"
 
 
@@ -37,9 +41,10 @@ class Results:
         self.spent = 0.0
         """The total cost of the forks in the file, in dollars."""
         self.uncosted: str | None = None
-        """A model with a judged fork of unknown cost, if any. `spent` is then too low."""
+        """A variant with a judged fork of unknown cost, if any. `spent` is then too low."""
         self._file = file
         self._tasks = {task.name: number for number, task in enumerate(grid.tasks)}
+        self._variants = {variant.name: number for number, variant in enumerate(grid.variants)}
         self._done: set[Key] = set()
         self._conditions = conditions
         others = set()
@@ -67,30 +72,30 @@ class Results:
         self._count(row, done=True)
 
     def rows(self) -> list[Row]:
-        """The grid's rows: by task, then by model, then by repeat."""
+        """The grid's rows: by task, then by variant, then by repeat."""
         latest = {key_of(row): row for row, current in self._read() if current}
         return sorted(
             latest.values(),
-            key=lambda row: (self._tasks[row["task"]], self.grid.models.index(row["model"]), row["repeat"]),
+            key=lambda row: (self._tasks[row["task"]], self._variants[row["variant"]], row["repeat"]),
         )
 
     def _count(self, row: Row, *, done: bool) -> None:
         self.spent += row["cost"] or 0
         if self._in_grid(row):
             if row["cost"] is None and row["liveCalls"] and row["verdict"] != "error":
-                self.uncosted = row["model"]
+                self.uncosted = row["variant"]
             if done:
                 self._done.add(key_of(row))
 
     def _in_grid(self, row: Row) -> bool:
-        grid = self.grid
-        return row["task"] in self._tasks and row["model"] in grid.models and row["repeat"] <= grid.repeat
+        task, variant, repeat = key_of(row)
+        return task in self._tasks and variant in self._variants and repeat <= self.grid.repeat
 
     def _read(self) -> Iterator[tuple[Row, bool]]:
         """Yield each saved row, and whether it is in this grid and was made with the current settings."""
         for saved in _saved_rows(self._file):
             digest = saved.pop("conditions", None)
-            row, conditions = Row(**saved), self._conditions  # type: ignore[typeddict-item]
+            row, conditions = with_variant(Row(**saved)), self._conditions  # type: ignore[typeddict-item]
             yield row, self._in_grid(row) and (conditions is None or conditions.hold_for(row, digest))
 
 
@@ -98,9 +103,8 @@ class Results:
 def open_results(
     store: Store, grid: Grid, conditions: "Conditions | None" = None, *, resume: bool = False
 ) -> Iterator[Results]:
-    """Open a new results file, or with `resume` the newest one for the same tasks, whatever its models."""
-    tasks = json.dumps([asdict(task) for task in grid.tasks], sort_keys=True)
-    digest, folder = hashlib.sha256(tasks.encode()).hexdigest()[:12], store.root / "compare"
+    """Open a new results file, or with `resume` the newest one for the same tasks, whatever its variants."""
+    digest, folder = fingerprint([_settings(task) for task in grid.tasks]), store.root / "compare"
     store.create()
     with files.failing_as(f"open the results in {folder}"):
         folder.mkdir(0o700, exist_ok=True)
@@ -119,6 +123,13 @@ def open_results(
         finally:
             if not file.seek(0, os.SEEK_END):  # an empty file would hide earlier rows from --resume
                 path.unlink(missing_ok=True)
+
+
+def _settings(task: Task) -> dict[str, object]:
+    unset = {field.name for field in fields(task) if getattr(task, field.name) == field.default}
+    return {
+        name: value for name, value in asdict(task).items() if name in _ALWAYS_HASHED or name not in unset
+    }
 
 
 def revise_results(store: Store, revise: Callable[[Saved], Saved | None], *, dry_run: bool) -> list[Path]:
@@ -145,7 +156,7 @@ def _saved_rows(file: BinaryIO) -> Iterator[Saved]:
     for line in file:
         with suppress(ValueError):  # a line cut short by a kill; that fork runs again
             row = json.loads(line)
-            if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
+            if isinstance(row, dict) and row.keys() >= Row.__required_keys__ - {"variant"}:
                 yield row
 
 
@@ -170,8 +181,7 @@ def collect_results(store: Store) -> None:
             return None
         if str(row.get("forkRunId", row["runId"])) in kept:
             return row
-        return row | {
-            key: gone for key, gone in (("error", _GONE), ("protectedEdits", [_GONE])) if key in row
-        }
+        gone = {"error": _GONE, "cause": _GONE, "protectedEdits": [_GONE]}
+        return row | {key: gone[key] for key in gone if key in row}
 
     revise_results(store, prune, dry_run=False)

@@ -67,8 +67,17 @@ def by_model(rows: Sequence[Row]) -> dict[str, Tally]:
     return {model: tally(own) for model, own in grouped(rows, lambda row: row["model"]).items()}
 
 
+def by_variant(rows: Sequence[Row]) -> dict[str, Tally]:
+    return {variant: tally(own) for variant, own in grouped(rows, lambda row: row["variant"]).items()}
+
+
 def by_task(rows: Sequence[Row]) -> dict[tuple[str, str], Tally]:
-    return {key: tally(own) for key, own in grouped(rows, lambda row: (row["task"], row["model"])).items()}
+    return {key: tally(own) for key, own in grouped(rows, lambda row: (row["task"], row["variant"])).items()}
+
+
+def compared(rows: Sequence[Row]) -> str:
+    """What to call the things compared: `model`, if each variant is just that, or else `variant`."""
+    return "model" if all(row["variant"] == row["model"] for row in rows) else "variant"
 
 
 def in_words(figures: Tally) -> tuple[str, ...]:

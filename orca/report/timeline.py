@@ -182,6 +182,8 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text("piped in", content.output(trace, note), size(note.bytes), routine=not note.bytes)
         case notes.Verified(verdict=verdict):
             return _Text(f"verify: {verdict}", note.command, duration(note.duration_ms), verdict != "pass")
+        case notes.AgentOutput():
+            return _Text(f"the agent's {note.stream}", content.output(trace, note), failed=True)
         case notes.ShellInput():
             return _Text(f"$ {shlex.join(note.argv)}", "", ending(note), failed=bool(note.exit_code))
         case notes.ProcessBatch():

@@ -1,15 +1,18 @@
 """Plan a replay of a stored run. fork.py adds a live part to such a plan."""
 
+from collections.abc import Sequence
+
 from orca.base.errors import OrcaError, UsageError
+from orca.base.globs import typed_globs
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.permissions.defaults import rerun_options
+from orca.permissions.defaults import for_rerun, rerun_options
 from orca.replay.stored_run import StoredRun, recorded_request
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan
 from orca.trace.notes import ResumedOnTerminal
 from orca.trace.reader import Trace
-from orca.trace.store import Store
+from orca.trace.store import STARTING_FILES, Store
 
 
 def plan_rerun(
@@ -43,6 +46,12 @@ def plan_rerun(
     return plan
 
 
+def ignored_changes(store: Store, parent: StoredRun, options: Options, typed: Sequence[str]) -> Sequence[str]:
+    """The globs of the files that may differ after a replay: the user's defaults, then --ignore-changes."""
+    globs = [*for_rerun(store.project, options, parent.granted).get("ignore_changes", ()), *typed]
+    return typed_globs(globs, "--ignore-changes") if globs else []
+
+
 def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> None:
     """Refuse a trace that cannot drive an agent, and warn of one that may mislead."""
     if trace.run_start.mode == "import":
@@ -57,6 +66,8 @@ def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> Non
     if trace.run_start.mode == "attach" and not attached:
         hint = f"if it is yours, run `orca attach --replay {trace.run_id}`, and start the agent yourself"
         raise OrcaError(f"{trace.run_id} was attached, so it has no command", hint)
+    if tuple(trace.manifest.argv) == STARTING_FILES:
+        raise OrcaError(f"{trace.run_id} holds only the starting files of a task", "name one of its forks")
     if trace.problems:
         message = f"{len(trace.problems)} lines were skipped; the first: {trace.problems[0]}"
         log(Log("warn", "trace.problem", message))

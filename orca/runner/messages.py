@@ -56,6 +56,8 @@ class WorkerAnswer(BaseModel):
         row = cast(Row, _Row.model_validate(self.row).model_dump(exclude_unset=True))
         if (key_of(row), row["runId"], row["forkPoint"]) != (job.key, job.task.run, job.task.from_seq):
             raise ValueError("it is the row of another fork")
+        if job.variant.model not in (None, row["model"]):
+            raise ValueError("it is the row of another model")
         row["worker"] = self.worker
         return row
 

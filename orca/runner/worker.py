@@ -91,7 +91,7 @@ class JobRunner(WorkerPlugin):
                 row, bundle = await self._fork(work, store, log)
                 answer.row = dict(row)
                 if _rejected_by_provider(row):
-                    message = f"its provider did not serve {work.model}"
+                    message = f"its provider did not serve {work.variant.model or work.variant.name}"
                     answer.refusal = Refusal(message=message, hint=row["error"])
             else:
                 answer.verdict = await run_baseline(task, store, self._options, log)
@@ -135,7 +135,7 @@ class JobRunner(WorkerPlugin):
         with suppress(OSError):  # otherwise it is removed with the client's store
             await asyncio.to_thread(remove_tree, store.runs_dir / fork)
         self.forks += 1
-        self._log(Log("info", "worker.forked", f"{job.model} on {job.task.name}: {row['verdict']}"))
+        self._log(Log("info", "worker.forked", f"{job.label}: {row['verdict']}"))
         return row, bundle
 
 

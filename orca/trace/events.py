@@ -10,7 +10,7 @@ class RunStart(Event, type="run.start"):
     adapter: str
     cwd: str
     proxy: str
-    mode: str  # record, replay, fork, attach or import
+    mode: str  # record, replay, fork, attach, import, or files for a task with no recording
     trusted: bool
     shell: bool | None  # False with --no-shell
     agent_env: dict[str, str]

@@ -150,6 +150,12 @@ class Verified(Note, rule="verify"):
     protected_edits: list[str]
 
 
+class AgentOutput(Note, rule="agent_output"):
+    """The payload is the end of what an agent printed on `stream`, if it failed and nobody watched."""
+
+    stream: str  # stderr, or stdout if it printed nothing there
+
+
 class McpInstrumented(Note, rule="mcp_instrumented"):
     """The MCP servers that the agent was given."""
 

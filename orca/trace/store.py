@@ -12,6 +12,9 @@ from orca.trace.layout import MANIFEST, MAX_MANIFEST, RUN_ID
 if TYPE_CHECKING:
     from orca.trace.reader import Trace
 
+STARTING_FILES = ("exec", "true", "starting-files")
+"""The command of a run that holds only the files of a task that nobody recorded."""
+
 
 class RunSummary(NamedTuple):
     """One run in a listing."""
@@ -21,6 +24,7 @@ class RunSummary(NamedTuple):
     dir: Path
     parent_run: str | None = None
     fork_point: int | None = None
+    files_only: bool = False
 
     @property
     def is_replay(self) -> bool:
@@ -69,12 +73,12 @@ class Store:
         return sorted(found, key=lambda run: (run.created_at, run.run_id), reverse=True)
 
     def resolve(self, name: str) -> Path:
-        """The folder of a run id, or of `last`: the newest run that is not just a replay of another."""
+        """The folder of a run id, or of `last`: the newest run that is a recording or a fork."""
         if name == "last":
             runs = self.runs()
             if not runs:
                 raise OrcaError(f"there are no runs in {self.project}", "make one with `orca record`")
-            return next((run for run in runs if not run.is_replay), runs[0]).dir
+            return next((run for run in runs if not (run.is_replay or run.files_only)), runs[0]).dir
         self._refuse_links()
         if not RUN_ID.fullmatch(name):
             raise OrcaError(f"{name!r} is not a run id", "give `last`, or an id from `orca list`")
@@ -107,4 +111,5 @@ def _summary(folder: Path) -> RunSummary:
         folder,
         parent if isinstance(parent, str) and RUN_ID.fullmatch(parent) else None,
         point if type(point) is int else None,
+        manifest.get("argv") == [*STARTING_FILES],
     )

@@ -1,6 +1,6 @@
 """Scripted models, each of which starts with the same first turn."""
 
-from orca.compare.jobs import Job, Task, error_row
+from orca.compare.jobs import Job, Task, Variant, error_row
 from orca.replay.stored_run import StoredRun
 from tests.support.origin import say
 from tests.support.runs import sh
@@ -26,7 +26,9 @@ def final_files(project, run):
 
 def row(model="m", verdict="pass", task="t", repeat=1, **fields):
     """A row as a judged fork has it."""
-    made = error_row(Job(Task(name=task, run="run_0123456789ab", from_seq=1), model, repeat), "it broke")
+    made = error_row(
+        Job(Task(name=task, run="run_0123456789ab", from_seq=1), Variant.of_model(model), repeat), "it broke"
+    )
     if verdict != "error":
         del made["error"]
         made |= {"cost": 0.5, "liveCalls": 2, "inputTokens": 100, "wallMs": 2000, "exitCode": 0}

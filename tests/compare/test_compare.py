@@ -120,7 +120,7 @@ def test_a_check_that_already_passes_is_warned_of_and_runs_offline_under_a_limit
 
 def test_a_check_that_cannot_start_and_a_model_with_no_route_are_errors(failure):
     done, _ = failure.compare(
-        {HAIKU: RIGHT, "bedrock/claude": RIGHT}, "--verify", "no-such-tool", "--json", "--no-fs"
+        {HAIKU: RIGHT, "bedrock/claude": RIGHT}, "--verify", "no-such-tool", "--json", "--no-fs", code=1
     )
     assert "cannot start on the checkpoint" in done.err
     unchecked, unrouted = done.json
@@ -129,14 +129,14 @@ def test_a_check_that_cannot_start_and_a_model_with_no_route_are_errors(failure)
 
 
 def test_a_model_that_was_never_asked_has_not_failed(failure):
-    done, origin = failure.compare({HAIKU: RIGHT}, "--max-cost", 0, "--json")
+    done, origin = failure.compare({HAIKU: RIGHT}, "--max-cost", 0, "--json", code=1)
     assert done.json[0]["verdict"] == "error" and "before the model was asked" in done.json[0]["error"]
     assert not origin.requests and "there is no check" in done.err
 
 
 def test_a_secret_in_a_providers_error_is_neither_shown_nor_saved(failure):
     token = "ghp_" + "Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1Ag7Ue"
-    done, _ = failure.compare({"locked": fail(401, f"{token} has expired")})
+    done, _ = failure.compare({"locked": fail(401, f"{token} has expired")}, code=1)
     saved = "".join(path.read_text() for path in (failure.project.dir / ".orca/compare").iterdir())
     assert "has expired" in saved and token not in saved + done.out + done.err
 

@@ -7,7 +7,7 @@ import pytest
 
 from orca import OrcaError
 from orca.compare.driver import BackendLost, drive
-from orca.compare.jobs import Grid, Task
+from orca.compare.jobs import Grid, Task, Variant
 from orca.compare.results import open_results
 from orca.trace.store import Store
 from tests.compare.models import row
@@ -29,12 +29,16 @@ class Rows:
         self.most = max(self.most, self.now)
         await asyncio.sleep(0)
         self.now -= 1
-        return row(job.model, task=job.task.name, repeat=job.repeat, **self.fields.get(job.model, {}))
+        return row(
+            job.variant.name, task=job.task.name, repeat=job.repeat, **self.fields.get(job.variant.name, {})
+        )
 
 
 async def compare(folder, backend, models="ab", repeat=3, resume=False, budget=None, task=TASK):
     said = []
-    with open_results(Store(folder), Grid([task], list(models), repeat), resume=resume) as results:
+    with open_results(
+        Store(folder), Grid([task], [*map(Variant.of_model, models)], repeat), resume=resume
+    ) as results:
         await drive(results, backend, said.append, lambda progress: None, budget)
         return results.rows(), said
 
@@ -98,7 +102,7 @@ async def test_a_budget_stops_at_a_cost_that_is_unknown(tmp_path):
 
 
 def test_a_comparison_that_is_running_cannot_be_resumed(tmp_path):
-    store, grid = Store(tmp_path), Grid([TASK], ["a"])
+    store, grid = Store(tmp_path), Grid([TASK], [Variant.of_model("a")])
     with open_results(store, grid), pytest.raises(OrcaError, match="still running"):
         open_results(store, grid, resume=True).__enter__()
 
@@ -111,7 +115,7 @@ async def test_rows_do_not_pile_up_in_memory(tmp_path):
         return await light(job) | {"stopped": str(job.repeat) * 4000}
 
     heavy.run = run
-    with open_results(Store(tmp_path), Grid([TASK], ["a"], 1000)) as results:
+    with open_results(Store(tmp_path), Grid([TASK], [Variant.of_model("a")], 1000)) as results:
         tracemalloc.start()
         try:
             await drive(results, heavy, print, lambda progress: None)

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from orca import Options, Orca, OrcaError
-from orca.compare.planning import Planner, settings_from
+from orca.compare.planning import Planner
+from orca.compare.suite import settings_from
 from orca.trace.store import Store
 from tests.trace.runs import exchange, finish, start
 
@@ -47,7 +48,11 @@ def test_a_task_inherits_from_its_suite_and_flags_win(tmp_path, run, saved):
     assert (task.name, task.run, task.setup, task.verify) == ("naïve", run, "make deps", "make test")
     assert (task.protect, len(planned)) == (("tests/", "/Makefile"), 10)
     flagged = grid(tmp_path, ["s.toml"], ["c, d,", "c"], 1, verify="true")
-    assert (flagged.models, flagged.repeat, flagged.tasks[0].verify) == (["c", "d"], 1, "true")
+    assert ([variant.model for variant in flagged.variants], flagged.repeat, flagged.tasks[0].verify) == (
+        ["c", "d"],
+        1,
+        "true",
+    )
 
 
 def test_last_is_never_the_previous_comparisons_fork(tmp_path, run):

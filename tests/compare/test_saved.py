@@ -8,7 +8,7 @@ from orca import Orca
 from orca.base.options import Options
 from orca.compare import conditions
 from orca.compare.conditions import Conditions
-from orca.compare.jobs import Grid, Task
+from orca.compare.jobs import Grid, Task, Variant
 from orca.compare.results import open_results
 from orca.redact.redactor import Redactor
 from orca.trace.store import Store
@@ -16,7 +16,8 @@ from orca.trace.writer import TraceWriter
 from tests.compare.models import row
 
 PARENT, FORK = "run_0123456789ab", "run_0123456789ac"
-GRID = Grid([Task(name="t", run=PARENT, from_seq=1)], ["claude-x", "gpt-x"])
+MODELS = ["claude-x", "gpt-x"]
+GRID = Grid([Task(name="t", run=PARENT, from_seq=1)], [*map(Variant.of_model, MODELS)])
 
 
 @pytest.fixture
@@ -45,9 +46,9 @@ def resumed(store, **options):
 
 def test_resume_keeps_only_the_rows_that_would_be_made_the_same_way(store, monkeypatch):
     monkeypatch.setenv("MODE", "fast")
-    save(store, map(row, GRID.models), env=["MODE", "API_TOKEN=old"])
+    save(store, map(row, MODELS), env=["MODE", "API_TOKEN=old"])
     same = {"env": ["API_TOKEN=renewed", "MODE=fast"]}
-    assert resumed(store, **same) == GRID.models
+    assert resumed(store, **same) == MODELS
     assert resumed(store, **same, upstream_openai="http://localhost:1") == ["claude-x"]
     assert resumed(store, **same, timeout=5) == resumed(store, **same, image="host") == []
     monkeypatch.setenv("MODE", "slow")
@@ -61,9 +62,9 @@ def test_resume_notices_a_tag_that_has_moved(store, monkeypatch):
 
 
 def test_a_comparison_that_got_nowhere_does_not_hide_an_earlier_one(store):
-    save(store, map(row, GRID.models))
+    save(store, map(row, MODELS))
     save(store, [])
-    assert resumed(store) == GRID.models
+    assert resumed(store) == MODELS
 
 
 @pytest.mark.parametrize("run", [PARENT, FORK])
@@ -85,6 +86,6 @@ def test_gc_takes_quotes_with_their_fork_and_rows_with_their_parent(store, monke
     path = save(store, [row("claude-x", forkRunId=FORK, protectedEdits=["kept.py"]), lost])
     Orca(store.project).gc()
     assert "kept.py" in path.read_text() and "acme" not in path.read_text()
-    assert resumed(store) == GRID.models
+    assert resumed(store) == MODELS
     Orca(store.project).gc(keep=0)
     assert not path.exists()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orca import Options, Orca, OrcaError, UsageError
-from orca.compare.jobs import Job, Task
+from orca.compare.jobs import Job, Task, Variant
 from orca.runner import certificates
 from orca.runner.access import SchedulerAccess, parse_address, parse_advertised
 from orca.runner.backend import receive, refuse_worker_only_flags
@@ -19,7 +19,7 @@ from orca.trace.store import Store
 from tests.compare.models import row
 from tests.report.story import Story
 
-JOB = Job(Task(name="t", run="run_0123456789ab", from_seq=1), "m")
+JOB = Job(Task(name="t", run="run_0123456789ab", from_seq=1), Variant.of_model("m"))
 
 
 @pytest.mark.parametrize(

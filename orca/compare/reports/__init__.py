@@ -5,39 +5,53 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orca.base.errors import UsageError
+from orca.base.log import OnLog
 from orca.base.words import count
-from orca.compare.jobs import Row
+from orca.compare.decision import decide
+from orca.compare.jobs import Row, with_variant
 from orca.compare.reports.card import compare_card
 from orca.compare.reports.junit import junit
 from orca.compare.reports.page import html_report
-from orca.compare.tally import by_model, by_task
+from orca.compare.reports.viewers import write_viewers
+from orca.compare.tally import by_model, by_task, by_variant
 from orca.report.cards.canvas import write_card
 from orca.trace.files import write_output
+from orca.trace.store import Store
 
 
 def _document(rows: Sequence[Row]) -> str:
-    models = [{"model": model, **figures} for model, figures in by_model(rows).items()]
-    tasks = [{"task": task, "model": model, **figures} for (task, model), figures in by_task(rows).items()]
-    return json.dumps({"models": models, "tasks": tasks, "forks": rows}, indent=2) + "\n"
+    models = {(row["task"], row["variant"]): row["model"] for row in rows if row["model"]}
+    document = {
+        "decisions": decide(rows),
+        "variants": [{"variant": variant, **figures} for variant, figures in by_variant(rows).items()],
+        "models": [{"model": model, **figures} for model, figures in by_model(rows).items()],
+        "tasks": [
+            {"task": task, "variant": variant, "model": models.get((task, variant), ""), **figures}
+            for (task, variant), figures in by_task(rows).items()
+        ],
+        "forks": rows,
+    }
+    return json.dumps(document, indent=2) + "\n"
 
 
-_WRITERS = {".html": html_report, ".xml": junit, ".json": _document}
-_CARDS = (".svg", ".png")
+_WRITERS = {".xml": junit, ".json": _document}
+_SUFFIXES = (".html", *_WRITERS, ".svg", ".png")
 
 
 def check_report_path(path: Path) -> None:
     """Refuse an unknown extension or a missing folder. Called before the comparison spends anything."""
-    if path.suffix.lower() not in (*_WRITERS, *_CARDS):
-        raise UsageError(
-            f"cannot tell what to write to {path}", f"end it in {', '.join((*_WRITERS, *_CARDS))}"
-        )
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"cannot tell what to write to {path}", f"end it in {', '.join(_SUFFIXES)}")
     if not path.parent.is_dir():
         raise UsageError(f"there is no folder {path.parent} to write {path.name} in", "make it first")
 
 
-def write_report(rows: Sequence[Row], path: Path) -> int:
+def write_report(rows: Sequence[Row], path: Path, store: Store, log: OnLog) -> int:
     """Write the file, and return its size."""
     check_report_path(path)
+    rows = [*map(with_variant, rows)]
+    if path.suffix.lower() == ".html":
+        return write_output(path, html_report(rows, write_viewers(rows, path, store, log)).encode())
     if writer := _WRITERS.get(path.suffix.lower()):
         return write_output(path, writer(rows).encode())
     tasks = list(dict.fromkeys(row["task"] for row in rows))

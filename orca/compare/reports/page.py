@@ -8,18 +8,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orca.base.text import printable
 from orca.base.words import count, duration, money
-from orca.compare.jobs import Row, remark
-from orca.compare.tally import HEADERS, Tally, by_model, by_task, in_words, tally
+from orca.compare import decision
+from orca.compare.jobs import Row, failure_of, remark
+from orca.compare.tally import HEADERS, Tally, by_task, by_variant, compared, in_words, tally
 
 LEFT, RIGHT, TOP, BOTTOM = 64, 936, 16, 336
 _INSET = 40
 
 
 class Point(NamedTuple):
-    """One model's point and confidence interval. `number` is its position in the list of models, from 1."""
+    """One variant's point and confidence interval. `number` is its place among the variants, from 1."""
 
     number: int
-    model: str
+    variant: str
     x: float
     y: float
     low: float
@@ -27,7 +28,7 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """The plot's points and axis ticks. `left_out` names the models with no judged fork or no cost."""
+    """The plot's points and axis ticks. `left_out` names the variants with no judged fork or no cost."""
 
     points: list[Point]
     costs: list[tuple[float, str]]
@@ -35,8 +36,8 @@ class Plot(NamedTuple):
     left_out: list[str]
 
 
-def plot(models: Mapping[str, Tally]) -> Plot:
-    costs = {model: cost for model, figures in models.items() if (cost := figures["costPerFork"])}
+def plot(variants: Mapping[str, Tally]) -> Plot:
+    costs = {variant: cost for variant, figures in variants.items() if (cost := figures["costPerFork"])}
     ticks = _ticks(min(costs.values(), default=1), max(costs.values(), default=1))
 
     def x(cost: float) -> float:
@@ -44,15 +45,15 @@ def plot(models: Mapping[str, Tally]) -> Plot:
         return round(LEFT + _INSET + share * (RIGHT - LEFT - 2 * _INSET), 1)
 
     points = [
-        Point(number, model, x(costs[model]), _y(figures["passRate"] or 0), *map(_y, interval))
-        for number, (model, figures) in enumerate(models.items(), 1)
-        if model in costs and (interval := figures["interval"])
+        Point(number, variant, x(costs[variant]), _y(figures["passRate"] or 0), *map(_y, interval))
+        for number, (variant, figures) in enumerate(variants.items(), 1)
+        if variant in costs and (interval := figures["interval"])
     ]
     return Plot(
         points,
         [(x(tick), f"${tick:,.8f}".rstrip("0").rstrip(".")) for tick in ticks],
         [(_y(quarter / 4), f"{quarter * 25}%") for quarter in range(5)],
-        [model for model in models if model not in costs],
+        [variant for variant in variants if variant not in costs],
     )
 
 
@@ -69,8 +70,8 @@ def _y(rate: float) -> float:
     return round(BOTTOM - rate * (BOTTOM - TOP), 1)
 
 
-def html_report(rows: Sequence[Row]) -> str:
-    """Render the plot, followed by tables by model, by task and by fork."""
+def html_report(rows: Sequence[Row], links: Mapping[str, str]) -> str:
+    """Render the decisions, the plot, the totals and the failures. `links` lead to viewers, by run id."""
     environment = Environment(
         loader=PackageLoader("orca.compare.reports", "."),
         autoescape=True,
@@ -80,15 +81,20 @@ def html_report(rows: Sequence[Row]) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"count": count, "duration": duration, "money": money}
-    environment.filters |= {"in_words": in_words, "remark": remark}
-    models = by_model(rows)
+    environment.filters |= {"in_words": in_words, "remark": remark, "failure_of": failure_of}
+    environment.filters |= {"in_cells": decision.in_cells, "in_a_sentence": decision.in_a_sentence}
+    variants = by_variant(rows)
     return environment.get_template("page.html").render(
         rows=rows,
+        noun=compared(rows),
+        decisions=decision.decide(rows),
+        decision_headers=decision.HEADERS,
+        links=links,
         total=tally(rows),
-        models=models,
+        variants=variants,
         tasks=by_task(rows),
         task_count=len({row["task"] for row in rows}),
         headers=HEADERS,
-        plot=plot(models),
+        plot=plot(variants),
         frame={"LEFT": LEFT, "RIGHT": RIGHT, "TOP": TOP, "BOTTOM": BOTTOM},
     )
