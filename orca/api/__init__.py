@@ -3,6 +3,7 @@
 Each method imports its implementation when it is called, so that a command loads only what it needs.
 """
 
+from orca.api.batches import Batches
 from orca.api.comparing import Comparing
 from orca.api.defaults import Configuring
 from orca.api.listing import Listing
@@ -14,5 +15,5 @@ from orca.api.starting import Starting
 from orca.api.viewing import Viewing
 
 
-class Orca(Comparing, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting):
+class Orca(Comparing, Batches, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

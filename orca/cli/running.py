@@ -14,6 +14,7 @@ from orca.cli.app import command
 from orca.cli.console import Console
 from orca.cli.sharing import import_lines
 from orca.cli.viewing import view_afterwards
+from orca.cli.views.batch import batch_lines
 from orca.run.results import Replayed
 
 
@@ -47,9 +48,10 @@ def record(
 def replay(
     console: Console,
     options: Options,
-    run: Annotated[
-        str, Argument(metavar="[RUN]", help="A run id, `last`, or a bundle file.", show_default=False)
-    ] = "last",
+    runs: Annotated[
+        list[str] | None,
+        Argument(metavar="[RUN]...", help="Run ids, `last`, bundle files, or folders of bundles."),
+    ] = None,
     from_seq: Annotated[
         int | None, Option("--from", metavar="SEQ", min=0, help="Fork from this event.")
     ] = None,
@@ -71,15 +73,38 @@ def replay(
     signer: Annotated[
         str | None, Option(metavar="PUBKEY", help="Demand this key's signature on a bundle.")
     ] = None,
+    jobs: Annotated[int, Option("--jobs", "-j", metavar="N", min=1, help="Replays side by side.")] = 1,
+    report: Annotated[str | None, Option(metavar="FILE", help="Write the verdicts as JUnit XML.")] = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Hide the agent's output.")] = False,
     serialize: Annotated[bool, Option("--serialize", hidden=True)] = False,  # replies are always in order
     ui: Annotated[bool, Option("--ui", help="Serve the viewer afterwards, until Ctrl-C.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="The viewer's port.", show_default=False)] = 0,
 ) -> int:
-    """Replay a run offline, or fork it with --from, --model, --prompt or --with."""
+    """Replay runs offline, or fork one with --from, --model, --prompt or --with."""
     console.quiet = quiet
     if port and not ui:
         raise UsageError("--port is the viewer's port", "add --ui, or drop --port")
+    run, *others = runs = runs or ["last"]
+    if others or report is not None or jobs > 1 or (run != "last" and os.path.isdir(run)):
+        values = {"--from": from_seq, "--model": model, "--prompt": prompt, "--with": with_files}
+        switches = {"--loose": loose, "--in-place": in_place, "--worktree": worktree, "--ui": ui}
+        given = {flag: value is not None for flag, value in values.items()} | switches
+        for flag in filter(given.get, given):
+            hint = "drop it; `orca compare` forks many runs"
+            raise UsageError(f"{flag} is for a single run, without --jobs or --report", hint)
+        rows = console.orca.replay_many(
+            runs,
+            options,
+            jobs=jobs,
+            report=report,
+            strict=strict,
+            lenient=lenient,
+            trace=trace,
+            ignore_changes=ignore_changes or (),
+            signer=signer,
+        )
+        console.result(rows, batch_lines(console, rows))
+        return int(any(row["verdict"] != "pass" for row in rows))
     if signer or run.endswith(".zip") or (run != "last" and os.path.isfile(run)):
         imported = console.orca.import_run(run, signer=signer)
         for line in import_lines(imported):

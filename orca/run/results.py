@@ -39,6 +39,17 @@ class Replayed(TypedDict):
     exitCode: int
 
 
+class ReplayRow(TypedDict):
+    """One of many replays. `error` means that it could not run to a verdict, and then it has no `replay`."""
+
+    name: str
+    verdict: Literal["pass", "fail", "error"]
+    reasons: list[str]
+    details: str
+    wallMs: int
+    replay: NotRequired[Replayed]
+
+
 class RewindPrompt(TypedDict):
     """A prompt of a run. A rewind to `seq` goes back to just before it."""
 
