@@ -10,11 +10,13 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from orca.base.errors import OrcaError
 from orca.base.words import count, size, some
 from orca.redact.names import is_secret_name
+from orca.redact.placeholder import placeholders
 from orca.replay.stored_run import StoredRun
 from orca.share.complete_history import history_of
 from orca.share.eraser import Eraser
@@ -38,6 +40,28 @@ _DISTINCT = 12
 _INSTALLER_LOGIN = re.compile(rb"(.*/)?(pip\.(conf|ini)|\.npmrc|\.bundle/config)", re.DOTALL)
 
 
+class _NewSecrets:
+    """Finds `values` and keys of a known shape. One that the snapshot has too, as tests do, is no news."""
+
+    def __init__(self, run: StoredRun, values: list[str]) -> None:
+        self._run, self._eraser = run, Eraser(values)
+
+    def are_in(self, data: bytes) -> bool:
+        found = self._find(data)
+        return not found <= self._disclosed if found else self._eraser.misses(data)
+
+    def _find(self, data: bytes) -> set[str]:
+        if (erased := self._eraser.redactor.binary(data)) == data:
+            return set()
+        return self._eraser.found.keys() & placeholders(os.fsdecode(erased))
+
+    @cached_property
+    def _disclosed(self) -> set[str]:
+        shadow = self._run.shadow
+        blobs = {oid for tree in self._run.trees[:1] for _, _, oid in shadow.files(tree)}
+        return {found for oid in blobs for found in self._find(shadow.blob(oid))}
+
+
 class Additions:
     """What a complete bundle of this run holds beyond a plain one. `additions_of` makes it."""
 
@@ -53,7 +77,7 @@ class Additions:
         values = secret_values(run.project, self._state.secrets)
         for name in filter(is_secret_name, os.environ):
             values += secrets_of(name, os.environ[name])
-        self._holds_secret = Eraser(values).holds
+        self._holds_secret = _NewSecrets(run, values).are_in
         self._values = [os.fsencode(value) for value in values if len(value) >= _DISTINCT]
         self.lines: list[str] = []
         """What this discloses. The lines quote file names, so escape them to print them."""

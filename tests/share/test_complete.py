@@ -27,10 +27,12 @@ from tests.support.runs import record_agent, sh
 pytestmark = pytest.mark.docker
 
 TOKEN, OLD_TOKEN = "correct-horse-battery", "once-committed-by-mistake"
+EXAMPLE = KEY.replace("made-up", "example")
 EMPTIED = {b"dist/app.js": b"", b"dist/settings.json": b""}
 STEPS = {
     "test": ".venv/bin/python -B -m checker 2>&1 | tail -5",
     "log": "git log --format='%H %an %s' && git show HEAD~2:source.txt && git describe --tags",
+    "fixture": "git log --format=%s --stat -- fixture.py",
     "status": "git status -uno && git diff --cached",
     "listing": "ls dist; stat -c '%a %Y' source.txt; test -d empty",
     "read": "cat .env.example && cat dist/app.js dist/settings.json > /dev/null 2>&1; true",
@@ -53,7 +55,9 @@ def plant(project):
     ignore = ".venv\ndist\n*.local\n_version.py\n.env\n"
     project.write({".gitignore": ignore, "source.txt": "one\n", ".env.example": "PORT=1\n"})
     project.write({".env.production": f"TOKEN={OLD_TOKEN}\n", "old.py": f"KEY = '{KEY}'\n"})
+    project.write({"fixture.py": f"KEY = '{EXAMPLE}'\n"})
     project.commit()
+    project.write({"fixture.py": f"EXAMPLE = '{EXAMPLE}'\n"})  # Its old version tells nothing new.
     project.git("tag", "-am", "First", "v1.0")
     project.git("rm", "-q", "old.py")
     for text in ("two\n", "three\n"):
@@ -200,7 +204,8 @@ def test_a_subfolder_does_not_disclose_the_rest_of_its_repository(tmp_path):
 
 def test_scrub_finds_text_in_the_history_that_came_with_a_bundle(sent, teammate):
     received(teammate, sent.zip)
-    assert Orca(teammate.dir).scrub(match=["tagger Test"])["fsRemaining"] == 1
+    found = [Orca(teammate.dir).scrub(match=[text])["fsRemaining"] for text in ("nowhere", "tagger Test")]
+    assert found[1] == found[0] + 1
 
 
 def altered(sent, tmp_path, alter):

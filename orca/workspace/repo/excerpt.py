@@ -81,7 +81,7 @@ class Excerpt:
         self.refs = sorted(refs)
         self.settings = [each for each in _settings(config) if _concerns(each, self.refs)]
         # This lets git commit a tree that names a file whose content it lacks.
-        partial = [Setting("extensions.partialclone", "withheld")] if self.withheld else []
+        partial = [Setting("extensions.partialclone", "withheld-from-the-bundle")] if self.withheld else []
         self._files = operation | {
             b"HEAD": head,
             b"packed-refs": b"".join(b"%s %s\n" % (refs[name], name) for name in self.refs),
