@@ -5,13 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orca.base.text import printable
+from orca.base.words import with_reasons
 from orca.match.results import Unexplained, both_sides
 from orca.redact.placeholder import kind_of, placeholders
+from orca.replay.stored_run import StoredRun
 from orca.run.endings import OtherEnding
 from orca.trace.commands import shell_commands
 from orca.trace.events import Divergence, ToolCallEvent, ToolResultEvent
 from orca.trace.jsonio import strings
+from orca.trace.notes import NotKept
 from orca.trace.reader import Trace
+from orca.workspace.kept.sets import OVER_BUDGET
 
 SHOWN = 5
 _INTENDED = "undo that change, or record again if it is intended"
@@ -81,6 +85,20 @@ def _not_replayed(replayed: Trace) -> Iterator[_Cause]:
             yield _Cause(
                 event.source_seq or 0, f"{event.detail[:500]}; record again, or accept that with --lenient"
             )
+
+
+def lacking(recorded: StoredRun, left_out: Mapping[str, str], first: str) -> list[str]:
+    """What the replay went without from its start, if it was lost since the recording or `first` names it."""
+    if recorded.granted is None:  # The remedy is the owner's.
+        return []
+    never_kept = {path for note in recorded.trace.of(NotKept) for path in note.paths}
+    causes = {
+        what: why
+        for what, why in left_out.items()
+        if what not in never_kept or re.search(rf"(?<![\w.]){re.escape(what)}(?!\w)", first)
+    }
+    remedy = "record again, with a higher --keep-limit" if OVER_BUDGET in causes.values() else "record again"
+    return [printable(f"the replay lacks {with_reasons(causes)}; {remedy}")] if causes else []
 
 
 def _unrestored(recorded: Trace, replayed: Trace) -> dict[str, str]:

@@ -7,7 +7,7 @@ from orca.base.errors import OrcaError
 from orca.base.globs import matcher
 from orca.capture.file_history import differing_paths
 from orca.replay.stored_run import StoredRun, is_cut_off
-from orca.run.causes import first_causes
+from orca.run.causes import first_causes, lacking
 from orca.run.endings import OtherEnding, other_endings
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
@@ -48,6 +48,8 @@ def judge(
     elif then and now and then != now:
         unchecked.append(f"the agent's own prompt and tools were not compared: it was {then}, and is {now}")
     reasons = first_causes(recorded.trace, replayed.trace, outcome.unexplained, endings, lenient=lenient)
+    if reasons or halt:
+        reasons = [*lacking(recorded, outcome.left_out, reasons[0] if reasons else ""), *reasons]
     if halt:
         return Verdict([*reasons, halt.reason], [], False)
     reasons += _conversation_differs(replayed, outcome, cut_off)

@@ -24,7 +24,6 @@ from orca.workspace.repo.privategit import PrivateRepository, date_index, still_
 from orca.workspace.repo.repository import Repository, Unusable, find_repository, module_at, repository_at
 from orca.workspace.repo.usergit import UserGit
 from orca.workspace.snapshot_store import SnapshotStore
-from orca.workspace.store.objects import StoreError
 
 GIT_ROOT = "/run/orca-git"
 """Where a sandbox has the project's objects, and the git directories that `.git` files point at."""
@@ -101,7 +100,7 @@ class GitMounts:
                 repository, history = self._find(project, git, parent, kept, number)
                 gitdir = parent.private / os.fsdecode(git.module) if parent else self._stage.blank("git")
                 state, lost = still_held(git.state, history, snapshots, gitdir)
-            except (Unusable, StoreError) as why:
+            except Unusable as why:
                 self._stage.warnings.append(f"the recorded git state of {where} cannot be restored: {why}")
                 continue
             if lost:

@@ -15,6 +15,7 @@ from orca.workspace.kept.sets import KeptFiles
 from orca.workspace.repo.gitstate import base_config
 from orca.workspace.repo.privategit import write_git_dir
 from orca.workspace.repo.repository import Repository
+from orca.workspace.store.objects import StoreError
 from orca.workspace.transfer import search_store
 
 HISTORY = "history-"
@@ -40,14 +41,17 @@ def kept_history(
     kept: KeptFiles, number: int, today: Repository | None, blank: Callable[[], Path]
 ) -> Repository | None:
     """A repository with the objects that a run started with. It is `today` while that has all their files."""
-    if (name := f"{HISTORY}{number}") not in kept.sets() or not kept.paths(name):
+    try:
+        if (name := f"{HISTORY}{number}") not in kept.sets() or not kept.paths(name):
+            return today
+        with kept.opened() as folders:
+            paths = [path for path, item in folders.walk(kept.sets()[name]) if stat.S_ISREG(item.mode)]
+        needed = (path for path in paths if not path.startswith(b"objects/info/"))
+        if today and all(os.path.isfile(today.common / os.fsdecode(path)) for path in needed):
+            return today
+        kept.restore(name, folder := blank())
+    except StoreError:  # The project may still have the objects. The caller says so if it has not.
         return today
-    with kept.opened() as folders:
-        paths = [path for path, item in folders.walk(kept.sets()[name]) if stat.S_ISREG(item.mode)]
-    needed = (path for path in paths if not path.startswith(b"objects/info/"))
-    if today and all(os.path.isfile(today.common / os.fsdecode(path)) for path in needed):
-        return today
-    kept.restore(name, folder := blank())
     write_git_dir(folder, {b"HEAD": b"ref: refs/heads/main\n", b"config": base_config()})
     return Repository(folder, folder, folder)
 

@@ -32,8 +32,6 @@ class Language:
     programs: tuple[str, ...]
     dependencies: str
     """The folder that holds them."""
-    runner: str
-    """The name of the test runner."""
     failed: str
     """A pattern for the output of failing tests. Its group names one."""
     passed: str
@@ -47,7 +45,6 @@ PYTHON = Language(
     "python",
     programs=("python3",),
     dependencies=".venv",
-    runner="pytest",
     failed=r"FAILED \S+::(\w+)",
     passed=r"(\d+ passed)",
     install=".venv/bin/python -m pip install --no-index --find-links downloads six",
@@ -57,7 +54,6 @@ NODE = Language(
     "node",
     programs=("node", "npm"),
     dependencies="node_modules",
-    runner="tape",
     failed=r"(not ok \d+|# fail +[1-9]\d*)",
     passed=r"# (pass +\d+)",
     install="npm install --offline ./downloads/ms-2.1.3.tgz",
@@ -68,7 +64,6 @@ RUST = Language(
     "rust",
     programs=("cargo", "apt-get"),
     dependencies="target",
-    runner="cargo",
     failed=r"FAILED\. \d+ passed; (\d+ failed)",
     passed=r"ok\. (\d+ passed)",
     install="cargo add --offline --dev --path downloads/fnv-1.0.7",

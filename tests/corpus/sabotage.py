@@ -10,7 +10,7 @@ from tests.support.git_steps import place
 
 @dataclass(frozen=True)
 class Sabotage:
-    """The first reason must hold all of `names`, in which `{runner}` is the project's test runner."""
+    """The first reason must hold all of `names`."""
 
     name: str
     needs: Callable
@@ -53,7 +53,7 @@ OTHER_SETTING = Sabotage(
     "a setting in .env changed", _check, (".env", "workers: 2"), lambda p: p.write({".env": "WORKERS=2\n"})
 )
 NO_DEPENDENCIES = Sabotage(
-    "the kept dependencies are lost", _fix, ("is missing", "{runner}"), _lose_kept_files
+    "the kept dependencies are lost", _fix, ("lacks", "the dependencies"), _lose_kept_files
 )
 FEWER_TESTS = Sabotage(
     "pytest runs no test", _fix, ("pytest", "exited with 5"), flags=("--env", "PYTEST_ADDOPTS=-k nothing")

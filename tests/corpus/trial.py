@@ -20,7 +20,7 @@ class Outcome:
     turns: int
     later: list[str]
     sabotaged: list[str]
-    names: list[str]
+    names: tuple[str, ...]
     """What the first of `sabotaged` must hold."""
 
     @property
@@ -58,8 +58,7 @@ def trial(scenario, folder):
     later = _reasons(project, run)
     sabotage = scenario.sabotage
     sabotage.apply(project)
-    names = [name.format(runner=scenario.source.language.runner) for name in sabotage.names]
-    return Outcome(turns, later, _reasons(project, run, *sabotage.flags), names)
+    return Outcome(turns, later, _reasons(project, run, *sabotage.flags), sabotage.names)
 
 
 def _reasons(project, run, *flags):

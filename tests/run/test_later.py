@@ -44,6 +44,18 @@ def test_history_that_was_pruned_or_deleted_is_kept_until_it_is_scrubbed(tmp_pat
     assert "no longer a git repository" in project.orca("replay", steps.run_id, code=1).err
 
 
+def test_the_first_reason_is_what_the_replay_went_without(project):
+    project.write({".gitignore": "data\ndist\n", "data/big": "x" * (2 << 20), "dist/small": "small\n"})
+    project.commit()
+    steps = record_steps(project, {"list": "git log --format=%s; ls"}, "--keep-limit", "1m")
+    first = project.orca("replay", steps.run_id, "--json", code=1).json["reasons"][0]
+    assert first == "the replay lacks data (over --keep-limit); record again, with a higher --keep-limit"
+
+    shutil.rmtree(project.dir / ".orca/store/chunks")
+    result = project.orca("replay", steps.run_id, "--json", code=1).json
+    assert result["reasons"][0].startswith("the replay lacks") and "the ignored files" in result["reasons"][0]
+
+
 def test_the_recorded_program_and_settings_are_used_after_both_changed(project, tmp_path):
     tools, programs = tmp_path / "tools", project.home / ".local/state/orca/programs"
     place(tools, {"claude": AGENT.format(version=1), "claude-data": "old\n"})
