@@ -2,12 +2,15 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypedDict
 
 from orca.audit.autorun import autorun_kind
+from orca.audit.finding import Finding, ranked
+from orca.audit.rules import judge
 from orca.base.words import count, some
 from orca.report import content
+from orca.report.activity import activity_of
 from orca.report.files import Snapshots
 from orca.report.suspects import steps_of, windows
 from orca.trace import events, notes
@@ -77,9 +80,15 @@ class InsideReported(TypedDict):
 
 
 class Audit(TypedDict):
-    """The result of `orca audit`. Unless the run is the user's `own`, even `host` could be forged."""
+    """The result of `orca audit`. Unless the run is the user's `own`, even `host` could be forged.
+
+    `incomplete` holds the reasons why findings may be missing. With any, the verdict is never `clean`.
+    """
 
     runId: str
+    verdict: Literal["clean", "findings", "incomplete"]
+    findings: list[Finding]
+    incomplete: list[str]
     own: bool
     mode: str
     parentRun: str | None
@@ -90,8 +99,12 @@ class Audit(TypedDict):
     blindSpots: list[str]
 
 
-def audit(trace: Trace, *, own: bool) -> Audit:
-    """Audit a run. The caller learns `own` from the user's grants, because a trace could lie about it."""
+def audit(trace: Trace, *, own: bool, found: Iterable[Finding] = (), incomplete: Iterable[str] = ()) -> Audit:
+    """Audit a run. The caller learns `own` from the user's grants, because a trace could lie about it.
+
+    `found` and `incomplete` add what the caller knows and the trace does not show.
+    """
+    findings, gaps = ranked([*found, *judge(activity_of(trace))]), list(incomplete)
     start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction
     host = HostSaw(
         sandbox={key: start[key] for key in _SANDBOX_KEYS if key in start},
@@ -106,6 +119,9 @@ def audit(trace: Trace, *, own: bool) -> Audit:
     )
     return Audit(
         runId=trace.run_id,
+        verdict="incomplete" if gaps else "findings" if findings else "clean",
+        findings=findings,
+        incomplete=gaps,
         own=own,
         mode=trace.run_start.mode or "record",
         parentRun=trace.manifest.parent_run,

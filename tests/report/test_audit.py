@@ -19,7 +19,8 @@ def test_what_a_run_wrote_and_tried(orca, tmp_path):
     story.turn("rm brief", say="The key is AKIAQ3EGRZ7XK2M4N6PB.", shims=False)
     story.end()
     audit = orca("audit", "--json").json
-    host = audit["host"]
+    host, (finding,) = audit["host"], audit["findings"]
+    assert (finding["rule"], finding["evidence"]["file"]) == ("persistence", ".vscode/tasks.json")
     assert {file["path"]: (file["statuses"], file["autoRun"]) for file in host["files"]} == {
         ".vscode/tasks.json": (["added"], "editor config"),
         "a.txt": (["moved away"], None),

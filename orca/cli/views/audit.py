@@ -21,6 +21,12 @@ def report(page: Page, audit: Audit) -> Iterator[str]:
     yield from ("", *page.prose(_standing(audit), style="" if audit["own"] else "yellow"))
     if audit["integrity"] in _INTEGRITY:
         yield from page.prose(_INTEGRITY[audit["integrity"]], style="red")
+    yield from page.section("Findings", f"  {audit['verdict']}")
+    for reason in audit["incomplete"]:
+        yield from page.prose(reason, "  incomplete  ", "red")
+    for finding in audit["findings"]:
+        lead = f"  {finding['severity']:<7} {finding['rule']}  "
+        yield from page.prose(f"{finding['message']}  (seq {finding['seq']})", lead)
     yield from page.section("Seen by the host" if audit["own"] else "Seen by the host, says the trace")
     yield from _host(page, audit["host"])
     yield from page.section("Reported from inside", " (the agent could forge or omit this)")
