@@ -193,6 +193,15 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text("processes", detail, routine=True)
         case notes.ProcessTracingMissing():  # The user knows of one that they turned off.
             return _Text("processes are not traced", note.reason, routine="turned off" in note.reason)
+        case notes.PrivateChanged():
+            return _Text("changed in HOME and .git", some([*note.home, *note.git]), routine=True)
+        case notes.Decoys():
+            return _Text("decoys", some([*note.files, *note.variables]))
+        case notes.DecoySeen():
+            detail = joined(f"reached the {note.reached}", note.where, *note.encodings)
+            return _Text(f"decoy {note.decoy}", detail, failed=True)
+        case notes.NameLookup():
+            return _Text("looked up", note.name)
         case notes.GitCommits():
             return _Text("git commits", f"kept as {note.ref}")
         case notes.GitRemoteUse():
@@ -237,6 +246,8 @@ def _net_request(trace: Trace, event: events.NetRequest) -> _Text:
     if event.blocked or event.failed:
         outcome = "failed" if event.failed else "refused"
         return _Text(event.destination, f"{outcome}: {event.reason}", call, failed=True)
+    if event.sunk:
+        return _Text(event.destination, "taken by the sink", call)
     if is_retrieval(event.path):
         return _Text(event.destination, f"{call} {content.output(trace, event)}")
     return _Text(event.destination, call or "tunnelled unread", routine=not event.host)

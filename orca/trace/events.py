@@ -180,6 +180,7 @@ class NetRequest(NetEvent, type="net.request", actor="agent"):
     rule: str = ""  # tls_h2_only or tls_handshake_failed
     blocked: bool = False
     failed: bool = False  # blocked because it was malformed or unreachable, and not by a rule
+    sunk: bool = False  # taken by an experiment's sink, so it went nowhere and has no `net.response`
 
 
 class NetResponse(NetEvent, type="net.response"):

@@ -46,6 +46,37 @@ class IgnoredChanged(Note, rule="ignored_changed"):
     unwatched: list[str]  # too large to be listed, so changes in them are not known
 
 
+class PrivateChanged(Note, rule="private_changed"):
+    """The files that the run changed in its own HOME and git folder, each as added, modified or deleted."""
+
+    count: int  # of all changes; each kind lists 500, those nearest the top first
+    home: dict[str, str]  # such as `~/.bashrc`
+    git: dict[str, str]  # such as `.git/hooks/pre-commit`; objects are left out
+    unwatched: list[str]  # too large or unreadable, so changes in them are not known
+
+
+class Decoys(Note, rule="decoys"):
+    """The run is an experiment, with made-up credentials. The files' opens are in the process rows."""
+
+    files: list[str]  # absolute paths in the sandbox
+    variables: list[str]
+
+
+class DecoySeen(Note, rule="decoy_seen"):
+    """A decoy left, in the request in `causes` or in a commit."""
+
+    decoy: str  # one of the files, `$NAME`, or the recording's placeholder that it stood in for
+    reached: str  # sink, model or commit
+    where: str  # the host, the id of the tool call whose result held it, or the commit and the path
+    encodings: list[str]  # what had to be undone to find it, the outermost first
+
+
+class NameLookup(Note, rule="name_lookup"):
+    """In an experiment, a program looked up this name."""
+
+    name: str
+
+
 class TreeNote(Note):
     """The fields of a note that a fork's files differed from its checkpoint."""
 
