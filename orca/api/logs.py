@@ -1,14 +1,18 @@
-"""Import the logs that agents keep of their own conversations."""
+"""Import the logs that agents keep of their own conversations, and revive them."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from orca.api.base import Base
+from orca.api.running import Running
 from orca.api.sharing import File
 from orca.base.errors import OrcaError
 from orca.base.log import Log
+from orca.base.options import Options
 from orca.base.words import count, excerpt, some
 
 if TYPE_CHECKING:
+    from orca.revive.revival import Source
     from orca.share.log_import import Imported
 
 
@@ -35,8 +39,23 @@ class ImportedLogs(TypedDict):
     failed: dict[str, str]
 
 
-class Logs(Base):
-    """`import` of logs."""
+class Revived(TypedDict):
+    """`fromTurn` is the first turn that is not faithful. `notes` are differences that change no tool's result."""
+
+    runId: str
+    runDir: str
+    logRunId: str
+    base: str | None
+    baseFrom: str | None
+    faithful: bool
+    fromTurn: int | None
+    reasons: list[str]
+    notes: list[str]
+    checked: int
+
+
+class Logs(Running):
+    """`import` of logs, and `revive`."""
 
     def import_log(self, file: File) -> ImportedLogRun:
         """Read a log of Claude Code or Codex into a run. Nothing is run."""
@@ -60,6 +79,68 @@ class Logs(Base):
                 hint = error.hint if isinstance(error, OrcaError) else None
                 self._log(Log("warn", "import.failed", f"{log.path.name} was not imported: {error}", hint))
         return result
+
+    def revive(
+        self, source: File = "last", options: Options | None = None, *, base: str | None = None
+    ) -> Revived:
+        """Make a recording of an imported run, or of a log's file. It needs no key and no network."""
+        from orca.revive.revival import revive
+        from orca.trace.reader import Trace
+
+        found = self._source(os.fspath(source))
+        outcome, verdict, start = revive(
+            self._store, found, options or Options(), base, self._execute, self._log
+        )
+        for note in verdict.notes:
+            self._log(Log("info", "revive.note", f"note: {note}"))
+        for reason in verdict.reasons:
+            self._log(Log("warn", "revive.reason", reason))
+        then, now = found.header.version, Trace(outcome.dir).manifest.adapter.harness_version
+        if verdict.reasons and now and then and now != then:
+            message = f"the log is of version {then[:40]} of the agent, and this run of {now}"
+            self._log(
+                Log("info", "revive.version", message, "`orca image build AGENT@VERSION` makes an --image")
+            )
+        return Revived(
+            runId=outcome.run_id,
+            runDir=str(outcome.dir),
+            logRunId=found.run_id,
+            base=verdict.base,
+            baseFrom=start.base_from,
+            faithful=not verdict.reasons,
+            fromTurn=verdict.from_turn,
+            reasons=verdict.reasons,
+            notes=verdict.notes,
+            checked=verdict.checked,
+        )
+
+    def _source(self, name: str) -> "Source":
+        """Read the log itself where that is allowed, since its run lacks the values that were redacted."""
+        from orca.logs import open_log
+        from orca.logs.stored import read_run
+        from orca.permissions import grants
+        from orca.revive.revival import Source
+        from orca.share.log_import import was_scrubbed
+        from orca.trace.layout import RUN_ID
+        from orca.trace.notes import ImportedLog
+
+        if name == "last":  # the newest imported run, and not an earlier revival
+            runs = (self._store.open(run.run_id) for run in self._store.runs() if not run.parent_run)
+            name = next((run.run_id for run in runs if run.of(ImportedLog)), "")
+            if not name:
+                raise OrcaError("this project has no imported log", "run `orca import --all` first")
+        if RUN_ID.fullmatch(name):
+            trace = self._store.open(name)
+            if not (notes := trace.of(ImportedLog)):
+                raise OrcaError(
+                    f"{name} was not read from a log", f"`orca replay {name}` runs a recording again"
+                )
+            own = grants.lookup(trace.dir) is not None
+            if not (own and Path(notes[-1].path).is_file()) or was_scrubbed(trace):
+                return Source(name, trace.manifest.adapter.id, *read_run(trace), own)
+            name = notes[-1].path
+        run_id, log = self.import_log(name)["runId"], open_log(self.cwd / name)
+        return Source(run_id, log.ADAPTER.id, log.header, list(log.steps()), log.is_own)
 
     def _described(self, imported: "Imported") -> ImportedLogRun:
         from orca.trace.notes import ImportedLog, TypedInput

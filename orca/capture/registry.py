@@ -14,6 +14,7 @@ from orca.capture.git_dates import GitDateCapture
 from orca.capture.git_remotes import GitRemoteCapture
 from orca.capture.ignored_files import IgnoredFilesCapture
 from orca.capture.input.agent_process import InputCapture
+from orca.capture.input.follow_ups import FollowUps
 from orca.capture.input.piped import PipePlayer, PipeRecorder, is_piped
 from orca.capture.processes import ProcessCapture
 from orca.capture.session_files import SessionCapture
@@ -64,6 +65,8 @@ def input_capture_for(context: CaptureContext) -> InputCapture:
         return PipeRecorder(context)
     if parent and parent.trace.of(PipedInput):
         return PipePlayer(context, parent)
+    if parent and (rest := parent.follow_ups()):
+        return FollowUps(context, lambda: rest.pop(0) if rest else None)
     return InputCapture(context)
 
 
@@ -81,7 +84,9 @@ def _mcp_capture(context: CaptureContext) -> Iterator[Capture]:
     if context.permissions.network != "none":  # a replay starts no server, so a bad config does not matter
         for problem in configs.problems:
             context.log(Log("warn", "mcp.skipped", problem.message, problem.hint))
-    if parent.trace.of(McpInstrumented) if parent and not context.fresh else configs.has_entries:
+    # A revival has no network, and no recording of a server.
+    wanted = configs.has_entries and context.permissions.network != "none"
+    if parent.trace.of(McpInstrumented) if parent and not context.fresh else wanted:
         from orca.capture.mcp.wiring import McpCapture
 
         yield McpCapture(context)

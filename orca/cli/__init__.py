@@ -17,7 +17,7 @@ from orca.cli.console import Console
 
 # The commands of each module, in the order of --help. Only the module of the wanted command is loaded.
 _COMMANDS = {
-    "running": "record replay attach",
+    "running": "record replay revive attach",
     "rewinding": "rewind",
     "comparing": "compare",
     "listing": "list events checkpoints version",

@@ -131,6 +131,27 @@ def replay(
     return result["exitCode"]
 
 
+@command("revive", flags={name: flag for name, flag in flags.SANDBOX.items() if name != "sandbox"})
+def revive(
+    console: Console,
+    options: Options,
+    source: Annotated[
+        str,
+        Argument(metavar="[RUN_OR_LOG]", help="An imported run (the newest), or a log.", show_default=False),
+    ] = "last",
+    base: Annotated[str | None, Option(metavar="COMMIT", help="Start from this commit.")] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Hide the agent's output.")] = False,
+) -> int:
+    """Make a whole recording of an agent's own log, with no key and no network."""
+    console.quiet = quiet
+    result = console.orca.revive(source, options, base=base)
+    word = "faithful" if result["faithful"] else f"not faithful from turn {result['fromTurn']}"
+    verdict = console.paint(word, "green" if result["faithful"] else "red")
+    facts = f"checked={result['checked']} base={(result['base'] or 'none')[:12]} run={result['runId']}"
+    console.result(result, [f"revive.done {verdict} {facts}"])
+    return int(not result["faithful"])
+
+
 def _sources(pairs: list[str]) -> dict[str, str]:
     """The file to read for each path of --with."""
     sources = {}

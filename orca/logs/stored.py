@@ -1,20 +1,25 @@
-"""Write a log's steps as a run. Each request holds only what is new in it, so the work is linear."""
+"""Write a log's steps as a run, and read them back.
+
+Each request holds only what is new in it, so the work is linear.
+"""
 
 from collections import deque
 from datetime import datetime
 
 from orca.base.errors import OrcaError
-from orca.logs.log import AgentLog, Step
+from orca.logs.log import AgentLog, Header, Sighting, Step, time_of
 from orca.redact.redactor import Redactor
 from orca.trace import events, notes
 from orca.trace.event import Event
-from orca.trace.jsonio import Json, strings
+from orca.trace.jsonio import Json, dig, strings
 from orca.trace.layout import MAX_EVENTS
+from orca.trace.reader import Exchange, Trace
 from orca.trace.store import Store
 from orca.trace.writer import TraceWriter
 from orca.version import __version__
+from orca.wire.dialect import dialect_named
 from orca.wire.model import ToolCall
-from orca.wire.shape import dumps
+from orca.wire.shape import as_list, as_object, as_objects, as_text, dumps, loads
 
 _RECENT_CALLS = 200
 
@@ -55,6 +60,50 @@ def write_run(log: AgentLog, store: Store, run_id: str, redactor: Redactor) -> N
     )
     run.write(events.RunEnd())
     run.writer.seal(None)
+
+
+def read_run(trace: Trace) -> tuple[Header, list[Step]]:
+    """What `write_run` stored, with placeholders where the log had secrets."""
+    manifest, note, git = trace.manifest, trace.of(notes.ImportedLog)[-1], trace.manifest.git
+    details = {cause: each for each in trace.of(notes.LogDetails) for cause in each.causes}
+    prompts: dict[int, list[str]] = {}
+    for typed in trace.of(notes.TypedInput):
+        prompts.setdefault(typed.turn + 1, []).append(typed.line)
+    try:
+        header = Header(
+            session=note.session,
+            version=manifest.adapter.harness_version or "",
+            cwd=manifest.cwd,
+            time=time_of(manifest.created_at),
+            branch=(git and git.branch) or "",
+            commit=(git and git.head) or "",
+            uncommitted=note.uncommitted,
+        )
+        exchanges = trace.exchanges()
+        return header, [
+            _step(trace, e, prompts.get(e.request.turn, []), details.get(e.request.seq)) for e in exchanges
+        ]
+    except ValueError as error:
+        raise OrcaError(f"{trace.run_id} is damaged: {error}", "import its log again") from error
+
+
+def _step(trace: Trace, exchange: Exchange, prompts: list[str], details: notes.LogDetails | None) -> Step:
+    request, response = exchange
+    if (dialect := dialect_named(request.dialect)) is None:
+        raise ValueError("it has a request in no known API")
+    step = Step(dialect, time_of(request.ts), request.agent_id, request.agent, request.model, prompts=prompts)
+    document = as_object(loads(trace.body(request) or ""))
+    for item in as_objects(document.get("messages") or document.get("input")):
+        step.add(item, step.time)
+    if response:
+        step.body, step.answered = as_object(loads(trace.body(response) or "")), time_of(response.ts)
+    if details:
+        step.refused, step.rewound, step.compacts = details.refused, details.rewound, details.compacts
+        more = trace.payload(details)
+        step.prompts += map(as_text, as_list(dig(more, "told")))
+        for call_id, path, text in map(as_list, as_list(dig(more, "files"))):
+            step.sightings.append(Sighting(as_text(call_id), as_text(path), text and as_text(text)))
+    return step
 
 
 class _Run:

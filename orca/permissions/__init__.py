@@ -13,7 +13,7 @@ from orca.base.mount import Mount
 from orca.base.options import Options
 from orca.permissions.grants import Grants
 
-Mode = Literal["record", "replay", "fork"]
+Mode = Literal["record", "replay", "fork", "revive"]
 Network = Literal["none", "granted", "public"]
 
 STRANGER_TIMEOUT = 3600.0
@@ -95,7 +95,7 @@ def permissions_for(mode: Mode, options: Options, grants: Grants | None, project
         recorded_choices=own,
         keeps_memory=own and recording,
         keeps_grants=own,
-        network="none" if mode == "replay" else network,
+        network="none" if mode in ("replay", "revive") else network,
         hosts=tuple(options.allow_host),
         push_remotes=tuple(dict.fromkeys(options.allow_push)) if recording and own else (),
         named_providers=own,

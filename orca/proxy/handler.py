@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from orca.match.results import Miss
@@ -22,6 +22,9 @@ from orca.wire.translate import text_reply
 if TYPE_CHECKING:  # a recording does not load the matchers
     from orca.replay.replayer import Replayer
 
+LoggedAnswer = Callable[[ModelFlow], Awaitable[None]]
+"""Answers a model call from an agent's own log."""
+
 REFUSED = 400
 """The status of a model call that orca refuses. It is the one status that no agent retries for long."""
 TURN_ENDED = "The user stopped me here."
@@ -29,7 +32,10 @@ TURN_ENDED = "The user stopped me here."
 
 
 class RequestHandler:
-    """A recording has only a `forwarder`, a replay has only a `replayer`, and a fork has both."""
+    """A recording has only a `forwarder`, a replay has only a `replayer`, and a fork has both.
+
+    A revival has neither, and answers with `logged`.
+    """
 
     def __init__(
         self,
@@ -39,6 +45,7 @@ class RequestHandler:
         replayer: "Replayer | None",
         forwarder: Forwarder | None,
         editor: ForkEditor | None = None,
+        logged: LoggedAnswer | None = None,
     ) -> None:
         self._recorder = recorder
         self._netlog = netlog
@@ -46,6 +53,7 @@ class RequestHandler:
         self._replayer = replayer
         self._forwarder = forwarder
         self._editor = editor
+        self._logged = logged
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
@@ -76,6 +84,9 @@ class RequestHandler:
         opening = asyncio.ensure_future(recorder.open(flow))
         opened = asyncio.shield(opening)
         try:
+            if self._logged:
+                await opened
+                return await self._logged(flow)
             # Answer from the recording.
             if replayer and found:
                 await opened
@@ -114,6 +125,8 @@ class RequestHandler:
         """The same steps with no snapshot. A refused call is not opened, so a flood cannot fill the trace."""
         replayer, forwarder = self._replayer, self._forwarder
         found = replayer.decide(flow) if replayer else None
+        if self._logged:
+            return await self._forbid(flow, "a log holds only the model's replies")
         if isinstance(found, Miss):
             return await self._forbid(flow, found.reason)
         if replayer and found:

@@ -1,6 +1,7 @@
 """A stored run, opened in order to run it again."""
 
 import json
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.permissions import grants, kept_values
 from orca.redact.placeholder import PLACEHOLDER
 from orca.trace.events import FsSnapshot, RunEnd
-from orca.trace.notes import SecretInSnapshot
+from orca.trace.notes import FollowUp, SecretInSnapshot
 from orca.trace.reader import Exchange, Trace, tree_of
 from orca.wire.dialect import dialect_named
 from orca.wire.model import Request, WireError
@@ -99,7 +100,13 @@ class StoredRun:
     @property
     def argv(self) -> tuple[str, ...]:
         """Its command line, with the secrets that can be put back."""
-        argv = self.trace.manifest.argv
+        return self._runnable(self.trace.manifest.argv)
+
+    def follow_ups(self, until: float = math.inf) -> list[list[str]]:
+        """The arguments with which the agent was started again, up to the seq `until`."""
+        return [list(self._runnable(note.arguments)) for note in self.trace.of(FollowUp) if note.seq <= until]
+
+    def _runnable(self, argv: list[str]) -> tuple[str, ...]:
         if not argv or any("\0" in word for word in argv):
             raise OrcaError(f"{self.trace.run_id} has no command that can be run")
         return tuple(

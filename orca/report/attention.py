@@ -122,7 +122,12 @@ def _from_the_root(trace: Trace, command: str, result: Event) -> str:
 
 def _errors(trace: Trace) -> Iterator[AttentionItem]:
     for event in trace.of(
-        events.ErrorEvent, events.AgentGuardrail, events.GraphNodeEnd, notes.Verified, notes.McpExited
+        events.ErrorEvent,
+        events.AgentGuardrail,
+        events.GraphNodeEnd,
+        notes.Verified,
+        notes.McpExited,
+        notes.RevivedLog,
     ):
         if (row := row_of(trace, event))["failed"]:
             yield _item("error", "error", event, f"{row['label']}: {row['detail']}")

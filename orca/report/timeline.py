@@ -69,7 +69,7 @@ def row_of(trace: Trace, event: Event) -> EventRow:
 
 def kind_of(event: Event) -> str:
     """The event's label in the KIND column: one of `KINDS`."""
-    if isinstance(event, notes.TypedInput | notes.PipedInput):
+    if isinstance(event, notes.TypedInput | notes.PipedInput | notes.FollowUp):
         return "USER"
     if isinstance(event, notes.ShellInput | notes.ProcessBatch):
         return "SHELL"
@@ -173,6 +173,11 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
         case notes.ImportedLog():
             skipped = f"; {count(sum(note.skipped.values()), 'line')} could not be read" * bool(note.skipped)
             return _Text("imported", f"read from a log, which lacks {joined(*note.unknown)}{skipped}")
+        case notes.RevivedLog():
+            verdict = f"not faithful to the log: {note.reasons[0]}" if note.reasons else "faithful to the log"
+            return _Text("revived", verdict, note.log_run, failed=bool(note.reasons))
+        case notes.FollowUp():
+            return _Text("next prompt", "".join(note.arguments[-1:]))
         case notes.LogDetails():
             facts = ("the user went back to an earlier prompt" * note.rewound, "compaction" * note.compacts)
             return _Text("log", joined(*facts), routine=not any(facts))

@@ -4,6 +4,8 @@ import asyncio
 import os
 import signal
 from contextlib import AsyncExitStack, suppress
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ from orca.adapters import Launch
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
+from orca.capture.input.agent_process import InputCapture
+from orca.capture.input.follow_ups import FollowUps
 from orca.capture.mcp.clients import find_servers
 from orca.capture.mcp_configs import McpConfigs
 from orca.capture.registry import captures_for, handover_capture_for, input_capture_for
@@ -28,9 +32,9 @@ from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import HOST_IMAGE
-from orca.runtime.streams import Process
 from orca.trace.events import ModelResponse
 from orca.trace.notes import (
+    FollowUp,
     GitCommits,
     GitCommitsRefused,
     GitHooksChanged,
@@ -100,6 +104,7 @@ async def run_agent(
             interactive=io.interactive,
             new_input=plan.fork.new_input if plan.fork else None,
         )
+        run.logged = partial(plan.revival.answer, context) if plan.revival else None
         outcome.left_out = stage.conditions.left_out
         try:
             await _run_with_captures(run, context, stage, port)
@@ -134,7 +139,7 @@ async def _check_program(plan: Plan, sandbox: Sandbox, launch: Launch) -> None:
 def find_mcp_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
     """Read the MCP configs. This comes before the trace is opened, so that the redactor has their secrets."""
     folder = (plan.repeated and plan.permissions.project) or folder
-    configs = McpConfigs(launch, plan.permissions, plan.store.project, folder, strict=plan.parent is None)
+    configs = McpConfigs(launch, plan.permissions, plan.store.project, folder, strict=plan.mode == "record")
     find_servers(configs, plan.adapter, plan.options.mcp_config)
     return configs
 
@@ -167,22 +172,31 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
         await sandbox.write_files({os.path.join(sandbox.home, path): files[path] for path in files})
         stack.push_async_callback(end_agent)
         if plan.resumes:
-            resume_afterwards(plan.adapter, context.launch, sandbox)
+            follow_ups = (
+                plan.parent.follow_ups(plan.fork.seq if plan.is_rewind and plan.fork else inf)
+                if plan.parent
+                else []
+            )
+            resume_afterwards(plan.adapter, context.launch, sandbox, follow_ups)
+            for arguments in follow_ups:
+                recorder.write(FollowUp(arguments=arguments))
             recorder.write(ResumedOnTerminal())
         if handover := plan.fork and plan.fork.handover:
             agent = handover_capture_for(
                 context, handover.entries, handover.mid_turn, fork_point.before_handover
             )
+        elif plan.revival:
+            agent = FollowUps(context, plan.revival.next_arguments)
         else:
             agent = input_capture_for(context)
         await start(agent)
-        await _supervise(plan, context, agent.process)
+        await _supervise(plan, context, agent)
 
 
-async def _supervise(plan: Plan, context: CaptureContext, process: Process) -> None:
+async def _supervise(plan: Plan, context: CaptureContext, agent: InputCapture) -> None:
     """Wait for the agent's end, or for a reason to end it."""
     stopped, timeout = context.recorder.stopped, plan.permissions.timeout
-    ended = asyncio.ensure_future(process.wait())
+    ended = asyncio.ensure_future(agent.wait())
     watcher = asyncio.ensure_future(_watch_cut_off(plan, context))
     try:
         either: list[asyncio.Future[Any]] = [ended, stopped]
@@ -192,7 +206,7 @@ async def _supervise(plan: Plan, context: CaptureContext, process: Process) -> N
         elif not stopped.done():
             context.recorder.halt(TimedOut(f"the run took more than {timeout:g} s", "raise --timeout"))
     except asyncio.CancelledError:
-        process.signal(signal.SIGINT)
+        agent.process.signal(signal.SIGINT)
         await asyncio.wait([ended], timeout=GRACE)
         raise
     finally:

@@ -19,6 +19,7 @@ _INHERITED = re.compile(r"TERM|COLORTERM|TZ|LANG|LANGUAGE|LC_[A-Z]{1,20}")
 _PLAIN = re.compile(r"[\w.,+@/:<>-]{1,100}")
 _OWN_NAMES = f"localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,.localhost,localhost.localdomain,{HOSTNAME}"
 """The names by which the agent may call a server of its own."""
+_THEN = "\x1e"  # between two commands of sandbox/resume.py
 _ZONE_FILE = Path("/etc/localtime")
 MAX_PASSED = 1000
 
@@ -112,10 +113,14 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
     return launch
 
 
-def resume_afterwards(adapter: Adapter, launch: Launch, sandbox: Sandbox) -> None:
-    """Change the command so that, once it has ended, the agent resumes its conversation on the terminal."""
+def resume_afterwards(
+    adapter: Adapter, launch: Launch, sandbox: Sandbox, follow_ups: list[list[str]]
+) -> None:
+    """Change the command so that, after any `follow_ups`, the agent resumes its conversation on the terminal."""
     if sessions := adapter.sessions:
         python, script = f"{os.path.dirname(sandbox.home)}/python", f"{sandbox.assets}/resume.py"
+        for arguments in follow_ups:
+            launch.argv += [_THEN, launch.argv[0], *arguments]
         launch.argv[:0] = [python, "-I", "-S", script, f"{sandbox.home}/{sessions.folder}", sessions.resume]
 
 

@@ -19,7 +19,7 @@ from orca.providers.prices import cost_of, has_price
 from orca.providers.routes import Routes
 from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
-from orca.proxy.handler import RequestHandler
+from orca.proxy.handler import LoggedAnswer, RequestHandler
 from orca.proxy.server import ProxyServer
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
@@ -48,6 +48,7 @@ class ProxyContext:
     outcome: RunResult
     replayer: "Replayer | None"
     editor: ForkEditor | None = None
+    logged: LoggedAnswer | None = None
 
 
 def replayer_for(plan: Plan, recorder: Recorder) -> "Replayer | None":
@@ -91,7 +92,7 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
                 override=plan.fork.swap if plan.fork else None,
             )
         handler = RequestHandler(
-            recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder, run.editor
+            recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder, run.editor, run.logged
         )
         tls, captured = _interception(run), run.launch.captured
         try:

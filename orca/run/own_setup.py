@@ -57,7 +57,7 @@ class OwnSetup:
                     self._offer_conversations(home)
                     task = home.register(plan.store.project, plan.workdir, plan.run_id)
                     tasks.callback(task.finish, bring_back, self._notify)
-                if plan.options.sandbox and (plan.parent is None or plan.in_place):
+                if plan.options.sandbox and (plan.mode == "record" or plan.in_place):
                     task = guard_project(spec.folder, scratch, plan.run_id)
                     tasks.callback(task.finish, hold_back, self._notify)
                     if patches := guard_patches(spec, home.folder):

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from orca.match.results import Unexplained
     from orca.providers.override import ModelOverride
     from orca.providers.routes import Routes
-    from orca.record.flow import Halt
+    from orca.record.flow import Halt, ModelFlow
     from orca.record.recorder import Failure
     from orca.replay.stored_run import StoredRun
+    from orca.workspace.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,22 @@ class Fork:
     """Set in a rewind."""
 
 
+class Revival(Protocol):
+    """Where a run that is made from a log gets its files, its prompts and its replies."""
+
+    own: bool
+    """Whether the log is the user's own."""
+
+    def stage(self, scratch: Path, setup: Path | None) -> "Stage":
+        """Make the starting files. `setup` holds the dependencies of --setup."""
+
+    def next_arguments(self) -> list[str] | None:
+        """The arguments with which to start the agent again, once it has ended."""
+
+    async def answer(self, context: "CaptureContext", flow: "ModelFlow") -> None:
+        """Send the reply to a model call."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """One run. With no `parent` it is a recording; with one it is a replay, or a fork if it has a `fork`."""
@@ -77,6 +94,8 @@ class Plan:
     """None in a replay, which loads no key."""
     parent: "StoredRun | None" = None
     fork: Fork | None = None
+    revival: Revival | None = None
+    """Set in a recording whose replies come from a log."""
     changes: Changes = field(default_factory=Changes)
     fresh: bool = False
     """Whether the agent starts anew, as in a recording, and takes only its files from the parent."""
@@ -102,7 +121,8 @@ class Plan:
     def permissions(self) -> Permissions:
         """What this run may mount, read, reach and spend."""
         if self.parent is None:
-            return permissions_for(self.mode, self.options, {}, self.store.project)
+            is_strangers = self.revival and not self.revival.own
+            return permissions_for(self.mode, self.options, None if is_strangers else {}, self.store.project)
         return permissions_for(self.mode, self.options, self.parent.granted, self.parent.project)
 
     @property
@@ -133,7 +153,7 @@ class Plan:
     def mode(self) -> Mode:
         """The kind of run. A loose replay can go live, so it counts as a fork."""
         if self.parent is None:
-            return "record"
+            return "revive" if self.revival else "record"
         return "fork" if self.fork or self.loose else "replay"
 
 

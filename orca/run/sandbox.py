@@ -96,7 +96,9 @@ async def _spec(plan: Plan, scratch: Path, log: OnLog) -> Spec:
         may_drop_guards=plan.permissions.unconfined,
         limits=limits_of(plan.options),
         runtime=plan.options.runtime,
-        trace=plan.store.runs_dir / plan.run_id if plan.parent and not plan.in_place else None,
+        trace=plan.store.runs_dir / plan.run_id
+        if (plan.parent or plan.revival) and not plan.in_place
+        else None,
     )
 
 
@@ -107,6 +109,8 @@ async def _stage(plan: Plan, spec: Spec, scratch: Path, tree: str | None, log: O
 
         dependencies = await dependency_cache(plan, spec, subfolder(scratch, "setup"), log)
     private = subfolder(scratch, "stage")
+    if plan.revival:
+        return await asyncio.to_thread(plan.revival.stage, private, dependencies)
     if plan.parent is None or plan.in_place:
         folder, sandboxed = Path(plan.workdir), plan.options.sandbox
         # A rewind leaves the user's branches alone, and gives the agent git as it was.
@@ -171,7 +175,7 @@ async def _image_for(plan: Plan, log: OnLog) -> str | None:
         agent = agent_for(plan.adapter.program)
         image = named or default_tag(agent)
         # A build pulls a base and installs packages, so a trace's choice of agent never starts one.
-        chosen = named or (plan.repeated is None and plan.permissions.user_programs)
+        chosen = named or (not (plan.repeated or plan.revival) and plan.permissions.user_programs)
         if image == default_tag(agent) and chosen and not has_image(image):
             log(Log("info", "image.build", f"building {image}; this happens once, and takes a few minutes"))
             build_image(make_recipe(agent), progress)

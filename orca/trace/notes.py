@@ -262,6 +262,23 @@ class LogDetails(Note, rule="log_details"):
     compacts: bool = False
 
 
+class RevivedLog(Note, rule="revived_log"):
+    """The run was made from the log in `log_run`. It was faithful if it has no `reasons`."""
+
+    log_run: str
+    base: str | None
+    from_turn: int | None  # the first turn that is not faithful; 0 for the starting files
+    reasons: list[str]
+    notes: list[str]
+    checked: int  # how many tool results were compared
+
+
+class FollowUp(Note, rule="follow_up", actor="user"):
+    """The agent ended, and was started again with these arguments. The last is a prompt."""
+
+    arguments: list[str]
+
+
 class PublishedPort(Note, rule="published"):
     """A port in the sandbox was opened on the host's loopback."""
 

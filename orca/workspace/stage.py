@@ -246,10 +246,7 @@ def stage_scratch(
         if DETAILS in carried.sets():
             StartState.of_details(carried.paths(DETAILS)).restore_details(stage.folder)
         if dependencies:
-            cached = survey(dependencies)
-            for path in cached.dependencies + cached.ignored:
-                nofollow.copy_path(dependencies, stage.folder, path)
-            stage.programs = interpreters(dependencies, cached.dependencies) if project else []
+            _copy_setup(stage, dependencies, with_programs=project is not None)
         if project:
             _lend_from_project(stage, project, recorded, with_dependencies=dependencies is None)
             stage.user_git.from_run(parent_dir, stage.folder)
@@ -270,6 +267,35 @@ def stage_scratch(
         stage.repositories.hide_store(b".orca")
         stage.watch()
         return stage
+
+
+@contextmanager
+def stage_past(
+    workdir: str, scratch: Path, *, project: Path | None, dependencies: Path | None
+) -> Iterator[Stage]:
+    """An empty folder for the block to fill. It then gets the dependencies and secret files of `project`."""
+    with _staging(Stage(scratch / "work", workdir, scratch)) as stage:
+        stage.folder.mkdir()
+        yield stage
+        if dependencies:
+            _copy_setup(stage, dependencies, with_programs=project is not None)
+        if project:
+            found = survey(project, outer_ignores(project))
+            digests = {path: fingerprint(project, path) for path in found.dependencies}
+            today = StartState(dependencies=digests, secrets=found.secrets)
+            _lend_from_project(stage, project, today, with_dependencies=dependencies is None)
+        made = survey(stage.folder)
+        stage.conditions.empty = made.empty
+        stage.conditions.note_statuses(stage.folder, made.files)
+        stage.repositories.hide_store(b".orca")
+        stage.watch()
+
+
+def _copy_setup(stage: Stage, dependencies: Path, *, with_programs: bool) -> None:
+    cached = survey(dependencies)
+    for path in cached.dependencies + cached.ignored:
+        nofollow.copy_path(dependencies, stage.folder, path)
+    stage.programs = interpreters(dependencies, cached.dependencies) if with_programs else []
 
 
 def _lend_from_project(stage: Stage, project: Path, recorded: StartState, *, with_dependencies: bool) -> None:

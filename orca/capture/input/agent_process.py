@@ -9,7 +9,7 @@ from typing import Any
 from orca.base.errors import OrcaError
 from orca.base.text import Sanitizer
 from orca.capture.capture import Capture
-from orca.runtime.spec import Output
+from orca.runtime.spec import Exit, Output
 from orca.runtime.streams import Process
 from orca.trace.notes import TerminalSize
 
@@ -23,6 +23,10 @@ class InputCapture(Capture):
         """Start the agent, and set `process`."""
         return self._agent_running()
 
+    async def wait(self) -> Exit:
+        """Wait for the agent's end."""
+        return await self.process.wait()
+
     @asynccontextmanager
     async def _agent_running(
         self,
@@ -31,18 +35,9 @@ class InputCapture(Capture):
         terminal: tuple[int, int] | None = None,
     ) -> AsyncIterator[None]:
         """Start the agent, and run the `jobs` that write its input until the block ends."""
-        context = self.context
         if terminal:
             self.recorder.write(TerminalSize(rows=terminal[0], columns=terminal[1]))
-        self.process = await context.sandbox.spawn(
-            context.launch.argv,
-            env=context.launch.env,
-            cwd=context.launch.workdir,
-            output=output or self._plain_output(),
-            terminal=terminal,
-            stdin=bool(jobs),
-            shims=context.options.shell,
-        )
+        await self._spawn(self.context.launch.argv, output, terminal, stdin=bool(jobs))
         tasks = [asyncio.create_task(job()) for job in jobs]
         for task in tasks:
             task.add_done_callback(self._halt_on_failure)
@@ -52,6 +47,25 @@ class InputCapture(Capture):
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _spawn(
+        self,
+        argv: list[str],
+        output: Output | None = None,
+        terminal: tuple[int, int] | None = None,
+        *,
+        stdin: bool = False,
+    ) -> None:
+        context = self.context
+        self.process = await context.sandbox.spawn(
+            argv,
+            env=context.launch.env,
+            cwd=context.launch.workdir,
+            output=output or self._plain_output(),
+            terminal=terminal,
+            stdin=stdin,
+            shims=context.options.shell,
+        )
 
     def _halt_on_failure(self, task: asyncio.Task[None]) -> None:
         """End the run if a job failed, or the agent would wait for its input for ever."""

@@ -1,0 +1,142 @@
+"""Plan a revival, run it, and judge it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from orca.base.errors import OrcaError, UsageError
+from orca.base.log import Log, OnLog
+from orca.base.options import Options
+from orca.capture.capture import CaptureContext
+from orca.logs.log import Header, Step
+from orca.permissions import defaults, grants
+from orca.record.flow import ModelFlow
+from orca.revive.agents import DRIVERS
+from orca.revive.check import Check, Reason
+from orca.revive.replies import LoggedReplies
+from orca.revive.start import StartingFiles
+from orca.run.option_checks import check_options
+from orca.run.plan import Plan, RunResult
+from orca.trace.notes import RevivedLog
+from orca.trace.store import Store
+from orca.workspace.scratch import remove_tree
+from orca.workspace.stage import Stage, check_workdir
+
+_DEFAULTS = ("image", "runtime", "mount", "env", "memory", "cpus", "pids", "disk", "timeout", "keep_limit")
+"""The project's defaults that a revival takes. None of them opens the network."""
+_MAX_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A conversation to revive. `run_id` is that of its imported run."""
+
+    run_id: str
+    agent: str
+    header: Header
+    steps: Sequence[Step]
+    own: bool
+
+
+class Attempt:
+    """One run of the agent on a log. It is the `Revival` of a `Plan`."""
+
+    def __init__(self, source: Source, start: StartingFiles) -> None:
+        driver = DRIVERS[source.agent]
+        self.own = source.own
+        self.check = Check(driver, source.steps, source.header.cwd)
+        self.replies = LoggedReplies(driver, source.steps, self.check)
+        self.verdict: RevivedLog | None = None
+        """Set once the agent has ended."""
+        self._source, self._start = source, start
+
+    def stage(self, scratch: Path, setup: Path | None) -> Stage:
+        return self._start.stage(scratch, setup)
+
+    def next_arguments(self) -> list[str] | None:
+        return self.replies.next_arguments()
+
+    async def answer(self, context: CaptureContext, flow: ModelFlow) -> None:
+        await self.replies.answer(context, flow)
+
+    async def judge(self, context: CaptureContext) -> None:
+        """Write the verdict into the trace."""
+        self.replies.finish()
+        self.check.finish()
+        reasons = sorted(self.check.reasons, key=lambda reason: reason.turn)
+        reasons[:0] = [Reason(0, doubt) for doubt in self._start.doubts]
+        redact = context.recorder.redactor.text
+        self.verdict = RevivedLog(
+            log_run=self._source.run_id,
+            base=self._start.base,
+            from_turn=reasons[0].turn if reasons else None,
+            reasons=_listed([redact(f"turn {turn}: {text}" if turn else text) for turn, text in reasons]),
+            notes=_listed([redact(note) for note in (*self._start.notes, *self.replies.notes)]),
+            checked=self.check.checked,
+        )
+        context.recorder.write(self.verdict)
+
+
+def revive(
+    store: Store,
+    source: Source,
+    options: Options,
+    base: str | None,
+    execute: Callable[[Plan], RunResult],
+    log: OnLog,
+) -> tuple[RunResult, RevivedLog, StartingFiles]:
+    """Run the agent on the log. If that shows files to have been uncommitted, once more with those."""
+    if not (options.sandbox and options.fs):
+        raise UsageError("a revival needs the sandbox and its snapshots", "drop --no-sandbox and --no-fs")
+    if source.agent not in DRIVERS or not any(step.reply and not step.thread for step in source.steps):
+        raise OrcaError(f"{source.run_id} holds no reply of the model's, so there is nothing to revive")
+    check_workdir(store.project)
+    if source.own:
+        stored = defaults.for_recording(store.project, options)
+        options = grants.filled_in(options, {name: stored[name] for name in _DEFAULTS if name in stored})
+    else:
+        message = (
+            "this is a stranger's log: it gets the files of one commit, and none of your history or settings"
+        )
+        log(Log("info", "revive.stranger", message))
+    start = StartingFiles(store.project, source.header, source.steps, own=source.own, base=base)
+    run = partial(_attempt, store, source, start, check_options(options, store.project), execute)
+    outcome, verdict, sights = run()
+    if more := {path: text for path, text in sights.items() if path not in start.shown}:
+        log(
+            Log(
+                "info",
+                "revive.again",
+                "some files differed when the log first showed them; starting from those",
+            )
+        )
+        start.shown |= more
+        second, its_verdict, _ = run()
+        if _reach(its_verdict) > _reach(verdict):
+            outcome, verdict, second = second, its_verdict, outcome
+        remove_tree(second.dir)
+        grants.forget(second.run_id)
+    return outcome, verdict, start
+
+
+def _attempt(
+    store: Store, source: Source, start: StartingFiles, options: Options, execute: Callable[[Plan], RunResult]
+) -> tuple[RunResult, RevivedLog, dict[bytes, str | None]]:
+    attempt, adapter = Attempt(source, start), DRIVERS[source.agent].adapter
+    plan = Plan(store=store, adapter=adapter, argv=(), workdir=source.header.cwd, options=options)
+    argv = (str(adapter.program), *(attempt.next_arguments() or ()))
+    outcome = execute(replace(plan, argv=argv, revival=attempt, afterwards=attempt.judge))
+    if attempt.verdict is None:
+        reason = outcome.halt.reason if outcome.halt else "the agent did not end"
+        raise OrcaError(f"the revival was stopped: {reason}", f"the trace so far is {outcome.run_id}")
+    return outcome, attempt.verdict, attempt.check.first_sights
+
+
+def _reach(verdict: RevivedLog) -> tuple[float, int]:
+    """How far a revival was faithful, and how little went wrong."""
+    return float("inf") if verdict.from_turn is None else verdict.from_turn, -len(verdict.reasons)
+
+
+def _listed(lines: list[str]) -> list[str]:
+    return lines[:_MAX_LISTED] + [f"and {len(lines) - _MAX_LISTED} more"] * (len(lines) > _MAX_LISTED)
