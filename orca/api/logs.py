@@ -40,7 +40,7 @@ class ImportedLogs(TypedDict):
 
 
 class Revived(TypedDict):
-    """`fromTurn` is the first turn that is not faithful. `notes` are differences that change no tool's result."""
+    """`fromTurn` is the first turn that is not faithful. `notes` are differences that no tool showed."""
 
     runId: str
     runDir: str

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from orca.trace.events import FsSnapshot
+from orca.workspace.snapshot_store import SnapshotStore
 from tests.support.bare import bare_claude, bare_codex
 from tests.support.origin import call, calls, say
 from tests.support.project import Project
@@ -120,3 +122,10 @@ def codex_story(folder, pins="codex"):
         return next(subagent if "x-openai-subagent" in ask.headers else main)
 
     return moved_on(project, bare_codex(project, script, "Fix add()", "Note it", pins=pins), base)
+
+
+def final_files(project, run):
+    """The files with which a run ended."""
+    trace = project.trace(run)
+    store = SnapshotStore(trace.dir / "fs")
+    return {path: store.blob(blob) for path, _, blob in store.files(trace.of(FsSnapshot)[-1].tree)}

@@ -1,0 +1,143 @@
+"""`orca revive`, on logs that the real agents wrote, in projects that have moved on since."""
+
+import json
+import shutil
+
+import pytest
+
+from orca.logs import open_log
+from orca.logs.stored import read_run
+from orca.trace.events import FsSnapshot, ModelResponse, NetRequest
+from orca.workspace.snapshot_store import SnapshotStore
+from tests.logs.stories import PASSWORD, begin, final_files, moved_on
+from tests.support import agents
+from tests.support.bare import bare_claude
+from tests.support.origin import ScriptedOrigin, call, say
+from tests.support.schemas import check_trace
+
+pytestmark = [pytest.mark.docker, pytest.mark.heavy]
+
+
+def revived(project, *arguments, code=0):
+    """No key is set, and no origin is running."""
+    keyless = {name: value for name, value in project.env.items() if not name.endswith("_API_KEY")}
+    return project.orca("revive", *arguments, "--json", code=code, env=keyless).json
+
+
+def bash(command):
+    return call("Bash", {"command": command})
+
+
+def test_a_log_is_revived_with_the_same_files_and_then_replays(story):
+    project, before = story.project, story.project.contents()
+    result = revived(project, story.log)
+    assert (result["faithful"], result["reasons"], result["base"]) == (True, [], story.base)
+    assert result["checked"] >= 5 and not any("compact" in note for note in result["notes"])
+    assert final_files(project, result["runId"]) == story.files
+    assert project.contents() == before
+    trace = project.trace(result["runId"])
+    check_trace(trace.dir)
+    assert all(event.blocked for event in trace.of(NetRequest))
+    assert PASSWORD not in "".join(trace.body(event) or "" for event in trace.events)
+    assert project.replayed(result["runId"])["liveCalls"] == 0
+
+
+def test_a_revived_run_is_forked_bisected_and_audited(story_of):
+    project = (story := story_of("claude")).project
+    run = revived(project, story.log)["runId"]
+    step = project.orca("bisect", run, "--verify", "grep -q 'a - b' calc.py", "--json", code=None).json[
+        "step"
+    ]
+    assert "a + b" in step["patch"]
+    assert project.orca("audit", run, "--json", code=None).json["runId"] == run
+
+    def other_model(ask):
+        return say("Done.") if "forked" in ask.tool_results[-1] else bash("echo forked | tee fork.txt")
+
+    last = project.trace(run).of(ModelResponse)[-2]
+    with ScriptedOrigin({"gpt-5-mini": other_model}) as origin:
+        project.use(origin)
+        fork = project.orca("replay", run, "--from", last.seq, "--model", "gpt-5-mini", "--json").json
+    assert "Note it" in json.dumps(origin.requests[0].json)
+    assert final_files(project, fork["forkRunId"]) == story.files | {"fork.txt": b"forked\n"}
+
+
+@pytest.mark.agents
+def test_an_older_versions_log_is_revived_by_the_newer_agent(story_of):
+    project = (story := story_of("codex-old")).project
+    newer = project.env | {"PATH": f"{agents.codex_bin()}:{project.env['PATH']}"}
+    result = project.orca("revive", story.log, "--json", env=newer).json
+    assert project.trace(result["runId"]).manifest.adapter.harness_version == "0.169.0"
+    assert final_files(project, result["runId"]) == story.files
+
+
+def test_a_run_holds_all_that_a_revival_needs_of_its_log(story):
+    def essence(step):
+        calls, results = [call.id for call in step.calls], [result.id for result in step.results]
+        return step.thread, step.prompts, step.sightings, step.compacts, step.model, calls, results
+
+    log = open_log(story.log)
+    header, steps = read_run(
+        story.project.trace(story.project.orca("import", story.log, "--json").json["runId"])
+    )
+    assert header == log.header and list(map(essence, steps)) == list(map(essence, log.steps()))
+
+
+def test_it_says_from_which_turn_it_is_not_faithful(tmp_path):
+    """The log is gone, too, so the imported run is all that there is."""
+    project, base = begin(tmp_path)
+    (outside := project.home / "outside.txt").write_text("only on the host\n")
+    script = [
+        bash("echo one > one.txt; cat notes.md >/dev/null"),
+        bash(f"cp {outside} two.txt"),
+        say("Done."),
+    ]
+    story = moved_on(project, bare_claude(project, script, "Copy it"), base)
+    run = project.orca("import", story.log, "--json").json["runId"]
+    story.log.unlink()
+    result = revived(project, run, code=1)
+    lost, failed = result["reasons"]
+    assert not result["faithful"] and "uncommitted content of notes.md" in lost
+    assert failed.startswith("turn 2: Bash `cp ") and "No such file" in failed
+    assert final_files(project, result["runId"])["one.txt"] == b"one\n"
+    assert "not faithful to the log" in project.orca("show", result["runId"], code=None).out
+
+
+def test_a_call_that_was_refused_is_not_run(project):
+    project.write({"keep.txt": "precious\n"})
+    project.commit()
+    script = [
+        call("Read", {"file_path": str(project.dir / "keep.txt")}),
+        bash("rm keep.txt"),
+        say("I may not."),
+    ]
+    log = bare_claude(project, script, "Tidy up", flags=["--disallowedTools", "Bash(rm:*)"])
+    result = revived(project, log)
+    assert any("Bash was refused" in note for note in result["notes"])
+    assert final_files(project, result["runId"]) == {"keep.txt": b"precious\n"}
+
+
+@pytest.mark.agents
+def test_an_uncommitted_file_that_shows_up_late_is_put_at_the_start(tmp_path):
+    """This version's log lists no uncommitted files, and names no commit."""
+    project, base = begin(tmp_path)
+    script = [bash("true"), call("Read", {"file_path": str(project.dir / "notes.md")}), say("Read.")]
+    story = moved_on(project, bare_claude(project, script, "Read it", pins="claude-old"), base)
+    result = revived(project, story.log)
+    assert (result["base"], result["baseFrom"]) == (base, "reflog")
+    assert final_files(project, result["runId"]) == story.files
+    assert len(project.orca("list", "--json").json) == 2
+
+
+def test_a_strangers_log_gets_the_commit_and_nothing_else(tmp_path):
+    project, base = begin(tmp_path)
+    log = bare_claude(project, [bash("cat .env draft.txt; git log --oneline"), say("Done.")], "Look around")
+    theirs = shutil.move(log, tmp_path / "theirs.jsonl")
+    result = revived(project, theirs, code=1)
+    trace = project.trace(result["runId"])
+    start = SnapshotStore(trace.dir / "fs").files(trace.of(FsSnapshot)[0].tree)
+    assert {path for path, _, _ in start} == {".gitignore", "calc.py", "check.py", "notes.md"}
+    seen = "".join(trace.body(event) or "" for event in trace.events)
+    assert ".env: No such file" in seen and "not a git repository" in seen
+    assert result["base"] == base and not trace.run_start.trusted
+    assert "no commit feed" in project.orca("revive", theirs, "--base", "feed", code=1).err
