@@ -100,11 +100,12 @@ class Sharing(Base):
         include: Sequence[str] = (),
     ) -> list[str]:
         """What an export would tell its reader, in lines. Only `bundle` and `v0` hold snapshots."""
-        from orca.report.otlp import DISCLOSED
+        from orca.report import atif, otlp
         from orca.share.disclosure import disclosure
 
         trace = self._store.open(run)
-        lines = [DISCLOSED] if format == "otlp" else disclosure(trace, snapshots=format in ("bundle", "v0"))
+        summary = {"otlp": otlp.DISCLOSED, "atif": atif.DISCLOSED}.get(format)
+        lines = [summary] if summary else disclosure(trace, snapshots=format in ("bundle", "v0"))
         with self._additions(run, format, complete, include) as additions:
             return lines + (additions.lines if additions else [])
 

@@ -11,8 +11,14 @@ from orca.base.log import Log
 if TYPE_CHECKING:
     from orca.report.viewer.page import HtmlPage
 
-Format = Literal["html", "bundle", "v0", "otlp"]
-_DEFAULT_NAMES = {"html": "trace.html", "bundle": "{}.orca.zip", "v0": "{}.v0.zip", "otlp": "trace.otlp.json"}
+Format = Literal["html", "bundle", "v0", "otlp", "atif"]
+_DEFAULT_NAMES = {
+    "html": "trace.html",
+    "bundle": "{}.orca.zip",
+    "v0": "{}.v0.zip",
+    "otlp": "trace.otlp.json",
+    "atif": "trajectory.json",
+}
 
 
 class Viewing(Sharing):
@@ -51,6 +57,11 @@ class Viewing(Sharing):
             from orca.report.otlp import otlp
 
             data = json.dumps(otlp(self._store.open(run))).encode() + b"\n"
+        elif format == "atif":
+            from orca.report.atif import atif
+
+            document = json.dumps(atif(self._store.open(run)), indent=2, ensure_ascii=False)
+            data = document.encode(errors="replace") + b"\n"
         else:
             data = self._page(run).html
         return ExportedRun(path=str(path), bytes=write_output(path, data))

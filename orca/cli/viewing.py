@@ -16,7 +16,12 @@ from orca.cli.app import Run, command
 from orca.cli.console import Console
 
 Port = Annotated[int, Option(min=0, max=65535, help="The viewer's port (any free one).", show_default=False)]
-_NOT_A_PAGE = {".zip": "--format bundle", ".json": "--format otlp", ".svg": "--card", ".png": "--card"}
+_NOT_A_PAGE = {
+    ".zip": "--format bundle",
+    ".json": "--format otlp or atif",
+    ".svg": "--card",
+    ".png": "--card",
+}
 
 
 @command("export", bare={"--card": "trace-card.svg", "--graph-card": "trace-graph.svg"})
@@ -27,8 +32,8 @@ def export(
         str | None, Option("--out", "-o", metavar="FILE", help="Where to write (a page: trace.html).")
     ] = None,
     format: Annotated[
-        Literal["html", "bundle", "v0", "otlp"] | None,
-        Option(help="A page (the default), a bundle to replay, the plain format, or OpenTelemetry spans."),
+        Literal["html", "bundle", "v0", "otlp", "atif"] | None,
+        Option(help="A page (the default), a bundle to replay, the plain format, spans, or a trajectory."),
     ] = None,
     sign: Annotated[str | None, Option(metavar="KEY", help="Sign a bundle with this Ed25519 key.")] = None,
     complete: Annotated[

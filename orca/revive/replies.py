@@ -107,7 +107,7 @@ class LoggedReplies:
             self._check.reasons.append(Reason(self._turn + 1, text))
 
     def _thread_of(self, flow: ModelFlow, news: list[Block]) -> _Thread:
-        """By the subagent's header, by the instructions that open a thread, or by whose calls are answered."""
+        """By the subagent's header, by a thread's opening instructions, or by whose calls are answered."""
         headers = [flow.http.headers.get(name, "") for name in self._driver.subagent_headers]
         name = headers[-1] if all(headers) else ""
         if name in self._owners:

@@ -116,7 +116,7 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
 def resume_afterwards(
     adapter: Adapter, launch: Launch, sandbox: Sandbox, follow_ups: list[list[str]]
 ) -> None:
-    """Change the command so that, after any `follow_ups`, the agent resumes its conversation on the terminal."""
+    """Change the command so that, after any `follow_ups`, the conversation is resumed on the terminal."""
     if sessions := adapter.sessions:
         python, script = f"{os.path.dirname(sandbox.home)}/python", f"{sandbox.assets}/resume.py"
         for arguments in follow_ups:

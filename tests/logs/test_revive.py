@@ -9,9 +9,11 @@ from orca.logs import open_log
 from orca.logs.stored import read_run
 from orca.trace.events import FsSnapshot, ModelResponse, NetRequest
 from orca.workspace.snapshot_store import SnapshotStore
+from tests.compare.models import checkpoint_after
 from tests.logs.stories import PASSWORD, begin, final_files, moved_on
+from tests.run.test_rewind import COMMANDS, FIRST, SECOND, TOOLS, rewind
 from tests.support import agents
-from tests.support.bare import bare_claude
+from tests.support.bare import bare_claude, bare_codex
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.schemas import check_trace
 
@@ -141,3 +143,17 @@ def test_a_strangers_log_gets_the_commit_and_nothing_else(tmp_path):
     assert ".env: No such file" in seen and "not a git repository" in seen
     assert result["base"] == base and not trace.run_start.trusted
     assert "no commit feed" in project.orca("revive", theirs, "--base", "feed", code=1).err
+
+
+@pytest.mark.agents
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_revived_run_is_rewound_to_its_second_prompt(project, agent):
+    project.write({"precious.txt": "precious\n"})
+    project.commit()
+    tool = TOOLS[agent]
+    script = [say("Hello."), tool(COMMANDS[FIRST]), tool(COMMANDS[SECOND]), say("Tidied.")]
+    log = {"claude": bare_claude, "codex": bare_codex}[agent](project, script, "Hi", FIRST)
+    run = revived(project, log)["runId"]
+    point = checkpoint_after(project.trace(run), 2)
+    rewind(project, agent, run, "--to", point, arrived="The user stopped me here.")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 PINS = Path(__file__).resolve().parents[1] / "agents" / "pins"
 SYSTEM_PYTHON = Path("/usr/bin/python3")
-# Only the program in the wheel is used, so it needs no dependencies.
-BINARY_ONLY = {"claude", "claude-old", "codex", "codex-old"}
-NEWER_PYTHON = {"openhands": "3.12"}
+# Only the program in the wheel is used, or Harbor's validator, so the pins list all that is needed.
+NO_DEPENDENCIES = {"claude", "claude-old", "codex", "codex-old", "harbor"}
+NEWER_PYTHON = {"harbor": "3.12", "openhands": "3.12"}
 
 
 def cache_folder():
@@ -36,7 +36,9 @@ def install(name):
         if not done.exists():
             shutil.rmtree(venv, ignore_errors=True)
             _uv("venv", "--python", _python(NEWER_PYTHON.get(name)), venv)
-            flags = ["--no-deps"] if name in BINARY_ONLY else ["--compile-bytecode"]  # it is read-only inside
+            flags = (
+                ["--no-deps"] if name in NO_DEPENDENCIES else ["--compile-bytecode"]
+            )  # it is read-only inside
             _uv("pip", "install", "--python", venv / "bin" / "python", *flags, "-r", pins)
             done.touch()
     return venv

@@ -13,7 +13,8 @@ from tests.support import agents
 from tests.support.origin import ScriptedOrigin
 from tests.support.runs import CLAUDE_FLAGS
 
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+MS_BIND, MS_ALL_PRIVATE = 0x1000, 0x44000
 SIOCSIFFLAGS, UP_AND_RUNNING = 0x8914, 0x41
 CODEX_CONFIG = """
 model_provider = "scripted"
@@ -55,16 +56,26 @@ def bare_codex(project, script, *prompts, flags=(), pins="codex"):
     return min(set(project.home.glob(".codex/sessions/**/*.jsonl")) - before)
 
 
-def run_offline(project, script, commands):
-    """Run the commands in the project, in a new network namespace that holds the scripted origin."""
-    child = multiprocessing.get_context("fork").Process(target=_run, args=(project, script, commands))
+def run_offline(project, script, commands, *, own_tmp=False, check=lambda: None):
+    """Run the commands in the project, in a new network namespace that holds the scripted origin.
+
+    The script runs in another process, so `check` is called there afterwards.
+    """
+
+    def run():
+        _leave_the_network()
+        if own_tmp:
+            _cover_tmp(project.home.parent)
+        _run(project, script, commands)
+        check()
+
+    child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     child.join()
     assert child.exitcode == 0
 
 
 def _run(project, script, commands):
-    _leave_the_network()
     with ScriptedOrigin(script) as origin:
         (project.home / ".codex").mkdir(exist_ok=True)
         config = project.home / ".codex/config.toml"
@@ -91,3 +102,20 @@ def _leave_the_network():
             Path("/proc/self", name).write_text(text)
     with socket.socket() as sock:
         fcntl.ioctl(sock, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
+
+
+def _cover_tmp(folder):
+    """Give this process an empty /tmp, which keeps `folder` if that is in it."""
+    libc = ctypes.CDLL(None, use_errno=True)
+
+    def mount(source, target, kind, flags):
+        if libc.mount(source, os.fsencode(target), kind, ctypes.c_ulong(flags), None):
+            raise OSError(ctypes.get_errno(), f"cannot mount {target}")
+
+    if libc.unshare(CLONE_NEWNS):
+        raise OSError(ctypes.get_errno(), "cannot make a mount namespace")
+    mount(None, "/", None, MS_ALL_PRIVATE)
+    kept = os.open(folder, os.O_PATH)
+    mount(b"tmpfs", "/tmp", b"tmpfs", 0)
+    folder.mkdir(parents=True, exist_ok=True)
+    mount(b"/proc/self/fd/%d" % kept, folder, None, MS_BIND)
