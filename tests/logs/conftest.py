@@ -4,7 +4,13 @@ import pytest
 
 from tests.logs.stories import claude_story, codex_story
 
-OTHERS = [pytest.param(pins, marks=pytest.mark.agents) for pins in ("claude-old", "codex", "codex-old")]
+OTHERS = [
+    pytest.param("codex", marks=pytest.mark.agents),
+    *(
+        pytest.param(pins, marks=[pytest.mark.agents, pytest.mark.slow])
+        for pins in ("claude-old", "codex-old")
+    ),
+]
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,7 @@ def test_harbor_accepts_an_imported_log(story):
 
 @pytest.mark.agents
 @pytest.mark.docker
+@pytest.mark.slow
 def test_harbor_accepts_recordings(project):
     project.write(CALC)
     claude = exported(project, record_claude(project, claude_fix(project)).json["runId"])

@@ -44,6 +44,7 @@ def test_a_log_is_revived_with_the_same_files_and_then_replays(story):
     assert project.replayed(result["runId"])["liveCalls"] == 0
 
 
+@pytest.mark.slow
 def test_a_revived_run_is_forked_bisected_and_audited(story_of):
     project = (story := story_of("claude")).project
     run = revived(project, story.log)["runId"]
@@ -54,7 +55,7 @@ def test_a_revived_run_is_forked_bisected_and_audited(story_of):
     assert project.orca("audit", run, "--json", code=None).json["runId"] == run
 
     def other_model(ask):
-        return say("Done.") if "forked" in ask.tool_results[-1] else bash("echo forked | tee fork.txt")
+        return say("Done.") if "forked" in "".join(ask.tool_results) else bash("echo forked | tee fork.txt")
 
     last = project.trace(run).of(ModelResponse)[-2]
     with ScriptedOrigin({"gpt-5-mini": other_model}) as origin:
@@ -65,6 +66,7 @@ def test_a_revived_run_is_forked_bisected_and_audited(story_of):
 
 
 @pytest.mark.agents
+@pytest.mark.slow
 def test_an_older_versions_log_is_revived_by_the_newer_agent(story_of):
     project = (story := story_of("codex-old")).project
     newer = project.env | {"PATH": f"{agents.codex_bin()}:{project.env['PATH']}"}
@@ -85,6 +87,7 @@ def test_a_run_holds_all_that_a_revival_needs_of_its_log(story):
     assert header == log.header and list(map(essence, steps)) == list(map(essence, log.steps()))
 
 
+@pytest.mark.slow
 def test_it_says_from_which_turn_it_is_not_faithful(tmp_path):
     """The log is gone, too, so the imported run is all that there is."""
     project, base = begin(tmp_path)
@@ -105,6 +108,7 @@ def test_it_says_from_which_turn_it_is_not_faithful(tmp_path):
     assert "not faithful to the log" in project.orca("show", result["runId"], code=None).out
 
 
+@pytest.mark.slow
 def test_a_call_that_was_refused_is_not_run(project):
     project.write({"keep.txt": "precious\n"})
     project.commit()
@@ -120,6 +124,7 @@ def test_a_call_that_was_refused_is_not_run(project):
 
 
 @pytest.mark.agents
+@pytest.mark.slow
 def test_an_uncommitted_file_that_shows_up_late_is_put_at_the_start(tmp_path):
     """This version's log lists no uncommitted files, and names no commit."""
     project, base = begin(tmp_path)
