@@ -9,13 +9,13 @@ from orca.adapters import adapter_named
 from orca.base.config import Price, load_config
 from orca.base.errors import OrcaError
 from orca.match.rules import Rules
-from orca.providers.prices import cost_of
+from orca.record.billing import usage_of
 from orca.report import content
-from orca.report.usage import tokens_of
+from orca.report.usage import cost_of_reply
 from orca.report.viewer.conversation import History
 from orca.trace.events import AgentStart, ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from orca.trace.reader import Event, Trace
-from orca.wire.model import Media, Opaque, Request, Text, Thinking
+from orca.wire.model import Media, Opaque, Request, Text, Thinking, Tool
 from orca.wire.parsing import FIELDS
 from orca.wire.shape import present
 
@@ -57,7 +57,7 @@ class _Writer:
 
     def trajectory(self, exchanges: list[tuple[ModelRequest, ModelResponse]]) -> Object:
         steps: list[Object] = []
-        history, told, tools = History(), set[str](), {}
+        history, told, tools = History(), set[str](), dict[str, Tool]()
         for event, response in exchanges:
             if request := self._request(event, history):
                 tools |= {tool.name: tool for tool in request.tools}
@@ -94,9 +94,8 @@ class _Writer:
 
     def _news(self, request: Request, told: set[str]) -> Iterator[tuple[str, str]]:
         """The source and text of what follows the model's last message. `told` holds what came before."""
-        messages = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))[
-            ::-1
-        ]
+        latest_first = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
+        messages = list(latest_first)[::-1]
         # A compacted conversation starts again, with some of its old prompts.
         starts_again = len(messages) == len(request.messages) and self._trace.run_start.mode != "import"
         system, typed = [text for text in request.system if text not in told], []
@@ -118,8 +117,9 @@ class _Writer:
         calls = [event for event in self._effects.get(response.seq, ()) if isinstance(event, ToolCallEvent)]
         results = [result for call in calls if (result := self._result(call))]
         metrics = None
-        if tokens := tokens_of(response):
-            counts = (tokens.prompt, tokens.output, tokens.cache_read, cost_of(model, tokens, self._prices))
+        if tokens := usage_of(response):
+            cost = cost_of_reply(model, response, self._prices)
+            counts = (tokens.prompt, tokens.output, tokens.cache_read, cost)
             metrics = present(**dict(zip(_TOTALS, counts, strict=True)))
         return present(
             timestamp=response.ts,

@@ -10,6 +10,7 @@ from orca.base.words import excerpt
 from orca.providers.prices import cost_of
 from orca.record.billing import seller_of, usage_of
 from orca.report.content import model_of
+from orca.trace.events import ModelResponse
 from orca.trace.reader import Trace
 from orca.wire.model import Usage
 
@@ -78,12 +79,16 @@ def _calls(trace: Trace, prices: Mapping[str, Price]) -> Iterator[_Call]:
             continue
         tokens, model = usage_of(response), excerpt(model_of(request, response), 100)
         if tokens or response.status < 400:  # a refused call is not charged for
-            cost = (
-                cost_of(model, tokens, prices, seller_of(response), _time(response.ts))
-                if tokens and model
-                else None
-            )
+            cost = cost_of_reply(model, response, prices)
             yield _Call(request.turn, model, response.source != "trace", tokens, cost)
+
+
+def cost_of_reply(model: str, response: ModelResponse, prices: Mapping[str, Price]) -> float | None:
+    """What one call cost at its time, with its seller."""
+    tokens = usage_of(response)
+    return (
+        cost_of(model, tokens, prices, seller_of(response), _time(response.ts)) if tokens and model else None
+    )
 
 
 def _time(stamp: str) -> datetime | None:
