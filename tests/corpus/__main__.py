@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.corpus import revival
 from tests.corpus.scenarios import SCENARIOS
 from tests.corpus.trial import record, trial
 
@@ -20,6 +21,7 @@ def arguments():
     parser.add_argument("--list", action="store_true", help="describe the scenarios, and run none")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave each project and its runs here")
     parser.add_argument("--record-only", action="store_true", help="do not change the project or replay")
+    parser.add_argument("--revive", action="store_true", help="run the bare agents, and revive their logs")
     parser.add_argument("--jobs", type=int, default=1, help="scenarios to run at once")
     options = parser.parse_args()
     if unknown := [pattern for pattern in options.names if not fnmatch.filter(SCENARIOS, pattern)]:
@@ -37,8 +39,13 @@ def attempt(name, options):
         folder = (options.keep or Path(temporary)).resolve() / name
         try:
             assert not scenario.missing, f"it needs {', '.join(scenario.missing)}"
-            outcome = record(scenario, folder) if options.record_only else trial(scenario, folder)
-            said = f"{outcome[1]} in {outcome[0].dir}" if options.record_only else describe(scenario, outcome)
+            if options.revive:
+                said = outcome = revival.revival(scenario, folder)
+            elif options.record_only:
+                outcome = record(scenario, folder)
+                said = f"{outcome[1]} in {outcome[0].dir}"
+            else:
+                said = describe(scenario, outcome := trial(scenario, folder))
         except Exception as error:
             said = f"COULD NOT RUN: {error!r}"
     print(f"{name:30} {time.monotonic() - began:4.0f} s  {said}", flush=True)
@@ -63,6 +70,8 @@ def main():
     with ThreadPoolExecutor(options.jobs) as pool:
         outcomes = list(filter(None, pool.map(lambda name: attempt(name, options), options.names)))
     total = len(options.names)
+    if options.revive:
+        return revival.score(outcomes, total)
     print(f"\nRecorded: {len(outcomes)} of {total}")
     if options.record_only:
         return int(len(outcomes) < total)

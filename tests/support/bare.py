@@ -68,11 +68,12 @@ def run_offline(project, script, commands, *, own_tmp=False, check=lambda: None)
             _cover_tmp(project.home.parent)
         _run(project, script, commands)
         check()
+        os._exit(0)  # or the fork of a pool's thread would try to join itself
 
     child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     child.join()
-    assert child.exitcode == 0
+    assert child.exitcode == 0, "the bare agent's run failed, as printed above"
 
 
 def _run(project, script, commands):
