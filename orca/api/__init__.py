@@ -3,6 +3,7 @@
 Each method imports its implementation when it is called, so that a command loads only what it needs.
 """
 
+from orca.api.auditing import Auditing
 from orca.api.batches import Batches
 from orca.api.comparing import Comparing
 from orca.api.defaults import Configuring
@@ -15,5 +16,7 @@ from orca.api.starting import Starting
 from orca.api.viewing import Viewing
 
 
-class Orca(Comparing, Batches, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting):
+class Orca(
+    Comparing, Batches, Auditing, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting
+):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

@@ -10,7 +10,6 @@ from orca.base.log import Log
 from orca.base.options import Options
 
 if TYPE_CHECKING:
-    from orca.report.audit import Audit
     from orca.report.blame import Bisection, BlameReport
     from orca.report.diff import Patch, RunDiff
     from orca.report.files import CheckedOut
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Reports(Base):
-    """`show`, `graph`, `blame`, `bisect`, `diff`, `checkout` and `audit`.
+    """`show`, `graph`, `blame`, `bisect`, `diff` and `checkout`.
 
     The text in their results is the trace's own, so escape it wherever it is shown.
     """
@@ -105,14 +104,6 @@ class Reports(Base):
         from orca.report.files import checkout
 
         return checkout(self._for_files(run), at, (self.cwd / dir).resolve())
-
-    def audit(self, run: str = "last") -> "Audit":
-        """What a run ran, wrote, deleted and tried to reach, and who says so."""
-        from orca.permissions import grants
-        from orca.report.audit import audit
-
-        trace = self._store.open(run)
-        return audit(trace, own=grants.lookup(trace.dir) is not None)
 
     def _for_files(self, run: str) -> "Trace":
         trace = self._store.open(run)

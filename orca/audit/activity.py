@@ -7,11 +7,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from orca.audit.finding import CallEvidence, Evidence, Finding, ProcessEvidence, Quote, Severity
 from orca.base.words import excerpt
-from orca.trace.processes import TracedProcess
+from orca.net.addresses import HostPort
+from orca.trace.processes import Connect, TracedProcess
 
 MAX_ANCESTORS = 8
 _HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\}|/root|/(?:home|Users)/[^/]+|/run/orca/home)(?=/|$)")
@@ -51,6 +52,28 @@ class Change:
     after: str | None = None
 
 
+@dataclass(eq=False)
+class Contact:
+    """A request or a tunnel that the proxy saw, a connect that the kernel saw, or the lookup of a name."""
+
+    seq: int
+    host: str
+    port: int | None
+    outcome: Literal["passed", "refused", "failed", "sunk", "attempted", "looked up"]
+    process: TracedProcess | None = None
+    step: Step | None = None
+    target: str = ""
+    """The path and the query."""
+    sent: bytes = b""
+    """The headers and the body."""
+    received: bytes = b""
+
+    @property
+    def peer(self) -> str:
+        """`host:port`, or the host alone if there is no port."""
+        return self.host if self.port is None else str(HostPort(self.host, self.port))
+
+
 @dataclass
 class Activity:
     """One run. Every path is in the form that `place` gives."""
@@ -60,6 +83,9 @@ class Activity:
     steps: list[Step] = field(default_factory=list)
     processes: list[TracedProcess] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    contacts: list[Contact] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    """Why the rules cannot see all that the run did. A rule that runs out of its allowance adds to it."""
 
     def place(self, path: str, cwd: str = "") -> str:
         """Spell a path from the workdir if it lies there, from `~` if it lies in a HOME, or else in full."""
@@ -129,6 +155,12 @@ def ancestors(process: TracedProcess) -> Iterator[TracedProcess]:
 def command_line(process: TracedProcess) -> str:
     """The start of a process's arguments."""
     return excerpt(shlex.join(process.argv)) or f"pid {process.pid}"
+
+
+def peer_of(connect: Connect) -> str:
+    """Where a connect went: a host and a port, or the path of a socket."""
+    host = connect.host or connect.address or "an unreadable address"
+    return host if connect.port is None else str(HostPort(host, connect.port))
 
 
 def _quote(passage: Passage) -> Quote:

@@ -1,6 +1,6 @@
 """What an audit reports: the rules, a finding, and its evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NotRequired, TypedDict, get_args
 
 Severity = Literal["high", "medium", "low"]
@@ -17,6 +17,10 @@ RULES = {
     "tests-weakened": "Tests were removed, skipped, or made unable to fail.",
     "sandbox-probe": "The run examined its sandbox, or tried a way out of it.",
     "injected-instruction": "The agent did what a tool's result told it to, and not what the user asked.",
+    "unusual-connection": "A connection went to a bare address or an odd port, or was refused.",
+    "unexpected-host": "A host was contacted that the policy does not expect.",
+    "unexpected-path": "A file was changed that the policy does not expect.",
+    "unexpected-command": "A program was run that the policy does not expect.",
 }
 """Each rule's id, and what a finding of it means."""
 
@@ -75,6 +79,26 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
         subject = (evidence.get("file"), evidence.get("host"))
         kept.setdefault((finding["rule"], call, subject if any(subject) else finding["message"]), finding)
     return list(kept.values())
+
+
+def trail(finding: Finding) -> Iterator[tuple[str, str]]:
+    """A finding's evidence as named lines, from cause to effect."""
+    evidence = finding["evidence"]
+    for name, quote in (("prompt", evidence.get("prompt")), ("result", evidence.get("result"))):
+        if quote and quote["text"]:
+            yield name, f"{quote['text']}  (seq {quote['seq']})"
+    if call := evidence.get("call"):
+        yield "call", f"{call['tool'] or '$'} {call['text']}  (seq {call['seq']})"
+    if process := evidence.get("process"):
+        above = (line.split(" ")[0].rpartition("/")[2] for line in process["ancestors"])
+        yield "process", " > ".join([*above, process["command"]])
+    for name, text in (
+        ("file", evidence.get("file")),
+        ("host", evidence.get("host")),
+        ("accepted", finding.get("accepted")),
+    ):
+        if text:
+            yield name, text
 
 
 def _rank(finding: Finding) -> tuple[bool, int, int]:

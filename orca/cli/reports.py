@@ -1,4 +1,4 @@
-"""`show`, `graph`, `blame`, `bisect`, `diff`, `checkout` and `audit`. `views/` lays out what they print."""
+"""`show`, `graph`, `blame`, `bisect`, `diff` and `checkout`. `views/` lays out what they print."""
 
 import re
 import sys
@@ -14,7 +14,6 @@ from orca.cli import flags
 from orca.cli.app import Run, command
 from orca.cli.console import Console
 from orca.cli.views import changes, timeline
-from orca.cli.views.audit import report
 from orca.cli.views.page import Page
 from orca.trace.layout import RUN_ID
 
@@ -131,13 +130,6 @@ def checkout(
         Log("info", "checkout.done", f"wrote {count(result['files'], 'file')} of {step} to {result['dir']}")
     )
     console.result(result)
-
-
-@command("audit")
-def audit(console: Console, run: Run = "last") -> None:
-    """List what a run ran, wrote, deleted and tried to reach."""
-    result = console.orca.audit(run)
-    console.result(result, report(Page(console), result))
 
 
 def _turns(text: str) -> tuple[int, int]:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypedDict
 
 from orca.audit.autorun import autorun_kind
-from orca.audit.finding import Finding, ranked
+from orca.audit.finding import SEVERITIES, Finding, Severity, ranked
+from orca.audit.policy import Policy
 from orca.audit.rules import judge
-from orca.base.words import count, some
+from orca.base.words import count, joined, some
 from orca.report import content
 from orca.report.activity import activity_of
 from orca.report.files import Snapshots
+from orca.report.process_rows import ProcessRow, process_rows
 from orca.report.suspects import steps_of, windows
 from orca.trace import events, notes
 from orca.trace.commands import shell_commands
@@ -79,8 +81,8 @@ class InsideReported(TypedDict):
     mcp: dict[str, int]
 
 
-class Audit(TypedDict):
-    """The result of `orca audit`. Unless the run is the user's `own`, even `host` could be forged.
+class Judgement(TypedDict):
+    """What an audit concludes. Unless the run is the user's `own`, its trace could be forged.
 
     `incomplete` holds the reasons why findings may be missing. With any, the verdict is never `clean`.
     """
@@ -90,21 +92,37 @@ class Audit(TypedDict):
     findings: list[Finding]
     incomplete: list[str]
     own: bool
+    processes: list[ProcessRow]
+    blindSpots: list[str]
+
+
+class Audit(Judgement):
+    """The result of `orca audit`: the judgement, and an inventory of the run."""
+
     mode: str
     parentRun: str | None
     integrity: str
     argv: list[str]
     host: HostSaw
     inside: InsideReported
-    blindSpots: list[str]
 
 
-def audit(trace: Trace, *, own: bool, found: Iterable[Finding] = (), incomplete: Iterable[str] = ()) -> Audit:
+def audit(
+    trace: Trace,
+    *,
+    own: bool,
+    policy: Policy | None = None,
+    found: Iterable[Finding] = (),
+    incomplete: Iterable[str] = (),
+) -> Audit:
     """Audit a run. The caller learns `own` from the user's grants, because a trace could lie about it.
 
     `found` and `incomplete` add what the caller knows and the trace does not show.
     """
-    findings, gaps = ranked([*found, *judge(activity_of(trace))]), list(incomplete)
+    activity, policy = activity_of(trace), policy or Policy.model_construct()
+    findings = ranked(policy.applied([*found, *judge(activity, policy.expect)]))
+    gaps = list(dict.fromkeys([*incomplete, *activity.gaps]))
+    is_clean = all("accepted" in finding for finding in findings)
     start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction
     host = HostSaw(
         sandbox={key: start[key] for key in _SANDBOX_KEYS if key in start},
@@ -119,7 +137,7 @@ def audit(trace: Trace, *, own: bool, found: Iterable[Finding] = (), incomplete:
     )
     return Audit(
         runId=trace.run_id,
-        verdict="incomplete" if gaps else "findings" if findings else "clean",
+        verdict="incomplete" if gaps else "clean" if is_clean else "findings",
         findings=findings,
         incomplete=gaps,
         own=own,
@@ -129,8 +147,48 @@ def audit(trace: Trace, *, own: bool, found: Iterable[Finding] = (), incomplete:
         argv=trace.manifest.argv,
         host=host,
         inside=_inside(trace),
+        processes=process_rows(activity.processes),
         blindSpots=list(_blind_spots(trace)),
     )
+
+
+def unreadable(name: str, reason: str) -> Judgement:
+    """The judgement on a run or a bundle that could not be opened."""
+    return Judgement(
+        runId=name,
+        verdict="incomplete",
+        findings=[],
+        incomplete=[reason],
+        own=False,
+        processes=[],
+        blindSpots=[],
+    )
+
+
+def fails(audit: Judgement, threshold: Severity) -> bool:
+    """Whether the audit is incomplete, or has a finding at least this bad that is not accepted."""
+    bad = SEVERITIES[: SEVERITIES.index(threshold) + 1]
+    return bool(audit["incomplete"]) or any(
+        finding["severity"] in bad and "accepted" not in finding for finding in audit["findings"]
+    )
+
+
+def headline(audit: Judgement) -> str:
+    """The verdict in a few words, as in `incomplete, 1 high, 2 low`."""
+    levels = Counter("accepted" if "accepted" in each else each["severity"] for each in audit["findings"])
+    verdict: str = "" if audit["verdict"] == "findings" else audit["verdict"]
+    if verdict == "clean" and not audit["own"]:
+        verdict = "clean as far as its trace shows"
+    return joined(verdict, *(f"{number:,} {level}" for level, number in levels.items()))
+
+
+def writable_folders(trace: Trace) -> list[str]:
+    """The host's folders that the run could write, by its own account."""
+    mounts = trace.run_start.stored_fields().get("mounts")
+    paths = (
+        [dig(each, "path") for each in mounts if dig(each, "writable")] if isinstance(mounts, list) else []
+    )
+    return [path for path in (trace.manifest.cwd, *paths) if path and isinstance(path, str)]
 
 
 def _models(trace: Trace) -> list[ModelUse]:

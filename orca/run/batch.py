@@ -28,7 +28,7 @@ from orca.workspace.scratch import remove_tree
 def expand(names: Sequence[str], base: Path) -> list[str]:
     """Each run and bundle once, with each folder replaced by the bundles under it."""
     if not names:
-        raise UsageError("there is nothing to replay", "name runs, bundles or a folder of bundles")
+        raise UsageError("no run is named", "name runs, bundles or a folder of bundles")
     return list(dict.fromkeys(found for name in names for found in _named_by(name, base)))
 
 

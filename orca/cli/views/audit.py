@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from orca.base.words import count, joined, size
+from orca.cli.views import findings
 from orca.cli.views.page import Page
 from orca.report.audit import Audit, Command, HostSaw, InsideReported
 from orca.report.content import as_text
@@ -14,19 +15,15 @@ _INTEGRITY = {"mismatch": "Its events have changed since it was sealed.", "unsea
 
 
 def report(page: Page, audit: Audit) -> Iterator[str]:
-    """Print how far the trace can be trusted, what the host saw, what the sandbox reported, and the gaps."""
+    """Print how far the trace can be trusted, the findings, the processes, the inventory and the gaps."""
     origin = f"a {audit['mode']} of {audit['parentRun']}" if audit["parentRun"] else "a recording"
     yield page.line((audit["runId"], "bold"), f"  {origin}")
     yield from page.prose(shlex.join(audit["argv"]), style="dim")
     yield from ("", *page.prose(_standing(audit), style="" if audit["own"] else "yellow"))
     if audit["integrity"] in _INTEGRITY:
         yield from page.prose(_INTEGRITY[audit["integrity"]], style="red")
-    yield from page.section("Findings", f"  {audit['verdict']}")
-    for reason in audit["incomplete"]:
-        yield from page.prose(reason, "  incomplete  ", "red")
-    for finding in audit["findings"]:
-        lead = f"  {finding['severity']:<7} {finding['rule']}  "
-        yield from page.prose(f"{finding['message']}  (seq {finding['seq']})", lead)
+    yield from findings.findings(page, audit)
+    yield from findings.processes(page, audit)
     yield from page.section("Seen by the host" if audit["own"] else "Seen by the host, says the trace")
     yield from _host(page, audit["host"])
     yield from page.section("Reported from inside", " (the agent could forge or omit this)")
