@@ -26,8 +26,8 @@ def open_folder(parent: int, name: bytes) -> int:
 
 
 @contextmanager
-def opened(root: Path | int, path: bytes = b"", *, create: bool = False) -> Iterator[int]:
-    """A descriptor for the folder at `path` below `root`."""
+def opened(root: Path | int, path: bytes = b"", *, create: bool = False, mode: int = 0o777) -> Iterator[int]:
+    """A descriptor for the folder at `path` below `root`. `mode` is that of the folders that it creates."""
     current = os.dup(root) if isinstance(root, int) else os.open(root, _FOLDER)
     try:
         for name in filter(None, path.split(b"/")):
@@ -35,7 +35,7 @@ def opened(root: Path | int, path: bytes = b"", *, create: bool = False) -> Iter
                 raise OSError(errno.EINVAL, "the path leaves its folder")
             if create:
                 with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=current)
+                    os.mkdir(name, mode, dir_fd=current)
             parent, current = current, open_folder(current, name)
             os.close(parent)
         yield current
@@ -83,9 +83,12 @@ def create_file(parent: int, name: bytes, mode: int) -> int:
 
 
 def write_path(root: Path | int, path: bytes, data: bytes, mode: int = 0o600) -> None:
-    """Create the file at `path` below `root`, and its folders."""
+    """Create the file at `path` below `root`, and its folders, which are private if the file is."""
     folder, name = os.path.split(path)
-    with opened(root, folder, create=True) as parent, open(create_file(parent, name, mode), "wb") as file:
+    with (
+        opened(root, folder, create=True, mode=0o777 if mode & 0o077 else 0o700) as parent,
+        open(create_file(parent, name, mode), "wb") as file,
+    ):
         file.write(data)
 
 

@@ -100,12 +100,9 @@ class StartState:
                 KeptFiles(run_dir, own=True).keep_data(START, files | statuses)
                 state, files = state | {"statuses": {}, "shared": True}, {}
         files[_STATE] = json.dumps(state).encode()
-        root = run_dir / FOLDER
         with nofollow.explained("write the trace"):
             for name, data in files.items():
-                for folder in reversed(Path(os.fsdecode(name)).parents):
-                    (root / folder).mkdir(0o700, exist_ok=True)
-                nofollow.write_path(root, name, data)
+                nofollow.write_path(run_dir, os.path.join(FOLDER.encode(), name), data)
 
     def _as_json(self) -> dict[str, Any]:
         return {
