@@ -22,7 +22,13 @@ _KEPT = (
     *("image", "runtime", "mount", "env", "setup", "memory", "cpus", "pids", "disk"),
     *("mcp_config", "upstream_anthropic", "upstream_openai", "upstream_gemini"),
 )
-_CONTENT_ADDRESSED = {"blobs", "fs"}  # events name these by hash, so their digest covers them
+COVERED = (
+    *("manifest.json", "events.jsonl", "bodies.zst", "redactions.json", "mcp-frames.jsonl"),
+    *("workspace", "kept.json", "kept"),
+)
+"""All that orca reads in a run's folder, but for `blobs` and `fs`, whose content the events name by hash."""
+_LEFT_BY_FINDER = (".DS_Store", "._")
+_ADDED_BY_SEAL = ("ended_at", "counts", "redaction", "exit_code", "integrity")
 
 
 def grants_of(options: Options) -> Grants:
@@ -62,7 +68,7 @@ def lookup(run_dir: Path) -> Grants | None:
         if entry["dir"] != str(run_dir.resolve()) or entry["digest"] != _digest(run_dir, entry["sealed"]):
             return None
         return {name: value for name, value in dict(entry["granted"]).items() if name in _KEPT}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
 
 
@@ -78,13 +84,24 @@ def entry_path(run_id: str) -> Path:
 
 
 def _digest(run_dir: Path, sealed: bool) -> str:
-    files = [run_dir / "manifest.json"]
-    if sealed:
-        tops = [path for path in run_dir.iterdir() if path.name not in _CONTENT_ADDRESSED]
-        files = sorted(path for top in tops for path in (top, *top.rglob("*")) if path.is_file())
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").digest()
-        digest.update(bytes(path.relative_to(run_dir)) + b"\0" + content)
-    return digest.hexdigest()
+    hashes = _file_hashes(run_dir) if sealed else {b"manifest.json": _first_manifest_hash(run_dir)}
+    return hashlib.sha256(b"".join(name + b"\0" + content for name, content in hashes.items())).hexdigest()
+
+
+def _file_hashes(run_dir: Path) -> dict[bytes, bytes]:
+    hashes = {}
+    for path in sorted(path for top in COVERED for path in (run_dir / top, *(run_dir / top).rglob("*"))):
+        if path.is_file() and not path.name.startswith(_LEFT_BY_FINDER):
+            with path.open("rb") as file:
+                hashes[bytes(path.relative_to(run_dir))] = hashlib.file_digest(file, "sha256").digest()
+    return hashes
+
+
+def _first_manifest_hash(run_dir: Path) -> bytes:
+    """Hash the manifest as it was first written, since orca may be killed just after the seal."""
+    manifest = dict(json.loads((run_dir / "manifest.json").read_bytes()))
+    first = {key: value for key, value in manifest.items() if key not in _ADDED_BY_SEAL}
+    first["adapter"] = dict(first["adapter"])
+    first["adapter"].pop("harness_version", None)
+    text = json.dumps(first, ensure_ascii=False, indent=2) + "\n"
+    return hashlib.sha256(text.encode(errors="backslashreplace")).digest()

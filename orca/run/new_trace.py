@@ -1,7 +1,7 @@
 """Create a run's trace with its first events, and seal it when the run ends."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +62,8 @@ def open_trace(
     finally:
         _end(recorder, outcome, abandoned)
         if granted is not None and outcome.events:
-            grants.remember(writer.dir, granted)
+            with suppress(OSError):  # the disk is full: the entry from the start still holds
+                grants.remember(writer.dir, granted)
 
 
 def _redactor(plan: Plan, stage: Stage | None) -> Redactor:

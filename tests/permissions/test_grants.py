@@ -1,6 +1,7 @@
 """What a recording's owner granted comes back for that run alone, and never grows."""
 
 import shutil
+from hashlib import sha256
 
 import pytest
 
@@ -8,6 +9,7 @@ from orca.base.options import Options
 from orca.permissions import grants
 from orca.permissions.grants import filled_in, grants_of
 from orca.run.option_checks import check_options
+from tests.trace.runs import finish, start
 
 GRANTED = {"image": "host"}
 
@@ -23,11 +25,32 @@ def run(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "events.jsonl", "planted/file"])
+@pytest.mark.parametrize("name", ["manifest.json", "events.jsonl", "workspace/planted", "kept.json"])
 def test_a_changed_or_added_file_makes_it_a_strangers(run, name):
     (run / name).parent.mkdir(exist_ok=True)
     (run / name).write_text("other")
     assert grants.lookup(run) is None
+
+
+@pytest.mark.parametrize("name", [".DS_Store", "notes.txt", ".manifest.json.0a1b", "workspace/.DS_Store"])
+def test_a_stray_file_changes_nothing(run, name):
+    (run / name).parent.mkdir(exist_ok=True)
+    (run / name).write_text("stray")
+    assert grants.lookup(run) == GRANTED
+
+
+def test_a_run_stays_the_users_if_orca_is_killed_just_after_the_seal(tmp_path):
+    writer = start(tmp_path, argv=["agent", "na\u00efve \udc80"])
+    grants.remember(writer.dir, GRANTED, sealed=False)
+    # The release's digest of an unsealed run was that of its manifest's bytes.
+    manifest = writer.dir / "manifest.json"
+    released = sha256(b"manifest.json\0" + sha256(manifest.read_bytes()).digest()).hexdigest()
+    assert released in grants.entry_path(writer.run_id).read_text()
+    writer.saw_version("1.2.3")
+    finish(writer)
+    assert grants.lookup(writer.dir) == GRANTED
+    manifest.write_text(manifest.read_text().replace('"agent"', '"other"'))
+    assert grants.lookup(writer.dir) is None
 
 
 def test_a_copy_under_the_same_id_is_a_strangers(run, tmp_path):
