@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
@@ -12,6 +13,7 @@ from orca.api.base import Base
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.base.words import count, with_reasons
+from orca.trace.layout import RUN_ID
 
 if TYPE_CHECKING:
     from orca.share.complete import Additions
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from orca.trace.models import AdapterInfo
 
 File = str | os.PathLike[str]
+_MAX_VIOLATIONS = 1000
 
 
 class ExportedRun(TypedDict):
@@ -51,6 +54,15 @@ class ImportedRun(TypedDict):
     digest: str | None
     signer: str | None
     verified: bool
+
+
+class Checked(TypedDict):
+    """Each violation has a `rule`, a `where` and a `message`. With `more`, the list stops at its limit."""
+
+    path: str
+    valid: bool
+    violations: list[dict[str, str]]
+    more: bool
 
 
 class Reverted(TypedDict):
@@ -168,6 +180,17 @@ class Sharing(Base):
             signer=seal.signer,
             verified=signer is not None,
         )
+
+    def check(self, run: File = "last") -> Checked:
+        """Validate a run, a run's folder or a bundle, from any writer, against the trace format."""
+        from orca.share.checking import check
+
+        path = self.cwd / run
+        if isinstance(run, str) and (run == "last" or (RUN_ID.fullmatch(run) and not path.exists())):
+            path = self._store.resolve(run)
+        found = [violation._asdict() for violation in islice(check(path.resolve()), _MAX_VIOLATIONS + 1)]
+        more = len(found) > _MAX_VIOLATIONS
+        return Checked(path=str(path), valid=not found, violations=found[:_MAX_VIOLATIONS], more=more)
 
     def scrub(
         self,

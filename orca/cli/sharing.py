@@ -1,4 +1,4 @@
-"""`import`, `scrub` and `gc`."""
+"""`import`, `check`, `scrub` and `gc`."""
 
 import re
 import shlex
@@ -49,6 +49,20 @@ def import_run(
         console.result(found, _log_lines(console, found["runs"]))
         return int(bool(found["failed"]))
     return 0
+
+
+@command("check")
+def check(
+    console: Console,
+    run: Annotated[str, Argument(metavar="[RUN]", help="A run id, a run's folder, or a bundle.")] = "last",
+) -> int:
+    """Validate a run or a bundle, from any writer, against the trace format."""
+    checked = console.orca.check(run)
+    found = checked["violations"]
+    lines = [f"{each['where']}: {each['message']} [{each['rule']}]" for each in found]
+    verdict = f"has {'more than ' * checked['more']}{count(len(found), 'violation')}" if found else "is valid"
+    console.result(checked, map(printable, [*lines, f"{checked['path']} {verdict}"]))
+    return int(bool(found))
 
 
 @command("scrub")

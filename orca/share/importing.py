@@ -61,13 +61,13 @@ def _vet(folder: Path, area: Path) -> None:
         if (folder / SNAPSHOTS).exists():
             received = (folder / SNAPSHOTS).rename(area / "received")
             copy_store(received, folder / SNAPSHOTS, named_trees(trace))
-        _check_kept(folder)
+        check_kept(folder)
     except OrcaError as error:
         raise ValueError(error.message) from error
     (folder / BLOBS).mkdir(0o700, exist_ok=True)
 
 
-def _check_kept(folder: Path) -> None:
+def check_kept(folder: Path) -> None:
     """Read all that a complete bundle adds. It may hold only the sets that stay inside the sandbox."""
     kept = KeptFiles(folder, own=False)
     if kept.is_carried != (folder / INDEX).exists():

@@ -7,9 +7,9 @@ import pytest
 
 from orca import Orca, cli
 from orca.trace.reader import Trace
+from orca.trace.validation import validator
 from tests.support.foreign import PATCH, RUN_ID, SEARCHED, STUCK_TREE, write_foreign_run
 from tests.support.project import KEY
-from tests.support.schemas import validator
 
 
 @pytest.fixture

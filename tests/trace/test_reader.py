@@ -9,7 +9,7 @@ from orca.base.errors import OrcaError
 from orca.trace import jsonio, log
 from orca.trace.events import FsSnapshot
 from orca.trace.reader import Trace
-from tests.support.schemas import validator
+from orca.trace.validation import validator
 from tests.trace.runs import exchange, finish, start
 
 ENVELOPE = {"seq": 99, "ts": "2026-01-01T00:00:00Z", "mono_us": 0, "turn": 0, "type": "note", "actor": "orca"}
