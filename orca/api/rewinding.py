@@ -43,7 +43,7 @@ class Rewinding(Running):
         from orca.trace.reader import Trace
 
         parent = StoredRun.open(self._store.resolve(run))
-        check_replayable(parent.trace, self._log)
+        check_replayable(parent.trace, self._log, whole=False)
         point = rewind_point(parent.trace, to)
         plan = for_the_user(
             plan_rerun(self._store, parent, options or Options(), self._log, in_place=in_place)

@@ -101,7 +101,7 @@ class Running(Base):
         if run == "last" and parent.trace.manifest.fork_point is not None:
             message = f"`last` is {parent.trace.run_id}, a fork of {parent.trace.manifest.parent_run}"
             self._log(Log("info", "replay.last", message))
-        check_replayable(parent.trace, self._log)
+        check_replayable(parent.trace, self._log, whole=not fork)
         plan = plan_rerun(self._store, parent, options, self._log, in_place=in_place)
         if fork or loose:
             plan = going_live(

@@ -13,7 +13,7 @@ import typer
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.cli.app import app
-from orca.cli.console import Console
+from orca.cli.console import Console, discard
 
 # The commands of each module, in the order of --help. Only the module of the wanted command is loaded.
 _COMMANDS = {
@@ -24,18 +24,19 @@ _COMMANDS = {
     "reports": "show graph blame bisect diff checkout",
     "auditing": "audit",
     "viewing": "export ui",
-    "sharing": "import scrub gc",
+    "sharing": "import check scrub gc",
     "providers": "setup models",
     "defaults": "config",
     "starting": "quickstart doctor image",
     "runners": "certs scheduler worker",
     "mcp": "mcp",
 }
-INTERRUPTED = 130
+INTERRUPTED, READER_LEFT = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
 def main() -> None:
     """The `orca` program."""
+    _reopen_closed_streams()
     # A script's background job starts with SIGINT ignored, and then nothing but SIGKILL would end it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end as tidily as on Ctrl-C
@@ -57,12 +58,12 @@ def run(argv: list[str]) -> int:
     try:
         code = app(argv, prog_name="orca", standalone_mode=False, obj=console)
         sys.stdout.flush()
-        return int(code or 0)
+        return READER_LEFT if console.reader_left else int(code or 0)
     except (KeyboardInterrupt, typer.Abort):
-        return INTERRUPTED
+        return READER_LEFT if console.reader_left else INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        discard(sys.stdout)
+        return READER_LEFT
     except OrcaError as error:
         return _fail(console, error)
     except typer.TyperException as error:
@@ -72,6 +73,13 @@ def run(argv: list[str]) -> int:
     except Exception as error:
         hint = "this is a bug in orca; run again with --verbose and report the traceback"
         return _fail(console, OrcaError(f"{type(error).__name__}: {error}", hint))
+
+
+def _reopen_closed_streams() -> None:
+    """After `>&-`, the first file that orca opens would become its stdout, and be printed into."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - it takes the lowest free descriptor
 
 
 def _fail(console: Console, error: OrcaError) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -27,6 +28,8 @@ class Console:
         self.verbose = False
         self.quiet = False
         """Hold back the agent's own output."""
+        self.reader_left = False
+        """The pipe that took the agent's output was closed, so the run was ended as by Ctrl-C."""
         self.ci = os.environ.get("CI", "").lower() in ("1", "true")
         self.color = not os.environ.get("NO_COLOR")
 
@@ -74,10 +77,25 @@ class Console:
         """Pass on what the agent printed. Under --json, stdout is kept for the document."""
         if not self.quiet:
             target = sys.stdout if stream == "stdout" and not self.json else sys.stderr
-            target.buffer.write(data)
-            target.buffer.flush()
+            try:
+                target.buffer.write(data)
+                target.buffer.flush()
+            except BrokenPipeError:  # which would end the bare agent too
+                discard(target)
+                if not self.reader_left:
+                    self.reader_left = True
+                    signal.raise_signal(signal.SIGINT)
 
     def _say(self, line: str) -> None:
         # A terminal may be in raw mode, where a line feed alone does not return the cursor.
         direct = sys.stderr is sys.__stderr__  # a progress bar's stand-in takes a return for an erasure
-        print(line, end="\r\n" if direct and sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
+        try:
+            print(line, end="\r\n" if direct and sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
+        except BrokenPipeError:  # a message that nobody reads is no reason to stop half way
+            discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere, because its reader has left."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())

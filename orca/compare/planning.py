@@ -79,7 +79,7 @@ class Planner:
                 hint = "drop one of the two; a [[variant]] can change a recording's agent or prompt"
                 raise UsageError(f"a task has both `run` and `{other}`", hint)
             run = StoredRun.open(self._resolve(entry.run, folder))
-            check_replayable(run.trace, self.log)
+            check_replayable(run.trace, self.log, whole=False)
             return run
         if entry.repo is None:
             raise UsageError("it has no `run` and no `repo`", "give a run, or an agent, a prompt and a repo")

@@ -6,10 +6,10 @@ from functools import partial
 from orca.match.results import Match, Miss
 from orca.record.billing import seller_of, usage_of
 from orca.record.flow import CUT_OFF, KEPT_HEADERS, ModelFlow
-from orca.record.recorder import Recorder
+from orca.record.recorder import CLIENT_LEFT, Recorder
 from orca.replay.cursor import Cursor
 from orca.replay.hit import Hit, Rewrite
-from orca.replay.pace import LONGEST, Pace
+from orca.replay.pace import LONGEST, Pace, waiting_at_most
 from orca.trace.events import ModelResponse
 from orca.trace.reader import Exchange
 
@@ -40,7 +40,7 @@ class RecordedModelCalls:
 
     async def _send(self, flow: ModelFlow, exchange: Exchange, rewrite: Rewrite) -> None:
         if (response := exchange.response) is None:
-            return await self._never_answered(flow)
+            return await self._never_answered(flow, exchange)
         if not flow.side:
             await self._pace.turn_of(response.seq)
         text = rewrite(self._cursor.trace.body(response) or "")
@@ -51,7 +51,7 @@ class RecordedModelCalls:
             response.abandoned or response.aborted,
         )
         try:
-            if text or not cut:
+            if text or not cut or status != CLIENT_LEFT:
                 await flow.start(status if 200 <= status < 600 else 502, _headers(response))
                 await flow.write(text.encode(errors="surrogateescape"))
             if response.abandoned:  # the agent hung up first, so give it the time to do so again
@@ -62,11 +62,13 @@ class RecordedModelCalls:
             if not self._cursor.due:
                 self._cursor.exhausted.set()
 
-    async def _never_answered(self, flow: ModelFlow) -> None:
+    async def _never_answered(self, flow: ModelFlow, exchange: Exchange) -> None:
         """The recording ended during this call, so end the run once the other calls are served."""
         if not flow.side:
             if self._cursor.due:
-                await self._cursor.exhausted.wait()
+                rest = self._cursor.trace.events[-1].mono_us - exchange.request.mono_us
+                async with waiting_at_most(rest / 1e6):
+                    await self._cursor.exhausted.wait()
             self._recorder.halt(CUT_OFF)
         await flow.fail(400, CUT_OFF.reason)
 

@@ -1,6 +1,7 @@
 """Plan a replay of a stored run. fork.py adds a live part to such a plan."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from orca.base.errors import OrcaError, UsageError
 from orca.base.globs import typed_globs
@@ -52,8 +53,8 @@ def ignored_changes(store: Store, parent: StoredRun, options: Options, typed: Se
     return typed_globs(globs, "--ignore-changes") if globs else []
 
 
-def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> None:
-    """Refuse a trace that cannot drive an agent, and warn of one that may mislead."""
+def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False, whole: bool = True) -> None:
+    """Refuse a trace that cannot drive an agent, and warn of one that may mislead. A fork is not `whole`."""
     if trace.run_start.mode == "import":
         hint = f"`orca revive {trace.run_id}` makes a recording of it"
         raise OrcaError(f"{trace.run_id} was read from a log, so it has no files to start from", hint)
@@ -68,6 +69,8 @@ def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> Non
         raise OrcaError(f"{trace.run_id} was attached, so it has no command", hint)
     if tuple(trace.manifest.argv) == STARTING_FILES:
         raise OrcaError(f"{trace.run_id} holds only the starting files of a task", "name one of its forks")
+    if whole:
+        _refuse_lost_reply(trace)
     if trace.problems:
         message = f"{len(trace.problems)} lines were skipped; the first: {trace.problems[0]}"
         log(Log("warn", "trace.problem", message))
@@ -76,3 +79,16 @@ def check_replayable(trace: Trace, log: OnLog, *, attached: bool = False) -> Non
     elif trace.integrity() == "unsealed":
         message = f"{trace.run_id} was never sealed: it is still running, or was killed"
         log(Log("warn", "trace.unsealed", message))
+
+
+def _refuse_lost_reply(trace: Trace) -> None:
+    """A reply is lost, and not merely cut off, if an event is missing between its request and a later one."""
+    asked = next((e.request.seq for e in trace.exchanges() if not (e.response or e.request.side)), None)
+    if asked is None:
+        return
+    later = [event.seq for event in trace.events if event.seq >= asked]
+    if (gap := next((seq + 1 for seq, after in pairwise(later) if after != seq + 1), None)) is None:
+        return
+    damage = next((str(problem) for problem in trace.problems if problem.line > gap), f"seq {gap} is missing")
+    hint = f"`orca check {trace.run_id}` lists all damage; `--from` can fork it before seq {asked}"
+    raise OrcaError(f"{trace.run_id} has lost the reply to the request at seq {asked}: {damage}", hint)

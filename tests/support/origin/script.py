@@ -22,6 +22,7 @@ class Step:
     delay: float = 0  # seconds of silence before the headers
     pause: float = 0  # seconds between writes
     hold: threading.Event | None = None  # after the first write, wait until this is set
+    late_body: threading.Event | None = None  # after the headers, wait until this is set
     abort: int | None = None  # cut the connection after this many writes
     usage: Sequence[int] | None = None  # input, output and optionally cached tokens; input leaves those out
     encoding: str | None = None  # gzip, br or zstd

@@ -168,6 +168,8 @@ async def _send(request, step, reply):
         response.content_length = sum(map(len, writes))
     await asyncio.sleep(step.delay)
     await response.prepare(request)
+    while step.late_body and not step.late_body.is_set():
+        await asyncio.sleep(0.01)
     for data in writes[: step.abort]:
         await response.write(data)
         await asyncio.sleep(step.pause)
