@@ -14,7 +14,7 @@ from orca.match.values import Evidence, Pair, changed_values, form, outline
 
 WORD = re.compile(r"[0-9A-Za-z]+")
 _PROGRESS = re.compile(rf"{PROGRESS}|^\D*\d.*\r\Z")  # or a line that the next one overwrites
-_FAILURES = re.compile(r"\b[1-9]\d* (?:fail|error)")
+_FAILURES = re.compile(r"\b[1-9]\d* (?:fail|error)|\b(?:(?i:error:|fatal:|traceback)|ERROR|FAIL)")
 # A call whose lines cannot come in another order by chance: it sorts them, or prints a file of the project.
 _ORDERED = re.compile(
     r'(?:"|\| *)sort\b[^|;&"]*"|"(?:cat|nl|head|tail|sed -n|git (?:diff|show)) (?:(?!/tmp/|\.log\b)[^|;&"])*"'

@@ -176,7 +176,8 @@ COMMON = (
 # Lines that report how far a tool has come. How many there are depends on its speed and its caches.
 PROGRESS = "|".join(
     (
-        r"[━█▏▎▍▌▋▊▉░▒▓]{3}|\d%\||^\W{0,9}[\u2800-\u28ff]|\[[=#]*>? +\] +\d+[%/]|\[=+>? *\] +\d+[%/]",
+        r"[━█▏▎▍▌▋▊▉░▒▓]{3}|\d%\|[ #\d█▏▎▍▌▋▊▉]+\||^\W{0,9}[\u2800-\u28ff]",
+        r"\[[=#]*>? +\] +\d+[%/]|\[=+>? *\] +\d+[%/]",
         r"^ +(?:Compiling|Checking|Fresh|Documenting|Download(?:ing|ed)) [\w-]+ v\d",
         r"^ +Blocking waiting for file lock",
         r"^(?:remote: )?(?:\w+ (?:objects|deltas)|Updating files): +\d+%",

@@ -30,9 +30,16 @@ _PRINTS = {
     PORT: re.compile(r"getsockname|server_(?:port|address)|\.port\b|\bcat \S*port\b|\$\{?\w*PORT"),
     NUMBER: re.compile(r"\$\{?S?RANDOM|%N|\brandom\.rand|Math\.random|\bshuf -i"),
 }
+_STATEMENT = re.compile(r"[;&\n]|\|\||\\n")
+_ECHOES = re.compile(r"\b(?:echo|printf?|console\.log)\b|\bcat \S*(?i:pid|port)_?(?i:file)")
+_COUNTS = re.compile(r"\| *(?:wc\b|grep -\w*c)")
+_VARIABLE = re.compile(r"\$\{?(\w+|[!$])")
+_ASSIGNED = re.compile(r"\b(\w+)=\\?\"?(\$(?:[!$]|[A-Z]+\b))")
+_IN_NAME = re.compile(r"\w[-_]\$\{?(?:\$|\w*PID|S?RANDOM)")
 _LISTS_PIDS = re.compile(r"\b(?:pgrep|pidof|fuser|jobs|lsof|ps) ")
 _MAKES_NAMES = re.compile(r"mk[sd]?temp|[Tt]emp(?:orary|file)|urandom|\b(?:random|secrets)\.|\brand\b")
 _TEMPORARY = re.compile(r"(?i)te?mp\b|\bte?mp")
+_PLAIN_WORD = re.compile(r"(?:[A-Z]+|[A-Z]?[a-z]+)[-_]?\d*")  # or a code, such as E501
 _FREE_PORTS = range(32768, 65536)
 _LONG_NUMBER = 7  # digits; such a number is not mistaken for another
 
@@ -101,6 +108,7 @@ class RecordedNumbers:
         found = (match for match in _NUMBER.finditer(output) if not _is_outcome(output, *match.span()))
         numbers = list(dict.fromkeys(match[0] for match in found))
         kinds: dict[str, Drift] = {}
+        command = _printing(command)
         for kind, prints in _PRINTS.items():
             expected = len(prints.findall(command))
             candidates = [number for number in numbers if expected and _could_be(kind, number)]
@@ -110,6 +118,17 @@ class RecordedNumbers:
             if len(candidates) <= expected or (kind is PID and _LISTS_PIDS.search(command)):
                 kinds |= dict.fromkeys(candidates, kind)
         return kinds | {number: self.used[number] for number in numbers if number in self.used}
+
+
+def _printing(command: str) -> str:
+    """What in a command can print a value. `PID=$!` and `kill $PID` cannot, and nor can `pgrep x | wc -l`."""
+    sources = dict(_ASSIGNED.findall(command))
+
+    def printed(statement: str) -> str:
+        echoes = _ECHOES.search(statement)
+        return _VARIABLE.sub(lambda found: sources.get(found[1], found[0]) if echoes else "", statement)
+
+    return "\n".join(printed(each) for each in _STATEMENT.split(command) if not _COUNTS.search(each))
 
 
 class _Piece(NamedTuple):
@@ -184,7 +203,8 @@ def _kind(old: _Piece, new: _Piece, line: str, evidence: Evidence) -> Drift | No
         return _KNOWN
     if words := _changed_words(a, b):
         if all(x.isdigit() and y.isdigit() for x, y in words):
-            asked = _PRINTS[PID].search(evidence.command) or _PRINTS[NUMBER].search(evidence.command)
+            prints = _printing(evidence.command)
+            asked = _IN_NAME.search(evidence.command) or any(_PRINTS[k].search(prints) for k in (PID, NUMBER))
             return RANDOM if asked or all(pair in evidence.known for pair in words) else None
         if all(_are_hashes(*pair) for pair in words):
             return None if _tells_content(line, old.start, evidence.command) else HASH
@@ -237,7 +257,10 @@ def _are_random(old: str, new: str, before: str, evidence: Evidence) -> bool:
             return True
     if len(a) < 2 or not _mostly_differ(a, b) or (a + b).isdigit():
         return False
-    if _MAKES_NAMES.search(evidence.command) and ("/" in before or len(a) >= 5):
+    if _PLAIN_WORD.fullmatch(old) and _PLAIN_WORD.fullmatch(new) and not lead.endswith(("/", ".")):
+        # Capitals are rare in source code, so PASSED would look as random as a name that was drawn.
+        return len(a) >= 8 and bits_per_character(f"{a} {b}".lower()) >= 5.4
+    if _MAKES_NAMES.search(evidence.command) and ("/" in before.rpartition(" ")[2] or len(a) >= 5):
         needed = 4.6
     elif _TEMPORARY.search(before) and len(a) >= 5:
         needed = 4.9

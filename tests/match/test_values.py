@@ -1,5 +1,6 @@
 """What may differ in a tool's result, and what may not. Each row is a command and its two outputs."""
 
+import itertools
 import random
 import string
 
@@ -79,11 +80,27 @@ def test_drift_is_explained(command, recorded, live):
         ("curl -sw '%{http_code}' localhost", "200", "500"),
         ("cargo build", "   Compiling a v0.1.0", "error: could not compile `a`"),
         ("./report", "tests ███░ 3 failed", "tests ████ 0 failed"),
+        ("./report", "a.py |  95%| good", "a.py |  40%| poor"),
+        ("./deploy", "⠋ waiting", "⠋ error: no route"),
+        ("./serve & PID=$!; curl -sw '%{http_code}' localhost; kill $PID", "200", "500"),
+        ("./count > /tmp/o.$$; cat /tmp/o.$$", "120", "121"),
+        ("./serve & PID=$!; ./leader", "node-1", "node-2"),
+        ("pgrep worker | wc -l", "12", "15"),
     ],
 )
 def test_an_outcome_is_not(command, recorded, live):
     match, _ = replayed(command, recorded, live)
     assert [found.subject for found in match.unexplained] == ["result"]
+
+
+@pytest.mark.parametrize("form", ["{}", "/tmp/out/a: {}", "src/a.py {}"])
+def test_a_word_is_no_random_name_even_where_the_command_makes_one(form):
+    words = (
+        "OK no PASS FAIL PASSED FAILED XFAIL ERROR False valid ACCEPTED REJECTED ENOENT SIGSEGV SUCCESS E0308"
+    )
+    for old, new in itertools.combinations(words.split(), 2):
+        match, _ = replayed('./check "$(mktemp -d)"', form.format(old), form.format(new))
+        assert match.unexplained and not match.bindings, (old, new)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +115,8 @@ def test_an_outcome_is_not(command, recorded, live):
         ("git log --oneline", "4815162 Fix", "3b18e51 Fix", "git show 4815162", "git show 3b18e51"),
         ("git log --oneline", "4815162 Fix", "9072634 Fix", "git show 4815162", "git show 9072634"),
         ("sleep 9 & echo $!", "57", "112", "kill 57; head -57 a", "kill 112; head -57 a"),
+        ('sleep 9 & job=$!; echo "started $job"', "started 57", "started 112", "kill 57", "kill 112"),
+        ("touch out-$$; ls", "out-57", "out-112", "rm {}", None),
         (
             "./serve",
             "on 127.0.0.1:41234",
@@ -119,6 +138,8 @@ def test_a_value_is_followed(command, recorded, live, reply, served):
     [
         ("mktemp -d /tmp/build.XXXXXX", "/tmp/build.{}", string.ascii_letters + string.digits, 6),
         ("node make-folder.js", "made /tmp/app-{}", string.ascii_letters + string.digits, 6),
+        ("python3 -c 'print(secrets.token_urlsafe(9))'", "{}", string.ascii_letters + string.digits, 12),
+        ("./new-job", "queued as {}", string.ascii_lowercase + string.digits, 12),
         ("git commit -m Fix", "[main {}] Fix", "0123456789abcdef", 7),
         ("git log --oneline", "{} Fix", "0123456789abcdef", 7),
     ],
