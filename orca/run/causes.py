@@ -19,6 +19,10 @@ from orca.workspace.kept.sets import OVER_BUDGET
 
 SHOWN = 5
 _INTENDED = "undo that change, or record again if it is intended"
+_COMPLETE = (
+    "; if that is among the project's dependencies or ignored files, "
+    "ask for a bundle made with `orca export --format bundle --complete`"
+)
 _SUBJECTS = {
     "instructions": ("the instructions differ", "put the recorded ones back, or record again"),
     "system prompt": ("the system prompt differs", _INTENDED),
@@ -44,7 +48,7 @@ class _Cause(NamedTuple):
 
 
 def first_causes(
-    recorded: Trace,
+    recorded: StoredRun,
     replayed: Trace,
     differences: Mapping[Unexplained, int],
     endings: Sequence[OtherEnding],
@@ -120,7 +124,9 @@ def _placeholders_in(call: ToolCallEvent) -> Iterator[str]:
 class _Calls:
     """The tool calls of a recording, and their results in both runs. A replay serves the same call ids."""
 
-    def __init__(self, recorded: Trace, replayed: Trace) -> None:
+    def __init__(self, run: StoredRun, replayed: Trace) -> None:
+        recorded = run.trace
+        self._or_complete = _COMPLETE if run.granted is None and not run.kept.is_carried else ""
         self._runs = recorded, replayed
         self._calls = {call.tool_use_id: call for call in recorded.of(ToolCallEvent)}
         self._commands = {c.call.tool_use_id: c.text for c in reversed(shell_commands(recorded)) if c.call}
@@ -142,8 +148,9 @@ class _Calls:
             return f"a redacted value, {placeholder}, is not known here: {said}; {remedy}"
         before, now = (_missing_in(trace, call_id) for trace in self._runs)
         if name := next((name for name in now if name not in before), missing):
-            return f"{name} is missing: {said}; install it, or supply it with --setup, --image or --mount"
-        return f"{said}; give the replay what that step had then, or record again"
+            remedy = "install it, or supply it with --setup, --image or --mount"
+            return f"{name} is missing: {said}; {remedy}{self._or_complete}"
+        return f"{said}; give the replay what that step had then, or record again{self._or_complete}"
 
 
 def _missing_in(trace: Trace, call_id: str) -> list[str]:

@@ -10,10 +10,13 @@ from typing import NamedTuple
 from orca.trace.commands import shell_commands
 from orca.trace.events import ModelRequest, ToolCallEvent
 from orca.trace.jsonio import strings
-from orca.trace.processes import READER_LEFT, SIGPIPE, TracedProcess, name_of, process_tree
+from orca.trace.processes import READER_LEFT, SIGPIPE, TracedProcess, name_of, process_tree, words_of
 from orca.trace.reader import Trace
 
-_POLLS = re.compile(r"\b(?:until|while|break)\b[\s\S]*\bdone\b")
+_POLLS = re.compile(
+    r"\b(?:until|while(?! +(?:IFS=\S* +)?read\b)|(?:for|while)(?=.*\bbreak\b))\b.*\bdone\b", re.S
+)
+_BACKGROUND = re.compile(r".*(?<![&<>|])&(?![&>])", re.S)
 _BRANCHES = re.compile(r"&&|\|\||\b(?:if|case|for|while|until|exit|set)\b")
 
 Spelling = Callable[[str], str]
@@ -91,14 +94,17 @@ def _compare(
 
 def _other_member(old: _Command, new: _Command, strays: _ByWords) -> tuple[_Member | None, str, str]:
     """The first member that ended otherwise, how it ended, and its name if the program is missing."""
-    polls = _POLLS.search(old.text) is not None  # how often such a loop goes round is a matter of timing
-    may_skip = polls or old.typed or any(member.code is None for member in new.members)
+    polling = _words_in(_POLLS.search(old.text))  # how often such a loop goes round is a matter of timing
+    unfinished = any(member.code is None for member in new.members)
+    # What comes after a program that is still running has had no turn, unless the shell went on without it.
+    pending = words_of(old.text) if new.code is None else _words_in(_BACKGROUND.match(old.text))
     theirs = _by_words(new.members)
     codes: dict[str, dict[int | None, None]] = defaultdict(dict)
     for member in new.members:
         codes[member.name][member.code] = None
     for words, runs in _by_words(old.members).items():
         first, again = runs[0], theirs.get(words) or strays.get(words, [])
+        polls = first.name in polling
         if again:
             whole = len(runs) == len(again) and not polls
             for ours, live in zip(runs, again, strict=True) if whole else [(runs[-1], again[-1])]:
@@ -107,10 +113,14 @@ def _other_member(old: _Command, new: _Command, strays: _ByWords) -> tuple[_Memb
         elif others := codes.get(first.name):  # its arguments hold a value that changes
             if not (polls or any(_ended_alike(first.code, code) for code in others)):
                 return first, _ended(next(iter(others))), ""
-        elif not may_skip:
+        elif not (polls or old.typed or (unfinished and first.name in pending)):
             certain = new.code == 127 or not _BRANCHES.search(old.text.partition(first.name)[0])
             return first, "did not start", first.name if certain else ""
     return None, "", ""
+
+
+def _words_in(part: re.Match[str] | None) -> set[str]:
+    return words_of(part[0]) if part else set()
 
 
 def _ended_alike(recorded: int | None, live: int | None) -> bool:

@@ -12,7 +12,9 @@ from orca.run.endings import OtherEnding, other_endings
 from orca.run.plan import RunResult
 from orca.trace.commands import shell_commands
 from orca.trace.events import ErrorEvent
+from orca.trace.notes import IgnoredChanged
 from orca.trace.processes import tracing_gap
+from orca.trace.reader import Trace
 
 CACHES = (
     *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
@@ -47,7 +49,7 @@ def judge(
         unchecked.append("tool results, instructions and tools were not compared, because of --lenient")
     elif then and now and then != now:
         unchecked.append(f"the agent's own prompt and tools were not compared: it was {then}, and is {now}")
-    reasons = first_causes(recorded.trace, replayed.trace, outcome.unexplained, endings, lenient=lenient)
+    reasons = first_causes(recorded, replayed.trace, outcome.unexplained, endings, lenient=lenient)
     if reasons or halt:
         reasons = [*lacking(recorded, outcome.left_out, reasons[0] if reasons else ""), *reasons]
     if halt:
@@ -64,18 +66,23 @@ def judge(
     if not (outcome.reused or outcome.due):
         unchecked.append("no model call was replayed: the recording holds none that was answered")
     files = []
+    ignore = [*CACHES, *recorded.adapter.state_files, *ignore]
     if not (recorded.trees and replayed.trees):
         cause = "of --no-fs" if recorded.trees else "the recording has no snapshots"
         unchecked.append(f"the final files were not compared, because {cause}")
     elif recorded.trees[-1] != replayed.trees[-1] and not recorded.shadow.has(recorded.trees[-1]):
         reasons.append("the final files differ, and without the recording's snapshots orca cannot say which")
     else:
-        ignore = [*CACHES, *recorded.adapter.state_files, *ignore]
         files = _files_differ(recorded, replayed, ignore, outcome.as_recorded)
+        if paths := _left_alone(recorded.trace, replayed.trace, ignore, outcome.as_recorded):
+            unchecked.append(f"ignored files are not compared, and only the recording changed {_some(paths)}")
     if files:
-        more = f" and {len(files) - 5} more" if len(files) > 5 else ""
-        reasons.append(f"the final files differ: {', '.join(files[:5])}{more}")
+        reasons.append(f"the final files differ: {_some(files)}")
     return Verdict(reasons, files, False, unchecked)
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
 
 
 def _endings(
@@ -123,6 +130,26 @@ def _files_differ(
                 differing.pop(path, None)
                 differing.pop(twin, None)
     return list(differing)
+
+
+def _left_alone(
+    recorded: Trace, replayed: Trace, ignore: Sequence[str], as_recorded: Callable[[str], str]
+) -> list[str]:
+    """The ignored files that the recording changed, in top folders where the replay changed none.
+
+    That fails no replay, since an editor or a dev server on the host may have written them.
+    """
+    then, now = (
+        [
+            path
+            for note in trace.of(IgnoredChanged)
+            for path in (*note.ignored, *note.secret, *note.dependencies)
+        ]
+        for trace in (recorded, replayed)
+    )
+    touched = {as_recorded(path).partition("/")[0] for path in now}
+    ignored = matcher(ignore)
+    return [path for path in then if path.partition("/")[0] not in touched and not ignored(path)]
 
 
 def _text_of(run: StoredRun, path: str) -> str | None:

@@ -49,7 +49,32 @@ def test_a_member_of_a_pipeline_that_ends_otherwise_or_is_missing_and_prints_the
     (reason,) = not_reproduced(project)
     assert reason.startswith("checker in `yes") and "exited with 3, and exited with 0" in reason
     (tools / "checker").unlink()
-    assert not_reproduced(project)[0].startswith("checker is missing: ")
+    first = not_reproduced(project)[0]
+    assert first.startswith("checker is missing: ") and "--complete" not in first
+
+
+def test_a_loop_or_a_background_job_excuses_only_its_own_programs(project, tmp_path):
+    install(tools := tmp_path / "tools", "checker", "#!/bin/sh\n")
+    check = f"{tools}/checker 2>/dev/null | tail -1"
+    commands = [
+        f"until test -d /tmp; do sleep 0.1; done; {check}",
+        f"echo a | while read name; do {check}; done",
+        f"sleep 300 > /dev/null 2>&1 & sleep 0.2; {check}",
+    ]
+    polling = "for n in 1 2; do [ $FAST ] && break; sleep 0.1; done"
+    record_agent(project, [*map(sh, [polling, *commands]), say("Done.")], "--mount", tools)
+    (tools / "checker").unlink()
+    for command, reason in zip(commands, not_reproduced(project, "--env", "FAST=1"), strict=True):
+        assert f"checker in `{command[:20]}" in reason and "did not start" in reason
+
+
+def test_a_silent_build_that_no_longer_writes_its_ignored_output_is_pointed_out(project):
+    project.write({".gitignore": "dist\nlogs\n"})
+    build = "mkdir logs; mktemp -p logs > /dev/null; [ $IDLE ] || echo 1 > dist/app.js"
+    project.write({"dist/old.js": ""})
+    record_agent(project, [sh(build), say("Done.")])
+    (said,) = project.replayed("last", "--env", "IDLE=1")["unchecked"]
+    assert said.endswith("only the recording changed dist/app.js")
 
 
 def test_a_background_program_that_starts_only_after_its_shell_has_ended(project):
@@ -69,7 +94,7 @@ def test_a_bundle_that_is_replayed_where_there_is_no_pytest(project, tmp_path):
     record_agent(project, [sh("python3 -S -m pytest -q 2>&1 | tail -5"), say("Done.")], *flags)
     project.orca("export", "--format", "bundle", "-o", tmp_path / "run.zip")
     first = not_reproduced(Project.under(tmp_path / "elsewhere"), run=tmp_path / "run.zip")[0]
-    assert first.startswith("pytest is missing: ") and "--setup" in first
+    assert first.startswith("pytest is missing: ") and "--setup" in first and "--complete" in first
 
 
 def test_an_agent_whose_own_source_changed(project, tmp_path):
