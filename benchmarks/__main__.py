@@ -13,6 +13,7 @@ NAMES = (
     "store",
     "shims",
     "tracing",
+    "fast_fork",
     "long_run",
     "listing",
     "logs",

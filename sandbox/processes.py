@@ -181,7 +181,11 @@ class Processes:
             if process.pid == pid and process.launching:
                 process.launching = False
                 return True
-        return runs_a_task(pid, {process.pid for process in self.running.values()})
+        return runs_a_task(pid, self.pids())
+
+    def pids(self) -> set[int]:
+        """The ids of the programs that the host started."""
+        return {process.pid for process in self.running.values()}
 
     def reap(self) -> bool:
         """Collect the children that have ended. True if any are left."""

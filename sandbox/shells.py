@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import marshal
 import os
 import signal
 import socket
@@ -12,8 +13,29 @@ from contextlib import suppress
 
 from . import system
 from .channel import CHUNK, MAX_PAYLOAD, Channel
+from .effects import Effects, Start
 from .loop import Loop
 from .taps import Tap, tap
+
+MAX_HELD = MAX_PAYLOAD // 8
+"""The longest call that is held. The host might never get the report of a longer one."""
+
+
+class Gate:
+    """Keeps shells from starting until the host has said whether it has their answer."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self.waiting: dict[str, ShellCall] = {}
+
+    def hold(self, closed: bool) -> None:
+        """Start or stop holding new shells."""
+        self.closed = closed
+
+    def release(self, call: str, answer: tuple[int, str, str] | None) -> None:
+        """Let a shell run, or have its shim give this exit code, stdout and stderr."""
+        if shell := self.waiting.pop(call, None):
+            shell.release(answer)
 
 
 class ShellCall:
@@ -27,9 +49,13 @@ class ShellCall:
         number: int,
         skip: Callable[[int], bool],
         traced_id: Callable[[int], int | None],
+        effects: Effects,
+        gate: Gate,
     ) -> None:
         self._loop, self._channel, self._link, self._id, self._skip = loop, channel, link, str(number), skip
-        self._traced_id = traced_id
+        self._traced_id, self._effects, self._gate = traced_id, effects, gate
+        self._start: Start | None = None
+        self._relays: dict[str, int] = {}
         self._buffer = b""
         self._fds: list[int] = []
         self._taps: list[Tap] = []  # stdout's, then stderr's unless the two are one
@@ -58,13 +84,15 @@ class ShellCall:
 
     def _begin(self) -> None:
         pid, outputs, cwd, *argv = self._buffer[4:].decode(errors="replace").split("\0")
+        held = self._gate.closed and len(self._buffer) < MAX_HELD
         self._buffer = b""
         if self._skip(int(pid)) or outputs not in ("", "1", "2", "12") or len(outputs) != len(self._fds):
             self._link.send(b"pass")
             self._close()
             return
         process = self._traced_id(int(pid))
-        self._report("shell.exec", argv=argv, cwd=cwd, **({"process": process} if process else {}))
+        details = {name: value for name, value in (("process", process), ("held", held)) if value}
+        self._report("shell.exec", argv=argv, cwd=cwd, **details)
         fds, self._fds = dict(zip(outputs, self._fds)), []
         if len(fds) == 2 and _one_file(fds["1"], fds["2"]):
             os.close(fds["2"])
@@ -72,7 +100,25 @@ class ShellCall:
         else:
             self._taps = [tap(fds[name], self._progress) if name in fds else Tap() for name in "12"]
         ends = zip("12", (self._taps[0].replacement, self._taps[-1].replacement))
-        relays = {name: fd for name, fd in ends if fd is not None}
+        self._relays = {name: fd for name, fd in ends if fd is not None}
+        if held:
+            self._gate.waiting[self._id] = self
+        else:
+            self._go()
+
+    def release(self, answer: tuple[int, str, str] | None) -> None:
+        """Go on after being held."""
+        try:
+            if answer:
+                self._relays["0"] = file = os.memfd_create("answer")
+                os.write(file, marshal.dumps((answer[0], answer[1].encode(), answer[2].encode())))
+            self._go()
+        except OSError:
+            self._lost()
+
+    def _go(self) -> None:
+        self._start, self._started = self._effects.began(), time.monotonic()
+        relays, self._relays = self._relays, {}
         answer = f"record{''.join(relays)}".encode()
         try:
             if relays:
@@ -134,6 +180,8 @@ class ShellCall:
             truncated=stdout.excerpt.truncated or stderr.excerpt.truncated,
             unseen=[output for output, each in zip(("stdout", "stderr"), self._taps) if not each.seen],
         )
+        if self._start:
+            self._effects.ended(self._id, self._start, self._duration)
         self._close()
 
     def _report(self, kind: str, **fields: object) -> None:
@@ -146,7 +194,8 @@ class ShellCall:
             self._open = False
             self._loop.watch_urgent(self._link.fileno())
             self._link.close()
-            for fd in self._fds:
+            self._gate.waiting.pop(self._id, None)
+            for fd in {*self._fds, *self._relays.values()}:
                 with suppress(OSError):
                     os.close(fd)
 

@@ -4,7 +4,8 @@ It starts once for each command, so it imports only C modules and leaves the out
 (shells.py). They speak over a unix socket:
 
     shim        length, then pid, open outputs, cwd and argv, NUL-separated; descriptors 1 and 2 attached
-    supervisor  "pass", or "record" and a digit for each descriptor attached: the output that it replaces
+    supervisor  "pass", or "record" and a digit for each descriptor attached: the output that it replaces,
+                or 0 for a file that holds the exit code and output to give in place of running the shell
     child       its pid, as a line
     shim        the child's wait status, as a line
     supervisor  hangs up, once the output is delivered and the result is on its way to the host
@@ -103,7 +104,7 @@ def announce(address: str, argv: "tuple[str, ...]") -> "tuple[socket.socket, dic
         sent = link.sendmsg([message], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, attached)] if outputs else [])
         if sent < len(message):
             link.sendall(message[sent:])
-        answer, ancillary, _, _ = link.recvmsg(16, socket.CMSG_SPACE(2 * FD_SIZE))
+        answer, ancillary, _, _ = link.recvmsg(16, socket.CMSG_SPACE(3 * FD_SIZE))
     except OSError:
         return None
     if not answer.startswith(b"record"):
@@ -112,14 +113,30 @@ def announce(address: str, argv: "tuple[str, ...]") -> "tuple[socket.socket, dic
     return link, dict(zip(map(int, answer[len(b"record") :].decode()), relays))
 
 
+def give(answer: int) -> "NoReturn":
+    """Print a recorded command's output, and exit with its code."""
+    import marshal
+
+    code, *outputs = marshal.loads(os.pread(answer, os.fstat(answer).st_size, 0))
+    try:
+        for fd, data in enumerate(outputs, 1):
+            while data:
+                data = data[os.write(fd, data) :]
+    finally:
+        os._exit(code)
+
+
 def start(shell: Shell, link: "socket.socket", relays: "dict[int, int]") -> int:
     """Fork the shell, and close our copies of its descriptors, so that they close when the shell's do."""
     child = os.fork()
     if child == 0:
         link.sendall(b"%d\n" % os.getpid())
+        answer = relays.pop(0, None)
         for output, relay in relays.items():
             os.dup2(relay, output)
             os.close(relay)
+        if answer is not None:
+            give(answer)
         mark_nested(shell.env)
         shell.become()
     for fd in map(int, os.listdir("/dev/fd")):

@@ -17,9 +17,10 @@ from . import files, reports, shim, system
 from .activity import activity
 from .channel import MESSAGE, Channel, HostGone
 from .dns import serve_names
+from .effects import Effects
 from .loop import Loop, nonblocking_pipe
 from .processes import Process, Processes
-from .shells import ShellCall
+from .shells import Gate, ShellCall
 from .streams import Ports
 from .tracing.tracer import Tracer
 
@@ -34,6 +35,7 @@ class Supervisor:
         self._ports = Ports(loop, channel, self._name_of)
         self._tracer: Tracer | None = None
         self._processes = processes = Processes(loop, channel)
+        effects, gate = Effects(loop, channel, processes.pids), Gate()
         self._operations: dict[str, Callable[..., object]] = {
             "hello": lambda: None,
             "listen": self._ports.listen,
@@ -44,6 +46,10 @@ class Supervisor:
             "exists": os.path.lexists,
             "which": files.which,
             "trace": self._trace,
+            "watch_effects": effects.watch,
+            "names": effects.names,
+            "hold": gate.hold,
+            "release": gate.release,
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,
             "is_busy": system.is_busy,
@@ -58,7 +64,7 @@ class Supervisor:
             loop,
             f"{folder}/shim.sock",
             lambda link: ShellCall(
-                loop, channel, link, next(numbers), processes.is_launcher, self._traced_id
+                loop, channel, link, next(numbers), processes.is_launcher, self._traced_id, effects, gate
             ),
         )
         self._watch_signals()

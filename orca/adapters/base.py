@@ -141,6 +141,8 @@ class Adapter:
     """Extracts the model's command from a script that the agent ran. None for the agent's own scripts."""
     edits_by_tools: bool = False
     """Whether its own process writes to the workdir only for a tool call. It helps to spot users' edits."""
+    temp_files: tuple[str, ...] = ()
+    """What it writes for itself during a command, outside its settings folder: absolute paths with `*`."""
     state_files: tuple[str, ...] = ()
     """Its own files in the workdir, as gitignore patterns. They may differ in a reproduced run."""
 

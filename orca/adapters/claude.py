@@ -161,5 +161,6 @@ CLAUDE = Adapter(
     edits_by_tools=True,
     is_side_call=_is_side_call,
     unwrap=_unwrap,
+    temp_files=("/tmp/claude-*-cwd", "/tmp/claude-*/tasks"),
     state_files=("/.claude/settings.local.json",),
 )

@@ -92,6 +92,11 @@ class Running(Base):
         fork = from_seq is not None or model is not None or bool(changes)
         if in_place and worktree:
             raise UsageError("--in-place and --worktree exclude each other", "drop one of the two")
+        if options and options.fast and (in_place or not fork):
+            problem = (
+                "would overwrite your own files" if fork else "is for forks: a replay checks every command"
+            )
+            raise UsageError(f"--fast {problem}", "drop --fast")
         if not trace and (fork or loose):
             raise UsageError("--no-trace would throw away live calls", "drop --no-trace")
         if model is not None and not (model := model.strip()):

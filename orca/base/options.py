@@ -68,6 +68,7 @@ class Options:
     max_cost: float | None = None
     allow_hosted_tools: bool = False
     allow_agent_auth: bool = False
+    fast: bool = False
 
     no_default: Sequence[str] = ()
     """The defaults of `orca config` that this run goes without."""

@@ -19,7 +19,9 @@ _CAPTURE = {name: flag for name, flag in flags.CAPTURE.items() if name != "publi
 
 
 @command(
-    "compare", flags=flags.SANDBOX | flags.NETWORK | _CAPTURE | flags.LIVE, bare={"--share": "compare.svg"}
+    "compare",
+    flags=flags.SANDBOX | flags.NETWORK | _CAPTURE | flags.LIVE | flags.FORK,
+    bare={"--share": "compare.svg"},
 )
 def compare(
     console: Console,

@@ -65,3 +65,7 @@ LIVE: Flags = {
     "allow_hosted_tools": _switch("--allow-hosted-tools", "Let a fork use provider-run tools and URL media."),
     "allow_agent_auth": _switch("--allow-agent-auth", "Let a fork send the agent's own credentials."),
 }
+
+FORK: Flags = {
+    "fast": _switch("--fast", "Answer the prefix's slow commands from the trace, where that is safe."),
+}

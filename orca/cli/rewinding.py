@@ -15,7 +15,7 @@ from orca.cli.console import Console
 from orca.runtime.terminal import has_terminal
 
 _SHOWN = 100
-_FLAGS = flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE
+_FLAGS = flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE | flags.FORK
 
 
 @command("rewind", flags={name: flag for name, flag in _FLAGS.items() if name not in ("sandbox", "fs")})

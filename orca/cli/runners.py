@@ -13,7 +13,7 @@ from orca.cli.console import Console
 
 _OWNERS = {
     name: flag
-    for name, flag in (flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE).items()
+    for name, flag in (flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE | flags.FORK).items()
     if name not in ("sandbox", "setup", "publish")
 }
 

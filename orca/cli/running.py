@@ -44,7 +44,9 @@ def record(
     return result["exitCode"]
 
 
-@command("replay", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.IN_PLACE | flags.LIVE)
+@command(
+    "replay", flags=flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.IN_PLACE | flags.LIVE | flags.FORK
+)
 def replay(
     console: Console,
     options: Options,

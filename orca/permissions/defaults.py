@@ -27,7 +27,7 @@ _FOR_OWN_RERUNS = (
     *("allow_host", "timeout", "max_turns", "max_cost", "allow_hosted_tools", "allow_agent_auth"),
     "ignore_changes",
 )
-_NEVER = ("sandbox", "no_default")
+_NEVER = ("sandbox", "no_default", "fast")
 _KINDS: dict[str, Any] = {
     field.name: list if get_origin(field.type) is Sequence else (get_args(field.type) or [field.type])[0]
     for field in fields(Options)

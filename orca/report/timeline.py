@@ -191,6 +191,12 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text(f"the agent's {note.stream}", content.output(trace, note), failed=True)
         case notes.ShellInput():
             return _Text(f"$ {shlex.join(note.argv)}", "", ending(note), failed=bool(note.exit_code))
+        case notes.ShellEffects():
+            return _Text("effects of a slow command", note.problem, routine=True)
+        case notes.ShellAnswered():
+            return _Text("answered from the trace", f"the command at seq {note.source_seq} of the parent")
+        case notes.ShellRunAgain():
+            return _Text("run again", note.reason)
         case notes.ProcessBatch():
             detail = joined(
                 f"{note.execs:,} started", f"{note.exits:,} ended", count(note.connects, "connection")

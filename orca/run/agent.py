@@ -5,6 +5,7 @@ import os
 import signal
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import chain
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from orca.capture.mcp.clients import find_servers
 from orca.capture.mcp_configs import McpConfigs
 from orca.capture.registry import captures_for, handover_capture_for, input_capture_for
 from orca.record.flow import CUT_OFF
+from orca.run.fast import fast_captures
 from orca.run.fork_changes import ForkChanges
 from orca.run.fork_point import ForkPointCheck
 from orca.run.launch import prepare_launch, resume_afterwards
@@ -161,7 +163,7 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
 
         changes = ForkChanges(plan, context, run.editor)
         changes.at_start()
-        for capture in captures_for(context):
+        for capture in chain(captures_for(context), fast_captures(plan, context)):
             await start(capture)
         await asyncio.to_thread(stage.save, recorder.writer.dir, shared=plan.permissions.keeps_grants)
         fork_point = ForkPointCheck(plan, context, changes)

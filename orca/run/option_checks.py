@@ -18,6 +18,9 @@ def check_options(options: Options, cwd: Path) -> Options:
         raise UsageError(
             f"--{given[0].replace('_', '-')} has no meaning with --no-sandbox", "drop one of the two"
         )
+    if options.fast and not (options.sandbox and options.fs and options.shell):
+        hint = "drop --no-sandbox, --no-fs and --no-shell"
+        raise UsageError("--fast needs the sandbox, its snapshots and its shims", hint)
     if options.tls_hosts and not options.tls_intercept:
         raise UsageError("--tls-hosts needs --tls-intercept", "add --tls-intercept")
     if options.tls_hosts:

@@ -142,6 +142,32 @@ class Sandbox:
             return str(reason)
         return None
 
+    async def watch_effects(self, seconds: float, skip: str, given: Sequence[str]) -> None:
+        """Have the effects of commands that take this long reported, less the paths that `skip` matches.
+
+        `given` are the user's own folders inside, which count even if they look like a cache.
+        """
+        with _failing_to("watch its commands"):
+            await self._channel.ask("watch_effects", seconds=seconds, skip=skip, given=list(given))
+
+    async def names_in(self, folders: Sequence[str]) -> dict[str, list[str] | None]:
+        """The names in each folder inside that `watch_effects` does not skip, or None if it is no folder."""
+        with _failing_to("list its folders"):
+            found = await self._channel.ask("names", list, folders=list(folders))
+        if len(found) != len(folders) or not all(names is None or type(names) is list for names in found):
+            raise self._channel.violated(Violation("a bad list of names"))
+        return {folder: names and list(map(str, names)) for folder, names in zip(folders, found, strict=True)}
+
+    async def hold_shells(self, held: bool) -> None:
+        """Start or stop keeping each new shell waiting for `release_shell`. Its report says `held`."""
+        with _failing_to("hold its shells"):
+            await self._channel.ask("hold", closed=held)
+
+    async def release_shell(self, call: str, answer: tuple[int, str, str] | None) -> None:
+        """Let a held shell run, or have it give this exit code, stdout and stderr instead."""
+        with _failing_to("start a shell"):
+            await self._channel.ask("release", call=call, answer=answer)
+
     async def is_busy(self) -> bool:
         """Whether any program inside is running, or waiting for a CPU or a disk."""
         with _failing_to("look at its programs"):

@@ -107,6 +107,25 @@ class FileGiven(Note, rule="file_given", actor="user"):
     sha256: str
 
 
+class ShellEffects(Note, rule="shell_effects", reported=True):
+    """What the slow command in `causes` changed. The payload is `{files, folders}`, unless `problem`."""
+
+    duration_ms: int
+    problem: str = ""
+
+
+class ShellAnswered(Note, rule="shell_answered"):
+    """Under --fast, the command in `causes` did not run. Its result is that of the parent's `source_seq`."""
+
+    source_seq: int
+
+
+class ShellRunAgain(Note, rule="shell_run_again"):
+    """Under --fast, the slow command in `causes` had to run."""
+
+    reason: str
+
+
 class ResumedOnTerminal(Note, rule="resumed_on_terminal"):
     """The run's command has no interface. Once it has ended, its conversation is resumed on the terminal."""
 

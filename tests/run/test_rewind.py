@@ -9,6 +9,7 @@ import pytest
 
 from orca import Orca
 from orca.trace.events import ShellExec
+from orca.trace.notes import ShellAnswered
 from tests.capture.input.screen import Terminal
 from tests.capture.input.test_real_agents import only, with_titles
 from tests.compare.models import checkpoint_after, final_files
@@ -33,7 +34,7 @@ while (line := sys.stdin.readline().strip()) != "/exit":
     messages.pop()
 """
 COMMANDS = {
-    "write the notes": "echo first > notes.txt",
+    "write the notes": "sleep 1; echo first > notes.txt",
     "tidy the folder": "rm precious.txt; echo later >> notes.txt",
     "make a backup": "cat precious.txt notes.txt > backup.txt",
 }
@@ -60,7 +61,7 @@ def model(agent):
 
 
 def record(project, agent, ready, *command):
-    project.write({"precious.txt": "precious\n", ".gitignore": "local/\n"})
+    project.write({"precious.txt": "precious\n", "notes.txt": "", ".gitignore": "local/\n"})
     project.commit()
     with ScriptedOrigin(model(agent)) as origin:
         project.use(origin)
@@ -139,12 +140,7 @@ def test_a_rewind_works_in_a_copy_that_can_be_adopted_and_undone(small):
     check_trace(rewound.dir)
     assert everything(project.dir) == before and rewound.run_id in screen and "--adopt" in screen
     (copy,) = Path(project.home).rglob("backup.txt")
-    assert project.git("-C", copy.parent, "status", "--short").split() == [
-        "??",
-        "backup.txt",
-        "??",
-        "notes.txt",
-    ]
+    assert project.git("-C", copy.parent, "status", "--short") == " M notes.txt\n?? backup.txt\n"
     assert project.replayed(rewound.run_id)["reused"] == 4
 
     project.orca("rewind", rewound.run_id, "--adopt")
@@ -159,7 +155,8 @@ def test_a_rewind_works_in_a_copy_that_can_be_adopted_and_undone(small):
 def test_a_rewind_in_place_to_the_middle_of_a_turn_is_undone_byte_for_byte(small):
     project, run = small
     before, seq = work_on(project), checkpoint_after(project.trace(run), 1)
-    rewind(project, "small", run, "--to", seq, "--in-place", arrived="The user stopped me here.")
+    rewind(project, "small", run, "--to", seq, "--in-place", "--fast", arrived="The user stopped me here.")
+    assert len(project.trace().of(ShellAnswered)) == 1
     assert (project.dir / "precious.txt").exists() and not (project.dir / "mine.txt").exists()
     assert [event.command for event in project.trace().of(ShellExec)] == [COMMANDS[FIRST], COMMANDS[NEW]]
     assert project.replayed()["reused"] == 4
@@ -199,7 +196,9 @@ def test_a_real_agent_goes_back_to_before_it_deleted_a_file(project, agent, in_p
         project.on_path(agents.codex_bin())
         run = record(project, agent, "default ·", agent)
     before = work_on(project)
-    rewind(project, agent, run, "--to", before_second_prompt(project, run), *["--in-place"] * in_place)
+    flag = "--in-place" if in_place else "--fast"
+    screen = rewind(project, agent, run, "--to", before_second_prompt(project, run), flag)
+    assert in_place or "--fast answered 1 command" in screen
     assert project.replayed()["reused"] >= 4
     if in_place:
         assert (project.dir / "precious.txt").read_text() == "precious\n"

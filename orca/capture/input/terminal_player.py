@@ -23,7 +23,7 @@ from orca.redact.placeholder import PLACEHOLDER
 from orca.replay.cursor import Cursor
 from orca.replay.stored_run import StoredRun
 from orca.trace.events import ErrorEvent, ToolResultEvent
-from orca.trace.notes import TerminalSize
+from orca.trace.notes import ShellEffects, TerminalSize
 from orca.trace.reader import Trace
 
 # The times below are seconds in which the agent is idle, as `TerminalPlayer._rest` counts them.
@@ -319,7 +319,8 @@ def _way_out(context: CaptureContext) -> str | None:
 
 def _slowest_tool(trace: Trace) -> float:
     pairs = ((trace.event(seq), result) for result in trace.of(ToolResultEvent) for seq in result.causes)
-    return max([0, *((result.mono_us - call.mono_us) / 1e6 for call, result in pairs if call)])
+    skipped = (note.duration_ms / 1000 for note in trace.of(ShellEffects))  # as they took before --fast
+    return max([0, *skipped, *((result.mono_us - call.mono_us) / 1e6 for call, result in pairs if call)])
 
 
 class _TextOutput:
