@@ -33,7 +33,10 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
         yield IgnoredFilesCapture(context, files)
         if context.parent:
             yield UserEditPlayer(context, files, context.parent)
-        elif context.options.sandbox:  # without one, the agent can have any process write for it
+        is_users_folder = context.parent is None or (
+            context.in_place and context.permissions.network != "none"
+        )
+        if is_users_folder and context.options.sandbox:  # without one, any process may write for the agent
             yield UserEditRecorder(context, files)
     yield ShellCapture(context)
     if sessions := context.adapter.sessions:

@@ -122,6 +122,8 @@ class UserEditRecorder(Capture):
     async def _activity(self) -> object:
         """A value that stays equal for as long as the agent's side cannot write. None if it can now."""
         recorder, adapter = self.recorder, self.context.adapter
+        if not self.context.live or (self.context.replayer and self.context.replayer.cursor.paused):
+            return None  # In a prefix, orca itself writes the files.
         # A tool may be served from outside the sandbox, so an idle sandbox proves nothing during a call.
         if recorder.tools_pending or recorder.agent_ended or time.monotonic() < self._input_at + AFTER_INPUT:
             return None

@@ -40,6 +40,7 @@ class ForkPointCheck(RecorderHooks):
     async def before_handover(self) -> None:
         """Check the files before a rewind's user gets them, since by the next request they are the user's."""
         if self._plan.fork and not self._done and (files := self._context.find(FileCapture)):
+            await self._context.recorder.before_input()  # for the user's edits before that prompt
             await files.take()
             await self._arrive(self._plan.fork, early=False)
 

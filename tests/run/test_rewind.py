@@ -76,7 +76,7 @@ def record(project, agent, ready, *command):
     return project.trace().run_id
 
 
-def rewind(project, agent, *flags, choice=None, arrived="Step 1 done."):
+def rewind(project, agent, *flags, choice=None, arrived="Step 1 done.", edit=None):
     """Rewind, type a new prompt, and check what the model was sent. Returns the screen."""
     with ScriptedOrigin(model(agent)) as origin:
         project.use(origin)
@@ -86,6 +86,9 @@ def rewind(project, agent, *flags, choice=None, arrived="Step 1 done."):
                 assert FIRST in terminal.text and SECOND in terminal.text and "/exit" not in terminal.text
                 terminal.send(f"{choice}\r")
             terminal.expect(arrived)
+            if edit:
+                terminal.pause(5)  # An edit is the user's only if the agent was seen to be idle before it.
+                project.write(edit)
             terminal.enter(NEW)
             terminal.expect("Step 3 done.")
             terminal.pause(1)
@@ -162,6 +165,15 @@ def test_a_rewind_in_place_to_the_middle_of_a_turn_is_undone_byte_for_byte(small
     assert project.replayed()["reused"] == 4
     project.orca("rewind", "--undo")
     assert everything(project.dir) == before
+
+
+@pytest.mark.slow
+def test_an_edit_of_the_users_during_a_rewind_in_place_is_replayed(small):
+    project, run = small
+    seq = before_second_prompt(project, run)
+    rewind(project, "small", run, "--to", seq, "--in-place", edit={"by-hand.txt": "mine\n"})
+    assert final_files(project, project.replayed()["traceRunId"])["by-hand.txt"] == "mine\n"
+    project.orca("rewind", "--undo")
 
 
 @pytest.mark.parametrize(
