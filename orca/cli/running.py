@@ -90,6 +90,7 @@ def replay(
     if others or report is not None or jobs > 1 or (run != "last" and os.path.isdir(run)):
         values = {"--from": from_seq, "--model": model, "--prompt": prompt, "--with": with_files}
         switches = {"--loose": loose, "--in-place": in_place, "--worktree": worktree, "--ui": ui}
+        switches["--fast"] = options.fast
         given = {flag: value is not None for flag, value in values.items()} | switches
         for flag in filter(given.get, given):
             hint = "drop it; `orca compare` forks many runs"

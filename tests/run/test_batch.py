@@ -50,5 +50,6 @@ def test_what_cannot_work_is_refused_before_any_replay(project, runs, given, mes
         Orca(project.dir).replay_many(runs, **given)
 
 
-def test_many_runs_cannot_be_forked(project):
-    assert "--from is for a single run" in project.orca("replay", "a.zip", "b.zip", "--from", 0, code=2).err
+@pytest.mark.parametrize("flag", [("--from", 0), ("--fast",)], ids=lambda flag: flag[0])
+def test_many_runs_cannot_be_forked(project, flag):
+    assert f"{flag[0]} is for a single run" in project.orca("replay", "a.zip", "b.zip", *flag, code=2).err
