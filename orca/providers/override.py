@@ -11,6 +11,7 @@ from orca.record.flow import ModelFlow
 from orca.wire.deltas import Open
 from orca.wire.dialect import CHAT, RESPONSES, Dialect, dialect_named
 from orca.wire.echo import Echoes, put_back
+from orca.wire.envelopes import unwrapped
 from orca.wire.fitting import FittedRequest
 from orca.wire.model import Request, ToolCall, WireError
 from orca.wire.refusals import is_too_long, learn
@@ -67,11 +68,12 @@ class ModelOverride:
         if not (spoken := dialect_named(route.dialect)):
             raise WireError(f"orca does not speak {route.dialect}")
         if spoken is flow.dialect and not portable:
-            target, body = spoken.with_model(flow.http.target, flow.document, route.model)
+            body, headers = unwrapped(flow.request, flow.document, flow.http.headers)
+            target, body = spoken.with_model(flow.http.target, body, route.model)
             # The agent's prefix and query were meant for another server, unless both servers are Azure.
             if not (target.startswith("/openai/") and route.provider.azure):
-                target = _versioned(spoken, spoken.path_for(route.model, ":streamG" in target))
-            headers = _without_long_context(dict(flow.http.headers))
+                target = _versioned(spoken, spoken.path_for(route.model, flow.request.stream))
+            headers = _without_long_context(headers)
             if spoken is CHAT and self._echoes:  # its reasoning is in fields that few agents know
                 put_back(spoken.name, body := loads(dumps(body)), self._echoes)
         else:
@@ -113,7 +115,7 @@ class ModelOverride:
 
 
 def _versioned(dialect: Dialect, path: str) -> str:
-    return f"/v1beta{path}" if dialect.family == "gemini" else f"/v1{path}"
+    return {"gemini": "/v1beta", "bedrock": ""}.get(dialect.family, "/v1") + path
 
 
 def _without_long_context(headers: dict[str, str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from orca.providers.budget import Budget
 from orca.providers.override import LiveCall, ModelOverride
 from orca.providers.provider import OutgoingRequest, Provider, family_of
 from orca.providers.routes import Routes
+from orca.proxy.framing import unframing
 from orca.record.billing import seller_at
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
@@ -153,7 +154,8 @@ class Forwarder:
 
     async def _sending(self, provider: Provider, request: OutgoingRequest) -> Sending:
         sent, send = await provider.sign(request), self.upstream.request
-        return send(sent.method, sent.url, sent.headers, sent.body, granted=provider.granted), sent.secrets
+        sending = send(sent.method, sent.url, sent.headers, sent.body, granted=provider.granted)
+        return unframing(sent.url, sending), sent.secrets
 
     def _own_call(self, flow: ModelFlow) -> LiveCall:
         """The call to the model that the agent chose."""

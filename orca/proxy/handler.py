@@ -10,6 +10,7 @@ from orca.net.http import HttpRequest, Responder, send_error
 from orca.net.upstream import UpstreamError
 from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
+from orca.proxy.framing import framing
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
@@ -57,7 +58,8 @@ class RequestHandler:
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
-        if (dialect := dialect_for(http.method, http.path)) is None:
+        responder = framing(http, responder)
+        if (dialect := dialect_for(http.method, http.path, http.body)) is None:
             flow = HttpFlow(http=http, responder=responder)
             await self._http_call(flow)
             return await flow.finish()

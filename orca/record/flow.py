@@ -16,7 +16,7 @@ Source = Literal["", "live", "trace", "orca"]
 
 KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 """The headers of a model's reply that are recorded, because they change what a client does next."""
-_TOOL_CALL = re.compile(rb'"(?:tool_use|tool_calls|function_call|custom_tool_call|functionCall)"')
+_TOOL_CALL = re.compile(rb'"(?:tool_use|tool_calls|function_call|custom_tool_call|functionCall|toolUse)"')
 _EVENTS = re.compile(rb".*?\n\r?\n", re.DOTALL)
 
 

@@ -17,6 +17,7 @@ from orca.record.recorder import Recorder
 from orca.redact.redactor import Redactor
 from orca.trace.events import NetRequest, NetResponse
 from orca.trace.notes import RefusalsNotWritten
+from orca.wire.envelopes import readable
 
 MAX_REPEATS = 50
 """Refusals written for one destination, so that a flood at one host cannot hide another."""
@@ -169,7 +170,7 @@ def is_download(http: HttpRequest, headers: Mapping[str, str]) -> bool:
 
 def redacted(http: HttpRequest, redactor: Redactor) -> PlainRequest:
     """A request as the trace would hold it."""
-    body = _text(http.body)
+    body = _text(readable(http.path, http.body))
     body = redactor.body(body).encode() if isinstance(body, str) else redactor.binary(body)
     origin = str(http.origin) if http.origin else None
     return PlainRequest(http.method, origin, redactor.url(http.target), redactor.headers(http.headers), body)

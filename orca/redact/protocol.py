@@ -10,14 +10,15 @@ Lane = tuple[object, ...]
 _IDS = {"id", "tool_use_id", "tool_call_id", "call_id", "item_id", "previous_response_id", "responseId"}
 _SEALED = {"signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index"}
 _ENCODED = {"obfuscation", "embedding", "b64_json", "file_data", "partial_image_b64"}
-_OPAQUE_KEYS = frozenset(_IDS | _SEALED | _ENCODED)
-_MEDIA_KEYS = frozenset({"data", "blob", "result"})
+_CONVERSE = {"toolUseId", "redactedContent"}
+_OPAQUE_KEYS = frozenset(_IDS | _SEALED | _ENCODED | _CONVERSE)
+_MEDIA_KEYS = frozenset({"data", "blob", "result", "bytes"})
 _MEDIA_TYPES = ("base64", "redacted_thinking", "reasoning.encrypted", "image_generation_call")
 _MEDIA_LABELS = ("mimeType", "mime_type", "format")
 _LONGEST_TOKEN = 256
 
 # An object under one of these keys is a tool's own data, where "id" means whatever the tool likes.
-_TOOL_DATA = frozenset({"input", "args", "arguments", "output", "structuredContent", "response"})
+_TOOL_DATA = frozenset({"input", "args", "arguments", "output", "structuredContent", "response", "json"})
 
 _FRAGMENT_HOLDERS = frozenset({"delta", "content_block", "choices", "candidates"})
 _FRAGMENT_KEYS = frozenset(
@@ -25,7 +26,9 @@ _FRAGMENT_KEYS = frozenset(
     | {"reasoning", "reasoning_content", "reasoning_text", "summary", "delta"}
 )
 _DEEPEST = 10  # no API nests an index further
-_POSITIONS = frozenset({"index", "output_index", "content_index", "summary_index", "thought"})
+_POSITIONS = frozenset(
+    {"index", "output_index", "content_index", "summary_index", "thought", "contentBlockIndex"}
+)
 
 _TELLING_KEYS = _OPAQUE_KEYS | _MEDIA_KEYS | _FRAGMENT_KEYS
 _PLACE_KEYS = _TOOL_DATA | _FRAGMENT_HOLDERS | {"message"}
@@ -113,6 +116,7 @@ def _position(node: dict[str, Any], depth: int) -> Lane:
 
 def _is_media(node: dict[str, Any], key: str, place: int) -> bool:
     labelled = node.get("type") in _MEDIA_TYPES or any(label in node for label in _MEDIA_LABELS)
+    labelled |= node.keys() == {"bytes"}  # Converse has the label one level up
     return labelled and " " not in node[key] and (place != _TOOL or len(node[key]) > _LONGEST_TOKEN)
 
 

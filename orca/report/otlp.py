@@ -16,7 +16,7 @@ SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
 DISCLOSED = "the names of the agent, its models and its tools; times, token counts and failures; no content"
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
-_PROVIDERS = {"anthropic": "anthropic", "gemini": "gcp.gemini"}
+_PROVIDERS = {"anthropic": "anthropic", "gemini": "gcp.gemini", "bedrock-converse": "aws.bedrock"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Attributes = Mapping[str, str | int | bool | list[str] | None]

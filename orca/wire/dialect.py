@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 
 from orca.wire.anthropic import parse as anthropic
 from orca.wire.chat import parse as chat
+from orca.wire.converse import parse as converse
 from orca.wire.deltas import ReplyReader, assemble
 from orca.wire.gemini import parse as gemini
 from orca.wire.model import Json, Reply, Request
@@ -15,6 +16,10 @@ from orca.wire.responses import parse as responses
 from orca.wire.shape import Object, as_object, as_text, dumps, without
 
 _DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"  # Azure names the model in the path
+_INVOKE = re.compile(r"/model/(?P<model>[^/]+)/invoke(?P<stream>-with-response-stream)?\Z")
+_RAW_PREDICT = re.compile(
+    r"/publishers/anthropic/models/(?!count-tokens:)(?P<model>[^/]+):(?:(?P<stream>streamR)|r)awPredict\Z"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,7 @@ class Dialect:
     read_request: Callable[[Object, RequestBuilder], Object]
     reader: Callable[[], ReplyReader]
     envelope: Callable[[int, str], Object]
+    cloud_routes: tuple[re.Pattern[str], ...] = ()
 
     def parse_request(self, path: str, body: Json) -> Request:
         """Parse a request into the form that all APIs share. Raises WireError."""
@@ -55,14 +61,19 @@ class Dialect:
         return path, body | {"model": model}
 
     def path_for(self, model: str, stream: bool) -> str:
-        """`path` for one call, with its query. Only Gemini's depends on the call."""
+        """`path` for one call, with its query. Gemini's and Converse's depend on the call."""
+        if self.family == "bedrock":
+            return f"{self.path}/{quote(model, safe='')}/converse{'-stream' if stream else ''}"
         if self.family != "gemini":
             return self.path
         method = "streamGenerateContent?alt=sse" if stream else "generateContent"
         return f"{self.path}/{quote(model, safe='')}:{method}"
 
     def _route(self, path: str) -> re.Match[str] | None:
-        return self.route.search(path.partition("?")[0].rstrip("/"))
+        found = (
+            route.search(path.partition("?")[0].rstrip("/")) for route in (self.route, *self.cloud_routes)
+        )
+        return next(filter(None, found), None)
 
 
 ANTHROPIC = Dialect(
@@ -73,6 +84,7 @@ ANTHROPIC = Dialect(
     anthropic.read,
     anthropic.MessageReader,
     anthropic.envelope,
+    (_INVOKE, _RAW_PREDICT),
 )
 CHAT = Dialect(
     "openai",
@@ -101,14 +113,26 @@ GEMINI = Dialect(
     gemini.CandidateReader,
     gemini.envelope,
 )
+CONVERSE = Dialect(
+    "bedrock-converse",
+    "bedrock",
+    "/model",
+    re.compile(r"/model/(?P<model>[^/]+)/converse(?P<stream>-stream)?\Z"),
+    converse.read,
+    converse.ConverseReader,
+    converse.envelope,
+)
 
-_DIALECTS = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
+_DIALECTS = (ANTHROPIC, CHAT, RESPONSES, GEMINI, CONVERSE)
 _NAMED = {dialect.name: dialect for dialect in _DIALECTS} | {"codex": RESPONSES}
 
 
-def dialect_for(method: str, path: str) -> Dialect | None:
-    """The API that a model call's path belongs to. None for other calls, such as token counts."""
-    if method.upper() != "POST":
+def dialect_for(method: str, path: str, body: bytes | None = None) -> Dialect | None:
+    """The API that a model call's path belongs to. None for other calls, such as token counts.
+
+    Bedrock's Invoke has one path for every maker's own format, so there the `body` decides, if it is given.
+    """
+    if method.upper() != "POST" or (body and _INVOKE.search(path) and b'"anthropic_version"' not in body):
         return None
     return next((dialect for dialect in _DIALECTS if dialect._route(path)), None)
 

@@ -28,14 +28,14 @@ def put_back(api: str, body: Object, echoes: Echoes) -> None:
         _WRITERS[api](body, echoes)
 
 
-def _in_order(parts: list[Object], echoes: Echoes, id_field: str) -> list[Object]:
+def _in_order(parts: list[Object], echoes: Echoes, id_field: str, within: str = "") -> list[Object]:
     """One turn's parts, with each call's reasoning before the text that leads up to the call."""
     ordered: list[Object] = []
     place = 0
     for part in parts:
         ordered.append(part)
-        if id_field in part:
-            ordered[place:place] = echoes.get(part[id_field], Echo()).before
+        if id_field in (call := part.get(within, part)):
+            ordered[place:place] = echoes.get(call[id_field], Echo()).before
             place = len(ordered)
     return ordered
 
@@ -43,6 +43,11 @@ def _in_order(parts: list[Object], echoes: Echoes, id_field: str) -> list[Object
 def _anthropic(body: Object, echoes: Echoes) -> None:
     for message in body["messages"]:
         message["content"] = _in_order(message["content"], echoes, "id")
+
+
+def _converse(body: Object, echoes: Echoes) -> None:
+    for message in body["messages"]:
+        message["content"] = _in_order(message["content"], echoes, "toolUseId", within="toolUse")
 
 
 def _responses(body: Object, echoes: Echoes) -> None:
@@ -70,4 +75,10 @@ def _gemini(body: Object, echoes: Echoes) -> None:
             part |= echo.on_call
 
 
-_WRITERS = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses, "gemini": _gemini}
+_WRITERS = {
+    "anthropic": _anthropic,
+    "openai": _chat,
+    "openai-responses": _responses,
+    "gemini": _gemini,
+    "bedrock-converse": _converse,
+}

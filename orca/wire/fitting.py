@@ -4,18 +4,21 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 
-from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
+from orca.wire.dialect import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Dialect
+from orca.wire.envelopes import BEDROCK_VERSION, BETAS, betas_in
 from orca.wire.gemini.render import UNSIGNED
 from orca.wire.model import Json
 from orca.wire.portable import reminder
 from orca.wire.shape import Object, dumps, loads, objects_in
 from orca.wire.traits import Traits
 
-LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
 REASONING_FIELDS = frozenset({"reasoning_content", "reasoning_details", "reasoning"})
 """Where Chat servers keep a message's reasoning."""
-BETAS = "anthropic-beta"
-_SECTIONS = ("generationConfig", "generation_config", "output_config", "reasoning", "text", "thinking")
+_SECTIONS = (
+    *("generationConfig", "generation_config", "inferenceConfig", "additionalModelRequestFields"),
+    *("output_config", "reasoning", "text", "thinking"),
+)
 _SEALS = {"thinking": "signature", "redacted_thinking": "data", "reasoning": "encrypted_content"}
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _LEAST_BUDGET, _USUAL_BUDGET = 1024, 31_999
@@ -41,6 +44,8 @@ class FittedRequest:
             self._fit_chat()
         elif dialect is GEMINI:
             self._fit_gemini()
+        elif dialect is CONVERSE:
+            self._fit_converse()
         elif dialect is RESPONSES and "reasoning" in traits.refuses:
             self.body.pop("include", None)
 
@@ -54,7 +59,7 @@ class FittedRequest:
 
     def betas(self) -> list[str]:
         """The flags of Anthropic's beta header."""
-        return self.headers.get(BETAS, "").replace(",", " ").split()
+        return betas_in(self.headers)
 
     def seals(self) -> frozenset[str]:
         """Every signature and piece of encrypted reasoning."""
@@ -121,6 +126,8 @@ class FittedRequest:
         if traits.drops_unbound and isinstance(body.setdefault("thinking", {"type": "adaptive"}), dict):
             body["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
             self._set_betas([*self.betas(), _BINDING_BETA])
+            if body.get("anthropic_version") == BEDROCK_VERSION:
+                body["anthropic_beta"] = [*(body.get("anthropic_beta") or ()), _BINDING_BETA]
         thinking, limit = body.get("thinking"), body.get("max_tokens")
         if not isinstance(thinking, dict) or thinking.get("type") not in ("enabled", "adaptive"):
             return
@@ -166,7 +173,32 @@ class FittedRequest:
             if calls and "thought_signature" not in calls[0]:
                 calls[0].setdefault("thoughtSignature", UNSIGNED)
 
+    def _fit_converse(self) -> None:
+        (config,) = objects_in([self.body.get("toolConfig")]) or [{}]
+        choice = config.get("toolChoice")
+        if not self._traits.forced_tools and isinstance(choice, dict) and "auto" not in choice:
+            del config["toolChoice"]
+            for forced in objects_in([choice.get("tool")]):
+                specs = objects_in([tool.get("toolSpec") for tool in objects_in(config.get("tools"))])
+                config["tools"] = [{"toolSpec": s} for s in specs if s.get("name") == forced.get("name")]
+            self._drop("the demand for a tool call")
+        if self._traits.full_converse:
+            return
+        contents = (message.get("content") for message in self.messages())
+        for blocks in (b for b in (self.body.get("system"), config.get("tools"), *contents) if b):
+            for block in objects_in(blocks):
+                if "cachePoint" in block:
+                    blocks.remove(block)
+                    self._drop("cache points")
+                elif any(
+                    result.pop("status", "") == "error" for result in objects_in([block.get("toolResult")])
+                ):
+                    self._drop("the error flag of a tool's result")
+
 
 def _seal(part: Object) -> str:
     seal = part.get(_SEALS.get(str(part.get("type")), "thoughtSignature"))
+    for reasoning in objects_in([part.get("reasoningContent")]):  # Converse
+        signed = objects_in([reasoning.get("reasoningText")])
+        seal = signed[0].get("signature") if signed else reasoning.get("redactedContent")
     return seal if isinstance(seal, str) else ""

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from orca.wire.model import Json
-from orca.wire.shape import Object
+from orca.wire.shape import Object, without
 
 Turn = list[Json]
 Mask = Callable[[str], str]
@@ -18,6 +18,7 @@ Mask = Callable[[str], str]
 _CONVERSATIONS = ("messages", "input", "contents")
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction", "prompt_cache_key")
 _CACHE_MARK = "cache_control"
+_CACHE_POINT = "cachePoint"  # Converse's mark, which is a block of its own
 
 
 class HistoryEditor:
@@ -127,7 +128,7 @@ def _hash(value: Json) -> int:
 
 def _plain(value: Json) -> Json:
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [_plain(item) for item in value if not (isinstance(item, dict) and _CACHE_POINT in item)]
     if not isinstance(value, dict):
         return value
     fields = {key: _plain(item) for key, item in value.items() if key != _CACHE_MARK}
@@ -138,10 +139,11 @@ def _plain(value: Json) -> Json:
 
 def _marked_as(live: Turn, turn: Turn) -> Turn:
     """`turn`, without its cache marks once the agent has moved them on. A request may have only four."""
-    if turn is live or any(_CACHE_MARK in block for message in live for block in _blocks(message)):
+    fields = {name for message in live for block in _blocks(message) for name in block}
+    if turn is live or fields & {_CACHE_MARK, _CACHE_POINT}:
         return turn
     return [
-        message | {"content": [{k: v for k, v in block.items() if k != _CACHE_MARK} for block in blocks]}
+        message | {"content": [without(b, (_CACHE_MARK,)) for b in blocks if _CACHE_POINT not in b]}
         if (blocks := _blocks(message))
         else message
         for message in turn
@@ -158,6 +160,10 @@ def _with_prompt(turn: Turn, text: str, field: str, family: str) -> Turn:
         return [*turn, {"role": "user", "parts": [{"text": text}]}]
     if field == "input":
         return [*turn, {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}]
+    if family == "bedrock":  # Converse wants the two sides to take turns
+        if _is_models(turn[-1]):
+            return [*turn, {"role": "user", "content": [{"text": text}]}]
+        return [*turn[:-1], turn[-1] | {"content": [*_blocks(turn[-1]), {"text": text}]}]
     # Anthropic's API takes a system message in mid-conversation only as the end of the user's turn.
     at = len(turn)
     while family == "anthropic" and at and turn[at - 1].get("role") == "system":

@@ -1,4 +1,4 @@
-"""Helpers that the request parsers of all four APIs share."""
+"""Helpers that the request parsers of all the APIs share."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from orca.wire.model import FILE_ID, Block, Json, Media, Opaque, Request, Tool, ToolResult
+from orca.wire.shape import objects_in
 
 # Tools that the provider defines but the agent runs. Any other hosted tool, known or not, is reported.
 _RUN_BY_AGENT = re.compile(
@@ -20,6 +21,7 @@ _PARAMS = {
     "data_sources": "data sources at the provider",
     "prompt": "a stored prompt, which can bring its own tools",
     "cachedContent": "cached content, which can bring its own tools",
+    "promptVariables": "a stored prompt, which can bring its own tools",
 }
 _FETCHED = "media that the provider fetches from a URL"
 _STORED = "a file stored at the provider"
@@ -31,6 +33,7 @@ _POINTERS = {
     "fileUri": _FETCHED,
     "file_uri": _FETCHED,
     "file_id": _STORED,
+    "s3Location": _STORED,
     "server_url": "remote MCP servers",
     "connector_id": "remote MCP servers",
 }
@@ -39,7 +42,10 @@ _POINTERS = {
 def ways_out(request: Request) -> list[str]:
     """Describe each such feature in `request`: provider-run tools, remote MCP, media by URL or file id."""
     ways = [_tool_in_words(tool) for tool in request.tools if tool.kind == "hosted" and not _is_local(tool)]
-    ways += [words for name, words in _PARAMS.items() if request.params.get(name) not in (None, False, [])]
+    for params in (request.params, *objects_in([request.params.get("additionalModelRequestFields")])):
+        ways += [words for name, words in _PARAMS.items() if params.get(name) not in (None, False, [])]
+    if ":prompt/" in request.model:  # the ARN of one
+        ways.append(_PARAMS["prompt"])
     if _SEARCHING_MODEL.search(request.model):
         ways.append("a model that searches the web")
     for message in request.messages:

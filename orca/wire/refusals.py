@@ -13,7 +13,7 @@ _LONGEST = 4000  # some servers go on to quote the whole request
 UNBOUND = "bound to a different conversation"
 _TOO_LONG = re.compile(r"too long|context[ _](length|window|limit|size)", re.IGNORECASE)
 _REFUSED = re.compile(
-    r"not (\w+ )?(support|permitted|allowed)|unsupported|unrecognized|unknown|unexpected|deprecated",
+    r"(not|n't) (\w+ )?(support|permitted|allowed)|unsupported|unrecognized|unknown|unexpected|deprecated",
     re.IGNORECASE,
 )
 _UNVERIFIED = re.compile(
@@ -21,6 +21,7 @@ _UNVERIFIED = re.compile(
 )
 _LIMIT = re.compile(r"max\w*[_ ]?tokens|(output|completion) tokens")
 _NUMBER = re.compile(r"(?<![\w.-])(?:[01]-)?(\d{1,3}(?:,\d{3})+|\d{1,9})(?![\w-])( \(exclusive)?")
+_BEDROCK_BETAS = ("interleaved-thinking", "thinking-binding", "tool-search", "context-management", "effort")
 _LEAST_LIMIT = 512  # a smaller number is a status, or the bottom of a range
 
 # What a refusal says, in lower case, and the trait that it shows.
@@ -33,14 +34,17 @@ _SIGNS: tuple[tuple[str, dict[str, Json]], ...] = (
     (r"missing.*thought_signature|thought_signature.*(missing|required)", {"wants_signatures": True}),
     (r"tool call id.*length of 9", {"short_ids": True}),
     (r"tools.*(use|to) \W?/v1/responses", {"tools_need_responses": True}),
-    (r"tool_choice.*not (supported|compatible)", {"forced_tools": False}),
+    (
+        r"tool_choice.*not (supported|compatible)|n't support the toolconfig\.toolchoice",
+        {"forced_tools": False},
+    ),
     (r"use \W?max_completion_tokens", {"openai_reasoning": True}),
     (r"thinking\.type\.enabled.*not supported", {"thinking": "adaptive"}),
     (r"adaptive.*not supported|not support adaptive|tag \W?adaptive", {"thinking": "enabled"}),
     (r"role \W*system\W* is not supported|unexpected role \W*system", {"system_turns": False}),
 )
 # What a request still means the same without. An option stands before the one that contains it.
-_OPTIONAL = """temperature top_p top_k topP topK frequency_penalty presence_penalty seed stop
+_OPTIONAL = """temperature top_p top_k topP topK frequency_penalty presence_penalty seed stop stopSequences
     parallel_tool_calls stream_options store include metadata client_metadata service_tier speed
     prompt_cache_key prompt_cache_retention context_management verbosity summary display effort
     reasoning_effort reasoning_content reasoning_details reasoning thinking thinkingConfig"""
@@ -71,6 +75,9 @@ def learn(traits: Traits, refusal: str, sent: FittedRequest) -> Traits:
     for sign, facts in _SIGNS:
         if re.search(sign, words):
             return replace(traits, **facts)
+    if "invalid beta flag" in words:  # Bedrock does not say which
+        doubtful = {flag for flag in sent.betas() if not flag.startswith(_BEDROCK_BETAS)}
+        return replace(traits, refuses=traits.refuses.union(doubtful or sent.betas()))
     if _UNVERIFIED.search(words):
         return replace(traits, foreign=traits.foreign | sent.seals())
     if _LIMIT.search(words):

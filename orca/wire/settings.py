@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from orca.wire import envelopes
 from orca.wire.model import Json, Request, WireError
 from orca.wire.parsing import camel
-from orca.wire.shape import Object, as_count, as_list, as_object, as_text
+from orca.wire.shape import Object, as_count, as_list, as_object, as_text, loads, without
 
-_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "prompt", "cachedContent")
+_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "prompt", "cachedContent", "promptVariables")
 _CHOICES = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
 
 
@@ -27,7 +28,7 @@ class CommonParams:
 
 def read_settings(request: Request, drop: Callable[[str], None]) -> CommonParams:
     """Read the parameters that can be translated, and call `drop` for each of the others."""
-    params = dict(request.params)
+    params = without(request.params, envelopes.FIELDS)
     for name in _HELD_BY_PROVIDER:
         if params.get(name):
             raise WireError(f"{name} names content that only the first provider holds")
@@ -127,4 +128,26 @@ def _gemini(params: Object) -> CommonParams:
     )
 
 
-_READERS = {"anthropic": _anthropic, "openai": _chat, "openai-responses": _responses, "gemini": _gemini}
+def _converse(params: Object) -> CommonParams:
+    config, output = _section(params, "inferenceConfig"), _section(params, "outputConfig")
+    choice = as_object(_section(params, "toolConfig").pop("toolChoice", None))
+    structure = as_object(as_object(output.pop("textFormat", None)).get("structure"))
+    schema = as_text(as_object(structure.get("jsonSchema")).get("schema"))
+    return CommonParams(
+        max_tokens=as_count(config.pop("maxTokens", None)),
+        temperature=config.pop("temperature", None),
+        top_p=config.pop("topP", None),
+        stop=_stops(config.pop("stopSequences", None)),
+        choice=_CHOICES.get(next(iter(choice), "")),
+        forced=as_text(as_object(choice.get("tool")).get("name")) or None,
+        output_schema=loads(schema) if schema else None,
+    )
+
+
+_READERS = {
+    "anthropic": _anthropic,
+    "openai": _chat,
+    "openai-responses": _responses,
+    "gemini": _gemini,
+    "bedrock-converse": _converse,
+}

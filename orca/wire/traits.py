@@ -35,9 +35,11 @@ class Traits:
     """The first tool call of each message must have a thought signature."""
     short_ids: bool = False
     """A call's id must be nine letters or digits."""
+    full_converse: bool = False
+    """Converse takes cache points for it, and the status of a tool's result."""
 
 
-_OPENAI_REASONING = r"(^|[/:])(gpt-([5-9]|[12]\d)|o\d|codex)"
+_OPENAI_REASONING = r"(^|[/:]|openai\.)(gpt-([5-9]|[12]\d)|o\d|codex)"
 _CLAUDE_4 = r"-4([-.][01]\b|-2025|@|$)"
 
 # Each row that matches the model's name applies, and a later one overrules an earlier one. A missing or
@@ -52,6 +54,7 @@ _TABLE: tuple[tuple[str, dict[str, Json]], ...] = (
     ),
     (rf"claude-(3|(haiku|sonnet)-4[-.]5|(sonnet|opus){_CLAUDE_4})", {"refuses": frozenset({"effort"})}),
     (rf"claude-opus{_CLAUDE_4}", {"max_output": 32_000}),
+    (r"claude-(?!3-(5-sonnet|haiku|sonnet|opus))|amazon\.nova", {"full_converse": True}),
     (r"claude-3[-.]5", {"max_output": 8_192}),
     (r"claude-3-(haiku|sonnet|opus)", {"max_output": 4_096}),
     (r"(^|[/:])(gpt-\d|o\d|codex|chatgpt)", {"openai": True}),

@@ -6,8 +6,9 @@ from dataclasses import replace
 from orca.wire import sse
 from orca.wire.anthropic import render as anthropic
 from orca.wire.chat import render as chat
+from orca.wire.converse import render as converse
 from orca.wire.deltas import Count, Delta, End, Fail, assemble
-from orca.wire.dialect import ANTHROPIC, CHAT, GEMINI, RESPONSES, Dialect
+from orca.wire.dialect import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Dialect
 from orca.wire.echo import Echoes, put_back
 from orca.wire.emitter import Emitter, Events, Relay
 from orca.wire.gemini import render as gemini
@@ -23,6 +24,7 @@ _WRITERS: dict[
     CHAT.name: (CHAT, chat.render, chat.CompletionEmitter),
     RESPONSES.name: (RESPONSES, responses.render, responses.ResponseEmitter),
     GEMINI.name: (GEMINI, gemini.render, gemini.CandidateEmitter),
+    CONVERSE.name: (CONVERSE, converse.render, converse.ConverseEmitter),
 }
 _BEFORE_CONTENT = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and white space
 _CUT = Fail("the model's reply ended before it was complete", 502)

@@ -84,6 +84,17 @@ def gemini_usage(usage: Object, searches: int) -> Usage:
     )
 
 
+def converse_usage(usage: Object, tier: Json) -> Usage:
+    """Bedrock's own counts, in which the input leaves out the cached tokens."""
+    writes = as_objects(usage.get("cacheDetails"))
+    hour = sum(as_count(write.get("inputTokens")) for write in writes if write.get("ttl") == "1h")
+    fresh, output, read, written = (
+        as_count(usage.get(f"{name}Tokens"))
+        for name in ("input", "output", "cacheReadInput", "cacheWriteInput")
+    )
+    return Usage(fresh, output, read, written, _nonzero({"cache_write_1h_tokens": hour}), _tier(tier))
+
+
 def _stated_cost(usage: Object) -> float | None:
     """What OpenRouter, Perplexity or xAI says that it charged."""
     cost = usage.get("cost")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from orca.wire.deltas import Begin, Close, Count, Delta, End, More, Open, Removed, ReplyReader, failure
 from orca.wire.echo import Echo
+from orca.wire.frames import EXCEPTIONS
 from orca.wire.model import (
     Block,
     Json,
@@ -49,7 +50,7 @@ _ERRORS = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-_STATUSES = {kind: status for status, kind in _ERRORS.items()}
+_STATUSES = {kind: status for errors in (_ERRORS, EXCEPTIONS) for status, kind in errors.items()}
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 

@@ -26,9 +26,7 @@ def render(request: PortableRequest) -> Object:
         for tool in request.tools
     ]
     request.sampling(accepted=False)
-    schema = map_schemas(request.output_schema, _closed)
-    if schema != request.output_schema:
-        request.drop("properties that the output schema does not list")
+    schema = closed_schema(request)
     return present(
         model=request.model,
         max_tokens=request.settings.max_tokens
@@ -41,6 +39,14 @@ def render(request: PortableRequest) -> Object:
         output_config={"format": {"type": "json_schema", "schema": schema}} if schema else None,
         stream=request.stream,
     )
+
+
+def closed_schema(request: PortableRequest) -> Object | None:
+    """The output schema, with no object open to other properties."""
+    schema: Object | None = map_schemas(request.output_schema, _closed)
+    if schema != request.output_schema:
+        request.drop("properties that the output schema does not list")
+    return schema
 
 
 def _closed(schema: Object) -> Object:
