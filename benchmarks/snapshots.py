@@ -54,7 +54,9 @@ def lines(folder: Path) -> Iterator[Line]:
     commands = "`git add -A && git write-tree`"
     yield Line("The first snapshot of 50,000 files", f"{commands}, cold", paired(very_first, git_cold, 3), 1)
     yield Line("The first of a later run", "The same", paired(first, git_cold, 3), 0.25)
-    yield Line("A turn's snapshot, one file changed", "The same, warm", paired(turn, git_warm, 15), 1.2)
+    yield Line("A turn's full scan, one file changed", "The same, warm", paired(turn, git_warm, 7), None)
+    assert snapshotter.watch()
+    yield Line("A turn's snapshot, one file changed", "The same", paired(turn, git_warm, 15), 0.2)
     assert snapshotter.take().tree == git("write-tree")
 
 

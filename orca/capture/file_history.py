@@ -57,6 +57,7 @@ class FileCapture(Capture):
         )
         with closing(self._snapshotter), self._worker:
             await self.take()
+            self._worker.submit(self._snapshotter.watch)  # while the agent starts
             try:
                 yield
             finally:
@@ -82,7 +83,7 @@ class FileCapture(Capture):
         async with self.lock:
             self._begun = time.monotonic()
             busy, initial = is_busy(), not self.tree
-            tree = await self.scan()
+            tree = await self._call(self._scan, final)
             await self._write(
                 tree, final=final, corrected=corrected, initial=initial, unsettled=busy or is_busy()
             )
@@ -97,9 +98,9 @@ class FileCapture(Capture):
             await self._write(before)
         await self._write(after, by_user=True)
 
-    def _scan(self) -> str:
+    def _scan(self, full: bool = False) -> str:
         started, before = time.thread_time(), self._latest[1].tree
-        snapshot = self._snapshotter.take()
+        snapshot = self._snapshotter.take(full=full)
         self._latest = (before, snapshot)
         self._newly_skipped += snapshot.skipped
         self.scan_seconds = time.thread_time() - started

@@ -4,10 +4,10 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
@@ -31,9 +31,10 @@ from orca.workspace.store.writer import StoreWriter
 Stamp = tuple[int, ...]
 """The `stat` fields that show whether a file changed. An empty stamp forces the file to be read again."""
 
-_stamp: Callable[[os.stat_result], Stamp] = attrgetter(
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
     "st_size", "st_ctime_ns", "st_mtime_ns", "st_ino", "st_mode"
 )
+inode_of: Callable[[Stamp], int] = itemgetter(3)
 _SECOND = 1_000_000_000
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -55,6 +56,9 @@ class ScannedFolder:
     tree: bytes | None = None
     """None if there is nothing to store."""
     own_bytes: int = 0
+    entries: int = 0
+    size: int = 0
+    """These two count all that is stored below it."""
 
     def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, "ScannedFolder"]]:
         """This folder and all below it, each with its prefix."""
@@ -76,11 +80,19 @@ class Scan:
 
     `relist` lists every folder again. A scan cached by another run needs it: tracked paths may differ.
     Without `templates`, files such as `.env.example` are left out, as format 1 did.
+    `changed` holds the prefixes of the only folders that may have changed, if that is known.
     """
 
     def __init__(
-        self, store: StoreWriter, tracked: Callable[[bytes], bool], *, relist: bool, templates: bool
+        self,
+        store: StoreWriter,
+        tracked: Callable[[bytes], bool],
+        *,
+        relist: bool,
+        templates: bool,
+        changed: Container[bytes] | None = None,
     ) -> None:
+        self._changed = changed
         self._store = store
         self._templates = templates
         self._tracked = tracked
@@ -94,7 +106,7 @@ class Scan:
     ) -> ScannedFolder:
         """Scan a folder, reusing its previous scan. In an `ignored` folder only tracked paths are kept."""
         status = os.fstat(fd)
-        names = None if _stamp(status) == old.stamp and not self._relist else nofollow.listing(fd)
+        names = None if stamp_of(status) == old.stamp and not self._relist else nofollow.listing(fd)
         if prefix and names and is_environment(names):
             return ScannedFolder()
         new = ScannedFolder(self._stable_stamp(status), outer)
@@ -107,11 +119,24 @@ class Scan:
             new.files, folders = old.files, list(old.folders)
         else:
             new.files, folders = self._included(names or nofollow.listing(fd), old, new.rules, prefix)
+        entries, size = self._entries, self._bytes
         self._scan_files(fd, old, new, prefix)
         for name in folders:
-            new.folders[name] = self._subfolder(fd, name, old, new.rules, prefix)
+            if new.rules == old.rules and (same := self._unchanged(fd, name, old, prefix)):
+                self._count(same.entries, same.size)
+                new.folders[name] = same
+            else:
+                new.folders[name] = self._subfolder(fd, name, old, new.rules, prefix)
         self._store_tree(old, new, prefix)
+        new.entries, new.size = self._entries - entries, self._bytes - size
         return new
+
+    def _unchanged(self, fd: int, name: bytes, old: ScannedFolder, prefix: bytes) -> ScannedFolder | None:
+        """The last scan of a subfolder, if nothing changed in it and no other folder has taken its place."""
+        if self._changed is None or prefix + name + b"/" in self._changed or name not in old.folders:
+            return None
+        inner = old.folders[name]
+        return inner if inner.stamp and _stamps(fd, [name]) == [inner.stamp] else None
 
     def _included(
         self, names: dict[bytes, bool], old: ScannedFolder, rules: Rules, prefix: bytes
@@ -193,7 +218,7 @@ class Scan:
 
     def _stable_stamp(self, status: os.stat_result) -> Stamp:
         """The file's stamp, or an empty one if it changed so recently that a new write might not show."""
-        return _stamp(status) if is_settled(status.st_ctime_ns, self._started) else ()
+        return stamp_of(status) if is_settled(status.st_ctime_ns, self._started) else ()
 
     def _skip(self, path: bytes, error: OSError) -> None:
         if error.errno in _OUT_OF_RESOURCES:
@@ -219,7 +244,7 @@ def is_settled(ctime_ns: int, now_ns: int) -> bool:
 def _stamps(fd: int, names: list[bytes]) -> list[Stamp]:
     """Stat these files. This dominates the scan of an unchanged tree, so it makes no Python calls."""
     try:
-        return list(map(_stamp, map(partial(os.lstat, dir_fd=fd), names)))
+        return list(map(stamp_of, map(partial(os.lstat, dir_fd=fd), names)))
     except OSError:
         return [()] * len(names)
 

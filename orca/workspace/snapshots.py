@@ -15,6 +15,10 @@ from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.store.objects import EMPTY_TREE
 from orca.workspace.store.trees import differences
 from orca.workspace.store.writer import StoreWriter, share_identical
+from orca.workspace.watcher import Watcher
+
+WORTH_WATCHING = 5000
+"""With fewer files than this, a full scan is quicker than the watcher's look at every process."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +61,27 @@ class Snapshotter:
         self._first: ScannedFolder | None = None
         self._last = ScannedFolder()
         self._skipped: set[tuple[bytes, str]] = set()
+        self._watcher: Watcher | None = None
 
-    def take(self) -> Snapshot:
-        """Snapshot the folder as it is now. The snapshot is on disk when this returns."""
+    def watch(self, least: int = WORTH_WATCHING) -> bool:
+        """After the first snapshot of `least` files or more, let later ones skip what has not changed."""
+        try:
+            if self._last.entries >= least:
+                self._watcher = Watcher(self._folder)
+                self._watcher.follow(self._last)
+        except OSError:
+            self._stop_watching()
+        return self._watcher is not None
+
+    def take(self, *, full: bool = False) -> Snapshot:
+        """Snapshot the folder as it is now, on disk. A `full` snapshot does not rely on the watcher."""
         with nofollow.explained("take a snapshot"):
             if self._first is None:
                 scan, found = self._first_scan()
                 self._first = self._last = found
             else:
                 # A path counts as tracked if the first snapshot has it, because a replay has no index to ask.
-                scan, found = self._scan(self._last, self._first.holds)
+                scan, found = self._scan(self._last, self._first.holds, None if full else self._changed())
             tree = found.tree or EMPTY_TREE
             self._store.commit(tree)
         trees = self.shadow.trees
@@ -81,14 +96,30 @@ class Snapshotter:
 
     def close(self) -> None:
         """Free the scan results, and any second copy of a pack. Every snapshot is already on disk."""
+        self._stop_watching()
         if self._base:
             share_identical(self._base[0].path, self._store.root)
         elif self._cache:
             scan_cache.drop_unused_packs(self._folder)
         self._first, self._last = None, ScannedFolder()
 
-    def _scan(self, old: ScannedFolder, tracked: Callable[[bytes], bool]) -> tuple[Scan, ScannedFolder]:
-        scan = Scan(self._store, tracked, relist=self._first is None, templates=self._templates)
+    def _changed(self) -> set[bytes] | None:
+        try:
+            return self._watcher.changed_since(self._last) if self._watcher else None
+        except OSError:
+            self._stop_watching()
+            return None
+
+    def _stop_watching(self) -> None:
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            watcher.close()
+
+    def _scan(
+        self, old: ScannedFolder, tracked: Callable[[bytes], bool], changed: set[bytes] | None = None
+    ) -> tuple[Scan, ScannedFolder]:
+        relist = self._first is None
+        scan = Scan(self._store, tracked, relist=relist, templates=self._templates, changed=changed)
         with nofollow.opened(self._folder) as root:
             return scan, scan.folder(root, old, self._rules)
 

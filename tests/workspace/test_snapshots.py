@@ -23,7 +23,7 @@ ODD = os.fsdecode(b"caf\xe9.txt")
 @pytest.fixture
 def settled(monkeypatch):
     """Every file looks old enough for its status to be trusted."""
-    monkeypatch.setattr(scan.Scan, "_stable_stamp", lambda self, status: scan._stamp(status))
+    monkeypatch.setattr(scan.Scan, "_stable_stamp", lambda self, status: scan.stamp_of(status))
 
 
 @pytest.fixture

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from orca.trace.events import ToolResultEvent
+from orca.trace.events import FsChange, ToolResultEvent
 from orca.trace.notes import FsSkipped
+from orca.workspace.snapshots import WORTH_WATCHING
 from tests.support.origin import say
 from tests.support.project import Project
-from tests.support.runs import record_agent, sh
+from tests.support.runs import record_agent, record_program, sh
 
 pytestmark = pytest.mark.docker
 
@@ -88,3 +89,20 @@ def test_a_1_gb_file_is_left_out_and_said_to_be(project):
     assert "dump.sql" in done.err and "64 MiB" in done.err
     assert "dump.sql" in project.trace().of(FsSkipped)[0].attrs["paths"]
     project.replayed()
+
+
+def test_a_large_project_is_watched_and_each_turn_has_its_changes(project):
+    project.write({f"part{number % 50}/file{number}": "12345678" for number in range(WORTH_WATCHING)})
+    code = """
+        import mmap, time
+        time.sleep(0.1), ask("One")
+        open("part1/file1", "a").write("more")
+        ask("Two")
+        with open("part2/file2", "r+b") as file:
+            mapped = mmap.mmap(file.fileno(), 8)
+        mapped[:] = b"87654321"
+        ask("Three")
+    """
+    record_program(project, say("Yes."), code)
+    changes = [(change.turn, change.path) for change in project.trace().of(FsChange)]
+    assert changes == [(1, "part1/file1"), (2, "part2/file2")]
