@@ -13,6 +13,11 @@ from orca.wire.shape import Object, as_objects, dumps
 
 _FULL = 10_000_000
 """More tokens than any model's context holds."""
+_ESCALATION = re.compile(r"""(\bsandbox_permissions["']?: ?["'])require_escalated""")
+_LISTED_STORE = re.compile(
+    r"(?:^|(?<=\\n))(?:d[rwx-]{9}[^\n\\]{0,200} |\./)?\.orca/?(?:\n|\\n|\Z)", re.MULTILINE
+)
+"""A line of `ls` or `find`. A sandbox always has that folder, and the project need not have had it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +35,8 @@ class Driver:
     """The key of a reply's blocks."""
     events: Callable[[Object], Iterator[Object]]
     """A whole reply as a stream."""
+    unasked: Callable[[Object], Object] = lambda block: block
+    """Changes a call that the user approved, so that the agent runs it with nobody to ask."""
     before_summary: Callable[[Object], Object] = lambda body: body
     """Changes a reply so that the agent compacts next, whatever its limit is today."""
     wording: tuple[tuple[str, str], ...] = ()
@@ -46,7 +53,7 @@ class Driver:
 
     def comparable(self, result: str) -> str:
         """A tool's result without the agent's own notices and turns of phrase."""
-        result = self.adapter.rules.separate(result)[0]
+        result = _LISTED_STORE.sub("", self.adapter.rules.separate(result)[0])
         for pattern, replacement in self.wording:
             result = re.sub(pattern, replacement, result, flags=re.MULTILINE)
         return result.rstrip()
@@ -88,6 +95,16 @@ def _response_events(body: Object) -> Iterator[Object]:
     yield {"type": "response.completed", "response": body}
 
 
+def _unescalated(item: Object) -> Object:
+    """Codex has no sandbox of its own to leave here, and refuses a command that asks to."""
+    key = "input" if item.get("name") == "exec" else "arguments"
+    return (
+        item | {key: _ESCALATION.sub(r"\1use_default", text)}
+        if isinstance(text := item.get(key), str)
+        else item
+    )
+
+
 # Calls that the user refused are never served, so the agent need not ask before the others.
 _CLAUDE = Driver(
     adapter=CLAUDE,
@@ -118,6 +135,7 @@ _CODEX = Driver(
     subagent_headers=("x-openai-subagent", "thread-id"),
     content="output",
     events=_response_events,
+    unasked=_unescalated,
     before_summary=lambda body: (
         body | {"usage": {"input_tokens": _FULL, "output_tokens": 0, "total_tokens": _FULL}}
     ),

@@ -21,7 +21,7 @@ from orca.replay.pace import waiting_at_most
 from orca.revive.agents import Driver
 from orca.revive.check import Check, Reason
 from orca.trace.jsonio import strings
-from orca.wire.model import Block, Opaque, Request, Text, ToolResult
+from orca.wire.model import Block, Media, Opaque, Request, Text, ToolResult
 from orca.wire.shape import Object, dumps
 from orca.wire.translate import text_reply
 
@@ -46,7 +46,6 @@ class LoggedReplies:
 
     def __init__(self, driver: Driver, steps: Sequence[Step], check: Check) -> None:
         self.notes: list[str] = []
-        self.served = 0
         self._driver, self._check = driver, check
         self._refused = {call_id for step in steps for call_id in step.refused}
         self._main = _Thread()
@@ -60,6 +59,8 @@ class LoggedReplies:
         self._late: set[Step] = set()
         self._progress = asyncio.Event()
         self._turn = self._unlogged = 0
+        self._served: list[tuple[float, int]] = []
+        """The log's time of each reply that was served, with the new run's turn."""
 
     def next_arguments(self) -> list[str] | None:
         """The arguments that give the agent its next prompt. None at the end, or if it ignored the last."""
@@ -68,6 +69,8 @@ class LoggedReplies:
             return None
         if not step.prompts:
             self._note(f'the log goes on unprompted, so orca said "{GO_ON}"', self._turn + 1)
+        if any(isinstance(b, Media) for message in step.request.messages for b in message.blocks):
+            self._note("the prompt goes without its images and documents", self._turn + 1)
         prompt = "\n\n".join(step.prompts).replace("\0", "").encode(errors="replace") or GO_ON.encode()
         if len(prompt) > MAX_PROMPT:
             self._check.reasons.append(Reason(self._turn + 1, f"the prompt was cut to {MAX_PROMPT:,} bytes"))
@@ -97,7 +100,8 @@ class LoggedReplies:
         if len(thread.steps) > 1 and thread.steps[1].compacts:
             body = self._driver.before_summary(body)
         self._advance(thread)
-        self.served, self._unlogged = self.served + 1, 0
+        self._served.append(((step.answered or step.time).timestamp(), turn))
+        self._unlogged = 0
         await self._send(flow, step, body, turn)
 
     def finish(self) -> None:
@@ -105,6 +109,10 @@ class LoggedReplies:
         if left := sum(not step.compacts for thread in self._threads.values() for step in thread.steps):
             text = f"the agent ended with {count(left, 'turn')} of the log still to come"
             self._check.reasons.append(Reason(self._turn + 1, text))
+
+    def turn_at(self, time: float) -> int:
+        """The new run's turn for a time in the log. It is 0 before the first reply."""
+        return max((turn for answered, turn in self._served if answered <= time), default=0)
 
     def _thread_of(self, flow: ModelFlow, news: list[Block]) -> _Thread:
         """By the subagent's header, by a thread's opening instructions, or by whose calls are answered."""
@@ -178,7 +186,7 @@ class LoggedReplies:
         assert step.body
         key = self._driver.content
         blocks = (b for b in step.body[key] if str(b.get("call_id") or b.get("id")) not in self._refused)
-        return step.body | {key: list(blocks)}
+        return step.body | {key: list(map(self._driver.unasked, blocks))}
 
     async def _send(self, flow: ModelFlow, step: Step, body: Object, turn: int) -> None:
         bindings = self._check.bindings

@@ -1,13 +1,17 @@
 """Plan a revival, run it, and judge it."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from orca.base.errors import OrcaError, UsageError
+from orca.base.globs import matcher
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
+from orca.base.words import excerpt, some
 from orca.capture.capture import CaptureContext
 from orca.logs.log import Header, Step
 from orca.permissions import defaults, grants
@@ -18,6 +22,7 @@ from orca.revive.replies import LoggedReplies
 from orca.revive.start import StartingFiles
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan, RunResult
+from orca.run.verdict import CACHES
 from orca.trace.notes import RevivedLog
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
@@ -37,6 +42,12 @@ class Source:
     header: Header
     steps: Sequence[Step]
     own: bool
+
+
+class _Result(NamedTuple):
+    outcome: RunResult
+    verdict: RevivedLog
+    first_sights: dict[bytes, str | None]
 
 
 class Attempt:
@@ -64,7 +75,21 @@ class Attempt:
         """Write the verdict into the trace."""
         self.replies.finish()
         self.check.finish()
-        reasons = sorted(self.check.reasons, key=lambda reason: reason.turn)
+        skipped = matcher([*CACHES, *context.adapter.state_files])
+        ending = await asyncio.to_thread(
+            self._start.ending, context.folder, skipped, self.check.bindings.as_recorded
+        )
+        differing = (
+            Reason(
+                self.replies.turn_at(time),
+                f"{excerpt(path)} ends up other than the conversation left it in your project",
+            )
+            for path, time in ending.differing.items()
+        )
+        notes = [*self._start.notes, *self.replies.notes]
+        if ending.unconfirmed:
+            notes.append(f"no file or commit of the project confirms the final {some(ending.unconfirmed)}")
+        reasons = sorted([*self.check.reasons, *differing], key=lambda reason: reason.turn)
         reasons[:0] = [Reason(0, doubt) for doubt in self._start.doubts]
         redact = context.recorder.redactor.text
         self.verdict = RevivedLog(
@@ -72,7 +97,7 @@ class Attempt:
             base=self._start.base,
             from_turn=reasons[0].turn if reasons else None,
             reasons=_listed([redact(f"turn {turn}: {text}" if turn else text) for turn, text in reasons]),
-            notes=_listed([redact(note) for note in (*self._start.notes, *self.replies.notes)]),
+            notes=_listed([redact(note) for note in notes]),
             checked=self.check.checked,
         )
         context.recorder.write(self.verdict)
@@ -86,7 +111,7 @@ def revive(
     execute: Callable[[Plan], RunResult],
     log: OnLog,
 ) -> tuple[RunResult, RevivedLog, StartingFiles]:
-    """Run the agent on the log. If that shows files to have been uncommitted, once more with those."""
+    """Run the agent on the log. If it is not faithful and another start is likely, try that too."""
     if not (options.sandbox and options.fs):
         raise UsageError("a revival needs the sandbox and its snapshots", "drop --no-sandbox and --no-fs")
     if source.agent not in DRIVERS or not any(step.reply and not step.thread for step in source.steps):
@@ -99,30 +124,31 @@ def revive(
         message = (
             "this is a stranger's log: it gets the files of one commit, and none of your history or settings"
         )
-        log(Log("info", "revive.stranger", message))
+        log(Log("info", "revive.stranger", message, "a log is your own inside your agent's folder of logs"))
     start = StartingFiles(store.project, source.header, source.steps, own=source.own, base=base)
     run = partial(_attempt, store, source, start, check_options(options, store.project), execute)
-    outcome, verdict, sights = run()
-    if more := {path: text for path, text in sights.items() if path not in start.shown}:
-        log(
-            Log(
-                "info",
-                "revive.again",
-                "some files differed when the log first showed them; starting from those",
-            )
-        )
-        start.shown |= more
-        second, its_verdict, _ = run()
-        if _reach(its_verdict) > _reach(verdict):
-            outcome, verdict, second = second, its_verdict, outcome
-        remove_tree(second.dir)
-        grants.forget(second.run_id)
-    return outcome, verdict, start
+    best = run()
+
+    def again(why: str) -> _Result:
+        log(Log("info", "revive.again", f"trying another start, {why}"))
+        worse, better = sorted([run(), best], key=_quality)
+        remove_tree(worse.outcome.dir)
+        grants.forget(worse.outcome.run_id)
+        return better
+
+    if more := {path: text for path, text in best.first_sights.items() if path not in start.shown}:
+        shown, start.shown = start.shown, start.shown | more
+        first, best = best, again("with the files that differed when the log first showed them")
+        start.shown = shown if best is first else start.shown
+    if best.verdict.reasons and not options.setup and (packages := start.installed_meanwhile()):
+        start.without = packages
+        best = again("without the packages that were installed during the conversation")
+    return best.outcome, best.verdict, start
 
 
 def _attempt(
     store: Store, source: Source, start: StartingFiles, options: Options, execute: Callable[[Plan], RunResult]
-) -> tuple[RunResult, RevivedLog, dict[bytes, str | None]]:
+) -> _Result:
     attempt, adapter = Attempt(source, start), DRIVERS[source.agent].adapter
     plan = Plan(store=store, adapter=adapter, argv=(), workdir=source.header.cwd, options=options)
     argv = (str(adapter.program), *(attempt.next_arguments() or ()))
@@ -130,12 +156,12 @@ def _attempt(
     if attempt.verdict is None:
         reason = outcome.halt.reason if outcome.halt else "the agent did not end"
         raise OrcaError(f"the revival was stopped: {reason}", f"the trace so far is {outcome.run_id}")
-    return outcome, attempt.verdict, attempt.check.first_sights
+    return _Result(outcome, attempt.verdict, attempt.check.first_sights)
 
 
-def _reach(verdict: RevivedLog) -> tuple[float, int]:
-    """How far a revival was faithful, and how little went wrong."""
-    return float("inf") if verdict.from_turn is None else verdict.from_turn, -len(verdict.reasons)
+def _quality(result: _Result) -> tuple[int, int]:
+    """How little went wrong, and then how late."""
+    return -len(result.verdict.reasons), result.verdict.from_turn or 0
 
 
 def _listed(lines: list[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """Work out the files with which a logged conversation began, and stage them.
 
 The best evidence wins: a file in the project that has not changed since before the conversation, then
-what the log's tools showed, then the commit.
+what the log's tools showed, then the commits.
 """
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from orca.base.errors import OrcaError
 from orca.base.words import some
 from orca.logs.log import Header, Step
 from orca.redact.placeholder import PLACEHOLDER
+from orca.revive.ending import Ending, compare_ending
 from orca.workspace import nofollow
+from orca.workspace.ignored.dependencies import installed_between
 from orca.workspace.ignored.start_state import RecordedGit
 from orca.workspace.ignored.survey import survey
 from orca.workspace.repo import past
@@ -60,10 +62,13 @@ class StartingFiles:
 
     def __init__(self, project: Path, header: Header, steps: Sequence[Step], *, own: bool, base: str | None):
         self._header, self._own, self._time = header, own, header.time.timestamp()
+        self._end = max(step.answered or step.time for step in steps).timestamp()
         cwd = Path(os.path.realpath(header.cwd))
         self._ran_here = own and cwd.is_relative_to(project) and cwd.is_dir()
         self._folder = cwd if self._ran_here else project
         self.shown = dict(_shown_at_start(header, steps))
+        self.without: list[bytes] = []
+        """The packages to leave out of today's dependencies."""
         self.base: str | None = None
         self.base_from: str | None = None
         """How the base was found: `flag`, `log`, `reflog` or `date`."""
@@ -81,17 +86,60 @@ class StartingFiles:
         self.doubts, self.notes = [], []
         lender = self._folder if self._own else None
         with (
-            stage_past(self._header.cwd, scratch, project=lender, dependencies=setup) as stage,
+            stage_past(
+                self._header.cwd, scratch, project=lender, dependencies=setup, without=self.without
+            ) as stage,
             self._git() as found,
         ):
-            unchanged = self._copy_unchanged(stage.folder) if self._ran_here else set()
+            unchanged = self._copy_unchanged(stage.folder, self._moved(found)) if self._ran_here else set()
             if found and self.base:
                 self._check_out(*found, stage.folder, unchanged)
             self._write_shown(stage.folder, unchanged)
-            self._weigh(unchanged)
+            if lost := self._lost(unchanged):
+                guessed = self._guess(*found, stage.folder, lost) if found and self.base and self._own else []
+                self.doubts.append(
+                    f"neither the log nor the project holds the uncommitted content of {some(lost)}"
+                    + f"; {some(guessed)} is as it was next committed" * bool(guessed)
+                )
+            if self._header.uncommitted is None:
+                self.notes.append(
+                    "the log lists no uncommitted changes, so one that no tool showed may be missing"
+                )
+            if self.without:
+                names = some([os.fsdecode(path) for path in self.without])
+                self.notes.append(f"the start lacks {names}, installed during the conversation")
             if found and self._own and (self.base or past.is_branch_name(self._header.branch)):
                 self._mount_git(stage, *found)
         return stage
+
+    def installed_meanwhile(self) -> list[bytes]:
+        """The packages in today's dependencies that date from the conversation."""
+        paths = survey(self._folder, outer_ignores(self._folder)).dependencies if self._ran_here else []
+        return [p for path in paths for p in installed_between(self._folder, path, self._time, self._end)]
+
+    def ending(
+        self, revived: Path, skipped: Callable[[str], bool], as_logged: Callable[[str], str]
+    ) -> Ending:
+        """Compare the files with which a revival ended with what the project still knows of them."""
+        if not self._ran_here:
+            return Ending()
+        with self._git() as found:
+
+            def is_ignored(path: bytes) -> bool:
+                if skipped(name := os.fsdecode(path)):
+                    return True
+                return bool(
+                    found
+                    and name.isprintable()
+                    and found[1].path_is_ignored(os.fsdecode(found[0].prefix) + name)
+                )
+
+            git = found[1] if found else None
+            ending = compare_ending(
+                self._folder, revived, self._end, git, is_ignored=is_ignored, as_logged=as_logged
+            )
+        shown = {os.fsdecode(path) for path, text in self.shown.items() if is_as_shown(revived, path, text)}
+        return Ending(ending.differing, [name for name in ending.unconfirmed if name not in shown])
 
     @contextmanager
     def _git(self) -> Iterator[tuple[Repository, pygit2.Repository] | None]:
@@ -125,7 +173,27 @@ class StartingFiles:
             return os.lstat(self._folder / os.fsdecode(path)).st_ctime < self._time
         return False
 
-    def _copy_unchanged(self, target: Path) -> set[bytes]:
+    def _moved(self, found: tuple[Repository, pygit2.Repository] | None) -> Callable[[bytes], bool]:
+        """Tells a committed file whose folder was moved later, which leaves the file's own time alone."""
+        if not (found and self.base):
+            return lambda _: False
+        prefix, tree = found[0].prefix, found[1][self.base].peel(pygit2.Tree)
+        ids = {e.path.removeprefix(prefix): e.oid for e in past.files_of(tree) if e.path.startswith(prefix)}
+        gone: dict[bytes, set[bytes]] = {}
+        for path, oid in ids.items():
+            if not os.path.lexists(self._folder / os.fsdecode(path)):
+                gone.setdefault(os.path.basename(path), set()).add(oid)
+
+        def is_moved(path: bytes) -> bool:
+            if path in ids or not (candidates := gone.get(os.path.basename(path))):
+                return False
+            if all(self._is_old(bytes(folder)) for folder in Path(os.fsdecode(path)).parents[:-1]):
+                return False
+            return pygit2.hash(nofollow.read_path(self._folder, path) or b"").raw in candidates
+
+        return is_moved
+
+    def _copy_unchanged(self, target: Path, is_moved: Callable[[bytes], bool]) -> set[bytes]:
         found = survey(self._folder, outer_ignores(self._folder))
         paths = [*found.files, *found.empty]
         for ignored in found.ignored:
@@ -134,7 +202,7 @@ class StartingFiles:
                     names.pop(b".git", None)
                     paths += [prefix + name for name, is_folder in names.items() if not is_folder]
         copied = set(found.secrets)  # these are lent as they are today
-        for path in filter(self._is_old, paths):
+        for path in (path for path in paths if self._is_old(path) and not is_moved(path)):
             with suppress(FileNotFoundError, PermissionError):
                 nofollow.copy_path(self._folder, target, path)
                 copied.add(path)
@@ -174,24 +242,29 @@ class StartingFiles:
         if taken:
             self.notes.append(f"the start has {some(taken)} as the log first shows, and not as committed")
 
-    def _weigh(self, unchanged: set[bytes]) -> None:
-        """Say what is not known of the start."""
-        listed = self._header.uncommitted
-        if listed is None:
-            self.notes.append(
-                "the log lists no uncommitted changes, so one that no tool showed may be missing"
-            )
-        lost = [
+    def _lost(self, unchanged: set[bytes]) -> list[str]:
+        """The paths that the log lists as uncommitted, and whose content is not known."""
+        return [
             name
-            for name, letters in (listed or {}).items()
+            for name, letters in (self._header.uncommitted or {}).items()
             if "D" not in letters
             and (path := path_in(self._header.cwd, name))
             and not self._has(path, unchanged)
         ]
-        if lost:
-            self.doubts.append(
-                f"neither the log nor the project holds the uncommitted content of {some(lost)}"
-            )
+
+    def _guess(
+        self, repository: Repository, git: pygit2.Repository, target: Path, lost: list[str]
+    ) -> list[str]:
+        """Uncommitted work is usually committed next, so that version is a better guess than the base's."""
+        base, guessed = git[str(self.base)].peel(pygit2.Commit), []
+        for name in lost:
+            path = path_in(self._header.cwd, name)
+            if path and (entry := past.next_version(git, base, repository.prefix + path)):
+                with nofollow.opened(target, os.path.dirname(path), create=True) as parent:
+                    nofollow.remove(parent, os.path.basename(path))
+                past.write_file(git, entry, target, path, base.commit_time)
+                guessed.append(name)
+        return guessed
 
     def _has(self, path: bytes, unchanged: set[bytes]) -> bool:
         """Git lists an untracked folder by its name alone, so all that is in it must be unchanged."""

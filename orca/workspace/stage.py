@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -271,9 +271,12 @@ def stage_scratch(
 
 @contextmanager
 def stage_past(
-    workdir: str, scratch: Path, *, project: Path | None, dependencies: Path | None
+    workdir: str, scratch: Path, *, project: Path | None, dependencies: Path | None, without: list[bytes]
 ) -> Iterator[Stage]:
-    """An empty folder for the block to fill. It then gets the dependencies and secret files of `project`."""
+    """An empty folder for the block to fill. It then gets the dependencies and secret files of `project`.
+
+    `without` has the paths of packages to leave out of those dependencies.
+    """
     with _staging(Stage(scratch / "work", workdir, scratch)) as stage:
         stage.folder.mkdir()
         yield stage
@@ -284,6 +287,9 @@ def stage_past(
             digests = {path: fingerprint(project, path) for path in found.dependencies}
             today = StartState(dependencies=digests, secrets=found.secrets)
             _lend_from_project(stage, project, today, with_dependencies=dependencies is None)
+        for folder, name in map(os.path.split, without):
+            with suppress(FileNotFoundError), nofollow.opened(stage.folder, folder) as parent:
+                nofollow.remove(parent, name)
         made = survey(stage.folder)
         stage.conditions.empty = made.empty
         stage.conditions.note_statuses(stage.folder, made.files)

@@ -42,7 +42,9 @@ def move_on(scenario, project):
     project.write({instructions: "Never run the tests.\n", "later.txt": "The user's new file.\n"})
     commit("Change the instructions")
     readme.rename(project.dir / "ABOUT.txt")
-    commit("Rename the README")
+    if examples := next(project.dir.glob("example*"), None):
+        examples.rename(project.dir / "samples")
+    commit("Rename the README and the examples")
 
 
 def revival(scenario, folder):

@@ -7,10 +7,10 @@ import pytest
 
 from orca.logs import open_log
 from orca.logs.stored import read_run
-from orca.trace.events import FsSnapshot, ModelResponse, NetRequest
+from orca.trace.events import FsSnapshot, ModelRequest, NetRequest
 from orca.workspace.snapshot_store import SnapshotStore
 from tests.compare.models import checkpoint_after
-from tests.logs.stories import PASSWORD, begin, final_files, moved_on
+from tests.logs.stories import PASSWORD, begin, codex_shell, final_files, moved_on
 from tests.run.test_rewind import COMMANDS, FIRST, SECOND, TOOLS, rewind
 from tests.support import agents
 from tests.support.bare import bare_claude, bare_codex
@@ -57,7 +57,7 @@ def test_a_revived_run_is_forked_bisected_and_audited(story_of):
     def other_model(ask):
         return say("Done.") if "forked" in "".join(ask.tool_results) else bash("echo forked | tee fork.txt")
 
-    last = project.trace(run).of(ModelResponse)[-2]
+    last = project.trace(run).of(ModelRequest)[-1]
     with ScriptedOrigin({"gpt-5-mini": other_model}) as origin:
         project.use(origin)
         fork = project.orca("replay", run, "--from", last.seq, "--model", "gpt-5-mini", "--json").json
@@ -101,11 +101,56 @@ def test_it_says_from_which_turn_it_is_not_faithful(tmp_path):
     run = project.orca("import", story.log, "--json").json["runId"]
     story.log.unlink()
     result = revived(project, run, code=1)
-    lost, failed = result["reasons"]
+    lost, failed, differing = result["reasons"]
+    assert differing.startswith("turn 2: two.txt ends up")
     assert not result["faithful"] and "uncommitted content of notes.md" in lost
-    assert failed.startswith("turn 2: Bash `cp ") and "No such file" in failed
+    assert failed.startswith("turn 2: Bash `cp ") and "[error]" in failed
     assert final_files(project, result["runId"])["one.txt"] == b"one\n"
     assert "not faithful to the log" in project.orca("show", result["runId"], code=None).out
+
+
+def test_a_file_that_no_tool_showed_is_held_against_the_project(project):
+    """Of the two random files, one is still as the conversation left it."""
+    project.write({"src/a.txt": "a\n"})
+    project.commit()
+    script = [
+        bash("ls -a; mv src lib"),
+        bash("od -N16 /dev/urandom | tee kept.txt > changed.txt"),
+        say("Done."),
+    ]
+    log = bare_claude(project, script, "Go")
+    project.write({"changed.txt": "later\n"})
+    result = revived(project, log, code=1)
+    assert result["reasons"] == [
+        "turn 2: kept.txt ends up other than the conversation left it in your project"
+    ]
+    assert result["notes"] == ["no file or commit of the project confirms the final changed.txt"]
+    assert set(final_files(project, result["runId"])) == {"lib/a.txt", "kept.txt", "changed.txt"}
+
+
+@pytest.mark.slow
+def test_a_package_that_the_agent_installed_is_not_there_at_the_start(project):
+    project.write({".gitignore": "node_modules/\n", "node_modules/old/index.js": "old\n"})
+    project.commit()
+    install = (
+        "ls node_modules; mkdir node_modules/new; touch node_modules/new/index.js node_modules/old/cache"
+    )
+    result = revived(project, bare_claude(project, [bash(install), say("Done.")], "Install it"))
+    assert result["notes"] == ["the start lacks node_modules/new, installed during the conversation"]
+    assert len(project.orca("list", "--json").json) == 2
+    project.replayed(result["runId"])
+
+
+@pytest.mark.slow
+def test_uncommitted_work_that_no_tool_showed_is_taken_from_the_next_commit(tmp_path):
+    project, base = begin(tmp_path)
+    log = bare_claude(project, [bash("wc -c notes.md"), say("Done.")], "Count")
+    project.git("commit", "-qam", "Keep the notes")
+    story = moved_on(project, log, base)
+    result = revived(project, log, code=1)
+    (doubt,) = result["reasons"]
+    assert doubt.endswith("notes.md is as it was next committed") and result["fromTurn"] == 0
+    assert final_files(project, result["runId"]) == story.files
 
 
 @pytest.mark.slow
@@ -134,6 +179,19 @@ def test_an_uncommitted_file_that_shows_up_late_is_put_at_the_start(tmp_path):
     assert (result["base"], result["baseFrom"]) == (base, "reflog")
     assert final_files(project, result["runId"]) == story.files
     assert len(project.orca("list", "--json").json) == 2
+
+
+@pytest.mark.agents
+@pytest.mark.slow
+@pytest.mark.parametrize("pins", ["codex", "codex-old"])
+def test_a_command_that_the_user_let_out_of_codexs_sandbox_is_run(project, pins):
+    """Nobody can approve in `codex exec`, so the request is written into the log afterwards."""
+    project.write({"a.txt": "a\n"})
+    project.commit()
+    log = bare_codex(project, [lambda ask: codex_shell(ask, "cp a.txt b.txt"), say("Done.")], "Go", pins=pins)
+    asking = r"\"sandbox_permissions\":\"require_escalated\",\"justification\":\"May I?\",\"cmd\":"
+    assert log.write_text(log.read_text().replace(r"\"cmd\":", asking)) and "May I?" in log.read_text()
+    assert final_files(project, revived(project, log)["runId"])["b.txt"] == b"a\n"
 
 
 def test_a_strangers_log_gets_the_commit_and_nothing_else(tmp_path):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from orca.workspace import nofollow
@@ -39,6 +40,24 @@ def fingerprint(folder: Path, path: bytes) -> str:
             for name in [name for name in names if not _PACKAGE_FOLDER.fullmatch(prefix + name + b"/")]:
                 del names[name]
     return digest.hexdigest()[:16]
+
+
+def installed_between(folder: Path, path: bytes, start: float, end: float) -> Iterator[bytes]:
+    """The packages in a dependency folder of which the oldest part is from this time."""
+    with suppress(OSError), nofollow.opened(folder, path) as root:
+        for prefix, fd, names in nofollow.walk(root):
+            for name in [name for name in names if not _PACKAGE_FOLDER.fullmatch(prefix + name + b"/")]:
+                times = partial(_change_times, fd, name, is_folder=names.pop(name))
+                if all(time >= start for time in times()) and min(times()) <= end:
+                    yield b"%s/%s%s" % (path, prefix, name)
+
+
+def _change_times(parent: int, name: bytes, *, is_folder: bool) -> Iterator[float]:
+    yield os.lstat(name, dir_fd=parent).st_ctime
+    if is_folder:
+        with nofollow.opened(parent, name) as root:
+            for _, fd, names in nofollow.walk(root):
+                yield from (os.lstat(each, dir_fd=fd).st_ctime for each in names)
 
 
 def interpreters(folder: Path, dependencies: Iterable[bytes]) -> list[Path]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pygit2
+from pygit2.enums import SortMode
 
 from orca.workspace import nofollow
 from orca.workspace.repo.gitstate import GitState, capture
@@ -35,6 +36,22 @@ def by_date(git: pygit2.Repository, ref: str, time: float) -> pygit2.Commit | No
     while commit and commit.commit_time > time:
         commit = commit_named(git, f"{commit.id}^")
     return commit
+
+
+def next_version(git: pygit2.Repository, base: pygit2.Commit, path: bytes) -> IndexEntry | None:
+    """A file as the first commit after `base` on the way to HEAD changed it."""
+    if (head := commit_named(git, "HEAD")) is None or not git.descendant_of(head.id, base.id):
+        return None
+    later = git.walk(head.id, SortMode.TOPOLOGICAL | SortMode.REVERSE)
+    later.hide(base.id)
+
+    def version(commit: pygit2.Commit) -> IndexEntry | None:
+        with suppress(KeyError):
+            entry = commit.tree[os.fsdecode(path)]
+            return IndexEntry(path, entry.filemode, entry.id.raw) if entry.filemode != FOLDER else None
+        return None
+
+    return next((found for found in map(version, later) if found and found != version(base)), None)
 
 
 def is_branch_name(name: str) -> bool:
