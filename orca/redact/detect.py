@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orca.redact import entropy, shapes
+from orca.redact import entropy, payloads, shapes
 from orca.redact.edits import apply, lift, unescape
 from orca.redact.placeholder import PLACEHOLDER
 from orca.redact.search import ValueSearch
@@ -14,10 +14,10 @@ from orca.redact.shapes import Span
 Form = Literal["text", "opaque", "binary"]
 """The kind of input. The entropy rule applies only to "text"."""
 
-GUESSED = frozenset({*shapes.KINDS, "high_entropy"})
+GUESSED = frozenset({*shapes.KINDS, "high_entropy", payloads.NAMED})
 """The kinds of secret that are found by their looks alone, and so may be no secret."""
 
-_MAX_ESCAPES = 4  # levels of escapes that are undone in text that is not JSON
+_MAX_ESCAPES = 4  # levels of escapes and encodings that are undone in text that is not JSON
 _MIN_SHAPE = 8  # nothing shorter has a secret's form
 _MIN_PREFIX = 12
 _DATA_URL = re.compile(r";base64,[A-Za-z0-9+/]{200,}+")
@@ -74,8 +74,21 @@ class Detector:
             if depth < _MAX_ESCAPES and (decoded := unescape(view)) != view:
                 claims.add(lift(view, self.find(decoded, form, depth=depth + 1)))
             elif self.guess and len(view) >= _MIN_SHAPE:
-                _guess(view, claims, form, self.public)
+                self._guess(view, claims, form, depth)
         return sorted(span for span in claims.spans if span[2])
+
+    def _guess(self, text: str, claims: _Claims, form: Form, depth: int) -> None:
+        def in_decoded(content: str, is_text: bool) -> list[Span]:
+            return self.find(content, "text" if is_text else "binary", depth=depth + 1)
+
+        claims.add(_keys(text, form))
+        if claims.spans:  # taking one secret out can leave another at the start of a word
+            claims.add(_keys(claims.rest(), form))
+        claims.add(shapes.url_credentials(claims.rest()))
+        if form == "text":
+            if depth < _MAX_ESCAPES:  # Each level that is inflated multiplies the work.
+                claims.add(payloads.in_payloads(claims.rest(), in_decoded, inflate=depth < 2))
+            claims.add(entropy.random_tokens(_without(self.public, claims.rest())))
 
     def _known_in(self, text: str) -> Iterator[Span]:
         for start, end in sorted(self._search.spans(text), key=lambda span: (span[0] - span[1], span[0])):
@@ -87,15 +100,6 @@ class Detector:
             start = text.find(head, max(len(text) - len(value), 0))
             if start >= 0 and value.startswith(text[start:]):
                 yield start, len(text), kind
-
-
-def _guess(text: str, claims: _Claims, form: Form, public: re.Pattern[str] | None) -> None:
-    claims.add(_keys(text, form))
-    if claims.spans:  # taking one secret out can leave another at the start of a word
-        claims.add(_keys(claims.rest(), form))
-    claims.add(shapes.url_credentials(claims.rest()))
-    if form == "text":
-        claims.add(entropy.random_tokens(_without(public, claims.rest())))
 
 
 def _without(pattern: re.Pattern[str] | None, text: str) -> str:

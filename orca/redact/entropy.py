@@ -43,7 +43,7 @@ _PUBLIC = re.compile(
 _PUBLIC_AFTER = (";base64,", "sha256=", "sha384=", "sha512=", "SHA256:", "h1:", "orca-base64:")
 
 
-def _runs(text: str) -> Iterator[tuple[int, int]]:
+def runs(text: str) -> Iterator[tuple[int, int]]:
     """Where the text has enough of base64's characters in a row to hold a token."""
     marks = text.encode("ascii", "replace").translate(_IN_TOKEN) + b"\0"
     end = 0
@@ -60,7 +60,7 @@ def spellings(path: str) -> re.Pattern[str] | None:
 
 def random_tokens(text: str) -> Iterator[Span]:
     """The tokens that look drawn at random."""
-    for start, end in _runs(text):
+    for start, end in runs(text):
         if text.endswith(_PUBLIC_AFTER, 0, start):
             continue
         run = _PUBLIC.sub(lambda public: "/" * len(public[0]), text[start:end])

@@ -16,7 +16,7 @@ from orca.redact.names import is_secret_name
 from orca.redact.placeholder import PLACEHOLDER, placeholder_for
 from orca.redact.protocol import Strings, with_strings
 
-POLICY_VERSION = 6
+POLICY_VERSION = 7
 """Names the rules in redactions.json. Versions up to 5 are OrcaReplay's."""
 
 MIN_KNOWN = 6
