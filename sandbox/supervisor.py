@@ -23,6 +23,7 @@ from .processes import Process, Processes
 from .shells import Gate, ShellCall
 from .streams import Ports
 from .tracing.tracer import Tracer
+from .watch import Watches
 
 
 class Supervisor:
@@ -36,6 +37,7 @@ class Supervisor:
         self._tracer: Tracer | None = None
         self._processes = processes = Processes(loop, channel)
         effects, gate = Effects(loop, channel, processes.pids), Gate()
+        watches = Watches()
         self._operations: dict[str, Callable[..., object]] = {
             "hello": lambda: None,
             "listen": self._ports.listen,
@@ -45,6 +47,8 @@ class Supervisor:
             "sizes": files.sizes,
             "exists": os.path.lexists,
             "which": files.which,
+            "watch": watches.start,
+            "changes": watches.changes,
             "trace": self._trace,
             "watch_effects": effects.watch,
             "names": effects.names,

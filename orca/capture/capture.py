@@ -49,6 +49,8 @@ class CaptureContext:
     folder: Path
     """Where the host sees the agent's workdir. Everything in it is untrusted."""
     git: UserGit
+    git_folders: dict[str, str] = field(default_factory=dict)
+    """The sandbox's path of each private git directory, by the prefix of its work tree."""
     start_state: StartState
     """What a replay needs besides the snapshots. A capture may add to it during set-up."""
     offered: Offered

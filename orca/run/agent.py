@@ -18,6 +18,7 @@ from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.follow_ups import FollowUps
 from orca.capture.mcp.clients import find_servers
 from orca.capture.mcp_configs import McpConfigs
+from orca.capture.private_files import PrivateFilesCapture
 from orca.capture.registry import captures_for, handover_capture_for, input_capture_for
 from orca.record.flow import CUT_OFF
 from orca.run.fast import fast_captures
@@ -94,6 +95,7 @@ async def run_agent(
             in_place=plan.in_place,
             folder=stage.folder,
             git=stage.user_git,
+            git_folders=stage.repositories.folders,
             start_state=stage.conditions,
             offered=own.offered,
             mcp_configs=mcp_configs,
@@ -172,6 +174,8 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
         await stack.enter_async_context(open_network(run, sandbox, context.dispatcher, port))
         files = context.launch.files
         await sandbox.write_files({os.path.join(sandbox.home, path): files[path] for path in files})
+        if plan.options.fs:
+            await start(PrivateFilesCapture(context))
         stack.push_async_callback(end_agent)
         if plan.resumes:
             follow_ups = (

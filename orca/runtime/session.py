@@ -10,8 +10,8 @@ from typing import Any, Self
 from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.channel import Channel, Explain, SupervisorError
-from orca.runtime.frames import Violation
-from orca.runtime.spec import Host, Output, Traced
+from orca.runtime.frames import Violation, field
+from orca.runtime.spec import FolderChanges, Host, Output, Traced
 from orca.runtime.streams import ByteReader, ByteWriter, Process
 
 FILE_CHUNK = 1 << 20
@@ -98,6 +98,23 @@ class Sandbox:
         if left_out := len(sizes) - len(files):
             self._host.warned(f"{left_out} of the files in {printable(folder)} were too large to keep")
         return files
+
+    async def watch(self, folder: str, skip: Sequence[str] = ()) -> None:
+        """List a folder inside, for `changes`. Mounts in it, and the subfolders in `skip`, are left out."""
+        with _failing_to(f"list {printable(folder)}"):
+            await self._channel.ask("watch", folder=folder, skip=list(skip))
+
+    async def changes(self, folder: str) -> FolderChanges:
+        """What has changed in a folder since `watch`."""
+        with _failing_to(f"list {printable(folder)}"):
+            found = await self._channel.ask("changes", dict, folder=folder)
+        try:
+            paths = {path: str(how) for path, how in field(found, "paths", dict).items()}
+            return FolderChanges(
+                field(found, "count", int), paths, [*map(str, field(found, "unwatched", list))]
+            )
+        except Violation as violation:
+            raise self._channel.violated(violation) from None
 
     async def exists(self, path: str) -> bool:
         """Whether anything is at this path inside."""

@@ -75,6 +75,16 @@ class Dialed:
     host: str | None = None
 
 
+@dataclass(frozen=True)
+class FolderChanges:
+    """The files in a folder that were added, modified or deleted. `paths` may hold fewer than `total`."""
+
+    total: int
+    paths: dict[str, str]
+    unwatched: list[str]
+    """The subfolders that could not be listed."""
+
+
 Output = Callable[[Literal["stdout", "stderr"], bytes], None]
 Traced = Callable[[list[dict[str, Any]]], None]
 """Takes rows about traced processes. They come from the supervisor, and never from the report socket."""

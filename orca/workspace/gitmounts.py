@@ -60,6 +60,12 @@ class GitMounts:
         self._inside: dict[bytes, Path] = {}
         """The sandbox's path of each git directory, by the prefix of its work tree."""
 
+    @property
+    def folders(self) -> dict[str, str]:
+        """The sandbox's path of each git directory, by the prefix of its work tree. None lies in another."""
+        tops = set(self._inside.values())
+        return {os.fsdecode(at): str(top) for at, top in self._inside.items() if tops.isdisjoint(top.parents)}
+
     def add_all(self, prefixes: list[bytes], *, sandboxed: bool) -> Repository | None:
         """Record the repositories at these prefixes and mount their copies. Returns the project's own."""
         stage, own, self._in_place = self._stage, None, True
