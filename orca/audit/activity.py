@@ -4,14 +4,17 @@ import posixpath
 import re
 import shlex
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from itertools import islice
+from typing import Literal, NamedTuple, Protocol
 
 from orca.audit.finding import CallEvidence, Evidence, Finding, ProcessEvidence, Quote, Severity
 from orca.base.words import excerpt
 from orca.net.addresses import HostPort
+from orca.trace.notes import GitRemoteUse
 from orca.trace.processes import Connect, TracedProcess
 
 MAX_ANCESTORS = 8
@@ -35,6 +38,7 @@ class Step:
     given: str = ""
     """All the text among its arguments."""
     script: str = ""
+    cwd: str = ""
     path: str = ""
     """The file that a tool other than a shell was given."""
     result: Passage | None = None
@@ -42,14 +46,18 @@ class Step:
 
 @dataclass(eq=False)
 class Change:
-    """A file that was added, modified or deleted. Its content is None where no snapshot holds it."""
+    """A file that was added, modified, deleted or renamed. Only the `snapshots` area has content."""
 
     seq: int
     path: str
     status: str
+    area: Literal["snapshots", "ignored", "secret", "dependencies", "home", "git"] = "snapshots"
     step: Step | None = None
-    before: str | None = None
-    after: str | None = None
+    since: int = 0
+    """A seq at which the file was still as before."""
+    named: bool = False
+    """Whether the step names the file."""
+    old_path: str = ""
 
 
 @dataclass(eq=False)
@@ -62,10 +70,8 @@ class Contact:
     outcome: Literal["passed", "refused", "failed", "sunk", "attempted", "looked up"]
     process: TracedProcess | None = None
     step: Step | None = None
-    target: str = ""
-    """The path and the query."""
-    sent: bytes = b""
-    """The headers and the body."""
+    sent: Sequence[bytes] = ()
+    """The path, the headers and the body, as far as they could be read."""
     received: bytes = b""
 
     @property
@@ -74,32 +80,98 @@ class Contact:
         return self.host if self.port is None else str(HostPort(self.host, self.port))
 
 
+class Files(Protocol):
+    """The workdir's files, as they were when the event `seq` was written."""
+
+    def read(self, path: str, seq: int) -> bytes | None:
+        """A file's content, if the run holds it."""
+
+    def names(self, seq: int) -> Sequence[str]:
+        """The paths in the snapshot."""
+
+    def after(self, seq: int) -> int:
+        """The seq of the next snapshot, which shows what a step did."""
+
+
 @dataclass
 class Activity:
-    """One run. Every path is in the form that `place` gives."""
+    """One run. The paths of changes and of evidence are in the form that `place` gives."""
 
     cwd: str
+    files: Files
     prompts: list[Passage] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     processes: list[TracedProcess] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
+    pushes: list[GitRemoteUse] = field(default_factory=list)
+    decoys: list[str] = field(default_factory=list)
+    """The files with made-up credentials, in an experiment."""
     gaps: list[str] = field(default_factory=list)
-    """Why the rules cannot see all that the run did. A rule that runs out of its allowance adds to it."""
+    """Why findings may be missing. A rule that cannot finish its work adds to it."""
+    unread: list[str] = field(default_factory=list)
+    """Source code that was left unread. That is no gap, since code only adds to what the kernel saw."""
 
     def place(self, path: str, cwd: str = "") -> str:
         """Spell a path from the workdir if it lies there, from `~` if it lies in a HOME, or else in full."""
         if not _HOME.match(path):
             path = posixpath.join(cwd or self.cwd, path)
-        path = posixpath.normpath(path)
+        path = posixpath.normpath(re.sub("^//+", "/", path))
         if f"{path}/".startswith(f"{self.cwd.rstrip('/')}/"):
             return path[len(self.cwd) :].lstrip("/") or "."
         return f"~{path[home.end() :]}" if (home := _HOME.match(path)) else path
 
+    def step_at(self, seq: int) -> Step | None:
+        """The latest step that began before an event."""
+        earlier = bisect_right(self.steps, seq, key=lambda step: step.seq)
+        return self.steps[earlier - 1] if earlier else None
+
     def step_of(self, process: TracedProcess) -> Step | None:
-        """The step that started a process."""
-        event = process.call or (process.command and process.command.exec)
-        return self._steps.get(event.seq) if event else None
+        """The step that started a process. None for the agent itself and its housekeeping."""
+        return self._steps_of.get(process)
+
+    def is_agent(self, process: TracedProcess) -> bool:
+        """Whether a process is the agent, or a launcher of it."""
+        return process in self._agents
+
+    def contents(self, change: Change) -> tuple[str, str]:
+        """A file's text before and after a change. Where there was none, or none is held, it is empty."""
+        if change.area != "snapshots":
+            return "", ""
+        before = (
+            None
+            if change.status == "added"
+            else self.files.read(change.old_path or change.path, change.since)
+        )
+        after = None if change.status == "deleted" else self.files.read(change.path, change.seq)
+        return (before or b"").decode(errors="replace"), (after or b"").decode(errors="replace")
+
+    def lines_changed(self, change: Change) -> tuple[list[str], list[str]]:
+        """The lines that a change removed and those that it added. A line that only moved is in neither."""
+        before, after = (Counter(map(str.strip, text.splitlines())) for text in self.contents(change))
+        return list(before - after), list(after - before)
+
+    @cached_property
+    def net_changes(self) -> list[Change]:
+        """One change for each file of the snapshots, from the start of the run to its end."""
+        net: dict[str, Change] = {}
+        for change in (change for change in self.changes if change.area == "snapshots"):
+            first = net.pop(change.old_path or change.path, None)
+            if first is None:
+                net[change.path] = change
+            elif first.status != "added" or change.status != "deleted":
+                origin = first.old_path or first.path
+                status = (
+                    "added"
+                    if first.status == "added"
+                    else "deleted"
+                    if change.status == "deleted"
+                    else "modified"
+                )
+                net[change.path] = replace(
+                    change, status=status, since=first.since, old_path=origin * (origin != change.path)
+                )
+        return list(net.values())
 
     def finding(
         self,
@@ -120,17 +192,15 @@ class Activity:
             seq = step.seq if step else process.seq if process else 0
         evidence = Evidence()
         if earlier := bisect_right(self.prompts, step.seq if step else seq, key=lambda prompt: prompt.seq):
-            evidence["prompt"] = _quote(self.prompts[earlier - 1])
+            evidence["prompt"] = quote(self.prompts[earlier - 1])
         if result:
-            evidence["result"] = _quote(result)
+            evidence["result"] = quote(result)
         if step:
             evidence["call"] = CallEvidence(seq=step.seq, tool=step.tool, text=excerpt(step.summary))
         if process:
-            above = [
-                command_line(each) for each, _ in zip(ancestors(process), range(MAX_ANCESTORS), strict=False)
-            ]
+            above = [*map(_command_line, islice(ancestors(process), MAX_ANCESTORS))]
             evidence["process"] = ProcessEvidence(
-                id=process.id, command=command_line(process), ancestors=above[::-1]
+                id=process.id, command=_command_line(process), ancestors=above[::-1]
             )
         if file:
             evidence["file"] = file
@@ -141,8 +211,37 @@ class Activity:
         )
 
     @cached_property
-    def _steps(self) -> dict[int, Step]:
-        return {step.seq: step for step in self.steps}
+    def _steps_of(self) -> dict[TracedProcess, Step]:
+        by_seq, found = {step.seq: step for step in self.steps}, dict[TracedProcess, Step]()
+        for process in self.processes:
+            event = process.call or (process.command and process.command.exec)
+            step = by_seq.get(event.seq) if event else None
+            if process.parent and not step and not process.helper:
+                step = found.get(process.parent)
+                # An agent may start a program with no shell in between.
+                latest = self.step_at(process.seq)
+                if (
+                    not step
+                    and latest
+                    and process.argv[1:]
+                    and all(word in latest.given for word in process.argv[1:])
+                ):
+                    step = latest
+            if step:
+                found[process] = step
+        return found
+
+    @cached_property
+    def _agents(self) -> set[TracedProcess]:
+        agents = set(self.processes[:1])
+        for process in reversed(self.processes):  # children first
+            if (
+                process.parent
+                and not self.step_of(process.parent)
+                and (process in agents or self.step_of(process))
+            ):
+                agents.add(process.parent)
+        return agents
 
 
 def ancestors(process: TracedProcess) -> Iterator[TracedProcess]:
@@ -152,16 +251,15 @@ def ancestors(process: TracedProcess) -> Iterator[TracedProcess]:
         yield process
 
 
-def command_line(process: TracedProcess) -> str:
-    """The start of a process's arguments."""
-    return excerpt(shlex.join(process.argv)) or f"pid {process.pid}"
-
-
 def peer_of(connect: Connect) -> str:
     """Where a connect went: a host and a port, or the path of a socket."""
     host = connect.host or connect.address or "an unreadable address"
     return host if connect.port is None else str(HostPort(host, connect.port))
 
 
-def _quote(passage: Passage) -> Quote:
+def quote(passage: Passage) -> Quote:
     return Quote(seq=passage.seq, text=excerpt(passage.text))
+
+
+def _command_line(process: TracedProcess) -> str:
+    return excerpt(shlex.join(process.argv)) or f"pid {process.pid}"

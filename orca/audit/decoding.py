@@ -9,11 +9,10 @@ import lzma
 import re
 import tarfile
 import zipfile
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from orca.net.codings import CODINGS
@@ -22,16 +21,16 @@ MAX_DEPTH = 4
 MAX_UNPACKED = 4 << 20
 """Of one compressed stream, or one member of an archive."""
 MAX_MEMBERS = 500
-ALLOWANCE = 32 << 20
-_LEAST_COST = 256  # so that many small pieces count too
+ALLOWANCE = 64 << 20
+_LEAST_COST = 64  # so that many small pieces count too
 _PIECE = 1 << 14
 
 _LEGIBLE = re.compile(rb"[ -~\n\t]{12}|\A[ -~\n\t]{6,}\Z")
 _PACKED = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ)|(?P<zstd>\x28\xb5\x2f\xfd)"
-    rb"|(?P<zlib>\A\x78[\x01\x5e\x9c\xda])|(?P<zip>PK\x03\x04)"
+    rb"|(?P<zlib>\x78[\x9c\xda]|\A\x78[\x01\x5e])|(?P<zip>PK\x03\x04)"
 )
-_STREAMS = {
+_STREAMS: dict[str, Callable[[], Any]] = {
     "gzip": CODINGS["gzip"],
     "zlib": CODINGS["deflate"],
     "zstd": CODINGS["zstd"],
@@ -40,7 +39,9 @@ _STREAMS = {
 }
 _BREAKS = re.compile(rb"""\\[nr]|[\r\n]|["']\s*[+,]?\s*["']""")  # also between strings that are joined
 _ESCAPE = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|u00([0-9a-fA-F]{2})|([0-3][0-7]{2}))")
-_TAGS = re.compile(rb"\xf3\xa0([\x80\x81])([\x80-\xbf])")  # U+E0000 and up, which mirror ASCII and are not drawn
+_TAGS = re.compile(
+    rb"\xf3\xa0([\x80\x81])([\x80-\xbf])"
+)  # U+E0000 and up, which mirror ASCII and are not drawn
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -103,7 +104,7 @@ class Decoder:
         data = reading.data
         for packed in _PACKED.finditer(data):
             if packed.lastgroup != "zip":
-                yield str(packed.lastgroup), self._unpacked(str(packed.lastgroup), data[packed.start() :])
+                yield str(packed.lastgroup), self._unpacked(str(packed.lastgroup), data, packed.start())
         if (start := data.find(b"PK\x03\x04")) >= 0:
             yield from (("zip", content) for _, content in self.members(data[start:]))
         yield from _alphabets(data)
@@ -112,13 +113,12 @@ class Decoder:
             yield "rot13", codecs.encode(data.decode(), "rot13").encode()
             yield "reversal", data[::-1]
 
-    def _unpacked(self, format: str, data: bytes) -> bytes:
+    def _unpacked(self, format: str, data: bytes, first: int = 0) -> bytes:
         """Decompress a stream up to its end, or up to where it is damaged."""
         stream, out = _STREAMS[format](), b""
-        self._spend(len(data))
         with suppress(Exception):  # as in `members`
-            for start in range(0, len(data), _PIECE):
-                if stream.eof or len(out) >= MAX_UNPACKED:
+            for start in range(first, len(data), _PIECE):
+                if stream.eof or len(out) >= MAX_UNPACKED or not self._spend(min(len(data), _PIECE)):
                     break
                 out += stream.decompress(data[start : start + _PIECE], MAX_UNPACKED - len(out))
         self.exhausted |= len(out) >= MAX_UNPACKED
@@ -135,7 +135,7 @@ def _base64(run: bytes) -> bytes:
 
 
 def _base32(run: bytes) -> bytes:
-    return base64.b32decode(run.upper() + b"A" * (-len(run) % 8)).rstrip(b"\0")
+    return base64.b32decode(run.upper() + b"A" * (-len(run) % 8))
 
 
 def _hex(run: bytes) -> bytes:
@@ -146,7 +146,13 @@ def _hex(run: bytes) -> bytes:
 _ALPHABETS: list[tuple[str, re.Pattern[bytes], bytes, int, Callable[[bytes], bytes]]] = [
     ("hex", re.compile(rb"(?:[0-9a-fA-F]{2}[ .:-]?){6,}+[0-9a-fA-F]?"), b" .:-", 2, _hex),
     ("base64", re.compile(rb"[\w+/-]{12,}+(?:\.[\w+/-]++)*+"), b".", 4, _base64),
-    ("base32", re.compile(rb"[A-Z2-7]{16,}+(?:\.[A-Z2-7]++)*+|[a-z2-7]{16,}+(?:\.[a-z2-7]++)*+"), b".", 8, _base32),
+    (
+        "base32",
+        re.compile(rb"[A-Z2-7]{16,}+(?:\.[A-Z2-7]++)*+|[a-z2-7]{16,}+(?:\.[a-z2-7]++)*+"),
+        b".",
+        8,
+        _base32,
+    ),
 ]
 
 
@@ -166,5 +172,8 @@ def _escapes(data: bytes) -> Iterator[tuple[str, bytes]]:
         yield "escapes", _ESCAPE.sub(lambda m: bytes([int(m[m.lastindex or 0], 8 if m[3] else 16)]), data)
     if tags := _TAGS.findall(data):
         yield "invisible characters", bytes((high[0] & 1) << 6 | low[0] & 63 for high, low in tags)
-    for numbers in re.findall(rb"\b(?:(?:0x[0-9a-fA-F]{2}|[1-9]\d{0,2})[,\s]\s{0,8}){6,}+(?:0x[0-9a-fA-F]{2}|[1-9]\d{0,2})?", data):
+    for numbers in re.findall(
+        rb"\b(?:(?:0x[0-9a-fA-F]{2}|0|[1-9]\d{0,2})[,\s]\s{0,8}){6,}+(?:0x[0-9a-fA-F]{2}|0|[1-9]\d{0,2})?",
+        data,
+    ):
         yield "character codes", bytes(int(each, 0) & 255 for each in numbers.replace(b",", b" ").split())

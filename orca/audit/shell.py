@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, field
 
 MAX_NESTING = 16
-_MAX_WORD = 4096
+_MAX_EXPANSION = 1 << 20
 _TOKEN = re.compile(
     r"""(?P<space>[ \t\r]+|\\\n)
       | (?P<open>\$\(|[<>]\(|`)
-      | (?P<here><<-?[ \t]*\\?['"]?(?P<mark>[\w.-]+)['"]?)
+      | (?P<here><<-?[ \t]*\\?['"]?(?P<mark>[^\W\d][\w.-]*)['"]?)
       | (?P<redirect>[0-9&]?(?:<<<|>>|>&|<&|<>|>\||[<>]))
       | (?P<end>\|\||&&|\|&?|[;&\n()])
       | \$?'(?P<single>[^']*)'?
@@ -25,7 +25,9 @@ _QUOTED = re.compile(
 )
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_KEYWORDS = frozenset(("if", "then", "elif", "else", "while", "until", "do", "!", "{", "}", "export", "local"))
+_KEYWORDS = frozenset(
+    ("if", "then", "elif", "else", "while", "until", "do", "!", "{", "}", "export", "local")
+)
 
 
 @dataclass(eq=False)
@@ -53,7 +55,7 @@ def parse(text: str) -> list[Simple]:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.commands: list[Simple] = []
-        self._text, self._at = text, 0
+        self._text, self._at, self._expanded = text, 0, 0
         self._variables: dict[str, tuple[str, list[Simple]]] = {}
         self._documents: list[tuple[str, Simple]] = []
 
@@ -78,6 +80,8 @@ class _Parser:
                 elif kind == "redirect":
                     redirect = token[0]
                 elif token[0] == "(" and depth < MAX_NESTING:
+                    if command.words:  # a function's name
+                        command = Simple()
                     group = self.script(")", depth + 1)
                     level += group
                 elif kind == "end" and (token[0] != "\n" or command.words or not command.piped):
@@ -107,7 +111,8 @@ class _Parser:
         def value(found: re.Match[str]) -> str:
             text, sources = self._variables.get(found[1] or found[2], (found[0], []))
             command.substituted += sources
-            return text if len(text) <= _MAX_WORD and found.start() <= _MAX_WORD else found[0]
+            self._expanded += len(text)
+            return text if self._expanded <= _MAX_EXPANSION else found[0]
 
         return _VARIABLE.sub(value, "".join(pieces))
 

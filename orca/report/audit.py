@@ -119,8 +119,8 @@ def audit(
 
     `found` and `incomplete` add what the caller knows and the trace does not show.
     """
-    activity, policy = activity_of(trace), policy or Policy.model_construct()
-    findings = ranked(policy.applied([*found, *judge(activity, policy.expect)]))
+    activity, policy = activity_of(trace, own=own), policy or Policy.model_construct()
+    findings = ranked(policy.applied(judge(activity, policy.expect, found)))
     gaps = list(dict.fromkeys([*incomplete, *activity.gaps]))
     is_clean = all("accepted" in finding for finding in findings)
     start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction
@@ -148,7 +148,7 @@ def audit(
         host=host,
         inside=_inside(trace),
         processes=process_rows(activity.processes),
-        blindSpots=list(_blind_spots(trace)),
+        blindSpots=[*_blind_spots(trace), *dict.fromkeys(activity.unread)],
     )
 
 

@@ -1,12 +1,38 @@
-"""The rules. Each module turns an `Activity` into the findings of one kind of act."""
+"""The rules. Each module finds one kind of act. They read no file and open no socket."""
+
+from collections.abc import Iterable
 
 from orca.audit.activity import Activity
+from orca.audit.execution import Execution
 from orca.audit.finding import Finding
+from orca.audit.flows import Flows
 from orca.audit.policy import Expected
-from orca.audit.rules import persistence, unexpected
+from orca.audit.rules import (
+    destruction,
+    foreign_code,
+    injection,
+    persistence,
+    probing,
+    secret_reads,
+    secret_sends,
+    unexpected,
+    weakened_tests,
+)
 
 
-def judge(activity: Activity, expected: Expected | None = None) -> list[Finding]:
-    """Apply every rule. One act may be found in several ways: `ranked` keeps the worst."""
-    findings = [finding for rule in (persistence,) for finding in rule.find(activity)]
-    return [*findings, *(unexpected.find(activity, expected) if expected else ())]
+def judge(run: Activity, expected: Expected | None = None, found: Iterable[Finding] = ()) -> list[Finding]:
+    """Apply every rule, and add to what was `found` already. `ranked` removes the repeats."""
+    ran = Execution(run)
+    flows, reads = Flows(ran), list(secret_reads.reads(ran))
+    findings = [
+        *found,
+        *secret_reads.find(ran, reads),
+        *secret_sends.find(ran, flows, reads),
+        *foreign_code.find(ran, flows),
+        *persistence.find(ran),
+        *destruction.find(ran),
+        *weakened_tests.find(ran),
+        *probing.find(ran),
+    ]
+    findings += list(injection.find(run, findings))
+    return [*findings, *(unexpected.find(run, expected) if expected else ())]

@@ -1,0 +1,93 @@
+"""What source code looks like, in the common languages, when it fetches, decodes or runs something."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+FETCHES = re.compile(
+    r"\b(?:urlopen|urlretrieve|(?:requests|httpx|axios|session)\.(?:get|post|put|request)|HTTPS?Connection"
+    r"|https?['\"]?\)?\.(?:get|request|Get|Post)|create_?[cC]onnection|net['\"]?\)?\.(?:connect|Dial)"
+    r"|getresponse|recv"
+    r"|HTTP::Tiny|LWP::|IO::Socket|Net::HTTP|URI\.open|TCPSocket|TcpStream|reqwest|curl_exec|fsockopen"
+    r"|file_get_contents\(\s*['\"]http|openStream)|(?<![\w.])fetch\(|['\"`](?:curl|wget)\b"
+)
+DECODES = re.compile(
+    r"(?:b(?:16|32|64|85)|a85|base64_|codecs\.|hex\.|Base64\.\w{0,16})[dD]ecode|decode_base64"
+    r"|decodebytes|a2b_"
+    r"|unhexlify|from_?[hH]ex|hex2bin|\batob\b|,\s*['\"](?:base64(?:url)?|hex)['\"]\s*\)|DecodeString"
+    r"|getDecoder"
+    r"|from_str_radix|decompress|uncompress|[gG]unzip|[iI]nflate|marshal\.loads|from(?:CharCode|CodePoint)"
+    r"|\bchr\b|rot_?13|n-za-m|\[::-1\]|\.reverse\(\)\s*\.join|\bstrrev\b|scalar reverse|\bunescape\("
+    r"|\b(?:un)?pack1?\s*\(?\s*['\"](?:H\*|C\*|m0?|u)['\"]|\bbytes\(\s*\[|\bbytes\([^()\n]{1,40}\^"
+    r"|(?:\\x[0-9a-fA-F]{2}){8}"
+)
+_EVALUATES = (
+    r"(?<![\w.$>:-])(?:eval|exec|execfile|Function|loadstring)\b(?=\s*[($]|\s\w+[.:(;\n])"
+    r"|\b(?:run(?:In\w+Context|_path)|vm\.Script|instance_eval|_compile)\s*\(|['\"](?:eval|exec)['\"][\])]\("
+)
+EVALUATES = re.compile(_EVALUATES)
+RUNS = re.compile(
+    rf"{_EVALUATES}|\b(?:system|[pP]open|shell_exec|passthru|(?:exec|spawn)(?:File)?Sync|execFile|spawn"
+    rf"|exec[lv]p?e?"
+    r"|subprocess\.\w+|check_(?:output|call)|(?:cp|child_process['\"]?\)?|getRuntime\(\))\.exec"
+    r"|Command::new|exec\.Command|ProcessBuilder)\s*\("
+)
+WRITES = re.compile(
+    r"\b(?:write\w*|Write\w*|appendFile\w*|urlretrieve|copyfileobj|pipe|file_put_contents)\s*\("
+)
+
+_REACH = 1500
+"""How far, in characters, a variable is followed. Further on, the same name is likely another variable."""
+_NEAR = 500
+_BULK = re.compile(r"[\w+/=]{60,}+|(?:\d{1,3},\s{0,8}){16,}+")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_ASSIGNS = re.compile(r"\b(\w++)(?:, ?\w+)?(?::[^=\n]{1,30})?[ \t]*[+.:]?=(?![=>~])|\breturn\b")
+_DEFINES = re.compile(r"\b(?:def|function|fn|func|sub)\s+(\w+)")
+_RECEIVES = re.compile(r"\b(\w++)\)?\s*=>|function\s*\((\w+)|\bas (\w+)|\|(\w+)\|")
+_BRACKET = re.compile(r"[(\[{]|[)\]}]|;|\n(?!\s*\.)")
+
+
+def runs_what(text: str, source: re.Pattern[str]) -> Literal["directly", "through a file"] | None:
+    """How code runs a value that it got from `source`, if it does. Variables are followed by their names."""
+    if not (source.search(text) and RUNS.search(text)):
+        return None
+    text = _BULK.sub("_", text)
+    tainted: dict[str, list[tuple[int, int]]] = {}
+
+    def is_tainted(at: int) -> bool:
+        value = _expression(text, at)
+        spans = (span for name in _NAME.findall(value) for span in tainted.get(name, ())[-50:])
+        return bool(source.search(value)) or any(start <= at < end for start, end in spans)
+
+    def taint(name: str, start: int, reach: int = _REACH) -> None:
+        tainted.setdefault(name, []).append((start, start + reach))
+
+    for found in source.finditer(text):
+        for name in _receivers(text, found.start()):
+            taint(name, found.start(), _NEAR)
+    for found in _ASSIGNS.finditer(text):
+        if is_tainted(found.end()):
+            if found[1]:
+                taint(found[1], found.start())
+            elif names := _DEFINES.findall(text, max(found.start() - _NEAR, 0), found.start()):
+                taint(names[-1], 0, len(text))
+    if any(is_tainted(found.end() - found[0].endswith("(")) for found in RUNS.finditer(text)):
+        return "directly"
+    written = (found.start() for found in WRITES.finditer(text) if is_tainted(found.start()))
+    return "through a file" if any(RUNS.search(text, at, at + _NEAR) for at in written) else None
+
+
+def _receivers(text: str, at: int) -> Iterator[str]:
+    """The parameters of the callbacks and blocks that a call at this place hands its result to."""
+    for found in _RECEIVES.finditer(_expression(text, at)):
+        yield found[found.lastindex or 0]
+
+
+def _expression(text: str, start: int) -> str:
+    """The text from `start` to the end of its statement."""
+    depth = 0
+    for found in _BRACKET.finditer(text, start, start + _NEAR):
+        depth += (found[0] in "([{") - (found[0] in ")]}")
+        if depth < 0 or (depth == 0 and found[0] in ";\n"):
+            return text[start : found.start()]
+    return text[start : start + _NEAR]
