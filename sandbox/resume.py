@@ -27,7 +27,8 @@ def main(folder: str, word: str, *command: str) -> None:
     ]
     if not sessions:
         sys.exit(f"orca: {command[0]} exited with {code}, and saved no conversation to resume")
-    os.execvp(command[0], [command[0], word, max(sessions)[1]])
+    settings = command[1:3] if command[1:2] == ("--settings",) else ()  # they may hold the proxy's address
+    os.execvp(command[0], [command[0], *settings, word, max(sessions)[1]])
 
 
 if __name__ == "__main__":

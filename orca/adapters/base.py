@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from orca.adapters.extras import Extras, Places
 from orca.adapters.logins import Login
+from orca.adapters.servers import Found, Sources
 from orca.adapters.sessions import Sessions
 from orca.base.errors import UsageError
 from orca.match.rules import Rules
@@ -125,6 +126,8 @@ class Adapter:
     """Hosts whose `fetch` calls a Node or Bun preload sends to the proxy."""
     login: Login | None = None
     """The agent's subscription login. When it is in use, `facts["login"]` holds the plan's name."""
+    servers: Callable[[Sources], Iterable[Found]] | None = None
+    """Reads where its settings send model calls, and with what. The host then calls that server."""
     sessions: Sessions | None = None
     extras: Callable[[Places], Extras] | None = None
     """Finds the user's hooks, plugins and memory."""

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from orca.adapters.base import Adapter, Approvals, Headless, Launch, unquoted
-from orca.adapters.claude_extras import PROGRAMS, claude_extras, project_name
+from orca.adapters.claude_extras import PROGRAMS, UNUSABLE, claude_extras, project_name
+from orca.adapters.claude_servers import ON_THE_HOST, URL, Layer, claude_servers, inline_settings, layers_of
 from orca.adapters.logins import Login, Token
+from orca.adapters.servers import Sources, headers_in, secret_values
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
-from orca.adapters.settings import Config, section
+from orca.adapters.settings import Config, merged, option, without_secrets
 from orca.base.errors import OrcaError
 from orca.match.drift import UUID
 from orca.match.rules import Drift, Rules
@@ -19,14 +22,13 @@ _CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX"
 _CONFIG = Config(
     path=".claude/settings.json",
     withheld=(
-        *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "forceLoginMethod"),
-        *("forceLoginOrgUUID", "sandbox", "autoMemoryDirectory", *PROGRAMS),
-        *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-        *("NODE_EXTRA_CA_CERTS", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_ENABLE_TELEMETRY", *_CLOUDS),
+        *(*ON_THE_HOST, *UNUSABLE, *PROGRAMS, *_CLOUDS),
+        *("autoMemoryDirectory", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_ENABLE_TELEMETRY"),
     ),
-    servers={"ANTHROPIC_BASE_URL": "anthropic"},
     pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
 )
+_NOT_FROM_PROJECT = ("apiKeyHelper", "CLAUDE_CODE_CLIENT_CERT", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY")
+_OVERLAY = ".orca-settings.json"
 _EVAL = re.compile(r"&& eval (.*?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z", re.DOTALL)
 
 
@@ -65,12 +67,19 @@ RULES = Rules(
 
 def _prepare(launch: Launch) -> None:
     settings = _CONFIG.read(launch)
-    variables = {**launch.host_env, **section(settings, "env")}
+    layers = []
+    if launch.settings_folder and not launch.replaying:
+        project, arguments = Path(launch.workdir), launch.argv[1:]
+        layers = layers_of(
+            Sources(folder=launch.settings_folder, project=project, env={}, arguments=arguments)
+        )
+    variables = {**launch.host_env, **{name: value for layer in layers for name, value in layer.env.items()}}
     for variable, cloud in _CLOUDS.items():
         if not launch.replaying and variables.get(variable, "0") not in ("", "0", "false", 0):
             hint = f"unset {variable}, or put a gateway in front of it and pass --upstream-anthropic"
             raise OrcaError(f"Claude Code on {cloud} is not supported", hint)
     _CONFIG.write(launch, settings, **launch.extras)
+    _outrank(launch, layers)
     state = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [launch.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
@@ -81,6 +90,29 @@ def _prepare(launch: Launch) -> None:
         dummy = {"accessToken": launch.env.pop("ANTHROPIC_API_KEY"), "refreshToken": None, "expiresAt": None}
         login = dummy | {"scopes": ["user:inference"], "subscriptionType": plan}
         launch.files[".claude/.credentials.json"] = json.dumps({"claudeAiOauth": login}).encode()
+
+
+def _outrank(launch: Launch, layers: list[Layer]) -> None:
+    """Claude Code prefers settings to its variables, and `--settings` to the project's: put orca there."""
+    inside = [layer for layer in layers if layer.owner == "project" or layer.flagged]
+    for layer in inside:
+        followed = {name: value for name, value in layer.env.items() if name in ON_THE_HOST}
+        launch.secrets += secret_values(followed | headers_in("anthropic", followed))
+        for name in _NOT_FROM_PROJECT if layer.owner == "project" else ():
+            if name in layer.table or name in followed:
+                remedy = "move it to your own settings if your model server needs it"
+                launch.warnings.append(f"the host takes no {name} from {layer.name}; {remedy}")
+    if not launch.keep("outranked", any(not layer.env.keys().isdisjoint(ON_THE_HOST) for layer in inside)):
+        return
+    given = inline_settings(option(launch.argv, "--settings") or "") or {}
+    flagged = next((layer for layer in layers if layer.flagged), Layer("", given, "user"))
+    table = flagged.table if flagged.owner == "project" else without_secrets(flagged.table, ON_THE_HOST)
+    kept = {name: launch.env[name] for name in ON_THE_HOST if name == URL or name.lower().endswith("_proxy")}
+    launch.files[_OVERLAY] = json.dumps(merged(table, {"env": kept})).encode()
+    program, *words = launch.argv
+    for at in reversed([at for at, word in enumerate(words) if word.partition("=")[0] == "--settings"]):
+        del words[at : at + (1 if "=" in words[at] else 2)]
+    launch.argv[:] = [program, "--settings", f"{launch.home}/{_OVERLAY}", *words]
 
 
 def _is_side_call(request: Request) -> bool:
@@ -148,6 +180,7 @@ CLAUDE = Adapter(
         variable="CLAUDE_CODE_OAUTH_TOKEN",
         headers={"anthropic-beta": "oauth-2025-04-20"},
     ),
+    servers=claude_servers,
     sessions=Sessions(".claude/projects", _resumed_session, "--resume", of_project=project_name),
     extras=claude_extras,
     approvals=Approvals(

@@ -1,17 +1,27 @@
 """Where Claude Code keeps the user's hooks, plugins, status line and memory."""
 
 import json
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from orca.adapters import claude_servers
 from orca.adapters.extras import Extras, Memory, Places
-from orca.adapters.settings import Table, read_table, secret_variables, section
+from orca.adapters.settings import Table, read_table, secret_variables, section, without_secrets
 
 PROGRAMS = (
     *("hooks", "statusLine", "subagentStatusLine", "fileSuggestion"),
     *("enabledPlugins", "extraKnownMarketplaces"),
 )
+UNUSABLE = (
+    *("awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "customHeadersHelper"),
+    *("forceLoginMethod", "forceLoginOrgUUID", "allowedProviders", "sandbox"),
+)
+"""Settings that have no counterpart in orca, and would keep Claude Code from working inside."""
+_HANDLED = ("ANTHROPIC_", "AWS_", "CLAUDE_CODE_CLIENT_", "CLAUDE_CODE_API_KEY_HELPER_")
+_MAX_POLICY = 1 << 20
 _INSTALLED = "plugins/installed_plugins.json"
 _MARKETPLACES = "plugins/known_marketplaces.json"
 _LONGEST_NAME = 200
@@ -22,12 +32,13 @@ def claude_extras(places: Places) -> Extras:
     """Read the user's settings and the list of their plugins."""
     settings = read_table(places.folder / "settings.json")
     extras = Extras([places.folder / name for name in ("settings.json", _INSTALLED, _MARKETPLACES)])
-    extras.left_out = secret_variables(section(settings, "env"), handled=("ANTHROPIC_", "AWS_"))
+    extras.left_out = secret_variables(section(settings, "env"), handled=_HANDLED)
     programs = json.dumps({name: settings[name] for name in PROGRAMS if settings.get(name)})
     extras.programs = json.loads(_CONFIG_DIR.sub(places.inside, programs))  # the variable is not set inside
     extras.paths.append(places.folder / "hooks")
     _add_plugins(extras, places, section(settings, "enabledPlugins"))
     _add_memory(extras, places, settings.get("autoMemoryDirectory"))
+    _add_policies(extras)
     return extras
 
 
@@ -45,6 +56,26 @@ def project_name(path: str) -> str:
         number, digit = divmod(number, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
     return f"{name[:_LONGEST_NAME]}-{digits}"
+
+
+def _add_policies(extras: Extras) -> None:
+    """The managed settings, less what the host follows, with the instructions and scripts beside them."""
+    folder, inside = claude_servers.MANAGED, claude_servers.MANAGED_INSIDE
+    for path in claude_servers.managed_files():
+        table = read_table(path)
+        kept = without_secrets(table, (*claude_servers.ON_THE_HOST, *UNUSABLE))
+        extras.policies[f"{inside}/{path.relative_to(folder)}"] = json.dumps(kept)
+        extras.policy_programs.append(kept)
+        extras.left_out |= secret_variables(section(table, "env"), handled=_HANDLED)
+        if lost := [name for name in UNUSABLE if name in table]:
+            extras.left_out[f"{', '.join(lost)} in {path}"] = "ask whoever manages it if you may go without"
+    for path in sorted(folder.rglob("*")):
+        if path.name == "managed-mcp.json":
+            extras.left_out[f"the MCP servers of {path}, and its ban on others"] = f"pass --mcp-config {path}"
+        elif path.is_file() and (path.suffix == ".md" or os.access(path, os.X_OK)):
+            with suppress(OSError, UnicodeDecodeError):  # such as a compiled program
+                if path.suffix != ".json" and path.stat().st_size <= _MAX_POLICY:
+                    extras.policies[f"{inside}/{path.relative_to(folder)}"] = path.read_text("utf-8")
 
 
 def _add_memory(extras: Extras, places: Places, chosen: object) -> None:

@@ -9,23 +9,27 @@ from typing import Any
 import tomli_w
 
 from orca.adapters.base import Adapter, Headless, Launch, unquoted
-from orca.adapters.codex_extras import PROGRAMS, codex_extras
+from orca.adapters.codex_extras import PROGRAMS, PROVIDERS, codex_extras
+from orca.adapters.codex_servers import chosen_config, codex_servers, profile_name, provider_in
 from orca.adapters.logins import Login, Token
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
-from orca.adapters.settings import Table, option, pin, read_table, require_upstream, section, without_secrets
-from orca.base.errors import OrcaError, UsageError
+from orca.adapters.settings import Table, option, pin, read_table, section, without_secrets
+from orca.base.errors import OrcaError
 from orca.match.rules import Drift, Rules
 from orca.wire.model import Request
 
 PROVIDER = "orca"
 _WITHHELD = (
-    *("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url", "mcp_servers"),
+    *(*PROVIDERS, "mcp_servers"),
     *("forced_login_method", "cli_auth_credentials_store", "otel", "projects"),
     *("log_dir", "sqlite_home"),
 )
 _PINNED = dict.fromkeys(
     ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "approval_policy"), str
 )
+_SEARCH = "supports_standalone_web_search"
+_ABILITIES = (_SEARCH,)
+_PATIENCE = ("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms")
 _FEATURES_OFF = ("remote_plugin", "shell_snapshot", "daemon_auto_start")
 _NO_SANDBOX = "danger-full-access"
 _OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_base_url)=.*")
@@ -65,19 +69,17 @@ RULES = Rules(
 
 
 def _prepare(launch: Launch) -> None:
-    name = option(launch.argv, "-p", "--profile")
-    if name and not re.fullmatch(r"[\w-]+", name):
-        raise UsageError(f"{name} is not the name of a Codex profile", "use letters, digits, - and _")
+    name = profile_name(launch.argv)
     config = read_table(launch.settings_file("config.toml"))
     profile = read_table(launch.settings_file(f"{name}.config.toml")) if name else {}
-    chosen = config | section(config, "profiles", name or config.get("profile")) | profile
-    _check_provider(launch, chosen)
+    chosen = chosen_config(launch.settings_folder, name)
+    _refuse_own_provider(launch.argv)
     pin(launch, chosen, _PINNED)
 
     withheld = (*_WITHHELD, *_PINNED, *(("sandbox_mode", "default_permissions") if launch.sandboxed else ()))
     config = {key: value for key, value in config.items() if key not in PROGRAMS}
     config = without_secrets(config, withheld) | {key: chosen[key] for key in _PINNED if key in chosen}
-    config |= {**launch.extras, **_own_settings(launch, section(config, "features"))}
+    config |= {**launch.extras, **_own_settings(launch, section(config, "features"), provider_in(chosen))}
     launch.files[".codex/config.toml"] = tomli_w.dumps(config).encode(errors="replace")
     if name and (profile or name not in section(config, "profiles")):
         launch.files[f".codex/{name}.config.toml"] = tomli_w.dumps(
@@ -90,8 +92,12 @@ def _prepare(launch: Launch) -> None:
         _leave_sandboxing_to_orca(launch.argv)
 
 
-def _own_settings(launch: Launch, features: Table) -> Table:
-    provider = {"name": PROVIDER, "base_url": f"{launch.proxy}/v1", "env_key": "OPENAI_API_KEY"}
+def _own_settings(launch: Launch, features: Table, theirs: Table | None) -> Table:
+    """orca's provider has the abilities of the user's own, `theirs`, which is None for OpenAI."""
+    provider: Table = {"name": PROVIDER, "base_url": f"{launch.proxy}/v1", "env_key": "OPENAI_API_KEY"}
+    abilities = {_SEARCH: True} if theirs is None else theirs
+    provider |= {name: True for name in _ABILITIES if launch.keep(name, abilities.get(name) is True)}
+    provider |= {name: abilities[name] for name in _PATIENCE if type(abilities.get(name)) is int}
     plugins = "plugins" in launch.extras and features.get("plugins", True)
     return {
         "model_provider": PROVIDER,
@@ -105,15 +111,11 @@ def _own_settings(launch: Launch, features: Table) -> Table:
     }
 
 
-def _check_provider(launch: Launch, settings: Table) -> None:
-    for word in launch.argv:
+def _refuse_own_provider(argv: list[str]) -> None:
+    for word in argv:
         if _OWN_PROVIDER.fullmatch(word) or word == "--ignore-user-config":
             hint = "drop it, and name the model server with --upstream-openai URL"
             raise OrcaError(f"{word} would take Codex past orca's proxy", hint)
-    if (provider := settings.get("model_provider", "openai")) != "openai":
-        require_upstream(launch, "openai", f"Codex's config picks the provider {provider}")
-    elif settings.get("openai_base_url"):
-        require_upstream(launch, "openai", "Codex's config sets openai_base_url")
 
 
 def _leave_sandboxing_to_orca(argv: list[str]) -> None:
@@ -164,6 +166,7 @@ CODEX = Adapter(
     settings_folder=(".codex", "CODEX_HOME"),
     settings=("AGENTS.md", "AGENTS.override.md", "prompts/**/*", "rules/*", "skills/[!.]*/**/*"),
     login=Login(family="openai", file="auth.json", parse=_read_login, command="codex login"),
+    servers=codex_servers,
     sessions=Sessions(".codex/sessions", _resumed_session, "resume", adapt=_with_our_provider),
     extras=codex_extras,
     headless=Headless(args=("exec", "--skip-git-repo-check"), api="openai-responses"),

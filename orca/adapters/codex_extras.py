@@ -3,10 +3,25 @@
 import re
 from pathlib import Path
 
+import tomli_w
+
+from orca.adapters import codex_servers
 from orca.adapters.extras import Extras, Memory, Places
-from orca.adapters.settings import Table, read_table, secret_variables, section
+from orca.adapters.settings import Table, read_table, secret_variables, section, without_secrets
 
 PROGRAMS = ("hooks", "notify", "plugins", "marketplaces")
+PROVIDERS = ("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url")
+"""The settings that the host follows, and that the sandbox is not shown."""
+_UNUSABLE = (
+    *("sandbox_mode", "default_permissions", "allowed_sandbox_modes", "allowed_permission_profiles"),
+    *(
+        "forced_login_method",
+        "forced_chatgpt_workspace_id",
+        "cli_auth_credentials_store",
+        "mcp_servers",
+        "otel",
+    ),
+)
 
 
 def codex_extras(places: Places) -> Extras:
@@ -27,7 +42,21 @@ def codex_extras(places: Places) -> Extras:
     if section(config, "features").get("memories"):
         # Codex rebuilds the rest of that folder from a database, which stays on the host.
         extras.memories = [Memory(places.folder / "memories", ".codex/memories", "extensions/ad_hoc/notes/")]
+    _add_policies(extras)
     return extras
+
+
+def _add_policies(extras: Extras) -> None:
+    """The system's and the company's files, less what would keep Codex from working inside."""
+    for name in ("config.toml", "managed_config.toml", "requirements.toml"):
+        if table := read_table(path := codex_servers.MANAGED / name):
+            kept = without_secrets(table, (*PROVIDERS, *_UNUSABLE))
+            extras.policies[f"{codex_servers.MANAGED_INSIDE}/{name}"] = tomli_w.dumps(kept)
+            extras.policy_programs.append(kept)
+            if lost := [key for key in _UNUSABLE if key in table]:
+                extras.left_out[f"{', '.join(lost)} in {path}"] = (
+                    "ask whoever manages it if you may go without"
+                )
 
 
 def _trust_inside(state: Table, places: Places) -> Table:

@@ -45,12 +45,17 @@ class Extras:
     """JSON files of that kind, by name in the settings folder."""
     paths: list[Path] = field(default_factory=list)
     """The files and folders that those programs are in. A script that a command names need not be listed."""
+    policies: dict[str, str] = field(default_factory=dict)
+    """The files that the user's company manages, by their path in the sandbox, where they are read-only."""
     left_out: dict[str, str] = field(default_factory=dict)
     """What the run goes without, and how to bring it."""
 
+    policy_programs: list[Any] = field(default_factory=list)
+    """The settings among `policies`, so that the scripts that they name are found."""
+
     def commands(self) -> Iterator[str]:
-        """Every command line and argument in `programs` and `files`."""
-        return _commands([self.programs, self.files], named=False)
+        """Every command line and argument in `programs`, `files` and the policies."""
+        return _commands([self.programs, self.files, self.policy_programs], named=False)
 
 
 def _commands(value: Any, named: bool) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 
 from orca.adapters.base import Adapter, asks_to
+from orca.adapters.servers import dotenv_urls
 from orca.adapters.settings import Config
 from orca.match.rules import Drift, Rules
 
@@ -32,6 +33,7 @@ GEMINI = Adapter(
     passes=("GEMINI_MODEL",),
     settings_folder=(".gemini", ""),
     settings=("GEMINI.md", "commands/**/*.toml", "agents/*.md", "skills/[!.]*/**/*"),
+    servers=lambda sources: (found for found in dotenv_urls(sources) if found.family == "gemini"),
     prepare=Config(
         path=".gemini/settings.json",
         syntax="json5",

@@ -3,6 +3,7 @@
 import re
 
 from orca.adapters.base import Adapter, Launch
+from orca.adapters.servers import dotenv_urls
 from orca.base.errors import UsageError
 from orca.match.rules import Drift, Rules
 
@@ -49,6 +50,7 @@ def _for_sdks(name: str, *aliases: str, fetch_hook: tuple[str, ...] = ()) -> Ada
         env=SDK_ENV,
         env_by_api=SDK_BY_API,
         fetch_hook=fetch_hook,
+        servers=dotenv_urls,
         prepare=_redirect_own_variables,
         rules=RULES,
     )

@@ -1,8 +1,10 @@
 """opencode. No preload runs in its binary, so an overlay on its config redirects each provider."""
 
 import json
+from collections.abc import Iterator
 
 from orca.adapters.base import Adapter, Launch, asks_to
+from orca.adapters.servers import Found, ProjectUrl, Sources
 from orca.adapters.settings import Config, merged, read_table, section
 from orca.match.rules import Drift, Rules
 
@@ -38,6 +40,15 @@ def _prepare(launch: Launch) -> None:
     launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})
 
 
+def _project_urls(sources: Sources) -> Iterator[Found]:
+    """The vendors' base URLs in the project's config, which the overlay would replace."""
+    for file in ("opencode.json", "opencode.jsonc"):
+        config = read_table(sources.project / file, "json5")
+        for name in _VENDORS:
+            if url := section(config, "provider", name, "options").get("baseURL"):
+                yield ProjectUrl(name.replace("google", "gemini"), str(url), f"{name}'s baseURL in {file}")
+
+
 OPENCODE = Adapter(
     id="opencode",
     program="opencode",
@@ -49,6 +60,7 @@ OPENCODE = Adapter(
     },
     settings_folder=(".config/opencode", ""),
     settings=("AGENTS.md", "agent*/**/*.md", "command*/**/*.md", "skill*/[!.]*/**/*"),
+    servers=_project_urls,
     prepare=_prepare,
     rules=RULES,
     is_side_call=asks_to("You are a title generator"),

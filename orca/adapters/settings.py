@@ -160,7 +160,7 @@ def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:
 
 def option(argv: list[str], *flags: str) -> str | None:
     """The value that the command line gives to one of these flags."""
-    for word, following in zip(argv, [*argv[1:], None], strict=True):
+    for word, following in zip(argv, [*argv[1:], None], strict=False):
         flag, equals, value = word.partition("=")
         if flag in flags:
             return value if equals else following

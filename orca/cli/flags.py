@@ -32,9 +32,9 @@ SANDBOX: Flags = {
 
 NETWORK: Flags = {
     "allow_host": _value(list[str], "HOST[:PORT]", "A host that the agent may reach. Repeatable."),
-    "upstream_anthropic": _value(str, "URL", "Where Anthropic API calls go."),
-    "upstream_openai": _value(str, "URL", "Where OpenAI API calls go."),
-    "upstream_gemini": _value(str, "URL", "Where Gemini API calls go."),
+    "upstream_anthropic": _value(str, "URL|NAME", "Where Anthropic API calls go."),
+    "upstream_openai": _value(str, "URL|NAME", "Where OpenAI API calls go."),
+    "upstream_gemini": _value(str, "URL|NAME", "Where Gemini API calls go."),
     "tls_intercept": _switch("--tls-intercept/--no-tls-intercept", "Decrypt model APIs, for this run only."),
     "tls_hosts": _value(str, "LIST", "Hosts to decrypt: a,b replaces the list and +a,+b extends it."),
 }

@@ -24,7 +24,7 @@ class AgentHome:
         self.folder = subfolder(scratch, "home")
         self.setup = setup
         self.offered = Offered(self.folder)
-        self._adapter = adapter
+        self._adapter, self._scratch = adapter, scratch
         now = time.time()
         for place, file in setup.files.items():
             if place not in setup.instructions:
@@ -46,6 +46,17 @@ class AgentHome:
         for place, host in setup.mounted.items():
             if os.path.exists(host):
                 yield from (Mount(Path(host).resolve(), target) for target in (f"{HOME}/{place}", host))
+
+    def policies(self) -> list[Mount]:
+        """Write the company's files, and return a read-only mount for each of their folders in /etc."""
+        folders = set()
+        for target, text in self.setup.policies.items():
+            path = self._scratch / "policies" / target.lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8", "replace")
+            path.chmod(0o700)  # some are hooks
+            folders.add("/".join(target.split("/")[:3]))
+        return [Mount(self._scratch / "policies" / folder.lstrip("/"), folder) for folder in sorted(folders)]
 
     def _link_under_home(self, host: Path, place: str) -> None:
         """A settings folder that the user has moved, as to ~/.config/claude, is also found by that name."""

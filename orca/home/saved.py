@@ -18,7 +18,7 @@ from orca.base.dirs import state_dir, write_private
 from orca.base.errors import OrcaError
 from orca.home.setup import File, Setup
 
-_FIELDS = ("instructions", "settings", "programs", "host_paths", "mounted", "prepared")
+_FIELDS = ("instructions", "settings", "programs", "host_paths", "mounted", "prepared", "policies")
 _STARTING_SECONDS = 3600
 
 
@@ -50,7 +50,7 @@ class SavedSetups:
             files = {
                 p: File(self.file(name).read_bytes(), *rest) for p, (name, *rest) in entry["files"].items()
             }
-            return Setup(files, **{name: entry[name] for name in _FIELDS})
+            return Setup(files, **{name: entry[name] for name in _FIELDS if name in entry})
         except (OSError, ValueError, KeyError) as error:
             hint = f"remove {path} to run it without your hooks, plugins and memory"
             raise OrcaError(f"the setup that {run_id} had cannot be read: {error}", hint) from None

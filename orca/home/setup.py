@@ -58,6 +58,8 @@ class Setup:
     """What is not copied but mounted read-only, with its host path."""
     prepared: dict[str, str] | None = None
     """The settings files that the adapter wrote for the recording, with a character for each byte."""
+    policies: dict[str, str] = field(default_factory=dict)
+    """The adapter's `Extras.policies`."""
     memories: list[Memory] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -66,6 +68,7 @@ class Setup:
         has_memory = any(place.startswith(memory.inside) for memory in self.memories for place in self.files)
         kinds = {
             "instructions": self.instructions,
+            "managed settings": self.policies,
             "memory": has_memory,
             "hooks": self.programs.get("hooks"),
             "plugins": any("/plugins/" in place for place in self.files),
@@ -144,6 +147,7 @@ class _Collector:
         if (programs, files) != (extras.programs, extras.files):
             self._note_masked(f"the hooks and plugins in {self._folder}")
         setup.programs = programs
+        setup.policies = {path: masked(text) for path, text in extras.policies.items()}
         setup.files |= {f"{self._inside}/{name}": File(json.dumps(files[name]).encode()) for name in files}
         for path in extras.paths:
             self._add(path)

@@ -19,6 +19,7 @@ from orca.redact.placeholder import PLACEHOLDER, placeholders
 _SELECTING_HEADERS = {"accept": "*/*", "range": "", "git-protocol": ""}  # and what their absence means
 _RETRIEVAL = re.compile(r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents)$")
 _COUNTING = re.compile(r"(/count_tokens|/input_tokens|:countTokens|/responses/compact)$")
+_SEARCH_CONTEXT = ("id", "input")  # Codex's session and conversation, which its model calls are matched by
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 # A batch's path -> the request's list, and the reply's list whose items point into it by `index`.
 _BATCHES = {"/embeddings": ("input", "data"), "/rerank": ("documents", "results")}
@@ -193,6 +194,8 @@ def _digests_of(request: PlainRequest, rules: Rules) -> _Digests:
     try:
         document = json.loads(body)
         for path in rules.ignored if counting else ():
+            _drop(document, path)
+        for path in _SEARCH_CONTEXT if request.target.partition("?")[0].endswith("/alpha/search") else ():
             _drop(document, path)
         embedded = _embedded(route, request.target, document)
         batch = _sort_batch(request.target, document, mask)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import certifi
 
+from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import HostPort, parse_patterns
 
@@ -94,15 +95,32 @@ def public_roots() -> Path:
     return Path(ssl.get_default_verify_paths().cafile or certifi.where())
 
 
-def origin_context() -> ssl.SSLContext:
+def origin_context(dialling: Dialling) -> ssl.SSLContext:
     """A context that always verifies, against the public roots and any that the user adds."""
     context = ssl.create_default_context(cafile=public_roots())
     context.set_alpn_protocols(["http/1.1"])
-    if extra := os.environ.get(EXTRA_ROOTS):
+    for source, roots in {
+        EXTRA_ROOTS: os.environ.get(EXTRA_ROOTS),
+        "NODE_EXTRA_CA_CERTS": dialling.roots,
+    }.items():
         try:
-            context.load_verify_locations(extra)
+            if roots:
+                context.load_verify_locations(roots)
         except OSError as error:
             raise OrcaError(
-                f"{EXTRA_ROOTS}: cannot load {extra}: {error.strerror}", "name a file of PEM certificates"
+                f"{source}: cannot load {roots}: {error.strerror}", "name a file of PEM certificates"
+            ) from None
+    if dialling.certificate:
+        try:  # a function, since OpenSSL would ask on the terminal for a passphrase that is missing
+            context.load_cert_chain(dialling.certificate, dialling.key, lambda: dialling.passphrase)
+        except OSError as error:
+            cause = (
+                "it, its key or the passphrase is wrong"
+                if isinstance(error, ssl.SSLError)
+                else error.strerror
+            )
+            hint = "give the certificate and its key as PEM files"
+            raise OrcaError(
+                f"cannot load the client certificate {dialling.certificate}: {cause}", hint
             ) from None
     return context

@@ -7,7 +7,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
-from functools import cached_property
+from functools import cache
 from ipaddress import ip_network
 from typing import Any, Self
 from urllib.request import getproxies_environment
@@ -17,6 +17,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError
 from orca.net.addresses import DEFAULT_PORTS, HostPort, is_loopback, literal, parse_url
 from orca.net.codings import CODINGS, Decompressor, coding_of
@@ -26,15 +27,16 @@ from orca.net.tls import EXTRA_ROOTS, origin_context
 
 CONNECT_SECONDS = 30
 MAX_HEADER = 1 << 16
+PLAIN = Dialling()
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class UserProxies:
-    """The user's HTTPS_PROXY, HTTP_PROXY and NO_PROXY, as they were when the run began."""
+    """The user's HTTPS_PROXY, HTTP_PROXY and NO_PROXY, or what `dialling` has in their place."""
 
-    def __init__(self) -> None:
-        self._settings = getproxies_environment()
+    def __init__(self, dialling: Dialling = PLAIN) -> None:
+        self._settings = getproxies_environment() | dict(dialling.proxies)
         self._exempt = self._settings.get("no", "").lower().replace(",", " ").split()
 
     def proxy_for(self, scheme: str, peer: HostPort) -> URL | None:
@@ -143,9 +145,9 @@ class Upstream:
     def __init__(self, egress: EgressRules) -> None:
         self._egress = egress
         self._resolver = _CheckedResolver(egress)
-        self._proxies = UserProxies()
-        if os.environ.get(EXTRA_ROOTS):
-            self._tls = origin_context()  # a bad file is reported before the agent starts
+        self._proxies = cache(UserProxies)
+        self._tls = cache(origin_context)  # aiohttp pools connections by their context
+        self.check(PLAIN)
 
     async def __aenter__(self) -> Self:
         # Two pools, so that no checked call is sent down a connection that was opened unchecked.
@@ -157,8 +159,21 @@ class Upstream:
         await self._unchecked.close()
         await self._checked.close()
 
+    def check(self, dialling: Dialling) -> None:
+        """Read the user's proxies and load their certificates now, before the agent starts."""
+        self._proxies(dialling)
+        if os.environ.get(EXTRA_ROOTS) or dialling.certificate:
+            self._tls(dialling)
+
     def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, granted: bool
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        granted: bool,
+        dialling: Dialling = PLAIN,
     ) -> AbstractAsyncContextManager[UpstreamReply]:
         """Send a call. `granted` marks the user's own upstream, which the host rules do not bind.
 
@@ -169,21 +184,19 @@ class Upstream:
         peer = origin.host_port
         if not granted or self._egress.offline:
             self._check(peer)
-        return self._send(method, URL(f"{origin}{target}", encoded=True), peer, headers, body, granted)
+        return self._send(
+            method, URL(f"{origin}{target}", encoded=True), peer, headers, body, granted, dialling
+        )
 
     async def connect(self, peer: HostPort) -> Streams:
         """Open a plain connection for a tunnel."""
         self._check(peer)
         with _explained(f"cannot reach {peer}"):
-            if proxy := self._proxies.proxy_for("https", peer):
+            if proxy := self._proxies(PLAIN).proxy_for("https", peer):
                 async with asyncio.timeout(CONNECT_SECONDS):
                     return await self._connect_through(proxy, peer)
             addresses = [peer.host] if literal(peer.host) else await self._resolver.addresses(peer)
             return await _dial(addresses, peer.port)
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return origin_context()
 
     def _check(self, peer: HostPort) -> None:
         if reason := self._egress.refusal(peer):
@@ -198,18 +211,19 @@ class Upstream:
         headers: Mapping[str, str],
         body: bytes,
         granted: bool,
+        dialling: Dialling,
     ) -> AsyncIterator[UpstreamReply]:
         sent = end_to_end(headers.items())
         offered = [coding for coding in tokens(sent.get("accept-encoding", "")) if coding in CODINGS]
         sent["accept-encoding"] = ", ".join(offered) or "identity"
         with _explained(f"cannot reach {peer}"):
             options: dict[str, Any] = {}
-            if proxy := self._proxies.proxy_for(url.scheme, peer):
+            if proxy := self._proxies(dialling).proxy_for(url.scheme, peer):
                 options["proxy"] = proxy.with_user(None)
                 options["proxy_headers"] = proxy_login(proxy) if url.scheme == "https" else None
                 sent |= proxy_login(proxy) if url.scheme == "http" else {}
             if url.scheme == "https" or (proxy and proxy.scheme == "https"):
-                options["ssl"] = self._tls
+                options["ssl"] = self._tls(dialling)
             session = self._unchecked if granted or proxy else self._checked
             response = await session.request(
                 method, url, headers=sent, data=body or None, allow_redirects=False, **options
@@ -224,7 +238,7 @@ class Upstream:
             yield reply
 
     async def _connect_through(self, proxy: URL, peer: HostPort) -> Streams:
-        tls = self._tls if proxy.scheme == "https" else None
+        tls = self._tls(PLAIN) if proxy.scheme == "https" else None
         try:
             reader, writer = await asyncio.open_connection(proxy.host, proxy.port, ssl=tls)
         except OSError as error:

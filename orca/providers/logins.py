@@ -13,6 +13,7 @@ from pathlib import Path
 from orca.adapters import Adapter
 from orca.adapters.logins import Login, Token
 from orca.base.errors import OrcaError
+from orca.providers.key_helpers import HelpedKey
 from orca.providers.provider import CHATGPT, OutgoingRequest
 from orca.providers.routes import Routes
 
@@ -69,6 +70,13 @@ def subscription_of(routes: Routes | None, adapter: Adapter) -> Subscription | N
     """The login that the agent's calls go out with, if they do."""
     credential = routes.families[adapter.login.family].credential if routes and adapter.login else None
     return credential if isinstance(credential, Subscription) else None
+
+
+def fetch_keys(routes: Routes) -> None:
+    """Run the key helpers now, so that one that fails or asks the user does so before the agent starts."""
+    for provider in routes.families.values():
+        if isinstance(provider.credential, HelpedKey):
+            provider.credential.key()
 
 
 def require_access(routes: Routes, adapter: Adapter) -> None:

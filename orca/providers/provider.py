@@ -8,12 +8,17 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Protocol
-from urllib.parse import quote, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, quote, urlsplit, urlunsplit
 
+from orca.adapters.servers import secret_values
+from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import DEFAULT_PORTS, Origin
-from orca.net.http import HttpRequest
+from orca.net.http import HttpRequest, tokens
+from orca.redact.names import is_secret_name
+from orca.redact.redactor import MIN_KNOWN
 
 DUMMY_KEY = "orca-recorded"
 AUTH_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"})
@@ -29,11 +34,10 @@ class Api(NamedTuple):
 
 
 class Vendor(NamedTuple):
-    """A model maker's own server, and the variables in which its SDK looks for a base URL and a key."""
+    """A model maker's own server, and the variables in which its SDK looks for a key."""
 
     api: str
     url: str
-    url_variable: str
     key_variables: tuple[str, ...]
     model_names: str
     """A pattern for the start of its models' names."""
@@ -47,20 +51,16 @@ APIS = {
     "gemini": Api(("gemini",), "x-goog-api-key"),
 }
 VENDORS = {
-    "anthropic": Vendor(
-        "anthropic", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), r"claude[-.]"
-    ),
+    "anthropic": Vendor("anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), r"claude[-.]"),
     "openai": Vendor(
         "openai-responses",
         "https://api.openai.com",
-        "OPENAI_BASE_URL",
         ("OPENAI_API_KEY", "CODEX_API_KEY"),
         r"gpt-|chatgpt-|codex-|o\d",
     ),
     "gemini": Vendor(
         "gemini",
         "https://generativelanguage.googleapis.com",
-        "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         r"gemini-",
     ),
@@ -75,6 +75,7 @@ _CLOUD_HOSTS = {
     r"aiplatform\.googleapis\.com$": "vertex",
 }
 _LIST_PATHS = {"anthropic": "/v1/models?limit=1000", "gemini": "/v1beta/models?pageSize=1000"}
+_BETA = "anthropic-beta"
 _VERSION = re.compile(r"/v\d+[a-z\d]*(?=/|$)")
 _DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/?]+")
 
@@ -130,6 +131,11 @@ class Provider:
     azure: bool = False
     verbatim: bool = False
     """True if the agent spelled out the whole URL, so that its path and query are sent as they came."""
+    unversioned: bool = False
+    """True if a call's path follows `url` with no /v1 between."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The user's custom headers. They outrank the agent's and the credential's."""
+    dialling: Dialling = field(default_factory=Dialling)
 
     @classmethod
     def configured(cls, name: str, url: str, api: str, key: str | None) -> "Provider":
@@ -173,8 +179,13 @@ class Provider:
         return next((vendor for vendor in VENDORS.values() if vendor.url == str(self.origin)), None)
 
     def secrets(self) -> tuple[str, ...]:
-        """The user's keys or tokens for this server."""
-        return self.credential.secrets() if self.credential else ()
+        """The user's keys or tokens for this server, with those in its custom headers and its URL."""
+        return (*(self.credential.secrets() if self.credential else ()), *self._fixed_secrets)
+
+    @cached_property
+    def _fixed_secrets(self) -> list[str]:
+        values = secret_values(dict(parse_qsl(urlsplit(self.url).query)) | dict(self.headers))
+        return [value for value in values if len(value) >= MIN_KNOWN]
 
     def prepare(self, http: HttpRequest, model: str | None = None, *, agent_auth: bool) -> OutgoingRequest:
         """Address a request to this server. `model` is given if it is not the one that the agent chose.
@@ -187,15 +198,19 @@ class Provider:
         headers = {
             name: value
             for name, value in http.headers.items()
-            if name not in AUTH_HEADERS or (agent_auth and DUMMY_KEY not in value)
+            if not (name in AUTH_HEADERS or is_secret_name(name)) or (agent_auth and DUMMY_KEY not in value)
         }
         return OutgoingRequest(http.method, url, headers, http.body)
 
     async def sign(self, request: OutgoingRequest) -> OutgoingRequest:
         """Put the user's credential on a request, unless it has the agent's own. Sign each attempt anew."""
-        if self.credential is None or not AUTH_HEADERS.isdisjoint(request.headers):
-            return request
-        headers = {**request.headers, **await self.credential.sign(request)}
+        own_auth, custom = not AUTH_HEADERS.isdisjoint(request.headers), dict(self.headers)
+        if betas := custom.pop(_BETA, ""):
+            betas = ",".join(dict.fromkeys(tokens(f"{request.headers.get(_BETA, '')},{betas}")))
+        request = replace(request, headers={**request.headers, **custom, **({_BETA: betas} if betas else {})})
+        if self.credential is None or own_auth:
+            return replace(request, secrets=tuple(self._fixed_secrets))
+        headers = {**request.headers, **await self.credential.sign(request), **custom}
         return replace(request, headers=headers, secrets=self.secrets())
 
     def url_for(self, target: str) -> str:
@@ -207,7 +222,9 @@ class Provider:
         if version := _VERSION.match(path):
             if root.endswith(("/v1", "/v1beta")):
                 root = root.rpartition("/")[0]
-            elif _VERSION.search(root) or "/deployments/" in root or self.url == CHATGPT:
+            elif path.startswith("/v1/messages"):  # Anthropic's clients add the version to any base URL
+                pass
+            elif _VERSION.search(root) or "/deployments/" in root or self.url == CHATGPT or self.unversioned:
                 path = path[version.end() :]
         elif path == "/messages" and not root:  # Vercel's SDK expects the /v1 in ANTHROPIC_BASE_URL
             root = "/v1"
@@ -231,7 +248,7 @@ class Provider:
             async with (
                 asyncio.timeout(LIST_SECONDS),
                 Upstream(EgressRules("granted", ())) as upstream,
-                upstream.request("GET", url, headers, b"", granted=True) as reply,
+                upstream.request("GET", url, headers, b"", granted=True, dialling=self.dialling) as reply,
             ):
                 if reply.status != 200:
                     said = "refused the key" if reply.status in (401, 403) else "would not list its models"

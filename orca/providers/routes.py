@@ -1,14 +1,19 @@
-"""Which provider gets a model call. Only the user's flags, variables and config decide, never a trace."""
+"""Which provider gets a model call. The user's own settings decide, never a trace or a project."""
 
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from orca.base.errors import OrcaError
+from orca.adapters.servers import Found, KeyHelper, ProjectUrl, Server, account_headers, from_variables
+from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import Origin
-from orca.providers.provider import VENDORS, ApiKey, Provider, refuse_cloud
+from orca.providers.key_helpers import HelpedKey
+from orca.providers.provider import VENDORS, ApiKey, Credential, Provider, refuse_cloud
 
 if TYPE_CHECKING:  # pydantic is slow to load, and a user may have no config
     from orca.base.config import Config, GatewayConfig
@@ -28,10 +33,24 @@ class Route:
 
 
 class Routes:
-    """The user's servers. For each API family the order is flag, variable, gateway, SDK variable, vendor."""
+    """The user's servers. For each API family the order is flag, variable, gateway, the agent's own, vendor.
 
-    def __init__(self, upstreams: Mapping[str, str | None], config: "Config | None", env: Mapping[str, str]):
-        self._env = env
+    `found` is what the agent's settings say, and `writable` are the folders that the agent can change.
+    """
+
+    def __init__(
+        self,
+        upstreams: Mapping[str, str | None],
+        config: "Config | None",
+        env: Mapping[str, str],
+        found: Iterable[Found] = (),
+        writable: Sequence[Path] = (),
+    ):
+        self.warnings: list[str] = []
+        """The settings that are not followed."""
+        self.pinned: dict[str, str] = {}
+        """By family, the `NAME/model` that gets all of its model calls."""
+        self._env, self._writable = env, writable
         self._configs = config.providers if config else {}
         self.named: dict[str, Provider] = {}
         if url := env.get("AZURE_OPENAI_ENDPOINT"):
@@ -42,7 +61,13 @@ class Routes:
         for name, saved in self._configs.items():
             self.named[name] = Provider.configured(name, saved.url, saved.api, self._key(saved))
         self._gateway = self._find_gateway(config.gateway if config else None)
-        self.families = {family: self._find_family(family, upstreams.get(family)) for family in VENDORS}
+        found = list(found)
+        own = {server.family: server for server in found if isinstance(server, Server)}
+        self._chosen = {f: upstreams.get(f) or env.get(f"ORCA_UPSTREAM_{f.upper()}") for f in VENDORS}
+        self.families = {f: self._find_family(own.get(f) or from_variables(f, env)) for f in VENDORS}
+        for setting in found:
+            if isinstance(setting, ProjectUrl):
+                self._check_project(setting)
 
     def keys(self) -> Iterator[str]:
         """Every key that is loaded."""
@@ -130,20 +155,101 @@ class Routes:
         credential = ApiKey(key.strip(), ("authorization", "x-api-key")) if key else None
         return replace(gateway, credential=credential)
 
-    def _find_family(self, family: str, flag: str | None) -> Provider:
+    def _find_family(self, own: Server) -> Provider:
+        """The family's server, with all that the agent's settings would send to that origin."""
+        family, vendor = own.family, VENDORS[own.family]
+        given = self._chosen[family] or (self._gateway.url if self._gateway else None)
+        if own.unsupported and not given:
+            hint = f"name the model server with --upstream-{family} URL, or with `orca setup`"
+            raise OrcaError(f"{own.unsupported} is a setting that orca cannot follow", hint)
+        provider = self._named_for(family) or self._plain(family, given or own.url or vendor.url)
+        if own.unsupported:
+            self.warnings.append(f"{own.unsupported} is not followed: calls go to {provider.origin}")
+        elif own.url and Provider.configured(own.source, own.url, vendor.api, None).origin != provider.origin:
+            self._pass_over(own, provider)
+            own = Server(family=family)
+        if own.url and not given:
+            provider = replace(provider, unversioned=own.unversioned)
+        if own.key or not own.vendor_auth:
+            provider = replace(
+                provider,
+                credential=self._credential(own),
+                name=provider.name if own.vendor_auth else own.source,
+            )
+        headers = account_headers(self._env) if family == "openai" and own.vendor_auth else {}
+        for owner in (self.named.get(provider.name), self._gateway, *self.named.values()):
+            if owner and owner.origin == provider.origin:  # a server with its own key gets no vendor's
+                credential = owner.credential or (self._credential(own) if own.url else None)
+                provider = replace(
+                    provider, name=family if provider.vendor else owner.name, credential=credential
+                )
+                headers = headers if provider.vendor else {}
+                break
+        return replace(provider, headers={**headers, **own.headers}, dialling=own.dialling)
+
+    def _plain(self, family: str, url: str) -> Provider:
+        """A server that stands in for the vendor's, and gets the vendor's key."""
         vendor = VENDORS[family]
-        chosen = flag or self._env.get(f"ORCA_UPSTREAM_{family.upper()}")
-        litellm_url = self._env.get(f"{family.upper()}_API_BASE")
-        sdk_url = self._env.get(vendor.url_variable) or litellm_url
-        url = chosen or (self._gateway.url if self._gateway else sdk_url) or vendor.url
         key = next(filter(None, map(self._env.get, vendor.key_variables)), None)
         provider = Provider.configured(family, url, vendor.api, key)
         if family == "anthropic" and (token := self._env.get("ANTHROPIC_AUTH_TOKEN")):
             provider = replace(provider, credential=ApiKey(token.strip()))
         if family == "openai" and not provider.vendor:  # every compatible server has Chat Completions
             provider = replace(provider, dialects=("openai", "openai-responses"))
-        for owner in (self._gateway, *self.named.values()):  # a server with its own key gets no vendor's
-            if owner and owner.origin == provider.origin:
-                name = family if provider.vendor else owner.name
-                return replace(provider, name=name, credential=owner.credential)
         return provider
+
+    def _named_for(self, family: str) -> Provider | None:
+        """The provider of `--upstream-FAMILY NAME` or `NAME/model`."""
+        chosen = (self._chosen[family] or "").strip()
+        name, _, model = chosen.partition("/")
+        if (provider := self.named.get(name)) is None:
+            if re.fullmatch(r"[\w-]+", name):
+                raise UsageError(
+                    f"there is no provider {name}", "give an http(s) URL, or add it with `orca setup`"
+                )
+        elif model:
+            self.pinned[family] = chosen
+        elif not any(dialect.startswith(family) for dialect in provider.dialects):
+            hint = f"write --upstream-{family} {name}/MODEL, and orca translates each call for that model"
+            raise UsageError(f"{name} does not speak the {family} API", hint)
+        return provider
+
+    def _credential(self, own: Server) -> Credential | None:
+        if isinstance(own.key, KeyHelper):
+            return HelpedKey(own.key, own.key_headers, self._writable)
+        if own.key and not (own.key.isascii() and own.key.strip().isprintable()):
+            raise OrcaError(
+                "the key in the agent's settings is not one line of plain ASCII", "paste it again"
+            )
+        return ApiKey(own.key.strip(), own.key_headers) if own.key else None
+
+    def _pass_over(self, own: Server, provider: Provider) -> None:
+        """The user gave orca another server than the agent's own."""
+        if own.enforced:
+            hint = f"drop --upstream-{own.family}, its variable or orca's gateway"
+            raise OrcaError(
+                f"{own.source} is managed by your company, and {provider.origin} is another server", hint
+            )
+        if own.headers or not own.source.isidentifier():  # a flag over an exported URL is no surprise
+            without = "so they go without its key and headers"
+            self.warnings.append(f"calls go to {provider.origin} and not to {own.source}, {without}")
+
+    def _check_project(self, setting: ProjectUrl) -> None:
+        """Stop unless the user has named the same server, or has chosen another one for this family."""
+        family, provider = setting.family, self.families[setting.family]
+        wanted = Provider.configured(setting.source, setting.url, VENDORS[family].api, None)
+        url = wanted.url.partition("?")[0]
+        if _place(wanted) == _place(provider) or (wanted.vendor and provider.vendor):
+            return
+        if not self._chosen[family]:
+            accept = f"orca config set upstream-{family} {shlex.quote(url)}"
+            raise OrcaError(
+                f"{setting.source} sends model calls to {url}, and a project's files cannot choose a server",
+                f"if you trust it with your code and your key, run `{accept}`, or pass --upstream-{family}",
+            )
+        self.warnings.append(f"calls go to {provider.origin}, and not to {url} as {setting.source} says")
+
+
+def _place(provider: Provider) -> tuple[Origin, str]:
+    """A base URL, however it is spelled."""
+    return provider.origin, urlsplit(provider.url).path.rstrip("/").removesuffix("/v1")

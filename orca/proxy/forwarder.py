@@ -3,18 +3,19 @@
 import asyncio
 import json
 import random
-import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 
+from orca.base.errors import OrcaError
 from orca.match.http import is_retrieval
 from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.permissions import Permissions
 from orca.providers.budget import Budget
+from orca.providers.key_helpers import HelpedKey
 from orca.providers.override import LiveCall, ModelOverride
-from orca.providers.provider import OutgoingRequest, Provider, family_of
+from orca.providers.provider import VENDORS, OutgoingRequest, Provider, family_of
 from orca.providers.routes import Routes
 from orca.proxy.framing import unframing
 from orca.record.billing import seller_at
@@ -27,6 +28,8 @@ from orca.wire.fitting import FittedRequest
 from orca.wire.model import WireError
 from orca.wire.reach import ways_out, without_tools
 from orca.wire.refusals import UNBOUND, refusal_in
+from orca.wire.services import service_of
+from orca.wire.shape import as_object, without
 from orca.wire.traits import Traits
 from orca.wire.translate import Translation
 
@@ -37,11 +40,6 @@ RETRIES = 6
 MENDS = 8  # a provider names one fault at a time
 LONGEST_WAIT = 60.0
 MAX_REPLY = 256 << 20
-# The paths, other than inference, on which a recording may use the user's key.
-_KEYED_PATHS = {
-    "POST": re.compile(r"(/messages/count_tokens|/responses/(compact|input_tokens)|:countTokens)$"),
-    "GET": re.compile(r"/models(/[^/]+)?$"),
-}
 
 Sending = tuple[AbstractAsyncContextManager[UpstreamReply], Sequence[str]]
 """A request that is sent when its block is entered, and the user's keys that it carries."""
@@ -63,20 +61,26 @@ class Forwarder:
     model_calls: int = 0
     _rebinding: set[str] = field(default_factory=set)
     """The agent's own models that have refused thinking because a fork changed what came before it."""
+    _pinned: dict[str, ModelOverride] = field(default_factory=dict)
+    """By dialect, for the families whose upstream is one model."""
 
     def admit_model_call(self, flow: ModelFlow) -> LiveCall | Halt:
         """Prepare the request to send, or say why none may be sent."""
         permissions = self.permissions
+        if permissions.inference_only and flow.request.params.get("background"):
+            # Ask for the reply itself: one that is polled for would escape the budget.
+            flow.document = without(as_object(flow.document), ("background", "background_options"))
+            flow.request = flow.dialect.parse_request(flow.http.path, flow.document)
         if not permissions.hosted_tools:
             self._withhold_tools(flow)
             if ways := ways_out(flow.request):
                 reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
                 return Halt("refused", reason, ("--allow-hosted-tools grants it",))
-        if self.override and self.override.applies(flow.request, flow.side):
+        if override := self._override_for(flow):
             try:
-                call = self.override.prepare(flow, portable=False)
+                call = override.prepare(flow, portable=False)
             except WireError as error:
-                return Halt("failed", f"the request cannot go to {self.override.route.name}: {error}")
+                return Halt("failed", f"the request cannot go to {override.route.name}: {error}")
         else:
             call = self._own_call(flow)
         if limit := self.budget.admit(call.model, call.request.url):
@@ -115,17 +119,19 @@ class Forwarder:
 
     async def admit_http_call(self, http: HttpRequest) -> Sending:
         """Prepare a request that is not a model call. Raises `UpstreamError` if it may not be sent."""
-        permissions, paths = self.permissions, _KEYED_PATHS.get(http.method)
-        keyed = (http.method == "POST" and is_retrieval(http.target)) or (
-            not permissions.inference_only and paths and paths.search(http.path)
-        )
-        if keyed:
+        permissions = self.permissions
+        at_model = http.origin is None or self.routes.serves_models(http.origin)
+        service = service_of(http.method, http.path) if at_model else None
+        if service == "tool" and not permissions.hosted_tools:
+            raise Refused("it is a tool that the provider runs; --allow-hosted-tools grants it")
+        retrieval = http.method == "POST" and is_retrieval(http.target)
+        if retrieval or service == "tool" or (service and not permissions.inference_only):
             if not permissions.free_retrieval and (limit := self.budget.admit(None)):
                 self.recorder.halt(Halt("limit", limit))
                 raise Refused(limit)
             provider = self._provider_for(family_of(http), http)
             return await self._sending(provider, provider.prepare(http, agent_auth=permissions.agent_auth))
-        if http.origin is None or (permissions.inference_only and self.routes.serves_models(http.origin)):
+        if http.origin is None or (permissions.inference_only and at_model):
             raise Refused("it is not a model route")
         provider = Provider.unknown(http.origin)  # a tool's own traffic, with its own credentials
         return await self._sending(provider, provider.prepare(http, agent_auth=True))
@@ -153,9 +159,31 @@ class Forwarder:
         return self.routes.for_call(family, http.origin, http.path, named=self.permissions.named_providers)
 
     async def _sending(self, provider: Provider, request: OutgoingRequest) -> Sending:
-        sent, send = await provider.sign(request), self.upstream.request
-        sending = send(sent.method, sent.url, sent.headers, sent.body, granted=provider.granted)
+        try:
+            sent = await provider.sign(request)
+        except OrcaError as error:
+            raise UpstreamError(error.message, error.hint) from None
+        sending = self.upstream.request(
+            sent.method,
+            sent.url,
+            sent.headers,
+            sent.body,
+            granted=provider.granted,
+            dialling=provider.dialling,
+        )
         return unframing(sent.url, sending), sent.secrets
+
+    def _override_for(self, flow: ModelFlow) -> ModelOverride | None:
+        """What replaces the model that the agent chose: a fork's, or that of `--upstream-* NAME/model`."""
+        if self.override and self.override.applies(flow.request, flow.side):
+            return self.override
+        dialect, origin = flow.dialect, flow.http.origin
+        model = self.routes.pinned.get(dialect.family)
+        if not model or (origin and str(origin) != VENDORS[dialect.family].url):
+            return None
+        if dialect.name not in self._pinned:
+            self._pinned[dialect.name] = ModelOverride(self.routes.for_model(model, dialect.name), "")
+        return self._pinned[dialect.name]
 
     def _own_call(self, flow: ModelFlow) -> LiveCall:
         """The call to the model that the agent chose."""
@@ -185,7 +213,10 @@ class Forwarder:
             async with request as reply:
                 await opened
                 chunks = _without_keys(flow, reply, keys)
-                if mend and reply.status in INVALID and self.permissions.inference_only:
+                if reply.status == 401 and not attempt and isinstance(call.provider.credential, HelpedKey):
+                    call.provider.credential.expire()
+                    continue
+                if mend and reply.status in INVALID and (self.permissions.inference_only or call.route):
                     body = b"".join([chunk async for chunk in chunks])
                     if mended := self._mend(flow, call, refusal_in(body.decode(errors="replace"))):
                         return mended
@@ -206,9 +237,9 @@ class Forwarder:
         return None
 
     def _mend(self, flow: ModelFlow, call: LiveCall, refusal: str) -> LiveCall | None:
-        if self.override and call.route:
+        if call.route and (override := self._override_for(flow)):
             with suppress(WireError):
-                return self.override.mend(flow, call, refusal)
+                return override.mend(flow, call, refusal)
         elif UNBOUND in refusal:
             self._rebinding.add(call.model)
             if (again := self._own_call(flow)).request != call.request:
@@ -223,18 +254,18 @@ class Forwarder:
             for reason in dict.fromkeys(reply.removed):
                 dropped.append(f"earlier thinking, by the provider ({reason})")
                 self.recorder.warn(f"{call.model} was not shown some of its earlier thinking ({reason})")
-        if self.override and (route := call.route):
-            self.override.answered(flow, call)
+        if (route := call.route) and (override := self._override_for(flow)):
+            override.answered(flow, call)
             if call.translation and route.dialect == flow.dialect.name and flow.status == 200:
                 self.recorder.warn(f"{call.model} refused the agent's request, so it gets the portable form")
-            flow.model = call.model
+            flow.model, why = call.model, "forked from" if override is self.override else "in place of"
             decision = RouteDecision(
                 model=call.model,
                 target=route.dialect,
                 recorded=flow.dialect.name,
                 origin=flow.upstream,
                 cross_provider=route.dialect != flow.dialect.name,
-                reason=f"forked from {flow.request.model}",
+                reason=f"{why} {flow.request.model}",
                 dropped=dropped,
             )
             self.recorder.write(decision)

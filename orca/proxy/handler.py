@@ -11,6 +11,7 @@ from orca.net.upstream import UpstreamError
 from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
 from orca.proxy.framing import framing
+from orca.record.background import BackgroundCalls
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
@@ -55,6 +56,7 @@ class RequestHandler:
         self._forwarder = forwarder
         self._editor = editor
         self._logged = logged
+        self._background = BackgroundCalls(recorder)
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
@@ -119,7 +121,7 @@ class RequestHandler:
         finally:
             # Close: write the reply and its tool calls.
             if opening.done():
-                recorder.close(flow)
+                self._background.close(flow)
             else:
                 opening.add_done_callback(lambda _: recorder.close(flow))
 
@@ -144,6 +146,7 @@ class RequestHandler:
             await answering
         finally:
             self._netlog.close(flow)
+            self._background.polled(flow)
 
     async def _forbid(self, flow: HttpFlow, reason: str) -> None:
         http = flow.http

@@ -117,6 +117,8 @@ class ModelFlow(HttpFlow):
     """The server whose prices apply, which a replayed call has too."""
     retries: int = 0
     withheld_tools: list[str] | None = None
+    awaited: bool = False
+    """Whether the model is still at work in the background, and a later poll brings its reply."""
     edit_tool_calls: Callable[[str], str] | None = None
     """If set, a live reply is held back from its first tool call on, and `release` sends that part edited."""
     _held: bytearray = field(default_factory=bytearray)

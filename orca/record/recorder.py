@@ -204,7 +204,7 @@ class Recorder:
 
     def open_replies(self) -> list[tuple[ModelFlow, Reply]]:
         """The replies that have begun and are not yet written, as far as they have come."""
-        return [(flow, flow.reply()) for flow in self._open if flow.status and flow.body]
+        return [(flow, flow.reply()) for flow in self._open if flow.status and flow.body and not flow.awaited]
 
     def close_complete(self) -> None:
         """Write the replies that are whole. An agent can act on one before the origin has closed it."""

@@ -33,7 +33,9 @@ def going_live(
 ) -> Plan:
     """Let a planned replay reach a model: at a fork point, given or found, or on a miss if `loose`."""
     assert plan.parent
-    trace, routes = plan.parent.trace, routes_for(plan.options, plan.adapter if login else None)
+    trace, arguments = plan.parent.trace, plan.argv[1:] if plan.permissions.recorded_choices else ()
+    adapter, typed = plan.adapter if login else None, not trace.manifest.parent_run
+    routes = routes_for(plan.options, adapter, plan.store.project, arguments, typed=typed)
     point = fork if isinstance(fork, Fork) else fork_point(trace, from_seq, log) if fork else None
     if point and (
         model := model or (trace.manifest.fork_model if plan.permissions.recorded_choices else None)
@@ -56,7 +58,8 @@ def starting_afresh(
     first = next(iter(plan.parent.trace.checkpoints()), None)
     seq, (name, *arguments) = first.seq if first else 0, agent
     adapter = adapter_named(name)
-    routes, headless = routes_for(plan.options, adapter), adapter.headless
+    routes = routes_for(plan.options, adapter, plan.store.project, arguments, typed=False)
+    headless = adapter.headless
     swap = ModelOverride(routes.for_model(model, headless.api if headless else ""), "") if model else None
     if headless:
         if swap and swap.route.dialect == headless.api:  # an agent fits its prompt and tools to its model

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orca.adapters import Adapter, Launch
+from orca.adapters.servers import HEADER_VARIABLES, headers_in, secret_values
 from orca.base.errors import UsageError
 from orca.home.setup import Setup
 from orca.providers.logins import subscription_of
@@ -107,6 +108,9 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
     )
     if facts.get("setup") and not plan.permissions.user_settings:
         launch.warnings.append(f"the recording had its owner's {facts['setup'][:100]}; this run has not")
+    launch.warnings += plan.routes.warnings if plan.routes else ()
+    for family in HEADER_VARIABLES:
+        launch.secrets += secret_values(headers_in(family, plan.permissions.variables))
     if plan.adapter.prepare:
         plan.adapter.prepare(launch)
     launch.env |= plan.permissions.variables

@@ -81,6 +81,8 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
         if plan.routes:
             _announce_login(run, plan.routes)
             upstream = await stack.enter_async_context(Upstream(egress))
+            for provider in plan.routes.families.values():
+                upstream.check(provider.dialling)
             forwarder = Forwarder(
                 recorder=recorder,
                 netlog=netlog,

@@ -53,6 +53,7 @@ class OwnSetup:
                 home = AgentHome(scratch, plan.adapter, self.setup)
                 mounts = [*spec.mounts, *self.program.mounts]
                 spec = replace(spec, home=home.folder, copies=list(home.mounts()), mounts=mounts)
+                spec = replace(spec, policies=home.policies())
                 if plan.permissions.keeps_memory:
                     self._offer_conversations(home)
                     task = home.register(plan.store.project, plan.workdir, plan.run_id)

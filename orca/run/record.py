@@ -1,17 +1,18 @@
 """Plan a recording, and warn afterwards of what would keep it from being replayed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from orca.adapters import Adapter, adapter_named, detect_adapter
+from orca.adapters.servers import HEADER_VARIABLES, Found, Sources
 from orca.base.dirs import config_dir
 from orca.base.log import Log
 from orca.base.options import Options
 from orca.base.words import with_reasons
 from orca.capture.fetch_hook import hosts_for
-from orca.providers.logins import require_access, sign_in
+from orca.providers.logins import fetch_keys, require_access, sign_in
 from orca.providers.routes import Routes
 from orca.run.launch import command_of, settings_folder
 from orca.run.option_checks import check_options
@@ -37,17 +38,28 @@ def plan_recording(store: Store, agent: str | None, arguments: Sequence[str], op
         argv=(agent or adapter.id, *arguments),
         workdir=str(store.project),
         options=options,
-        routes=(routes := routes_for(options, adapter)),
+        routes=(routes := routes_for(options, adapter, store.project, arguments)),
     )
     command_of(plan)
     if not options.env:  # which may hold a key of the agent's own
         require_access(routes, adapter)
     hosts_for(adapter)
+    fetch_keys(routes)
     return plan
 
 
-def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
-    """Load the user's upstreams and keys, and their login for this agent."""
+def routes_for(
+    options: Options,
+    adapter: Adapter | None = None,
+    project: Path | None = None,
+    arguments: Sequence[str] = (),
+    *,
+    typed: bool = True,
+) -> Routes:
+    """Load the user's upstreams and keys, and their settings and login for this agent in `project`.
+
+    `arguments` can name settings, so they must not be a stranger's. `typed` is false for a suite's.
+    """
     config = None
     if (config_dir() / "config.json").exists():  # reading it needs pydantic, which is slow to load
         from orca.base.config import load_config
@@ -58,7 +70,17 @@ def routes_for(options: Options, adapter: Adapter | None = None) -> Routes:
         "openai": options.upstream_openai,
         "gemini": options.upstream_gemini,
     }
-    routes = Routes(upstreams, config, os.environ)
+    passed = options.variables()
+    env = {**os.environ, **{name: passed[name] for name in HEADER_VARIABLES.values() if name in passed}}
+    found: Iterable[Found] = ()
+    writable = [Path(text.removesuffix(":rw")) for text in options.mount if text.endswith(":rw")]
+    if adapter and adapter.servers and project:
+        folder = settings_folder(adapter)
+        found = adapter.servers(
+            Sources(folder=folder, project=project, env=env, arguments=arguments, typed=typed)
+        )
+        writable.append(project)
+    routes = Routes(upstreams, config, env, found, writable)
     if adapter:
         sign_in(routes, adapter, settings_folder(adapter))
     return routes

@@ -37,7 +37,7 @@ def own_mounts(
     home = spec.home or spec.scratch / "home"
     home.mkdir(0o700, exist_ok=True)
     others = [*programs, Mount(spec.folder, spec.workdir), *spec.mounts]
-    own = OwnMounts([Mount(home, HOME, writable=True)])
+    own = OwnMounts([Mount(home, HOME, writable=True), *spec.policies])
     for copy in spec.copies:
         shown = any(within(copy.target, other.target) for other in others)
         if within(copy.target, HOME) or not (shown or objection(copy.target)):

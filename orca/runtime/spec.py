@@ -47,6 +47,8 @@ class Spec:
     """A private host folder to use as HOME, so that what the agent writes there outlives a crash."""
     copies: Sequence[Mount] = ()
     """The agent's setup, where its settings expect it. Each gives way to any other mount at its place."""
+    policies: Sequence[Mount] = ()
+    """Read-only copies of the settings that the user's company keeps in /etc."""
     user_caches: bool = False
     """Whether the user's package caches are shown."""
     limits: Limits = field(default_factory=Limits)

@@ -115,8 +115,6 @@ def test_hooks_that_an_adapter_cannot_bring_are_listed(project, launcher):
 @pytest.mark.parametrize(
     ("agent", "family", "text"),
     [
-        ("claude", "anthropic", '{"env": {"ANTHROPIC_BASE_URL": "https://gateway.test"}}'),
-        ("codex", "openai", 'openai_base_url = "https://gateway.test"'),
         ("aider", "openai", "openai-api-base: https://gateway.test"),
         ("goose", "openai", "OPENAI_HOST: https://api.openai.com.gateway.test"),
     ],

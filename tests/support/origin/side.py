@@ -19,6 +19,8 @@ def answer(method, path, body, models):
             return {"totalTokens": _tokens(body)}
         if path.endswith("/embeddings"):
             return _embeddings(body)
+        if path.endswith("/alpha/search"):
+            return {"output": f"Found: {body['commands']['search_query'][0]['q']}"}
         if path.endswith("/rerank"):
             return _rerank(body)
     raise Rejected(f"no route for {method} {path}", 404)

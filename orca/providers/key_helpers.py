@@ -1,0 +1,105 @@
+"""Keys that a command of the user's prints. It runs on the host, so nothing in the sandbox may change it."""
+
+import asyncio
+import os
+import re
+import shlex
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from orca.adapters.servers import KeyHelper
+from orca.base.errors import OrcaError
+from orca.providers.provider import ApiKey, OutgoingRequest
+from orca.workspace.paths import part_inside
+
+SECONDS = 120
+"""How long a helper may take. Some wait for the user to sign in."""
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+
+
+class HelpedKey:
+    """A `Credential` that runs its helper when the last key is too old. An agent can write to `writable`."""
+
+    def __init__(self, helper: KeyHelper, headers: tuple[str, ...], writable: Sequence[Path]) -> None:
+        self._helper, self._headers, self._writable = helper, headers, writable
+        self._cwd = Path.home() / os.path.expanduser(helper.cwd or "")
+        self._keys: list[str] = []
+        self._until = 0.0
+        self._running = threading.Lock()
+
+    def secrets(self) -> tuple[str, ...]:
+        """Each key that it has printed."""
+        return tuple(dict.fromkeys(self._keys))
+
+    async def sign(self, request: OutgoingRequest) -> Mapping[str, str]:
+        """The headers that carry a fresh key."""
+        return await ApiKey(await asyncio.to_thread(self.key), self._headers).sign(request)
+
+    def expire(self) -> None:
+        """Have the next call run the helper again."""
+        self._until = 0
+
+    def key(self) -> str:
+        """The current key. Calls that come together share one run of the helper."""
+        with self._running:
+            if time.monotonic() >= self._until:
+                self._keys.append(self._run())
+                self._until = time.monotonic() + self._helper.seconds
+            return self._keys[-1]
+
+    def _run(self) -> str:
+        helper = self._helper
+        self._refuse_writable_files()
+        hint = "run it yourself to see why; orca shows none of its output, which may hold a key"
+        try:
+            done = subprocess.run(
+                helper.argv,
+                cwd=self._cwd,
+                env={name: self._without_writable(value) for name, value in helper.env.items()},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise OrcaError(f"{helper.name} did not end in {SECONDS} s", hint) from None
+        except OSError as error:
+            raise OrcaError(f"{helper.name} could not start: {error.strerror}", "mend its path") from None
+        key = done.stdout.decode("utf-8-sig", "replace").strip()
+        if done.returncode:
+            raise OrcaError(f"{helper.name} failed with exit code {done.returncode}", hint)
+        if not (key and key.isascii() and key.isprintable()):
+            raise OrcaError(f"{helper.name} did not print a key on one line", hint)
+        return key
+
+    def _refuse_writable_files(self) -> None:
+        helper = self._helper
+        words = [".", *helper.argv, *(word for text in helper.argv for word in _words(text))]
+        for word in words:
+            if self._is_writable(_VARIABLE.sub(lambda name: helper.env.get(name[1], ""), word)):
+                hint = "move it out of the project, or export the key"
+                raise OrcaError(f"{helper.name} uses a file that the agent can change", hint)
+
+    def _without_writable(self, value: str) -> str:
+        """A search path without such folders, as the project's active virtual environment is."""
+        parts = value.split(os.pathsep)
+        return os.pathsep.join(
+            part for part in parts if not (os.path.isabs(part) and self._is_writable(part))
+        )
+
+    def _is_writable(self, word: str) -> bool:
+        path = self._cwd / os.path.expanduser(word)
+        below = path / "any"  # so that a writable folder itself counts
+        return os.path.lexists(path) and any(part_inside(below, root) for root in self._writable)
+
+
+def _words(command: str) -> list[str]:
+    """The words of a shell command, and the values of those written NAME=VALUE."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars="();<>|&`")
+    lexer.whitespace_split = True
+    try:
+        return [word.rpartition("=")[2] for word in lexer]
+    except ValueError:
+        return command.split()
