@@ -57,7 +57,11 @@ RULES = Rules(
         ("<task-notification>", "</task-notification>"),
     ),
     instructions=(("Contents of /", ""),),
-    surroundings=(("# gitStatus\n", "</system-reminder>"), ("gitStatus: This is the git status", "")),
+    surroundings=(
+        ("# gitStatus\n", "</system-reminder>"),
+        ("gitStatus: This is the git status", ""),
+        ("One of your commands was slow.", "keep working if the user asked you to."),  # on a busy machine
+    ),
     events=(
         ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "</task-notification>"),
         ("<task-notification>", "</task-notification>"),

@@ -69,8 +69,10 @@ def _sorted(texts: Sequence[str], rules: Rules) -> _Notices:
         text, surroundings = cut_out(text, rules.surroundings)
         notices.events.extend(events)
         notices.instructions.extend(instructions)
-        if text and not ((events or instructions or surroundings) and _is_frame(text, rules)):
-            notices.rest.append(text)
+        if not ((events or instructions or surroundings) and _is_frame(text, rules)):
+            notices.rest.extend(
+                filter(None, text.split("\n"))
+            )  # cutting takes the blank lines around a piece
     return notices
 
 
