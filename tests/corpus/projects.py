@@ -144,7 +144,7 @@ def _node(source, draft):
     # Its linters and coverage tools would be most of the cost of a run.
     package = json.loads((folder / "package.json").read_text())
     package["devDependencies"] = dict(pin.split("@") for pin in (PINS / "node.txt").read_text().split())
-    package["scripts"] = {"test": "tape test/*.js"}
+    package["scripts"] = {"test": "tape 'test/*.js'"}
     (folder / "package.json").write_text(json.dumps(package, indent=2) + "\n")
     (folder / ".npmrc").write_text("audit=false\nfund=false\nupdate-notifier=false\npackage-lock=false\n")
     (folder / "serve.js").write_text(NODE_SERVER)
@@ -194,8 +194,9 @@ SQLPARSE = Source(
     PYTHON, "sqlparse", "0.5.1", f"{_PYTEST} tests/test_split.py", "sqlparse/__init__.py",
     "str(stmt).strip()", "str(stmt).upper()",
 )  # fmt: skip
+# This tape gets one pattern. Given two, it may end the run after the first, before it has loaded the second.
 MINIMIST = Source(
-    NODE, "minimist", "1.2.8", "node_modules/.bin/tape test/num.js test/short.js", "index.js",
+    NODE, "minimist", "1.2.8", "node_modules/.bin/tape 'test/{num,short}.js'", "index.js",
     "0x[0-9a-f]+", "0x[0-9]+",
 )  # fmt: skip
 STRINGIFY = Source(
