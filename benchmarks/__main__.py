@@ -15,6 +15,7 @@ NAMES = (
     "tracing",
     "fast_fork",
     "long_run",
+    "values",
     "listing",
     "logs",
     "viewer",

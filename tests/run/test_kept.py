@@ -117,3 +117,13 @@ def test_past_the_limit_the_recording_and_its_replay_say_what_is_left_out(projec
     replay = project.orca("replay", "--json")
     assert (replay.json["reproduced"], replay.json["leftOut"]) == (True, ["data"])
     assert "no kept copy of data (over --keep-limit)" in replay.err
+
+
+def test_a_template_is_an_ordinary_file_for_a_stranger_too(project, tmp_path):
+    project.write({".gitignore": ".env\n", ".env.example": "PORT=1\n", ".env": f"API_TOKEN={TOKEN}\n"})
+    record_agent(project, [sh(STEPS["template"]), say("Done.")])
+    project.orca("export", "--format", "bundle", "-o", tmp_path / "run.zip")
+    folder = Path(
+        Project.under(tmp_path / "stranger").replayed(tmp_path / "run.zip", "--worktree")["worktree"]
+    )
+    assert (folder / ".env.example").read_text() == "PORT=1\nPORT=2\n" and not (folder / ".env").exists()
