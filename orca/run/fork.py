@@ -14,7 +14,7 @@ from orca.providers.routes import Routes
 from orca.run.changes import Changes
 from orca.run.plan import Fork, Plan
 from orca.run.record import routes_for
-from orca.run.task import replace_task
+from orca.run.task import as_argument, replace_task
 from orca.trace.events import FsSnapshot, ModelRequest, RunStart
 from orca.trace.notes import NotKept, SecretInSnapshot
 from orca.trace.reader import Trace, tree_of
@@ -72,7 +72,7 @@ def starting_afresh(
         ),
         fresh=True,
         adapter=adapter,
-        argv=(name, *arguments, prompt),
+        argv=(name, *arguments, prompt if headless else as_argument(prompt)),
         routes=routes,
         fork=Fork(seq, None, settled=True, model=model, swap=swap, has_prefix=False),
         live_model=model or "",

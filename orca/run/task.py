@@ -16,12 +16,12 @@ def replace_task(run: StoredRun, task: str) -> tuple[tuple[str, ...], tuple[str,
     recorded = run.trace.manifest.argv  # redacted, as the request is
     for start in range(1, len(argv)):
         if " ".join(recorded[start:]).strip() == said:
-            return (*argv[:start], task), None
+            return (*argv[:start], as_argument(task)), None
     quoted = []
     for index, word in enumerate(recorded[1:], 1):
         flag, _, value = word.partition("=") if word.startswith("--") else ("", "", word)
         if value.strip() and (value.strip() in said.splitlines() or (" " in value and value.strip() in said)):
-            quoted.append((len(value), index, f"{flag}={task}" if flag else task))
+            quoted.append((len(value), index, f"{flag}={task}" if flag else as_argument(task)))
     if quoted:
         _, index, word = max(quoted)
         return (*argv[:index], word, *argv[index + 1 :]), None
@@ -32,6 +32,11 @@ def replace_task(run: StoredRun, task: str) -> tuple[tuple[str, ...], tuple[str,
             return argv, (text, task)
     message = f"--prompt cannot replace the task of {run.trace.run_id}: it is in no argument and no input"
     raise OrcaError(message, "fork from a later checkpoint, or replace the task's file with --with")
+
+
+def as_argument(task: str) -> str:
+    """A task that begins with a dash, as a Markdown list does, must not be taken for an option."""
+    return f" {task}" if task.startswith("-") else task
 
 
 def first_words(run: StoredRun) -> str:

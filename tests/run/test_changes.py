@@ -109,3 +109,11 @@ def test_another_instruction_file_reaches_the_model_of_a_real_agent(project, nam
     assert "Be brief" in json.dumps(now)
     assert [message for message in now if "Be brief" not in json.dumps(message)][-2:] == then[-2:]
     assert project.replayed(forked)["reused"] == 2
+
+
+@pytest.mark.agents
+@pytest.mark.slow
+def test_a_prompt_that_begins_with_a_dash_is_no_option(project):
+    run = record_claude(project, [say("Done.")]).json["runId"]
+    _, (sent,) = fork(project, [say("Done.")], run, "--prompt=- Read it\n- Mend it")
+    assert "- Read it\\n- Mend it" in json.dumps(sent)
