@@ -126,6 +126,16 @@ class GitMounts:
                 elif (self._stage.folder / os.fsdecode(at)).is_dir():
                     self._stage.place(at + b".git", pointer)
 
+    def stray_worktrees(self) -> list[Path]:
+        """The sandbox's paths of the worktrees outside the project that the agent had files in."""
+        tops = []
+        for each in self.private if self._in_place else ():
+            with suppress(OSError):
+                for name, top in linked_worktrees(each.private):
+                    has_files = os.path.lexists(each.private / "worktrees" / os.fsdecode(name) / "index")
+                    tops += [top] if has_files and not top.is_relative_to(self._stage.workdir) else []
+        return [top for top in tops if str(top).isprintable()]
+
     def add_made(self, gitdir: Path) -> None:
         """Mount a git directory that was made from a snapshot."""
         self._stage.cover(b".git", gitdir, writable=True)

@@ -21,6 +21,8 @@ OPERATION = re.compile(
     re.DOTALL,
 )
 """The files that hold an unfinished merge, rebase, cherry-pick, revert, am or bisect."""
+UNCOMMITTED = b"ORCA_UNCOMMITTED"
+"""Names a commit of the files that were left in a worktree outside the project."""
 OBJECT_ID = re.compile(rb"[0-9a-f]{40}")
 
 _BAD_REF = re.compile(rb"[\0- ~^:?*[\\\x7f]|\.\.|@\{|/[./]|\.lock(/|\Z)|[./]\Z|[^/]{251}|(/.*){100}")

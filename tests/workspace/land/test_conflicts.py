@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.workspace.land.twins import Case, Twins, shell
+from tests.workspace.land.twins import START, Case, Twins, record, shell
 
 pytestmark = pytest.mark.docker
 
@@ -82,3 +82,14 @@ def test_commits_ref_changes_nothing_until_its_commands_are_run(project):
         shell(project.dir, command)
     assert shell(project.dir, "git stash pop -q; git status -sb; git describe --tags") == "## fix\n M a\nv1\n"
     assert "no such place" in project.orca("record", "--commits", "x", "--", "true", code=2).err
+
+
+@pytest.mark.parametrize("mode", ["branch", pytest.param("ref", marks=pytest.mark.slow)])
+def test_uncommitted_files_of_a_worktree_outside_the_project_are_kept(project, mode):
+    shell(project.dir, f"{START}; git worktree add -qb mine ../mine")
+    script = "git worktree add -q /tmp/clean; git worktree add -qb fix '/tmp/a fix'; cd '/tmp/a fix'; c x;"
+    done = record(project, f"{script} echo edit >> a; echo new > n; rm b", "--commits", mode)
+    [ref] = re.findall(r"did not commit are in (\S+)", done.err)
+    assert shell(project.dir, f"git show --format= --name-status {ref}") == "M\ta\nD\tb\nA\tn\n"
+    assert shell(project.dir, f"git log -1 --format=%s {ref}~") == "Change x\n"
+    assert set(done.json["warnings"]) - {"capture.empty"} == {"workspace.git_worktree"}

@@ -8,7 +8,14 @@ from pathlib import Path
 
 from orca.workspace import nofollow
 from orca.workspace.recovery import Notice
-from orca.workspace.repo.gitdir import Files, below, linked_worktrees, pointed_at, symbolic_target
+from orca.workspace.repo.gitdir import (
+    UNCOMMITTED,
+    Files,
+    below,
+    linked_worktrees,
+    pointed_at,
+    symbolic_target,
+)
 from orca.workspace.repo.land.context import Landing, Session, resolve
 from orca.workspace.repo.repository import Repository
 from orca.workspace.scratch import remove_tree
@@ -58,7 +65,7 @@ def pair_worktrees(landing: Landing) -> list[Worktree]:
         old, new = _folder(landing, name, before), _folder(landing, name, after)
         if before == after or (before and old is None):
             continue
-        if landing.session.refs_only:
+        if landing.session.refs_only and (new or not after):
             _save_head(landing, name, after)
         elif new and (gitdir := _register(landing, name, old, new)):
             private = landing.private / "worktrees" / os.fsdecode(name)
@@ -107,11 +114,11 @@ def repoint(session: Session, top: Path, inside: Path, gitdir: Path) -> bool:
 
 def _report_lost(landing: Landing, name: bytes, files: Files) -> None:
     where = pointed_at(landing.inside, files.get(b"gitdir", b"")).parent
-    message = (
-        f"the agent's worktree {where} is not in the project, so files that it did not commit there are gone"
-    )
+    message = f"the agent's worktree {where} is not in the project, so its folder is gone"
     if saved := _save_head(landing, name, files):
         message += f"; its last commit is {saved}"
+    if not landing.objects.problem(rest := files.get(UNCOMMITTED, b"").strip(), "commit"):
+        message += f"; the files that it did not commit are in {landing.save(b'uncommitted-' + name, rest)}"
     landing.session.notify(Notice("git_worktree", message))
 
 
