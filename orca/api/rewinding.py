@@ -75,10 +75,10 @@ class Rewinding(Running):
         )
         if plan.kept_folder:
             result["worktree"] = str(plan.kept_folder)
-            hint = f"to adopt it, run `orca rewind {outcome.run_id} --adopt`"
+            hint = f"to adopt them, run `orca rewind {outcome.run_id} --adopt`"
             if (plan.kept_folder / ".git").is_dir():
                 hint += f"; `git fetch {shlex.quote(result['worktree'])} HEAD` gets any commits"
-            self._log(Log("info", "rewind.kept", f"the result is in {plan.kept_folder}", hint))
+            self._log(Log("info", "rewind.kept", hint))
         return result
 
     def _in_saved_folder(self, plan: "Plan") -> "RunResult":
@@ -119,7 +119,11 @@ class Rewinding(Running):
         from orca.workspace.saved_state import saved_states
 
         with saved_states(self._store.project) as states:
-            replaced = states.undo()
+            replaced, git = states.undo()
+        if git:
+            message = f"this took back the commits made since the folder was saved; they are in {git}"
+            hint = f"`git fetch {shlex.quote(str(git))} 'refs/*:refs/undone/*'` gets them"
+            self._log(Log("warn", "rewind.commits_undone", message, hint))
         return Undone(replaced=str(replaced) if replaced else None)
 
 

@@ -149,7 +149,6 @@ class Running(Base):
             raise
         if error := outcome.error:
             kept = f"the trace so far is {outcome.run_id}"
-            kept += f", and the files are in {plan.kept_folder}" if plan.kept_folder else ""
             error.hint = f"{error.hint}; {kept}" if error.hint else kept
             raise error
         return outcome

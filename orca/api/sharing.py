@@ -243,6 +243,9 @@ class Sharing(Base):
             raise UsageError("--keep cannot be negative", "give the number of runs to keep")
         seconds = None if older_than is None else parse_duration(older_than)
         garbage = collect(self._store, older_than=seconds, keep=keep, dry_run=dry_run)
+        for folder in garbage.with_work:
+            message = f"{folder} stays, since it may hold the only copy of a rewind's commits"
+            self._log(Log("warn", "gc.work_kept", message, "delete it once you have fetched them"))
         if not dry_run:
             collect_results(self._store)
         try:

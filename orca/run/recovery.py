@@ -9,10 +9,11 @@ from orca.home.patches import keep_patches
 from orca.home.project_settings import hold_back
 from orca.runtime.sweep import sweep_containers
 from orca.workspace.recovery import Finisher, Notice, Notify, recover
-from orca.workspace.stage import land_git
+from orca.workspace.stage import keep_checkout, land_git
 
 FINISHERS: dict[str, Finisher] = {
     "git": land_git,
+    "checkout": keep_checkout,
     "home": bring_back,
     "settings": hold_back,
     "patches": keep_patches,

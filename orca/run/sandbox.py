@@ -34,7 +34,7 @@ from orca.runtime.spec import Host, Spec
 from orca.trace.notes import NotKept
 from orca.workspace.restoring import date_changes, restore_kept
 from orca.workspace.scratch import scratch_folder, subfolder
-from orca.workspace.stage import Stage, stage_in_place, stage_scratch
+from orca.workspace.stage import Stage, keep_checkout, stage_in_place, stage_scratch
 
 if TYPE_CHECKING:
     from orca.replay.stored_run import StoredRun
@@ -63,11 +63,12 @@ async def open_sandbox(
                 log(Log("warn", "workspace.warning", warning))
             mounts, programs = [*spec.mounts, *stage.mounts], [*spec.programs, *stage.programs]
             spec = replace(spec, folder=stage.folder, mounts=mounts, programs=programs)
-            with around(spec, scratch) as spec:
+            with ExitStack() as afterwards, around(spec, scratch) as spec:
                 async with _start(plan, spec, host, log, meanwhile) as sandbox:
+                    if plan.kept_folder:
+                        task = stage.keep_later(plan.kept_folder, with_git=plan.is_rewind)
+                        afterwards.callback(task.finish, keep_checkout, lambda notice: log(as_log(notice)))
                     yield stage, sandbox
-            if plan.kept_folder:
-                stage.keep(plan.kept_folder, with_git=plan.is_rewind)
 
 
 @contextmanager

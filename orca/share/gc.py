@@ -42,6 +42,8 @@ class Garbage:
     worktrees: Sequence[Path] = ()
     conversations: Sequence[Path] = ()
     bytes: int = 0
+    with_work: Sequence[Path] = ()
+    """The folders of removed rewinds that stay, because they may hold the only copy of a commit."""
 
 
 def parse_duration(text: str) -> float:
@@ -93,14 +95,23 @@ def _find(store: Store, older_than: float | None, keep: int | None) -> Garbage:
     removed = [run.dir for run in runs if run.run_id not in needed]
     blobs = [blob for run in runs if run.run_id in needed for blob in _orphans(run.dir)]
     kept_folders = (cache_dir() / "worktrees" / run.name for run in removed if not is_copy(run))
-    worktrees = list(filter(files.is_folder, kept_folders))
+    folders = list(filter(files.is_folder, kept_folders))
+    with_work = list(filter(_has_git_work, folders))
+    worktrees = [folder for folder in folders if folder not in with_work]
     since = _first_own([run for run in runs if run.run_id in needed])
     conversations = conversations_before(store.project, since) if removed else []
     doomed = [path for folder in (*removed, *worktrees) for path in files.walk(folder)]
     size = _freed([*doomed, *shared_packs(store.project)])
     size += sum(file.lstat().st_size for file in (*blobs, *conversations))
     spared = [run.run_id for run in runs if run in expired and run.run_id in needed]
-    return Garbage(removed, spared, blobs, worktrees, conversations, size)
+    return Garbage(removed, spared, blobs, worktrees, conversations, size, with_work)
+
+
+def _has_git_work(folder: Path) -> bool:
+    """Whether a rewind's copy has objects of its own. Its commits and stashes are in no other place."""
+    objects = folder / ".git/objects"
+    borrows = (objects / "info/alternates").exists()
+    return borrows and any(path.parent.name != "info" for path in files.walk(objects))
 
 
 def _first_own(runs: list[RunSummary]) -> float:

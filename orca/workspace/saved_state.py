@@ -8,6 +8,7 @@ import fcntl
 import filecmp
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -18,12 +19,14 @@ from pathlib import Path
 from orca.base.dirs import state_dir
 from orca.base.errors import OrcaError
 from orca.workspace import nofollow
+from orca.workspace.repo.gitdir import Files, read_files
 from orca.workspace.scratch import remove_tree, scratch_folder
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshotter
 from orca.workspace.stage import check_workdir
 
 _STORE = ".orca"
+_REFS = re.compile(rb"HEAD|packed-refs|refs/.*|worktrees/([^/]+/(HEAD)?)?", re.DOTALL)
 
 
 class SavedStates:
@@ -47,8 +50,12 @@ class SavedStates:
                 remove_tree(partial)
         return saved
 
-    def undo(self) -> Path | None:
-        """Bring back the latest state. Returns the folder that holds what that replaced, if anything."""
+    def undo(self) -> tuple[Path | None, Path | None]:
+        """Bring back the latest state.
+
+        Returns the folder of the files that this replaced, if any, and a whole copy of `.git` as it was, if
+        any ref had moved. The replaced parts of `.git` alone are no repository that git could read.
+        """
         if not self._latest():
             raise OrcaError(
                 "there is no rewind to undo in this folder", "--undo follows --in-place or --adopt"
@@ -56,13 +63,17 @@ class SavedStates:
         saved = self._root / str(self._latest())
         with nofollow.explained("bring the folder back", f"mend that and try again; all is still in {saved}"):
             replaced = Path(tempfile.mkdtemp(prefix="replaced-", dir=self._root))
+            git = None
+            if _refs(self._project) not in ({}, _refs(saved)):
+                (git := replaced.with_suffix(".git")).mkdir()
+                _Mirror(self._project / ".git", git, self._root / "unused").folder(Path())
             _Mirror(saved, self._project, replaced).folder(Path())
             os.sync()
             remove_tree(saved.rename(replaced.with_name(f"done-{replaced.name}")))
             if any(replaced.iterdir()):
-                return replaced
+                return replaced, git
             replaced.rmdir()
-        return None
+        return None, git
 
     def _latest(self) -> int:
         return max((int(path.name) for path in self._root.iterdir() if path.name.isdecimal()), default=0)
@@ -124,6 +135,10 @@ class _Mirror:
             _copy_details(source, target)
         elif wanted:
             _copy(source, target)
+
+
+def _refs(project: Path) -> Files:
+    return read_files(project / ".git", _REFS) if _kind(project / ".git") == stat.S_IFDIR else {}
 
 
 def _kind(path: Path) -> int:

@@ -22,7 +22,7 @@ from orca.workspace.recovery import Notice, Notify, Task
 from orca.workspace.repo.excerpt import make_from_excerpt
 from orca.workspace.repo.gitstate import is_dirty
 from orca.workspace.repo.nested import inspect_new_repositories
-from orca.workspace.repo.privategit import make_from_snapshot
+from orca.workspace.repo.privategit import PrivateRepository, make_from_snapshot
 from orca.workspace.repo.repository import outer_ignores
 from orca.workspace.repo.usergit import UserGit
 from orca.workspace.scratch import remove_tree
@@ -83,26 +83,33 @@ class Stage:
         if landing:
             landing.finish(land_git, notices.append)
             notices += self.user_git.finish()
-        elif since_ns is not None:
-            known = [each.inside for each in self.repositories.private] + [self.folder / ".git"]
-            inspect_new_repositories(self.folder, self._points.identities, since_ns, known, notices.append)
+        elif since_ns is not None and self.folder.exists():
+            covered = self._points.identities
+            inspect_new_repositories(self.folder, covered, since_ns, self._known(), notices.append)
+            (self.scratch / "inspected").touch()
         return notices
 
     def close(self) -> None:
         """Remove the mount points. It is safe at any time, and more than once."""
         self._points.close()
 
-    def keep(self, target: Path, *, with_git: bool) -> None:
-        """Move a scratch checkout, once its agent has ended. Its git directory is made safe to run git in."""
-        target.parent.mkdir(0o700, exist_ok=True)
-        self.folder.rename(target)
-        if with_git and self.conditions.repositories and self.conditions.repositories[0].at == b"":
-            repository = self.repositories.private[0]
-            if (kept := self.conditions.repositories[0].common) and kept.is_relative_to(self.scratch):
-                nofollow.copy_path(kept, repository.private, b"objects")  # The project has pruned them.
-            repository.release()
-            remove_tree(target / ".git")
-            repository.private.rename(target / ".git")
+    def keep_later(self, target: Path, *, with_git: bool) -> Task:
+        """Register the task that moves a scratch checkout to `target`. Finish it once the agent has ended."""
+        own = next((git for git in self.conditions.repositories[:1] if with_git and git.at == b""), None)
+        is_pruned = own and own.common and own.common.is_relative_to(self.scratch)
+        facts = {
+            "folder": str(self.folder),
+            "target": str(target),
+            "since": self._since_ns,
+            "covered": sorted(self._points.identities),
+            "known": list(map(str, self._known())),
+            "repository": own and self.repositories.private[0].as_json(),
+            "history": str(own.common) if own and is_pruned else None,
+        }
+        return Task.register(self.scratch, "checkout", facts)
+
+    def _known(self) -> list[Path]:
+        return [*(each.inside for each in self.repositories.private), self.folder / ".git"]
 
     def cover(self, path: bytes, source: Path, *, writable: bool = False, lasting: bool = False) -> None:
         """Mount `source` at a path in the folder."""
@@ -150,6 +157,25 @@ def land_git(facts: dict[str, Any], notify: Notify) -> None:
     from orca.workspace.repo.land.task import land_run  # Replays and other commands never need it.
 
     land_run(facts, notify)
+
+
+def keep_checkout(facts: dict[str, Any], notify: Notify) -> None:
+    """Finish the recovery task that `Stage.keep_later` registers. It is safe to run git in the result."""
+    folder, target = Path(facts["folder"]), Path(facts["target"])
+    if folder.exists():
+        if not folder.with_name("inspected").exists():
+            known = list(map(Path, facts["known"]))
+            inspect_new_repositories(folder, set(facts["covered"]), facts["since"], known, notify)
+        target.parent.mkdir(0o700, exist_ok=True)
+        folder.rename(target)
+    repository = facts["repository"] and PrivateRepository.from_json(facts["repository"])
+    if repository and repository.private.exists():
+        if facts["history"]:  # The project has pruned these objects.
+            nofollow.copy_path(Path(facts["history"]), repository.private, b"objects")
+        repository.release()
+        remove_tree(target / ".git")
+        repository.private.rename(target / ".git")
+    notify(Notice("kept", f"the run's files are in {target}", warning=False))
 
 
 @contextmanager

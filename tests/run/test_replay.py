@@ -165,4 +165,4 @@ def test_a_replay_of_no_calls_says_so_and_a_time_out_names_the_kept_folder(proje
     project.orca("record", "exec", "--env", "NAP=0", "--", "sh", "-c", "sleep $NAP")
     assert "no model call was replayed" in project.orca("replay").err
     done = project.orca("replay", "--env", "NAP=600", "--timeout", 0.1, "--worktree", code=124)
-    assert "the files are in" in done.err
+    assert "files are in" in done.err

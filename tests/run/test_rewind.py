@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import signal
 import stat
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from tests.capture.input.screen import Terminal
 from tests.capture.input.test_real_agents import only, with_titles
 from tests.compare.models import checkpoint_after, final_files
 from tests.support import agents
+from tests.support.git_steps import on_host
 from tests.support.origin import ScriptedOrigin, call, say
 from tests.support.project import Project
 from tests.support.runs import AGENT, record_claude, sh
@@ -149,9 +152,12 @@ def test_a_rewind_works_in_a_copy_that_can_be_adopted_and_undone(small):
     project.orca("rewind", rewound.run_id, "--adopt")
     assert {"backup.txt", "precious.txt", "local/db", ".env"} <= project.contents().keys()
     project.write({"backup.txt": "edited since\n"})
-    replaced = project.orca("rewind", "--undo", "--json").json["replaced"]
+    project.git("commit", "-qam", "Made since")
+    undone = project.orca("rewind", "--undo", "--json")
     assert everything(project.dir) == before
-    assert Path(replaced, "backup.txt").read_text() == "edited since\n"
+    assert Path(undone.json["replaced"], "backup.txt").read_text() == "edited since\n"
+    on_host(project, re.search("`(git fetch .*)`", undone.err)[1])
+    assert project.git("log", "--format=%s", "undone/heads/main") == "Made since\nStart\n"
     assert "no rewind to undo" in project.orca("rewind", "--undo", code=1).err
 
 
@@ -165,6 +171,27 @@ def test_a_rewind_in_place_to_the_middle_of_a_turn_is_undone_byte_for_byte(small
     assert project.replayed()["reused"] == 4
     project.orca("rewind", "--undo")
     assert everything(project.dir) == before
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)])
+def test_a_rewind_that_is_killed_loses_no_file_and_no_commit(small, how):
+    project, run = small
+    work = "echo x > made.txt; git add made.txt; git commit -qm Rewound; echo y > loose.txt; git init -q sub"
+    work += "; echo 'touch ran' | tee sub/.git/hooks/post-merge > .git/hooks/post-merge"
+    with ScriptedOrigin(lambda ask: say("Committed.") if ask.tool_results else sh(work)) as origin:
+        project.use(origin)
+        with Terminal(project, "rewind", run, "--to", 0) as terminal:
+            terminal.expect("ready")
+            terminal.enter(NEW)
+            terminal.expect("Committed.")
+            terminal.process.send_signal(how)
+            terminal.wait()
+    said = terminal.output.decode() + project.orca("list").err
+    copy = Path(re.search(r"files are in (.*run_\w+)", said)[1])
+    assert not list(copy.rglob("post-merge"))
+    assert f"{copy} stays" in project.orca("gc", "--keep", 0, "--dry-run").err
+    assert project.git("-C", copy, "log", "--format=%s") == "Rewound\nStart\n"
+    assert (copy / "loose.txt").read_text() == "y\n"
 
 
 @pytest.mark.slow
