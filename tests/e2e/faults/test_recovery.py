@@ -8,7 +8,8 @@ import time
 import pytest
 
 from orca import Orca
-from orca.workspace.repo.land.locks import LockedFile
+from orca.workspace import nofollow
+from orca.workspace.repo.land.locks import LockedFile, Locks
 from orca.workspace.scratch import scratch_folder, sweep
 from orca.workspace.stage import stage_in_place
 from tests.support.watch import eventually
@@ -83,6 +84,21 @@ def test_a_lock_of_the_users_is_respected(project):
     lock.unlink()
     project.orca("list")
     assert shell(project.dir, "git log -1 --format=%s; git status --short") == "Change x\n"
+
+
+def test_a_lock_is_removed_even_if_the_kill_came_just_as_it_was_made(tmp_path, monkeypatch):
+    create, journal = nofollow.create_file, tmp_path / "journal"
+
+    def create_and_die(*args):
+        os.close(create(*args))
+        raise SystemExit
+
+    monkeypatch.setattr(nofollow, "create_file", create_and_die)
+    with pytest.raises(SystemExit):
+        Locks(journal).write(tmp_path, b"index", b"new")
+    assert (tmp_path / "index.lock").exists()
+    Locks(journal)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_landing_can_stop_at_any_write_and_be_repeated(tmp_path, monkeypatch):

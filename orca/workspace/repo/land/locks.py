@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from orca.workspace import nofollow
 from orca.workspace.repo.repository import MAX_INDEX
@@ -47,12 +48,14 @@ class Locks:
 
     def __init__(self, journal: Path) -> None:
         self._journal = journal
-        for line in journal.read_text().splitlines() if journal.exists() else ():
+        lines = journal.read_text().splitlines() if journal.exists() else []
+        for age, line in enumerate(reversed(lines)):
             with suppress(OSError, ValueError):
                 path, inode, taken_ns = json.loads(line)
                 status = os.lstat(path)
+                was_being_made = inode is None and age == 0 and status.st_size == 0
                 # An inode can be reused, so a lock that was made much later is someone else's.
-                if status.st_ino == inode and status.st_mtime_ns < taken_ns + 60 * 10**9:
+                if (status.st_ino == inode or was_being_made) and status.st_mtime_ns < taken_ns + 60 * 10**9:
                     os.unlink(path)
         journal.unlink(missing_ok=True)
 
@@ -61,12 +64,11 @@ class Locks:
         """Lock the file at `path`. Raises `BlockingIOError` if another program does not release it soon."""
         parent, name = os.path.split(path)
         lock = gitdir / os.fsdecode(path + b".lock")
-        with nofollow.opened(gitdir, parent, create=True) as folder, self._journal.open("a") as journal:
-            file = LockedFile(folder, name, _create(folder, lock))
+        with nofollow.opened(gitdir, parent, create=True) as folder, self._journal.open("a", 1) as journal:
+            file = LockedFile(folder, name, _create(folder, lock, journal))
             try:
                 status = os.fstat(file.descriptor)
                 journal.write(json.dumps([str(lock), status.st_ino, status.st_mtime_ns]) + "\n")
-                journal.flush()
                 yield file
             finally:
                 os.close(file.descriptor)
@@ -88,15 +90,19 @@ class Locks:
         return current in (old, new)
 
 
-def _create(folder: int, lock: Path) -> int:
+def _create(folder: int, lock: Path, journal: TextIO) -> int:
+    """Announce the lock before making it, since a kill can come before its inode is noted."""
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
-        try:
-            return nofollow.create_file(folder, os.fsencode(lock.name), 0o666)
-        except FileExistsError:
-            if time.monotonic() > deadline:
-                raise BlockingIOError(errno.EAGAIN, f"another git process holds {lock}") from None
-            time.sleep(0.02)
+        if not os.path.lexists(lock):
+            journal.write(json.dumps([str(lock), None, time.time_ns()]) + "\n")
+            try:
+                return nofollow.create_file(folder, os.fsencode(lock.name), 0o666)
+            except FileExistsError:
+                journal.write("\n")  # Only the last line counts as an announcement.
+        if time.monotonic() > deadline:
+            raise BlockingIOError(errno.EAGAIN, f"another git process holds {lock}")
+        time.sleep(0.02)
 
 
 def remove_empty_folders(gitdir: Path, path: bytes) -> None:
