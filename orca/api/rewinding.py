@@ -75,7 +75,7 @@ class Rewinding(Running):
         )
         if plan.kept_folder:
             result["worktree"] = str(plan.kept_folder)
-            hint = f"to adopt them, run `orca rewind {outcome.run_id} --adopt`"
+            hint = f"to adopt the result, run `orca rewind {outcome.run_id} --adopt`"
             if (plan.kept_folder / ".git").is_dir():
                 hint += f"; `git fetch {shlex.quote(result['worktree'])} HEAD` gets any commits"
             self._log(Log("info", "rewind.kept", hint))
