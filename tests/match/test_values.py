@@ -30,6 +30,7 @@ def replayed(command, recorded, live):
         ("npx jest", "PASS a.test.js\nTime:        0.4 s", "PASS a.test.js (5.2 s)\nTime:        5.9 s"),
         ("npx jest", "Time:        0.4 s", "Time:        0.9 s, estimated 1 s"),
         ("node --test", "✔ adds (0.71ms)\n# duration_ms 44.1", "✔ adds (12.3ms)\n# duration_ms 104"),
+        ("git commit", "to /c/pre-commit/patch1798708332-76.", "to /c/pre-commit/patch1798708452-102."),
         ("npm ci", "added 3 packages in 912ms", "added 3 packages in 2s"),
         ("cargo test", "test a ... ok\ntest b ... ok", "test b ... ok\ntest a ... ok"),
         ("cargo build", "   Compiling a v0.1.0\n    Finished in 1.20s", "    Finished in 0.03s"),
