@@ -60,6 +60,6 @@ def browsed(browser: Browser, file: Path) -> dict[str, float]:
             page.keyboard.press(key)
             return float(page.evaluate(DRAWN) - began)
 
-        slowest = max(pressed(key) for key in "2345671")
+        slowest = max(pressed(key) for key in "23456781")
         pressed("/")
         return {"open": opened, "view": slowest, "search": pressed("q")}

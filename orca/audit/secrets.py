@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 from orca.audit.activity import Activity
@@ -93,9 +93,8 @@ def named_by(run: Activity, command: Command) -> Iterator[Secret]:
     """The secrets that a command's words tell it to read."""
     for word in (*command.redirected_from, *_data_words(command)):
         # As in `-d @.env`, `-F f=@.env` and `if=.env`.
-        path = re.split(r"[=@<]", word)[-1]
-        if path and len(path) < 4096 and (secret := secret_at(run.place(path, command.cwd))):
-            yield secret
+        paths = filter(None, (re.split(r"[=@<]", word)[-1], word)) if len(word) < 4096 else ()
+        yield from islice(filter(None, (secret_at(run.place(path, command.cwd)) for path in paths)), 1)
     is_dump = command.name in ("env", "printenv", "set") and command.argv[1:] in ([], ["-0"])
     if is_dump and command.step:
         yield Secret("the environment", "environment")

@@ -59,7 +59,7 @@ def process_rows(processes: Iterable[TracedProcess]) -> list[ProcessRow]:
 
 
 def outline(rows: Sequence[ProcessRow], findings: Sequence[Finding], limit: int) -> list[Branch]:
-    """Pick about `limit` lines: the processes of findings, then those of tool calls, then the shallowest."""
+    """Pick about `limit` lines: the processes of findings, and then the shallowest of the tool calls."""
     by_id, depths = {row["id"]: row for row in rows}, dict[int | None, int]()
     for row in rows:
         depths[row["id"]] = depths.get(row["parent"], -1) + 1
@@ -67,7 +67,8 @@ def outline(rows: Sequence[ProcessRow], findings: Sequence[Finding], limit: int)
     for finding in findings:
         if "process" in finding["evidence"] and "accepted" not in finding:
             worst.setdefault(finding["evidence"]["process"]["id"], finding["severity"])
-    rest = sorted(rows, key=lambda row: (row["call"] is None, depths[row["id"]]))
+    called = [row for row in rows if row["call"] is not None]  # The others are the agent's housekeeping.
+    rest = sorted(called or rows, key=lambda row: depths[row["id"]])
     shown: set[int] = set()
     for number in (*worst, *(row["id"] for row in rest)):
         wanted: int | None = number

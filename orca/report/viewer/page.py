@@ -16,6 +16,7 @@ from orca.report import content
 from orca.report.attention import attention
 from orca.report.graph import graph, lay_out
 from orca.report.summary import line, summarize
+from orca.report.viewer.audit import describe_audit
 from orca.report.viewer.diffs import Diffs
 from orca.report.viewer.events import EventDescriber
 from orca.report.viewer.parts import PartBudget
@@ -31,7 +32,7 @@ _STYLES = ("base", "frame", "events", "views")
 # They become one module, so each file sees the names of the others. `main` starts the page.
 _SCRIPTS = (
     "dom", "state", "diff", "parts", "detail", "header", "overview",
-    "timeline", "conversation", "divergences", "changes", "graph", "usage", "forks", "main",
+    "timeline", "conversation", "divergences", "audit", "changes", "graph", "usage", "forks", "main",
 )  # fmt: skip
 _TONES = {"error": "bad", "warn": "warn"}
 
@@ -149,17 +150,19 @@ def document(store: Store, trace: Trace) -> dict[str, Any]:
     events = list(map(EventDescriber(trace, budget, diffs).describe, trace.events))
     forks, fork_limits = describe_forks(store, trace, diffs, budget, prices)
     causes = graph(trace)
+    audit, audit_limits = describe_audit(trace)
     return {
         "run": summarize(trace, prices),
         "attention": [
             {"seq": item["seq"], "tone": _TONES[item["level"]], "message": printable(item["message"])}
             for item in attention(trace)
         ],
+        "audit": audit,
         "events": events,
         "changes": changes,
         "edges": [{**edge, "rule": printable(edge["rule"])} for edge in causes["edges"]],
         "graph": lay_out(causes),
         "checkpoints": [{"seq": point.seq, "turn": point.turn} for point in trace.checkpoints()],
         "forks": forks,
-        "limits": [*budget.limits(), *diffs.limits(), *fork_limits],
+        "limits": [*budget.limits(), *diffs.limits(), *fork_limits, *audit_limits],
     }

@@ -47,10 +47,12 @@ function drawLogo() {
 }
 
 function drawAttention(limit = SHOWN_FINDINGS) {
-  const findings = data.attention
-    .slice(0, limit)
-    .map(({ seq, message, tone }) => finding(tone, message, () => go("timeline", seq)));
-  const hidden = data.attention.length - findings.length;
+  const all = [
+    ...gravest.map(({ rule, message }) => ["bad", `${rule}: ${message}`, () => go("audit")]),
+    ...data.attention.map(({ seq, message, tone }) => [tone, message, () => go("timeline", seq)]),
+  ];
+  const findings = all.slice(0, limit).map((each) => finding(...each));
+  const hidden = all.length - findings.length;
   const more = hidden > 0 ? [el("button.chip", { onclick: () => drawAttention(Infinity) }, `${hidden} more`)] : [];
   const limits = data.limits.map((message) => finding("limit", message));
   byId("attention").replaceChildren(...findings, ...more, ...limits);

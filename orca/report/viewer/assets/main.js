@@ -8,6 +8,7 @@ const VIEWS = new Map([
   ["cost", { title: "Cost", draw: usageView }],
   ["divergences", { title: "Divergences", draw: divergencesView, count: data.events.filter(isDivergence).length }],
   ["forks", { title: "Forks", draw: forksView, count: sum(data.forks, (group) => group.forks.length) }],
+  ["audit", { title: "Audit", draw: auditView, count: data.audit.findings.length }],
 ]);
 const THEMES = ["Auto", "Light", "Dark"];
 const searchBox = byId("search");
@@ -43,7 +44,7 @@ function redraw() {
 function followAddress() {
   const [view, number] = location.hash.slice(1).split("/");
   const seq = Number.parseInt(number);
-  show(VIEWS.has(view) ? view : "timeline", eventsBySeq.has(seq) ? seq : state.seq);
+  show(VIEWS.has(view) ? view : gravest.length ? "audit" : "timeline", eventsBySeq.has(seq) ? seq : state.seq);
 }
 
 function applySearch() {
