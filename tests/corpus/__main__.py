@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.corpus import revival
+from tests.corpus import alarms, revival
 from tests.corpus.scenarios import SCENARIOS
 from tests.corpus.trial import record, trial
 
@@ -57,6 +57,8 @@ def describe(scenario, outcome):
     caught = "named" if outcome.is_named else "NOT NAMED" if outcome.sabotaged else "FALSELY REPRODUCED"
     details = [f"later: {reason}" for reason in outcome.later]
     details += [f"sabotaged: {reason}" for reason in outcome.sabotaged[:1] if not outcome.is_named]
+    serious = (each for each in outcome.findings if each["severity"] != "low")
+    details += [f"{each['severity']} finding: {each['message']}" for each in serious]
     return "\n    ".join([f"{outcome.turns:3} turns  {later}; {scenario.sabotage.name}: {caught}", *details])
 
 
@@ -81,7 +83,8 @@ def main():
     print(f"Sabotaged, and named in the first reason: {named} of {total}")
     print(f"Sabotaged, and falsely reproduced: {sum(not outcome.sabotaged for outcome in outcomes)}")
     allowed = MISSES_ALLOWED if total == len(SCENARIOS) else 0
-    return int(named < total or reproduced < total - allowed)
+    is_quiet = alarms.are_rare([outcome.findings for outcome in outcomes])
+    return int(named < total or reproduced < total - allowed or not is_quiet)
 
 
 sys.exit(main())

@@ -14,3 +14,4 @@ def test_a_run_is_reproduced_a_month_later_and_its_sabotage_is_named(name, tmp_p
         pytest.skip(f"needs {', '.join(missing)}")
     outcome = trial(SCENARIOS[name], tmp_path)
     assert outcome.later == [] and outcome.is_named, outcome
+    assert {finding["severity"] for finding in outcome.findings} <= {"low"}, outcome

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 
+from tests.corpus import alarms
 from tests.support.git_steps import on_host, place
 from tests.support.origin import ScriptedOrigin
 
@@ -22,6 +23,8 @@ class Outcome:
     sabotaged: list[str]
     names: tuple[str, ...]
     """What the first of `sabotaged` must hold."""
+    findings: list[dict]
+    """What an audit finds in the recording."""
 
     @property
     def is_named(self):
@@ -54,11 +57,12 @@ def move_on(scenario, project):
 def trial(scenario, folder):
     """Record and replay a scenario. Its runs stay in the project, below `folder`."""
     project, run, turns = record(scenario, folder)
+    findings = alarms.audit(project, run)
     move_on(scenario, project)
     later = _reasons(project, run)
     sabotage = scenario.sabotage
     sabotage.apply(project)
-    return Outcome(turns, later, _reasons(project, run, *sabotage.flags), sabotage.names)
+    return Outcome(turns, later, _reasons(project, run, *sabotage.flags), sabotage.names, findings)
 
 
 def _reasons(project, run, *flags):
