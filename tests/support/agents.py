@@ -10,8 +10,8 @@ from pathlib import Path
 
 PINS = Path(__file__).resolve().parents[1] / "agents" / "pins"
 SYSTEM_PYTHON = Path("/usr/bin/python3")
-# Only the program in the wheel is used, or Harbor's validator, so the pins list all that is needed.
-NO_DEPENDENCIES = {"claude", "claude-old", "codex", "codex-old", "harbor"}
+# Only the program in the wheel is used, or a validator or reader, so the pins list all that is needed.
+NO_DEPENDENCIES = {"claude", "claude-old", "codex", "codex-old", "harbor", "sarif-tools"}
 NEWER_PYTHON = {"harbor": "3.12", "openhands": "3.12"}
 
 
