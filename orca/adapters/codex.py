@@ -28,7 +28,7 @@ _PINNED = dict.fromkeys(
     ("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "approval_policy"), str
 )
 _SEARCH = "supports_standalone_web_search"
-_ABILITIES = (_SEARCH,)
+_ABILITIES = (_SEARCH, "supports_websockets")
 _PATIENCE = ("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms")
 _FEATURES_OFF = ("remote_plugin", "shell_snapshot", "daemon_auto_start")
 _NO_SANDBOX = "danger-full-access"

@@ -48,7 +48,7 @@ class CertificateAuthority:
             .sign(self._key, SHA256())
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # h2 is chosen only for a client that offers nothing else, which is how the proxy knows one.
+        # h2 is chosen only for a client that offers nothing else, since a WebSocket needs HTTP/1.1.
         context.set_alpn_protocols(["http/1.1", "h2"])
         with (
             _piped(certificate.public_bytes(Encoding.PEM)) as certificate_path,

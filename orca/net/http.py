@@ -1,6 +1,7 @@
 """HTTP requests, headers and error replies, independent of the server or client that carries them."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -26,6 +27,8 @@ _HOP_BY_HOP = frozenset(
         "upgrade",
     }
 )
+TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+"""A method, or a header's name."""
 _SEPARATORS = {"cookie": "; ", "set-cookie": "\n"}  # a cookie's date has a comma in it
 
 
@@ -74,6 +77,22 @@ class Responder(Protocol):
 
     def abort(self) -> None:
         """Drop the connection after what was written, as a failing origin would."""
+
+
+class ClientResponder(Responder):
+    """What a `Responder` is to the server that made it, in any protocol."""
+
+    started = False
+    ended = False
+
+    async def fail(self, status: int, reason: str) -> None:
+        """End the answer as an error, in the only way that is still open."""
+        if self.ended:
+            return
+        if self.started:
+            self.abort()
+        else:
+            await send_error(self, status, error_body(reason))
 
 
 Handler = Callable[[HttpRequest, Responder], Awaitable[None]]

@@ -1,4 +1,4 @@
-"""Look at a connection's first bytes without consuming them: a CONNECT request, or a TLS ClientHello.
+"""Look at a connection's first bytes without consuming them: a CONNECT request, HTTP/2, or a TLS hello.
 
 The hello is parsed here (RFC 8446 section 4.1.2, RFC 6066 section 3) because `ssl` reports the server name
 only during a handshake, which a tunnel must leave to the real server.
@@ -17,6 +17,7 @@ _TLS_HANDSHAKE = b"\x16\x03"
 _CLIENT_HELLO = b"\x01"
 _SERVER_NAME = b"\x00\x00"
 _CONNECT = b"CONNECT "
+_HTTP2 = b"PRI * HTTP/2.0"
 _END_OF_HEAD = b"\r\n\r\n"
 
 
@@ -31,6 +32,11 @@ async def connect_head(sock: socket.socket) -> str | None:
 async def speaks_tls(sock: socket.socket) -> bool:
     """Whether the client opens with a TLS handshake."""
     return (await _peek(sock, lambda seen: seen != _TLS_HANDSHAKE[:1])).startswith(_TLS_HANDSHAKE)
+
+
+async def speaks_http2(sock: socket.socket) -> bool:
+    """Whether the client opens with HTTP/2 in clear text."""
+    return (await _peek(sock, lambda seen: not _HTTP2[:-1].startswith(seen))).startswith(_HTTP2)
 
 
 async def server_name(sock: socket.socket) -> str | None:

@@ -1,17 +1,18 @@
-"""HTTP/1.1 on one accepted socket. All use of aiohttp's server is here."""
+"""HTTP/1.1 on one accepted socket, by aiohttp's server, and the reading of request bodies."""
 
 import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from typing import Protocol, cast
 
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from orca.net.codings import Decompressor, coding_of
-from orca.net.http import Rejected, error_body, send_error
+from orca.net.http import ClientResponder, Rejected, error_body
 
 MAX_BODY = 128 << 20
 """The largest request, before decoding and after."""
@@ -22,6 +23,43 @@ MAX_HEADER = 1 << 16
 _SILENT = logging.Logger("orca.proxy", logging.CRITICAL + 1)
 
 Serve = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class Served(Protocol):
+    """An `asyncio.Protocol` that says when its client has left."""
+
+    lost: asyncio.Event
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None: ...
+
+
+async def serve_socket(
+    sock: socket.socket, tls: ssl.SSLContext | None, choose: Callable[[bool], Served]
+) -> None:
+    """Serve until the client leaves. `choose` is told if TLS agreed on h2. Failed TLS is an `OSError`."""
+    transport, switch = await asyncio.get_running_loop().connect_accepted_socket(
+        lambda: _Switch(choose), sock, ssl=tls
+    )
+    lost = switch.chosen.lost
+    try:
+        await lost.wait()
+    finally:
+        if not lost.is_set():
+            transport.abort()
+            await lost.wait()
+
+
+class _Switch(asyncio.Protocol):
+    """Hands a connection to its protocol once the handshake is over."""
+
+    def __init__(self, choose: Callable[[bool], Served]) -> None:
+        self._choose = choose
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        tls = transport.get_extra_info("ssl_object")
+        self.chosen = self._choose(tls is not None and tls.selected_alpn_protocol() == "h2")
+        transport.set_protocol(cast(asyncio.Protocol, self.chosen))
+        self.chosen.connection_made(transport)
 
 
 class HttpConnection(web.RequestHandler):
@@ -41,33 +79,15 @@ class HttpConnection(web.RequestHandler):
         self._serve = serve
         self._malformed = malformed
         self._body: StreamReader | None = None
-        self._lost = asyncio.Event()
-
-    async def run(self, sock: socket.socket, tls: ssl.SSLContext | None) -> None:
-        """Serve until the client leaves. Raises `OSError` if TLS fails, and `Rejected` for HTTP/2."""
-        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: self, sock, ssl=tls)
-        try:
-            if self._wants_h2:
-                raise Rejected(505, "the client offers only HTTP/2, and orca decrypts only HTTP/1.1")
-            await self._lost.wait()
-        finally:
-            if not self._lost.is_set():
-                transport.abort()
-                await self._lost.wait()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        tls = transport.get_extra_info("ssl_object")
-        self._wants_h2 = tls is not None and tls.selected_alpn_protocol() == "h2"
-        super().connection_made(transport)
+        self.lost = asyncio.Event()
 
     def data_received(self, data: bytes) -> None:
-        if not self._wants_h2:
-            super().data_received(data)
-            self._end_broken_body()
+        super().data_received(data)
+        self._end_broken_body()
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
-        self._lost.set()
+        self.lost.set()
 
     def handle_error(
         self,
@@ -93,16 +113,16 @@ class HttpConnection(web.RequestHandler):
             self._body.set_exception(web.RequestPayloadError())
 
 
-class HttpResponder:
+class HttpResponder(ClientResponder):
     """The `Responder` for one request."""
 
     def __init__(self, request: web.BaseRequest) -> None:
         self.response = web.StreamResponse()
-        self.ended = False
         self._request = request
 
     async def start(self, status: int, headers: Mapping[str, str], length: int | None = None) -> None:
         """Send the status and headers. A value of several lines is a header sent several times."""
+        self.started = True
         self.response.set_status(status)
         for name, values in headers.items():
             self.response.headers.extend((name, value) for value in values.split("\n"))
@@ -124,16 +144,6 @@ class HttpResponder:
         self.ended = True
         self._request.protocol.force_close()
 
-    async def fail(self, status: int, reason: str) -> None:
-        """End the answer as an error, in the only way that is still open."""
-        if self.ended:
-            return
-        if self.response.prepared:
-            self.abort()
-        else:
-            self.response = web.StreamResponse()
-            await send_error(self, status, error_body(reason))
-
 
 async def _unless_gone(sending: Awaitable[object]) -> None:
     """However a client's leaving is noticed, its handler sees the same thing: cancellation."""
@@ -149,42 +159,58 @@ class RequestBodies:
     def __init__(self) -> None:
         self._held = 0
 
-    @asynccontextmanager
-    async def read(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
-        """A request's whole body, decoded. It counts against `MAX_HELD` until the block ends."""
-        body, size = bytearray(), 0
+    @contextmanager
+    def holding(self) -> Iterator[Callable[[int], None]]:
+        """Yields a function that counts bytes against `MAX_HELD`, until the block ends."""
+        own, over = 0, False
+
+        def hold(size: int) -> None:
+            nonlocal own
+            if not over:
+                own, self._held = own + size, self._held + size
+            if size > 0 and self._held > MAX_HELD:
+                raise Rejected(429, f"the requests in progress come to over {MAX_HELD >> 20} MiB")
+
         try:
-            async for piece in _pieces(request):
-                body += piece
-                size, self._held = size + len(piece), self._held + len(piece)
-                if self._held > MAX_HELD:
-                    raise Rejected(429, f"the requests in progress come to over {MAX_HELD >> 20} MiB")
+            yield hold
+        finally:
+            over, self._held = True, self._held - own
+
+    def read(self, request: web.BaseRequest) -> AbstractAsyncContextManager[bytes]:
+        """`collect`, for a request of HTTP/1.1."""
+        return self.collect(_chunks(request), ", ".join(request.headers.getall("content-encoding", ())))
+
+    @asynccontextmanager
+    async def collect(self, chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
+        """A request's whole body, decoded. It counts against `MAX_HELD` until the block ends."""
+        body, decoder, sent = bytearray(), Decompressor(coding_of(encoding)), 0
+        with self.holding() as hold:
+            async for chunk in chunks:
+                _check_size(sent := sent + len(chunk))
+                for piece in decoder.feed(chunk):
+                    _check_size(len(body) + len(piece))
+                    hold(len(piece))
+                    body += piece
+            decoder.finish()
             whole = bytes(body)
             body.clear()
             yield whole
-        finally:
-            self._held -= size
 
 
-async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
-    too_large = Rejected(413, f"the request is larger than {MAX_BODY >> 20} MiB")
-    if (request.content_length or 0) > MAX_BODY:
-        raise too_large
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise Rejected(413, f"the request is larger than {MAX_BODY >> 20} MiB")
+
+
+async def _chunks(request: web.BaseRequest) -> AsyncIterator[bytes]:
+    _check_size(request.content_length or 0)
     if request.headers.get("transfer-encoding", "chunked").lower() != "chunked":
         raise Rejected(400, "the only transfer encoding that orca reads is chunked")
-    size = 0
     try:
-        decoder = Decompressor(coding_of(", ".join(request.headers.getall("content-encoding", ()))))
         if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         async for data in request.content.iter_any():
-            for piece in decoder.feed(data):
-                if (size := size + len(piece)) > MAX_BODY:
-                    raise too_large
-                yield piece
-            if request.content.total_bytes > MAX_BODY:
-                raise too_large
-        decoder.finish()
+            yield data
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise Rejected(400, "the request's body is cut short or badly framed") from None
 

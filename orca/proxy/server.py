@@ -5,27 +5,41 @@ import re
 import socket
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from aiohttp import web
 
 from orca.net.addresses import AddressError, HostPort, parse_host, parse_host_port
 from orca.net.egress import WEB_PORTS, EgressRules
-from orca.net.http import Handler, HttpRequest, Rejected, end_to_end, tokens
-from orca.net.peek import connect_head, server_name, speaks_tls
-from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, raw_rejection, rejection
+from orca.net.http import ClientResponder, Handler, HttpRequest, Rejected, end_to_end, tokens
+from orca.net.peek import connect_head, server_name, speaks_http2, speaks_tls
+from orca.net.serving import (
+    HttpConnection,
+    HttpResponder,
+    RequestBodies,
+    Served,
+    raw_rejection,
+    rejection,
+    serve_socket,
+)
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream, UpstreamError
 from orca.proxy.destinations import ConnectionInfo, DestinationFinder, is_proxy_itself
+from orca.proxy.sockets import ResponsesSocket, is_served
 from orca.proxy.tunnels import Tunnels, check_server_name
 from orca.record.netlog import NetLog
+
+if TYPE_CHECKING:
+    from orca.net.http2 import Http2Stream
 
 _CONNECT_LINE = re.compile(r"CONNECT (\S+) HTTP/1\.[01]\r\n")
 _LOGIN = re.compile(r"\r\nproxy-authorization:([^\r\n]*)", re.IGNORECASE)
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _TLS_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"
-_NO_WEBSOCKETS = "WebSocket traffic cannot be recorded or replayed; use HTTP streaming"
+_NO_WEBSOCKETS = "of all WebSocket traffic, only the Responses API can be recorded; use HTTP streaming"
+_NO_GRPC = "gRPC needs HTTP/2 all the way to its server, and orca calls servers over HTTP/1.1"
 
 
 class ProxyServer:
@@ -50,7 +64,7 @@ class ProxyServer:
         self._tunnels = Tunnels(egress, upstream, netlog)
         self._bodies = RequestBodies()
         self._connections: set[asyncio.Task[None]] = set()
-        self._responders: dict[asyncio.Task[None], HttpResponder] = {}
+        self._responders: dict[asyncio.Task[None], ClientResponder] = {}
         self._warned: set[str] = set()
         self._closed = False
         self.ports = sorted({*egress.ports, *(interception.ports if interception else ())} - set(WEB_PORTS))
@@ -159,9 +173,6 @@ class ProxyServer:
         except AddressError as error:
             self._netlog.refused(peer, str(error))
             _send_last_bytes(sock, _TLS_ACCESS_DENIED)
-        except Rejected as error:
-            self._netlog.failed(peer, str(error), rule="tls_h2_only")
-            self._warn(f"{peer}: {error} (tls_h2_only); leave this host out of --tls-hosts")
         except OSError:
             reason = "the client gave up the TLS handshake; it may pin certificates or keep its own roots"
             self._netlog.failed(peer, reason, rule="tls_handshake_failed")
@@ -172,7 +183,16 @@ class ProxyServer:
         if connection.scheme == "https" and connection.host and self._interception:
             tls = self._interception.context_for(connection.host)
         malformed = partial(self._netlog.failed, connection.peer)
-        await HttpConnection(partial(self._request, connection), malformed).run(sock, tls)
+        clear_http2 = tls is None and await speaks_http2(sock)
+
+        def choose(http2: bool) -> Served:
+            if not (http2 or clear_http2):
+                return HttpConnection(partial(self._request, connection), malformed)
+            from orca.net.http2 import Http2Connection  # few clients need it, and h2 is slow to load
+
+            return Http2Connection(lambda stream: self._spawn(self._stream(connection, stream)), malformed)
+
+        await serve_socket(sock, tls, choose)
 
     # Requests
 
@@ -182,18 +202,42 @@ class ProxyServer:
             host, login = ",".join(headers.getall("host", ())), headers.get("proxy-authorization", "")
             to = self._destinations.locate(connection, request.method, request.raw_path, host, login)
             peer = to.origin.host_port if to.origin else None
+            http = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), b"")
             if "websocket" in tokens(headers.get("upgrade", "")):
-                raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
+                if not (to.read and is_served(to.target)):
+                    raise Rejected(426, _NO_WEBSOCKETS)  # the one status at which clients fall back at once
+                with self._bodies.holding() as hold:
+                    return await ResponsesSocket(http, self._dispatch, hold, self._warn).serve(request)
             async with self._bodies.read(request) as body:
-                http = HttpRequest(request.method, to.origin, to.target, end_to_end(headers.items()), body)
-                return await self._dispatch(http, HttpResponder(request), read=to.read)
+                responder = HttpResponder(request)
+                await self._dispatch(replace(http, body=body), responder, read=to.read)
+                return responder.response
         except (AddressError, Rejected) as error:
             self._netlog.failed(peer, str(error), method=request.method)
             return rejection(error.status, str(error))
 
-    async def _dispatch(
-        self, http: HttpRequest, responder: HttpResponder, *, read: bool
-    ) -> web.StreamResponse:
+    async def _stream(self, connection: ConnectionInfo, stream: "Http2Stream") -> None:
+        """`_request`, for HTTP/2."""
+        peer, headers = connection.peer, dict(stream.headers)
+        try:
+            stream.check()
+            login = headers.get("proxy-authorization", "")
+            to = self._destinations.locate(connection, stream.method, stream.target, stream.host, login)
+            peer = to.origin.host_port if to.origin else None
+            if re.match(r"application/grpc($|[+;])", headers.get("content-type", "")):
+                self._netlog.failed(peer, _NO_GRPC, rule="tls_h2_only")
+                self._warn(
+                    f"{peer or 'the model API'}: {_NO_GRPC} (tls_h2_only); leave this host out of --tls-hosts"
+                )
+                return await stream.fail(505, _NO_GRPC)
+            async with self._bodies.collect(stream.chunks(), headers.get("content-encoding", "")) as body:
+                http = HttpRequest(stream.method, to.origin, to.target, end_to_end(stream.headers), body)
+                await self._dispatch(http, stream, read=to.read)
+        except (AddressError, Rejected) as error:
+            self._netlog.failed(peer, str(error), method=stream.method)
+            await stream.fail(error.status, str(error))
+
+    async def _dispatch(self, http: HttpRequest, responder: ClientResponder, *, read: bool = True) -> None:
         if self._closed:
             raise asyncio.CancelledError
         # A task of its own, so that a client that leaves with its whole answer interrupts nothing.
@@ -206,13 +250,12 @@ class ProxyServer:
             self._abandon(task)
         if not responder.ended:
             responder.abort()
-        return responder.response
 
     def _abandon(self, task: asyncio.Task[None]) -> None:
         if not task.done() and not task.cancelling() and not self._responders[task].ended:
             task.cancel()
 
-    async def _answer(self, http: HttpRequest, responder: HttpResponder, *, read: bool) -> None:
+    async def _answer(self, http: HttpRequest, responder: ClientResponder, *, read: bool) -> None:
         if http.origin and not read:
             try:
                 await self._tunnels.relay(http.origin, http, responder)

@@ -138,7 +138,7 @@ def test_the_companys_rules_hold_inside_and_in_a_replay(project, claude, tmp_pat
     assert project.replayed()["reused"] == 3
 
 
-@pytest.mark.agents
+@pytest.mark.slow
 def test_codex_searches_the_web_in_a_recording_and_in_a_fork_only_if_allowed(project):
     project.on_path(agents.codex_bin())
     search = call("exec", 'text(await tools.web__run({search_query: [{q: "orcas"}]}))')

@@ -117,19 +117,10 @@ async def test_connect_sni_and_host_must_agree():
     assert not rig.calls and len(rig.journal.refusals) == 7
 
 
-async def test_a_client_that_offers_only_h2_gets_a_named_warning():
+async def test_a_client_that_offers_both_versions_gets_http_1():
     async with rigged(decrypt=["a.test"]) as rig:
-        both = await ask(
-            rig, await rig.connect("a.test:443"), "a.test", request(host="a.test"), ["h2", "http/1.1"]
-        )
-        assert status(both) == 200 and not rig.journal.warnings
-        for _ in range(2):
-            with suppress(ConnectionError):
-                await ask(rig, await rig.connect("a.test:443"), "a.test", b"PRI * HTTP/2.0\r\n\r\n", ["h2"])
-        while len(rig.journal.refusals) < 2:
-            await asyncio.sleep(0.01)
-    [warning] = rig.journal.warnings
-    assert "a.test:443" in warning and "tls_h2_only" in warning
+        streams = await rig.connect("a.test:443")
+        assert status(await ask(rig, streams, "a.test", request(host="a.test"), ["h2", "http/1.1"])) == 200
 
 
 async def test_a_client_that_does_not_trust_the_ca_is_named():

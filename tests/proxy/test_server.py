@@ -11,6 +11,7 @@ import pytest
 from orca.net import serving
 from orca.net.addresses import Origin
 from orca.net.codings import zstd
+from orca.net.http import send_error
 from orca.record import netlog
 from tests.proxy.rig import request, rigged, status
 
@@ -190,10 +191,10 @@ async def test_a_handler_that_fails_is_a_500_an_event_and_a_warning():
     assert rig.journal.warnings == ["the proxy failed: RuntimeError: a bug"] and rig.journal.refusals
 
 
-async def test_a_websocket_gets_426_and_the_next_post_is_served():
+async def test_another_apis_websocket_gets_426_and_the_next_post_is_served():
     async with rigged() as rig:
         with pytest.raises(aiohttp.WSServerHandshakeError) as refused:
-            await rig.client.ws_connect(rig.url + "/v1/responses")
+            await rig.client.ws_connect(rig.url + "/v1/realtime")
         assert refused.value.status == 426
         async with rig.client.post(rig.url + "/v1/responses", data=b"{}") as reply:
             assert reply.status == 200
@@ -257,7 +258,7 @@ async def test_requests_in_progress_share_one_memory_limit(monkeypatch):
     async def handler(call, responder):
         holding.set()
         await release.wait()
-        await serving.send_error(responder, 418, "done")
+        await send_error(responder, 418, b"done")
 
     async with rigged(handler) as rig:
         first = asyncio.create_task(rig.raw(post(b"x" * 600)))

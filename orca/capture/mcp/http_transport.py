@@ -18,7 +18,7 @@ from orca.capture.mcp.mcp_session import Headers, McpServerState, McpSession
 from orca.capture.mcp_configs import ServerConfig
 from orca.net.addresses import parse_url
 from orca.net.http import Rejected
-from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, rejection
+from orca.net.serving import HttpConnection, HttpResponder, RequestBodies, rejection, serve_socket
 from orca.net.upstream import Upstream, UpstreamError, UpstreamReply
 from orca.record.flow import McpFlow
 from orca.wire import sse
@@ -52,7 +52,7 @@ class McpHttpServer:
 
     async def serve(self, sock: socket.socket) -> None:
         """Serve one connection."""
-        await HttpConnection(self._request, lambda reason: None).run(sock, None)
+        await serve_socket(sock, None, lambda _: HttpConnection(self._request, lambda reason: None))
 
     async def close(self) -> None:
         """End every session."""
