@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-FOREIGN = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "GOOGLE_API", "AZURE_OPENAI")
+FOREIGN = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_", "CLOUD_ML")
 HEAVY_FIXTURES = {"browser", "hunt", "night"}
 END_TO_END = Path(__file__).with_name("e2e")
 

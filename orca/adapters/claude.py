@@ -9,20 +9,19 @@ from typing import Any
 from orca.adapters.base import Adapter, Approvals, Headless, Launch, unquoted
 from orca.adapters.claude_extras import PROGRAMS, UNUSABLE, claude_extras, project_name
 from orca.adapters.claude_servers import ON_THE_HOST, URL, Layer, claude_servers, inline_settings, layers_of
+from orca.adapters.clouds import SWITCHES, claudes_variables
 from orca.adapters.logins import Login, Token
 from orca.adapters.servers import Sources, headers_in, secret_values
 from orca.adapters.sessions import LATEST, Sessions, session_id_in
 from orca.adapters.settings import Config, merged, option, without_secrets
-from orca.base.errors import OrcaError
 from orca.match.drift import UUID
 from orca.match.rules import Drift, Rules
 from orca.wire.model import Request
 
-_CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock", "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI"}
 _CONFIG = Config(
     path=".claude/settings.json",
     withheld=(
-        *(*ON_THE_HOST, *UNUSABLE, *PROGRAMS, *_CLOUDS),
+        *(*ON_THE_HOST, *UNUSABLE, *PROGRAMS),
         *("autoMemoryDirectory", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_ENABLE_TELEMETRY"),
     ),
     pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
@@ -78,12 +77,10 @@ def _prepare(launch: Launch) -> None:
             Sources(folder=launch.settings_folder, project=project, env={}, arguments=arguments)
         )
     variables = {**launch.host_env, **{name: value for layer in layers for name, value in layer.env.items()}}
-    for variable, cloud in _CLOUDS.items():
-        if not launch.replaying and variables.get(variable, "0") not in ("", "0", "false", 0):
-            hint = f"unset {variable}, or put a gateway in front of it and pass --upstream-anthropic"
-            raise OrcaError(f"Claude Code on {cloud} is not supported", hint)
+    on_cloud = claudes_variables(launch, variables)
+    launch.env |= on_cloud
     _CONFIG.write(launch, settings, **launch.extras)
-    _outrank(launch, layers)
+    _outrank(launch, layers, on_cloud)
     state = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [launch.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
@@ -96,7 +93,7 @@ def _prepare(launch: Launch) -> None:
         launch.files[".claude/.credentials.json"] = json.dumps({"claudeAiOauth": login}).encode()
 
 
-def _outrank(launch: Launch, layers: list[Layer]) -> None:
+def _outrank(launch: Launch, layers: list[Layer], on_cloud: dict[str, str]) -> None:
     """Claude Code prefers settings to its variables, and `--settings` to the project's: put orca there."""
     inside = [layer for layer in layers if layer.owner == "project" or layer.flagged]
     for layer in inside:
@@ -106,12 +103,14 @@ def _outrank(launch: Launch, layers: list[Layer]) -> None:
             if name in layer.table or name in followed:
                 remedy = "move it to your own settings if your model server needs it"
                 launch.warnings.append(f"the host takes no {name} from {layer.name}; {remedy}")
-    if not launch.keep("outranked", any(not layer.env.keys().isdisjoint(ON_THE_HOST) for layer in inside)):
+    outranked = any(not layer.env.keys().isdisjoint(ON_THE_HOST) for layer in inside)
+    if not (launch.keep("outranked", outranked) or on_cloud):
         return
     given = inline_settings(option(launch.argv, "--settings") or "") or {}
     flagged = next((layer for layer in layers if layer.flagged), Layer("", given, "user"))
     table = flagged.table if flagged.owner == "project" else without_secrets(flagged.table, ON_THE_HOST)
     kept = {name: launch.env[name] for name in ON_THE_HOST if name == URL or name.lower().endswith("_proxy")}
+    kept |= dict.fromkeys(SWITCHES.values(), "0") | on_cloud
     launch.files[_OVERLAY] = json.dumps(merged(table, {"env": kept})).encode()
     program, *words = launch.argv
     for at in reversed([at for at, word in enumerate(words) if word.partition("=")[0] == "--settings"]):
@@ -169,7 +168,11 @@ CLAUDE = Adapter(
         "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
         "IS_SANDBOX": "1",  # it refuses to skip permissions as root, which a rootless engine makes it
     },
-    passes=("ANTHROPIC_MODEL", *(f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("OPUS", "SONNET", "HAIKU"))),
+    passes=(
+        "ANTHROPIC_MODEL",
+        "ANTHROPIC_SMALL_FAST_MODEL",
+        *(f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("OPUS", "SONNET", "HAIKU")),
+    ),
     settings_folder=(".claude", "CLAUDE_CONFIG_DIR"),
     settings=(
         *("CLAUDE.md", "keybindings.json", "skills/[!.]*/**/*"),

@@ -16,7 +16,7 @@ PROGRAMS = (
     *("enabledPlugins", "extraKnownMarketplaces"),
 )
 UNUSABLE = (
-    *("awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "customHeadersHelper"),
+    *("otelHeadersHelper", "customHeadersHelper"),
     *("forceLoginMethod", "forceLoginOrgUUID", "allowedProviders", "sandbox"),
 )
 """Settings that have no counterpart in orca, and would keep Claude Code from working inside."""

@@ -2,13 +2,15 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from orca.adapters.servers import Found, KeyHelper, ProjectUrl, Server, Sources, headers_in
+from orca.adapters import clouds
+from orca.adapters.servers import CloudSettings, Found, KeyHelper, ProjectUrl, Server, Sources, headers_in
 from orca.adapters.settings import Table, option, read_table, section
 from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError, UsageError
@@ -22,9 +24,14 @@ ON_THE_HOST = (
     *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"),
     *("NODE_EXTRA_CA_CERTS", *(f"{kind}_proxy" for kind in _PROXIES)),
     *(f"{kind.upper()}_PROXY" for kind in _PROXIES),
+    *("awsAuthRefresh", "awsCredentialExport", *clouds.SERVERS),
 )
 """The settings that the host follows, and that the sandbox is not shown."""
-_OTHER_WAYS = ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY")
+_OTHER_WAYS = (
+    *("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY"),
+    *("CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
+)
+_IN_A_CLOUD = ("AWS_REGION", "AWS_PROFILE", "CLOUD_ML_REGION", "GOOGLE_APPLICATION_CREDENTIALS")
 _OTHER_IDENTITIES = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
 _HELPER_MS = 300_000
 
@@ -94,11 +101,36 @@ def claude_servers(sources: Sources) -> Iterator[Found]:
         source=f"{URL} in {chooser.name}" if chooser else URL,
         enforced=bool(chooser and chooser.owner == "company"),
         dialling=_dialling(env, own),
+        cloud=_cloud(layers, env),
         unsupported=next((name for name in unusable if env.get(name, "0") not in ("", "0", "false")), None),
     )
     last = next((layer for layer in reversed(layers) if layer.env.get(URL)), None)
     if last and last.owner == "project":
         yield ProjectUrl("anthropic", last.env[URL], f"{URL} in {last.name}")
+
+
+def _cloud(layers: list[Layer], env: dict[str, str]) -> CloudSettings:
+    commands = {k: v for layer in layers if layer.owner != "project" for k, v in layer.table.items()}
+    return CloudSettings(
+        env=env,
+        aws_export=str(commands.get("awsCredentialExport") or ""),
+        aws_login=str(commands.get("awsAuthRefresh") or ""),
+        enforced=any(layer.owner == "company" and clouds.switched_on(layer.env) for layer in layers),
+        unaccepted=next(_unaccepted(layers, env), None),
+    )
+
+
+def _unaccepted(layers: list[Layer], env: dict[str, str]) -> Iterator[OrcaError]:
+    """The project's cloud settings that Claude Code would follow, and the user's own do not repeat."""
+    setters = {name: layer for layer in layers for name in layer.env}
+    native = env | {name: layer.env[name] for name, layer in setters.items()}
+    for name in (*clouds.SERVERS, *_IN_A_CLOUD) if clouds.switched_on(native) else ():
+        read = clouds.is_on if name.startswith("CLAUDE_CODE_") else str
+        if read(native.get(name, "")) != read(env.get(name, "")):
+            yield OrcaError(
+                f"{setters[name].name} sets {name}, and a project cannot choose how you reach a cloud",
+                f"if you agree, run `export {name}={shlex.quote(native[name])}`",
+            )
 
 
 def _with_key(server: Server, layers: list[Layer], env: dict[str, str]) -> Server:

@@ -3,6 +3,7 @@
 import re
 
 from orca.adapters.base import Adapter, Launch
+from orca.adapters.clouds import redirect_sdks
 from orca.adapters.servers import dotenv_urls
 from orca.base.errors import UsageError
 from orca.match.rules import Drift, Rules
@@ -43,6 +44,11 @@ def _redirect_own_variables(launch: Launch) -> None:
         launch.env[name] = launch.forward(url, name) if url else launch.proxy + path
 
 
+def _prepare(launch: Launch) -> None:
+    redirect_sdks(launch)
+    _redirect_own_variables(launch)
+
+
 def _for_sdks(name: str, *aliases: str, fetch_hook: tuple[str, ...] = ()) -> Adapter:
     return Adapter(
         id=name,
@@ -51,7 +57,7 @@ def _for_sdks(name: str, *aliases: str, fetch_hook: tuple[str, ...] = ()) -> Ada
         env_by_api=SDK_BY_API,
         fetch_hook=fetch_hook,
         servers=dotenv_urls,
-        prepare=_redirect_own_variables,
+        prepare=_prepare,
         rules=RULES,
     )
 

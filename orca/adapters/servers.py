@@ -59,6 +59,22 @@ class KeyHelper:
     seconds: float
     env: Mapping[str, str] = field(repr=False)
     cwd: str | None = None
+    is_orcas: bool = False
+    """Whether the command is part of orca, and so is trusted wherever orca is installed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloudSettings:
+    """What Claude Code's settings say about Bedrock, Vertex and Foundry."""
+
+    env: Mapping[str, str] = field(repr=False)
+    """Its variables, with those of its settings."""
+    aws_export: str | None = field(default=None, repr=False)
+    aws_login: str | None = None
+    enforced: bool = False
+    """Whether the user's company chose the cloud."""
+    unaccepted: OrcaError | None = None
+    """Why not to start: the project's files choose a cloud, or a place in one, and the user has not."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +95,7 @@ class Server:
     """Whether it gets the vendor's key or the user's login, if it has no `key`."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     dialling: Dialling = field(default_factory=Dialling)
+    cloud: CloudSettings | None = None
     unsupported: str | None = None
     """A setting that orca cannot follow. The run stops, unless orca was given a server of its own."""
 

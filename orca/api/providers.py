@@ -132,8 +132,11 @@ class Providers(Base):
         import asyncio
 
         from orca.base.words import count
+        from orca.providers.clouds.servers import Cloud
 
         try:
+            if isinstance(provider, Cloud):
+                return provider.check()
             found = count(len(asyncio.run(provider.models())), "model")
             self._log(Log("info", "setup.probed", f"{provider.origin} has {found}; `orca models` lists them"))
         except OrcaError as error:
@@ -144,10 +147,8 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
     """A saved key stays only with the origin that it was given for."""
     from urllib.parse import urlsplit
 
-    from orca.providers.provider import refuse_cloud
+    from orca.providers.clouds import KINDS
 
-    refuse_cloud(name)
-    refuse_cloud(given.get("api", ""))
     if name == GATEWAY and given.keys() & {"api", "models"}:
         raise UsageError("a gateway serves every API and model", "for --api or --match, name a provider")
     if given.keys() >= {"api_key", "api_key_env"}:
@@ -164,7 +165,7 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
         moved = True
     if moved or given.keys() & {"api_key", "api_key_env"}:
         old |= {"api_key": None, "api_key_env": None}
-    holder[name] = old | given
+    holder[name] = ({"api": name} if name in KINDS else {}) | old | given
 
 
 def _remove(draft: dict[str, Any], name: str) -> None:
@@ -178,7 +179,11 @@ def _servers(config: "Config") -> dict[str, "GatewayConfig"]:
 
 
 def _key_variable(config: "Config", name: str) -> dict[str, str]:
-    """All of the environment that a probe sees, so that it tests what was saved."""
+    """All of the environment that a probe sees, so that it tests what was saved. A cloud needs the rest."""
+    from orca.providers.clouds import KINDS
+
+    if name in config.providers and config.providers[name].api in KINDS:
+        return dict(os.environ)
     variable = _servers(config)[name].api_key_env or ""
     return {variable: os.environ.get(variable, "")}
 

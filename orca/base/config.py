@@ -32,7 +32,9 @@ class ProviderConfig(GatewayConfig):
 
     model_config = ConfigDict(extra="forbid")
 
-    api: Literal["anthropic", "openai", "openai-responses", "azure", "gemini"] = "openai"
+    api: Literal[
+        "anthropic", "openai", "openai-responses", "azure", "gemini", "bedrock", "mantle", "vertex", "foundry"
+    ] = "openai"
     models: list[str] = []
 
 

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from orca.api.providers import Setup
 
 Name = Annotated[str | None, Argument(metavar="[NAME]", help="A provider, as in NAME/model.")]
-_APIS = "openai (Chat Completions, the default), openai-responses, anthropic, gemini or azure."
+_APIS = (
+    "openai (Chat Completions, the default), openai-responses, anthropic, gemini, azure, "
+    "bedrock, mantle, vertex or foundry."
+)
 
 
 @command("setup")

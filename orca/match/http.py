@@ -17,8 +17,11 @@ from orca.match.rules import Rules
 from orca.redact.placeholder import PLACEHOLDER, placeholders
 
 _SELECTING_HEADERS = {"accept": "*/*", "range": "", "git-protocol": ""}  # and what their absence means
-_RETRIEVAL = re.compile(r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents)$")
-_COUNTING = re.compile(r"(/count_tokens|/input_tokens|:countTokens|/responses/compact)$")
+_RETRIEVAL = re.compile(
+    r"(/embeddings|/embed|/rerank|:embedContent|:batchEmbedContents"
+    r"|/model/[\w.]+[.-](embed|rerank)[^/]*/invoke|/models/[\w-]*embedding[^/]*:predict)$"
+)
+_COUNTING = re.compile(r"(/count[_-]tokens(:rawPredict)?|/input_tokens|:countTokens|/responses/compact)$")
 _SEARCH_CONTEXT = ("id", "input")  # Codex's session and conversation, which its model calls are matched by
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 # A batch's path -> the request's list, and the reply's list whose items point into it by `index`.

@@ -16,6 +16,7 @@ _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _AUTHORITY = re.compile(r"(?:\[([^\]]*:[^\]]*)\]|([^:\[\]]*))(?::([0-9]{1,5}))?")
 _URL = re.compile(r"(https?)://([^/?]*)(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
 _TARGET = re.compile(r"/[!\"$-~]*")  # printable ASCII without "#"
+_ARN = re.compile(r"(?:(?<=/model/)|(?<=/inference-profiles/))arn(?:[\w.:-]|%3[Aa]|%2[Ff]\w)+")  # Bedrock's
 _DISGUISED = re.compile(r"%(?:2f|5c|25|3f|23|[01][0-9a-f])|;|//", re.IGNORECASE)
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -99,7 +100,7 @@ def check_target(target: str, *, model_route: bool) -> None:
     decoded = unquote(unquote(path))
     if "\\" in decoded or any(part.partition(";")[0] in (".", "..") for part in decoded.split("/")):
         raise AddressError("the path has a dot segment or a backslash")
-    if model_route and _DISGUISED.search(path):
+    if model_route and _DISGUISED.search(_ARN.sub("arn", path)):
         raise AddressError("the path has an encoded separator, a parameter or an empty segment")
 
 

@@ -17,6 +17,7 @@ from orca.workspace.paths import part_inside
 
 SECONDS = 120
 """How long a helper may take. Some wait for the user to sign in."""
+_UNSHOWN = "run it yourself to see why; orca shows none of its output, which may hold a key"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
 
@@ -51,9 +52,15 @@ class HelpedKey:
             return self._keys[-1]
 
     def _run(self) -> str:
+        if not ((key := self.output()) and key.isascii() and key.isprintable()):
+            raise OrcaError(f"{self._helper.name} did not print a key on one line", _UNSHOWN)
+        return key
+
+    def output(self) -> str:
+        """Run the helper, and return what it printed."""
         helper = self._helper
-        self._refuse_writable_files()
-        hint = "run it yourself to see why; orca shows none of its output, which may hold a key"
+        if not helper.is_orcas:
+            self._refuse_writable_files()
         try:
             done = subprocess.run(
                 helper.argv,
@@ -64,15 +71,12 @@ class HelpedKey:
                 timeout=SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise OrcaError(f"{helper.name} did not end in {SECONDS} s", hint) from None
+            raise OrcaError(f"{helper.name} did not end in {SECONDS} s", _UNSHOWN) from None
         except OSError as error:
             raise OrcaError(f"{helper.name} could not start: {error.strerror}", "mend its path") from None
-        key = done.stdout.decode("utf-8-sig", "replace").strip()
         if done.returncode:
-            raise OrcaError(f"{helper.name} failed with exit code {done.returncode}", hint)
-        if not (key and key.isascii() and key.isprintable()):
-            raise OrcaError(f"{helper.name} did not print a key on one line", hint)
-        return key
+            raise OrcaError(f"{helper.name} failed with exit code {done.returncode}", _UNSHOWN)
+        return done.stdout.decode("utf-8-sig", "replace").strip()
 
     def _refuse_writable_files(self) -> None:
         helper = self._helper

@@ -13,6 +13,7 @@ from pathlib import Path
 from orca.adapters import Adapter
 from orca.adapters.logins import Login, Token
 from orca.base.errors import OrcaError
+from orca.providers.clouds.servers import Cloud
 from orca.providers.key_helpers import HelpedKey
 from orca.providers.provider import CHATGPT, OutgoingRequest
 from orca.providers.routes import Routes
@@ -57,7 +58,7 @@ class Subscription:
 def sign_in(routes: Routes, adapter: Adapter, folder: Path) -> None:
     """Let `routes` use the login in the agent's settings `folder`, if there is one and no key."""
     login = adapter.login
-    if login is None or (provider := routes.families[login.family]).credential:
+    if login is None or routes.clouds or (provider := routes.families[login.family]).credential:
         return
     if provider.name == login.family and (token := _read(login, folder)):  # a gateway gets no login
         if login.family == "openai":
@@ -77,10 +78,15 @@ def fetch_keys(routes: Routes) -> None:
     for provider in routes.families.values():
         if isinstance(provider.credential, HelpedKey):
             provider.credential.key()
+    for cloud in [routes.named[kind] for kind in routes.clouds] or [routes.families["anthropic"]]:
+        if isinstance(cloud, Cloud):
+            cloud.check()
 
 
 def require_access(routes: Routes, adapter: Adapter) -> None:
     """Refuse to start without a key or a valid login, because nobody can log in from inside a sandbox."""
+    if routes.clouds:
+        return
     if (subscription := subscription_of(routes, adapter)) and subscription.expired:
         raise OrcaError(f"your {adapter.program} login has expired", subscription.advice)
     if (login := adapter.login) and login.family not in routes.reachable():

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 from urllib.parse import parse_qsl, quote, urlsplit, urlunsplit
 
 from orca.adapters.servers import secret_values
@@ -49,6 +49,10 @@ APIS = {
     "openai-responses": Api(("openai-responses", "openai"), "authorization"),
     "azure": Api(("openai", "openai-responses"), "api-key"),
     "gemini": Api(("gemini",), "x-goog-api-key"),
+    "bedrock": Api(("anthropic", "bedrock-converse"), "authorization"),
+    "mantle": Api(("anthropic", "openai-responses", "openai"), "authorization"),
+    "vertex": Api(("anthropic", "gemini", "openai"), "authorization"),
+    "foundry": Api(("anthropic",), "x-api-key"),
 }
 VENDORS = {
     "anthropic": Vendor("anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), r"claude[-.]"),
@@ -69,10 +73,9 @@ VENDORS = {
 CHATGPT = "https://chatgpt.com/backend-api/codex"
 """Where a ChatGPT login works. Its paths have no version."""
 
-_CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "vertex_ai": "Google Vertex AI"}
 _CLOUD_HOSTS = {
     r"^bedrock-runtime\b.*\.amazonaws\.com$": "bedrock",
-    r"aiplatform\.googleapis\.com$": "vertex",
+    r"aiplatform(\.\w+\.rep)?\.googleapis\.com$": "vertex",
 }
 _LIST_PATHS = {"anthropic": "/v1/models?limit=1000", "gemini": "/v1beta/models?pageSize=1000"}
 _BETA = "anthropic-beta"
@@ -138,7 +141,7 @@ class Provider:
     dialling: Dialling = field(default_factory=Dialling)
 
     @classmethod
-    def configured(cls, name: str, url: str, api: str, key: str | None) -> "Provider":
+    def configured(cls, name: str, url: str, api: str, key: str | None) -> Self:
         """A provider from the user's flags, variables or config. A URL that cannot work is refused."""
         try:
             parts = urlsplit(url.strip())
@@ -152,8 +155,11 @@ class Provider:
         if parts.username or parts.password:
             raise UsageError(f"the URL for {name} holds a password", "give the key to `orca setup` instead")
         for host, cloud in _CLOUD_HOSTS.items():
-            if re.search(host, parts.hostname or ""):
-                refuse_cloud(cloud)
+            if re.search(host, parts.hostname or "") and api != cloud:
+                hint = f"add it with `orca setup {cloud} --url URL`, or with --api {cloud}"
+                raise UsageError(
+                    f"the URL for {name} is a cloud's, which takes its own kind of request", hint
+                )
         azure = api == "azure" or (parts.hostname or "").endswith(".openai.azure.com")
         if azure and parts.path.strip("/") in ("", "openai"):
             parts = parts._replace(path="/openai/v1")
@@ -177,6 +183,10 @@ class Provider:
         if self.url == CHATGPT:
             return VENDORS["openai"]
         return next((vendor for vendor in VENDORS.values() if vendor.url == str(self.origin)), None)
+
+    def dialects_for(self, model: str) -> tuple[str, ...]:
+        """The dialects in which it serves a model, best first."""
+        return self.dialects
 
     def secrets(self) -> tuple[str, ...]:
         """The user's keys or tokens for this server, with those in its custom headers and its URL."""
@@ -276,10 +286,3 @@ def family_of(http: HttpRequest) -> str:
     if "anthropic-version" in http.headers or "/messages/" in http.path:
         return "anthropic"
     return "gemini" if "x-goog-api-key" in http.headers or http.path.startswith("/v1beta/") else "openai"
-
-
-def refuse_cloud(name: str) -> None:
-    """Refuse by name the clouds whose calls need a signature or a short-lived token."""
-    if name in _CLOUDS:
-        hint = "put a gateway in front of it, and add that under another name with `orca setup`"
-        raise OrcaError(f"{_CLOUDS[name]} is not supported", hint)

@@ -9,11 +9,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from orca.adapters.servers import Found, KeyHelper, ProjectUrl, Server, account_headers, from_variables
+from orca.adapters.clouds import SWITCHES, is_on, switched_on
+from orca.adapters.servers import (
+    CloudSettings,
+    Found,
+    KeyHelper,
+    ProjectUrl,
+    Server,
+    account_headers,
+    from_variables,
+    headers_in,
+)
 from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import Origin
+from orca.providers import clouds
+from orca.providers.clouds.credentials import Host
+from orca.providers.clouds.servers import Cloud
 from orca.providers.key_helpers import HelpedKey
-from orca.providers.provider import VENDORS, ApiKey, Credential, Provider, refuse_cloud
+from orca.providers.provider import VENDORS, ApiKey, Credential, Provider
 
 if TYPE_CHECKING:  # pydantic is slow to load, and a user may have no config
     from orca.base.config import Config, GatewayConfig
@@ -58,13 +71,25 @@ class Routes:
         if xai := env.get("GROK_API_KEY") or env.get("XAI_API_KEY"):
             url = env.get("GROK_BASE_URL") or "https://api.x.ai/v1"
             self.named["xai"] = Provider.configured("xai", url, "openai-responses", xai)
-        for name, saved in self._configs.items():
-            self.named[name] = Provider.configured(name, saved.url, saved.api, self._key(saved))
-        self._gateway = self._find_gateway(config.gateway if config else None)
         found = list(found)
         own = {server.family: server for server in found if isinstance(server, Server)}
+        cloud = next((server.cloud for server in own.values() if server.cloud), CloudSettings(env=env))
+        self._host = host = Host(cloud.env, writable, cloud.aws_export, cloud.aws_login)
+        self.named |= clouds.chosen_clouds(host)
+        for name, saved in self._configs.items():
+            given = name, saved.url, saved.api, self._key(saved)
+            is_cloud = saved.api in clouds.KINDS
+            self.named[name] = (
+                clouds.configured_cloud(*given, host) if is_cloud else Provider.configured(*given)
+            )
+        self.named = {name: clouds.with_entra(provider, host) for name, provider in self.named.items()}
+        self._gateway = self._find_gateway(config.gateway if config else None)
         self._chosen = {f: upstreams.get(f) or env.get(f"ORCA_UPSTREAM_{f.upper()}") for f in VENDORS}
         self.families = {f: self._find_family(own.get(f) or from_variables(f, env)) for f in VENDORS}
+        self.clouds = [kind for server in own.values() for kind in self._agents_clouds(server)]
+        """The clouds that the agent calls in place of its vendor."""
+        if is_on(env.get(clouds.GEMINI_ON_VERTEX)) and not (self._chosen["gemini"] or self._gateway):
+            self.families["gemini"] = self.named["vertex"]
         for setting in found:
             if isinstance(setting, ProjectUrl):
                 self._check_project(setting)
@@ -83,6 +108,12 @@ class Routes:
         keyed = {family for family, provider in self.families.items() if provider.credential}
         return sorted({*self.named, *keyed, *self.redirected()})
 
+    def cloud_facts(self) -> dict[str, str]:
+        """For the trace: the agent's clouds, and the region that it is told of each that it can reach."""
+        found = {kind: self.named.get(kind) for kind in clouds.KINDS}
+        facts = {f"region.{kind}": cloud.region for kind, cloud in found.items() if isinstance(cloud, Cloud)}
+        return facts | ({"clouds": " ".join(self.clouds)} if self.clouds else {})
+
     def servers(self) -> dict[str, Provider]:
         """Each server that the user has set up or has a key for, by the name that leads to it."""
         own = {name: e for name, e in self.families.items() if e.name == name and name in self.reachable()}
@@ -96,7 +127,7 @@ class Routes:
         providers = self.named if named else {}
         if origin is None:
             azure = providers.get("azure") if path.startswith("/openai/") else None
-            return azure or self.families[family]
+            return azure or clouds.cloud_for_call(family, path, providers) or self.families[family]
         for name, vendor in VENDORS.items():
             if str(origin) == vendor.url:
                 return self.families[name]
@@ -115,16 +146,18 @@ class Routes:
         if provider.vendor and provider.credential is None:
             hint = f"set {provider.vendor.key_variables[0]}, or add a provider with `orca setup`"
             raise OrcaError(f"there is no key for {model} at {provider.origin.host}", hint)
-        dialect = spoken if spoken in provider.dialects else provider.dialects[0]
-        return Route(provider, own_name, dialect, model)
+        if isinstance(provider, Cloud):
+            provider.check()
+        dialects = provider.dialects_for(own_name)
+        return Route(provider, own_name, spoken if spoken in dialects else dialects[0], model)
 
     def locate(self, model: str) -> tuple[Provider, str]:
         """The server of a model, and its own name for it."""
         prefix, _, rest = model.partition("/")
         if rest and prefix in self.named:
             return self.named[prefix], rest
-        if rest:
-            refuse_cloud(prefix)
+        if rest and (kind := prefix.removesuffix("_ai")) in clouds.KINDS:  # LiteLLM writes vertex_ai
+            return self.named.get(kind) or clouds.cloud_of(self._host, kind), rest
         if rest and prefix in _FORCED:
             return replace(self.families["openai"], dialects=(_FORCED[prefix],)), rest
         for name, saved in self._configs.items():
@@ -178,6 +211,8 @@ class Routes:
             )
         headers = account_headers(self._env) if family == "openai" and own.vendor_auth else {}
         for owner in (self.named.get(provider.name), self._gateway, *self.named.values()):
+            if isinstance(owner, Cloud) and owner.name != provider.name:  # its credentials keep to its paths
+                continue
             if owner and owner.origin == provider.origin:  # a server with its own key gets no vendor's
                 credential = owner.credential or (self._credential(own) if own.url else None)
                 provider = replace(
@@ -186,6 +221,31 @@ class Routes:
                 headers = headers if provider.vendor else {}
                 break
         return replace(provider, headers={**headers, **own.headers}, dialling=own.dialling)
+
+    def _agents_clouds(self, own: Server) -> list[str]:
+        """Give the clouds that the agent is on what its settings would send there."""
+        if own.cloud is None:
+            return []
+        chosen, family = switched_on(own.cloud.env), self.families[own.family]
+        if self._chosen[own.family] or self._gateway:
+            if own.cloud.enforced:
+                hint = f"drop --upstream-{own.family}, its variable or orca's gateway"
+                raise OrcaError(f"your company's settings choose a cloud, and not {family.origin}", hint)
+            self.warnings += [
+                f"{SWITCHES[kind]} is not followed: calls go to {family.origin}" for kind in chosen
+            ]
+            return []
+        if own.cloud.unaccepted:
+            raise own.cloud.unaccepted
+        for kind in chosen:
+            cloud, headers = self.named[kind], headers_in(own.family, own.cloud.env)
+            helped = family.credential if isinstance(own.key, KeyHelper) else None  # for a gateway
+            self.named[kind] = replace(
+                cloud, headers=headers, dialling=own.dialling, credential=cloud.credential or helped
+            )
+        if chosen and family.vendor and not family.credential:
+            self.families[own.family] = clouds.in_place_of_vendor(chosen[0])
+        return chosen
 
     def _plain(self, family: str, url: str) -> Provider:
         """A server that stands in for the vendor's, and gets the vendor's key."""
@@ -202,6 +262,8 @@ class Routes:
         """The provider of `--upstream-FAMILY NAME` or `NAME/model`."""
         chosen = (self._chosen[family] or "").strip()
         name, _, model = chosen.partition("/")
+        if name in clouds.KINDS and name not in self.named:
+            self.named[name] = clouds.cloud_of(self._host, name)
         if (provider := self.named.get(name)) is None:
             if re.fullmatch(r"[\w-]+", name):
                 raise UsageError(

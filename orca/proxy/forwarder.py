@@ -13,6 +13,7 @@ from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.permissions import Permissions
 from orca.providers.budget import Budget
+from orca.providers.clouds.credentials import AwsSignature, Renewing
 from orca.providers.key_helpers import HelpedKey
 from orca.providers.override import LiveCall, ModelOverride
 from orca.providers.provider import VENDORS, OutgoingRequest, Provider, family_of
@@ -76,13 +77,14 @@ class Forwarder:
             if ways := ways_out(flow.request):
                 reason = f"the request has a way out of the sandbox: {', '.join(ways)}"
                 return Halt("refused", reason, ("--allow-hosted-tools grants it",))
-        if override := self._override_for(flow):
-            try:
-                call = override.prepare(flow, portable=False)
-            except WireError as error:
-                return Halt("failed", f"the request cannot go to {override.route.name}: {error}")
-        else:
-            call = self._own_call(flow)
+        try:
+            override = self._override_for(flow)
+            call = override.prepare(flow, portable=False) if override else self._own_call(flow)
+        except WireError as error:
+            model = override.route.name if override else flow.request.model
+            return Halt("failed", f"the request cannot go to {model}: {error}")
+        except OrcaError as error:  # a cloud that is not set up, or a path that is not its models'
+            return Halt("refused", error.message, (error.hint,) if error.hint else ())
         if limit := self.budget.admit(call.model, call.request.url):
             return Halt("limit" if self.budget.used_up else "failed", limit)
         return call
@@ -130,7 +132,11 @@ class Forwarder:
                 self.recorder.halt(Halt("limit", limit))
                 raise Refused(limit)
             provider = self._provider_for(family_of(http), http)
-            return await self._sending(provider, provider.prepare(http, agent_auth=permissions.agent_auth))
+            try:
+                request = provider.prepare(http, agent_auth=permissions.agent_auth)
+            except OrcaError as error:
+                raise Refused(error.message) from None
+            return await self._sending(provider, request)
         if http.origin is None or (permissions.inference_only and at_model):
             raise Refused("it is not a model route")
         provider = Provider.unknown(http.origin)  # a tool's own traffic, with its own credentials
@@ -213,8 +219,10 @@ class Forwarder:
             async with request as reply:
                 await opened
                 chunks = _without_keys(flow, reply, keys)
-                if reply.status == 401 and not attempt and isinstance(call.provider.credential, HelpedKey):
-                    call.provider.credential.expire()
+                credential = call.provider.credential
+                lapsed = reply.status == (403 if isinstance(credential, AwsSignature) else 401)
+                if lapsed and not attempt and isinstance(credential, HelpedKey | Renewing):
+                    credential.expire()
                     continue
                 if mend and reply.status in INVALID and (self.permissions.inference_only or call.route):
                     body = b"".join([chunk async for chunk in chunks])

@@ -77,6 +77,8 @@ def prepare_launch(plan: Plan, sandbox: Sandbox, port: int, setup: Setup) -> Lau
     facts = plan.repeated.start_map("adapter_facts") if plan.repeated else {}
     if plan.routes and not plan.repeated and plan.adapter.env_by_api:
         facts["apis"] = " ".join(plan.routes.reachable())
+    if plan.routes and not plan.repeated:
+        facts |= plan.routes.cloud_facts()
     if not plan.repeated and (subscription := subscription_of(plan.routes, plan.adapter)):
         facts["login"] = str(subscription.token.plan)
     if not plan.repeated and (summary := setup.summary()):

@@ -13,6 +13,9 @@ _PREFIX = r"(?:(?:/[\w.-]+)*?/v\d\w*|/openai|/backend-api/codex)?"
 _PATHS: tuple[tuple[str, str, Service], ...] = (
     ("POST", r".*(/messages/count_tokens|/responses/(compact|input_tokens)|:countTokens)", "support"),
     ("GET", r".*/models(/[^/]+)?", "support"),
+    # Bedrock's and Vertex's token counts, and their models that have a format of their own.
+    ("POST", r".*(/model/[^/]+/(count-tokens|invoke[\w-]*)|/models/[^/]+:(\w*P|p)redict)", "support"),
+    ("GET", r".*/inference-profiles(/[^/]+)?", "support"),
     ("POST", rf"{_PREFIX}/({_STORES})", "support"),
     ("GET POST PATCH DELETE", rf"{_PREFIX}/({_STORES}|responses)/[^/].*", "support"),
     ("POST", rf"{_PREFIX}/(alpha/search|images/(generations|edits))", "tool"),

@@ -125,7 +125,7 @@ def test_a_check_that_cannot_start_and_a_model_with_no_route_are_errors(failure)
     assert "cannot start on the checkpoint" in done.err
     unchecked, unrouted = done.json
     assert (unchecked["verdict"], unrouted["verdict"], unrouted["exitCode"]) == ("error", "error", -1)
-    assert "no-such-tool" in unchecked["error"] and "Amazon Bedrock is not supported" in unrouted["error"]
+    assert "no-such-tool" in unchecked["error"] and "Amazon Bedrock needs AWS_REGION" in unrouted["error"]
 
 
 def test_a_model_that_was_never_asked_has_not_failed(failure):

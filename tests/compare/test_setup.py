@@ -61,9 +61,9 @@ def test_a_key_does_not_follow_its_provider_to_another_origin():
         (
             "mine",
             {"url": "https://bedrock-runtime.us-east-1.amazonaws.com"},
-            "Amazon Bedrock is not supported",
+            "is a cloud's",
         ),
-        ("mine", {"api": "vertex"}, "Google Vertex AI is not supported"),
+        ("mine", {"api": "vertex", "url": "https://gate.test"}, "names no project and region"),
         ("mine", {"api": "grpc"}, "api: .* 'anthropic'"),
         ("mine", {"key": "secret\nmore"}, "one line of plain ASCII"),
         ("mine", {"key": ""}, "one line of plain ASCII"),

@@ -91,8 +91,8 @@ def test_a_swap_within_azure_keeps_the_api_version_and_one_out_of_it_does_not():
     [
         ("gpt-5", {}, "there is no key for gpt-5 at api.openai.com"),
         ("mystery", KEYS, "no provider is known"),
-        ("bedrock/anthropic.claude", KEYS, "Amazon Bedrock is not supported"),
-        ("vertex_ai/gemini", KEYS, "Google Vertex AI is not supported"),
+        ("bedrock/anthropic.claude", KEYS, "Amazon Bedrock needs AWS_REGION"),
+        ("vertex_ai/gemini", KEYS, "Google Vertex AI needs ANTHROPIC_VERTEX_PROJECT_ID"),
     ],
 )
 def test_a_model_that_cannot_be_reached_is_refused_by_name(model, env, message):

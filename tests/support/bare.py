@@ -1,7 +1,10 @@
 """Run a real agent with no orca, so that it leaves its own log. It has loopback and no other network."""
 
+import asyncio
 import ctypes
 import fcntl
+import functools
+import inspect
 import multiprocessing
 import os
 import socket
@@ -54,6 +57,25 @@ def bare_codex(project, script, *prompts, flags=(), pins="codex"):
     ]
     run_offline(project, script, commands)
     return min(set(project.home.glob(".codex/sessions/**/*.jsonl")) - before)
+
+
+def offline(test):
+    """Run a test, which may be async, in a child process that has loopback and no other network."""
+
+    def run(**fixtures):
+        _leave_the_network()
+        if inspect.iscoroutine(result := test(**fixtures)):
+            asyncio.run(result)
+        os._exit(0)
+
+    @functools.wraps(test)
+    def in_child(**fixtures):
+        child = multiprocessing.get_context("fork").Process(target=run, kwargs=fixtures)
+        child.start()
+        child.join()
+        assert child.exitcode == 0, "the test failed, as printed to stderr"
+
+    return in_child
 
 
 def run_offline(project, script, commands, *, own_tmp=False, check=lambda: None):

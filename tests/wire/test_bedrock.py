@@ -1,5 +1,6 @@
 """Bedrock's frames and its Converse API, judged by botocore."""
 
+import contextlib
 import functools
 import json
 
@@ -25,6 +26,7 @@ from tests.support.origin import converse
 from tests.support.origin.clouds import chunk_frame, event_frame, frame
 from tests.wire import samples
 from tests.wire.samples import APIS, INPUTS, PNG, SCHEMA, TEXT, carry, reply_events, stream_of
+from tests.wire.test_any_shape import mutants
 
 INVOKE, STREAM = "/model/m/invoke-with-response-stream", "/model/m/converse-stream"
 EVENTS = list(reply_events(samples.ANTHROPIC))
@@ -232,3 +234,20 @@ def test_a_model_is_sent_only_the_parts_of_converse_that_it_takes():
     assert FittedRequest(CONVERSE, body, {}, Traits(full_converse=True)).body == body
     fitted = FittedRequest(CONVERSE, body, {}, Traits(forced_tools=False))
     assert fitted.body == request_body() and len(fitted.dropped) == 3
+
+
+def test_a_converse_body_of_any_shape_is_read_or_refused():
+    choice = {"toolConfig": request_body()["toolConfig"] | {"toolChoice": {"tool": {"name": "read"}}}}
+    bodies, carried = list(mutants(request_body() | choice)), 0
+    for body in bodies:
+        with contextlib.suppress(WireError):
+            request = CONVERSE.parse_request(STREAM, body)
+            ways_out(request)
+            FittedRequest(CONVERSE, body, {}, Traits(forced_tools=False)).seals()
+            json.dumps([Translation(request, target, "m").body for target in (ANTHROPIC, CONVERSE)])
+            carried += 1
+    assert 0 < carried < len(bodies)
+    events = [{kind: fields} for kind, fields in converse.events((e["type"], e) for e in EVENTS)]
+    streams = ("".join(f"data: {json.dumps(event)}\n\n" for event in odd) for odd in mutants(events))
+    verdicts = {CONVERSE.parse_reply(200, stream).stop_reason for stream in streams}
+    assert verdicts == {"tool_use", "error", "unknown"}

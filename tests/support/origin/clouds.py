@@ -128,7 +128,7 @@ class CloudOrigin(ScriptedOrigin):
             return
         found = _SIGNED.fullmatch(given)
         if not found or found[1] not in self.aws:
-            raise Rejected("no valid signature or token", 403)
+            raise Rejected("no valid signature or token", 403 if found else 401)
         key, scope, names, signature = found.groups()
         (secret, session), date = self.aws[key], request.headers.get("x-amz-date", "")
         service = "bedrock-mantle" if request.path in _PLAIN else "bedrock"

@@ -9,12 +9,12 @@ from .checks import require
 
 
 @functools.cache
-def _shape():
+def request_shape():
     return botocore.session.Session().get_service_model("bedrock-runtime").shape_for("ConverseRequest")
 
 
 def as_messages(model, body):
-    problems = ParamValidator().validate({"modelId": model, **body}, _shape())
+    problems = ParamValidator().validate({"modelId": model, **body}, request_shape())
     require(not problems.has_errors(), problems.generate_report())
     roles = [message["role"] for message in body["messages"]]
     require(roles == ["user", "assistant"] * (len(roles) // 2) + ["user"], "A conversation must alternate")
