@@ -204,6 +204,7 @@ class Sharing(Base):
         """Remove each text in `match`, and whatever the detectors find, from a run."""
         from orca.compare.results import scrub_results
         from orca.redact.placeholder import kind_of
+        from orca.search.index import forgetting
         from orca.share.scrub import scrub
 
         if drop_fs and rewrite_fs:
@@ -212,7 +213,8 @@ class Sharing(Base):
             "drop" if drop_fs else "rewrite" if rewrite_fs else "keep"
         )
         run_id = self._store.resolve(run).name
-        outcome = scrub(self._store, run_id, match, action, dry_run=dry_run)
+        with nullcontext() if dry_run else forgetting(self._store, run_id):
+            outcome = scrub(self._store, run_id, match, action, dry_run=dry_run)
         for path in scrub_results(self._store, run_id, match, dry_run=dry_run):
             outcome.reverted[str(path.relative_to(self._store.project))] = "its comparison is still running"
         self._warn_of_remains(run_id, outcome)
@@ -236,13 +238,15 @@ class Sharing(Base):
         """Remove the runs that are past both limits, and whatever killed runs left behind."""
         from orca.compare.results import collect_results
         from orca.runtime.sweep import sweep_containers
+        from orca.search.index import forgetting
         from orca.share.gc import collect, parse_duration
         from orca.workspace.scratch import sweep
 
         if keep is not None and keep < 0:
             raise UsageError("--keep cannot be negative", "give the number of runs to keep")
         seconds = None if older_than is None else parse_duration(older_than)
-        garbage = collect(self._store, older_than=seconds, keep=keep, dry_run=dry_run)
+        with nullcontext() if dry_run else forgetting(self._store):
+            garbage = collect(self._store, older_than=seconds, keep=keep, dry_run=dry_run)
         for folder in garbage.with_work:
             message = f"{folder} stays, since it may hold the only copy of a rewind's commits"
             self._log(Log("warn", "gc.work_kept", message, "delete it once you have fetched them"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, get_args
 
+from orca.api.searching import Searching
 from orca.api.sharing import ExportedRun, File, Sharing
 from orca.base.errors import UsageError
 from orca.base.log import Log
@@ -19,9 +20,10 @@ _DEFAULT_NAMES = {
     "otlp": "trace.otlp.json",
     "atif": "trajectory.json",
 }
+_VIEWER_HITS = 200
 
 
-class Viewing(Sharing):
+class Viewing(Sharing, Searching):
     """`export` and `ui`."""
 
     def export(
@@ -82,16 +84,30 @@ class Viewing(Sharing):
         """Serve the viewer on loopback while the block runs, and yield its URL, which holds the token."""
         from orca.report.viewer.server import serving
 
-        with serving(self._page(run), port) as url:
+        with serving(self._page(run, served=True), port, self._answer) as url:
             yield url
 
-    def _page(self, run: str) -> "HtmlPage":
+    def _answer(self, question: str, text: str) -> object:
+        """What a served page asks about the project's other runs."""
+        path, _, line = text.rpartition(":")
+        match question:
+            case "run":
+                return self._page(text, served=True)
+            case "list":
+                return self.list()
+            case "search":
+                return self.search(text, limit=_VIEWER_HITS)
+            case "why" if line.isascii() and line.isdigit() and len(line) < 10 and "\0" not in path:
+                return self.why(path, int(line))
+        raise UsageError("the viewer asked an unknown question")
+
+    def _page(self, run: str, *, served: bool = False) -> "HtmlPage":
         from orca.report.viewer.page import document, render
 
         data = document(self._store, self._store.open(run))
         for limit in data["limits"]:
             self._log(Log("warn", "viewer.capped", limit, "`orca show` and `orca diff` have the rest"))
-        return render(data)
+        return render(data, served=served)
 
     def _page_extras(self, run: str) -> Iterator[str]:
         from orca.base.words import count

@@ -1,8 +1,14 @@
-"""Paths picked by patterns in the syntax of .gitignore."""
+"""Paths picked by patterns: in the syntax of .gitignore, or as the `--path` of a report."""
 
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 
 from orca.base.errors import UsageError
+
+
+def selects(pattern: str, path: str) -> bool:
+    """Whether `pattern`, which is a file, a folder or a glob, matches the path."""
+    return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:

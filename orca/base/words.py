@@ -1,9 +1,11 @@
 """Format counts, sizes, durations, costs and excerpts in the same way for every report."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 UNKNOWN = "-"
 EXCERPT = 300
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def excerpt(text: str, limit: int = EXCERPT) -> str:
@@ -45,6 +47,12 @@ def duration(ms: int | None) -> str:
     if ms < 1000:
         return f"{ms} ms"
     return f"{ms / 1000:.1f} s" if ms < 60_000 else f"{ms // 60_000} min {ms // 1000 % 60} s"
+
+
+def seconds_in(text: str) -> float | None:
+    """Read a duration such as `90m` or `2w`. None if the text is none."""
+    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhdw])", text.strip())
+    return float(found[1]) * _SECONDS[found[2]] if found else None
 
 
 def size(number: int | None) -> str:

@@ -1,33 +1,13 @@
-"""`list`, `events`, `checkpoints`, `version` and `help`."""
+"""`events`, `checkpoints`, `version` and `help`."""
 
 from typing import Annotated
 
 import typer
 
 from orca.base.errors import UsageError
-from orca.base.log import Log
 from orca.cli.app import Run, app, command
 from orca.cli.console import Console
 from orca.version import __version__
-
-
-@command("list")
-def list_runs(console: Console) -> None:
-    """List this project's runs, newest first."""
-    runs = console.orca.list()
-    if not runs and not console.json:
-        console.log(Log("info", "list.empty", "no runs here yet", "try `orca quickstart` or `orca record`"))
-        return
-    rows = (
-        (
-            run["runId"],
-            run["createdAt"],
-            run.get("parentRun", "-") + (f"@{run['forkPoint']}" if "forkPoint" in run else ""),
-            run["dir"],
-        )
-        for run in runs
-    )
-    console.result(runs, console.table(("RUN", "CREATED", "FROM", "DIR"), rows))
 
 
 @command("events")

@@ -119,12 +119,13 @@ class StepDescriber:
                 summary=excerpt(summary(self._trace, step)),
                 commands=[command.text for command in step.commands],
                 evidence=evidence,
-                said=self._said_before(step.event),
+                said=self.said_before(step.event),
             )
             for step, evidence in suspects(self._trace, window, *paths)
         ]
 
-    def _said_before(self, event: Event) -> Said | None:
+    def said_before(self, event: Event) -> Said | None:
+        """What the model last said, up to the reply that led to an event."""
         trace = self._trace
         replies = self._replies[content.subagent_of(trace, event)]
         end = bisect_right(replies, (trace.cause(event, ModelResponse) or event).seq, key=_seq)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orca.base.text import printable_block
 from orca.base.words import excerpt
 from orca.report import content
-from orca.report.suspects import ToolStep, steps_of
+from orca.report.suspects import ToolStep, only_reads, steps_of
 from orca.report.timeline import ending
 from orca.trace import notes
 from orca.trace.processes import READER_LEFT, TracedProcess, name_of, process_tree
@@ -32,6 +32,7 @@ _FAILURE = re.compile(
     r"|^g?make(?:\[\d+\])?: \*\*\*|^npm (?:error|ERR!)|^error(?:\[E\d+\])?: |\bBUILD FAIL"
     r"|No module named |: (?:command )?not found$|^[A-Z]\w*Error\b|^Segmentation fault"  # it never got going
 )
+_FIXES = re.compile(r"\b(?:fix|format|fmt|write|update|generate|add|install)\b")
 _SUMMARY_LINES = 12
 _STOP_KEYS = ("<Esc>", "<Ctrl-C>")
 
@@ -55,6 +56,12 @@ def failing_checks(trace: Trace) -> list[Check]:
         else:
             failing = {failed: last for failed, last in failing.items() if not _covers(words, failed)}
     return list(failing.values())
+
+
+def only_checks(script: str) -> bool:
+    """Whether a script only reads, and runs tests, builds or linters that are asked to fix nothing."""
+    parts = re.split(r"&&|[;|\n]", script[:2000])
+    return not _FIXES.search(script) and all(_is_check(part) or only_reads(part) for part in parts)
 
 
 def _covers(passed: frozenset[str], failed: frozenset[str]) -> bool:

@@ -5,9 +5,10 @@ from itertools import product, starmap, zip_longest
 from typing import NamedTuple, TypedDict
 
 from orca.base.errors import UsageError
+from orca.base.globs import selects
 from orca.base.words import excerpt
 from orca.report import content
-from orca.report.files import FileChange, Snapshots, paths_of, selects, snapshot_path
+from orca.report.files import FileChange, Snapshots, paths_of, snapshot_path
 from orca.report.timeline import EventRow, row_of
 from orca.report.usage import RunUsage, usage
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent

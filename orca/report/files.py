@@ -2,7 +2,6 @@
 
 import posixpath
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -126,11 +125,6 @@ def event_at(trace: Trace, seq: int) -> Event:
 def snapshot_path(trace: Trace, path: str) -> str:
     """A path as a user typed it, spelled as snapshots spell it."""
     return content.relative(trace, posixpath.normpath(path))
-
-
-def selects(pattern: str, path: str) -> bool:
-    """Whether `pattern`, which is a file, a folder or a glob, matches the path."""
-    return pattern == "." or f"{path}/".startswith(f"{pattern}/") or fnmatchcase(path, pattern)
 
 
 def paths_of(change: FileChange) -> list[str]:

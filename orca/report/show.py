@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import Any, NotRequired, TypedDict
 
 from orca.base.errors import OrcaError, UsageError
+from orca.base.globs import selects
 from orca.base.words import excerpt
 from orca.report import content
 from orca.report.attention import AttentionItem, Loop, attention, loops
-from orca.report.files import FileChange, Snapshots, event_at, file_change, paths_of, selects, snapshot_path
+from orca.report.files import FileChange, Snapshots, event_at, file_change, paths_of, snapshot_path
 from orca.report.graph import graph
 from orca.report.suspects import ToolStep, steps_of, suspects, windows
 from orca.report.timeline import KINDS, EventRow, kind_of, row_of

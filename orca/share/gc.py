@@ -1,7 +1,6 @@
 """Removes old runs, and what killed runs left behind."""
 
 import math
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from orca.base.dirs import cache_dir
 from orca.base.errors import OrcaError, UsageError
+from orca.base.words import seconds_in
 from orca.home.saved import SavedSetups
 from orca.permissions import grants
 from orca.share.other_copies import conversations_before
@@ -26,8 +26,6 @@ from orca.workspace.kept.upkeep import free_chunks
 from orca.workspace.programs import free_programs
 from orca.workspace.scratch import remove_tree
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhdw])")
 _DRAFT_SECONDS = 3600  # a run's folder has its draft name for a moment only
 
 
@@ -48,12 +46,11 @@ class Garbage:
 
 def parse_duration(text: str) -> float:
     """Seconds, from the likes of `90m` and `2w`."""
-    match = _DURATION.fullmatch(text.strip())
-    if not match:
+    if (seconds := seconds_in(text)) is None:
         raise UsageError(
             f"{text!r} is not a duration", "give a number and one of s, m, h, d or w, such as 7d"
         )
-    return float(match[1]) * _SECONDS[match[2]]
+    return seconds
 
 
 def collect(store: Store, *, older_than: float | None, keep: int | None, dry_run: bool) -> Garbage:

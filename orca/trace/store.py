@@ -1,4 +1,4 @@
-"""A project's runs: `.orca/runs/<run_id>/`. There is no index; listing reads each manifest."""
+"""A project's runs: `.orca/runs/<run_id>/`."""
 
 import os
 from datetime import UTC, datetime
@@ -59,17 +59,18 @@ class Store:
             if not os.path.lexists(self.root / ".gitignore"):
                 files.replace(self.root / ".gitignore", b"# Recorded runs hold prompts and source code.\n*\n")
 
-    def runs(self) -> list[RunSummary]:
-        """List every run, newest first. Damaged runs are included, so that `last` never skips one."""
+    def run_ids(self) -> list[str]:
+        """The id of every run, in no order."""
         self._refuse_links()
         if not self.runs_dir.exists():
             return []
         with files.failing_as(f"list {self.runs_dir}"), os.scandir(self.runs_dir) as entries:
-            found = [
-                _summary(self.runs_dir / entry.name)
-                for entry in entries
-                if RUN_ID.fullmatch(entry.name) and entry.is_dir(follow_symlinks=False)
-            ]
+            return [e.name for e in entries if RUN_ID.fullmatch(e.name) and e.is_dir(follow_symlinks=False)]
+
+    def runs(self) -> list[RunSummary]:
+        """List every run, newest first. Damaged runs are included, so that `last` never skips one."""
+        with files.failing_as(f"list {self.runs_dir}"):
+            found = [summary_of(self.runs_dir / name) for name in self.run_ids()]
         return sorted(found, key=lambda run: (run.created_at, run.run_id), reverse=True)
 
     def resolve(self, name: str) -> Path:
@@ -97,7 +98,8 @@ class Store:
                 raise OrcaError(f"{path} is a link or a file, not a folder", "move it away and try again")
 
 
-def _summary(folder: Path) -> RunSummary:
+def summary_of(folder: Path) -> RunSummary:
+    """What a run's manifest says, or as much as its folder tells."""
     try:
         manifest = jsonio.loads(files.read_inside(folder, MANIFEST, MAX_MANIFEST))
         created_at = timestamp(datetime.fromisoformat(manifest["created_at"]))

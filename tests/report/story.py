@@ -10,8 +10,9 @@ from tests.trace import runs
 class Story:
     """Each method adds what the recorder would. The run goes into the store of `project`."""
 
-    def __init__(self, project, files=(), *, fs=True, prompt="Tidy up", **manifest):
-        self.work = project / f"work-{len(list(project.glob('work-*')))}"
+    def __init__(self, project, files=(), *, fs=True, prompt="Tidy up", beside=None, **manifest):
+        folder = beside or project
+        self.work = folder / f"work-{len(list(folder.glob('work-*')))}"
         self.work.mkdir()
         for name, text in dict(files).items():
             (self.work / name).parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,9 @@ from tests.support.project import Project
 from tests.support.runs import CALC, record_agent, sh
 
 ARGUMENTS = {
-    "orca_list_runs": set(),
+    "orca_list_runs": {"agent", "since", "until", "path"},
+    "orca_search": {"text", "kind", "limit", "agent", "since", "until", "path"},
+    "orca_why": {"path", "line"},
     "orca_show_run": {"run", "kind", "turn", "path", "seq"},
     "orca_checkpoints": {"run"},
     "orca_graph": {"run", "to"},
@@ -64,6 +66,9 @@ async def test_every_tool_answers_and_stdout_holds_only_the_protocol(recorded):
             assert graph["edges"][-1]["to"] == change["seq"]
             blame = await answer(client, "orca_blame", run=run, path="calc.py")
             assert blame["changes"][0]["causes"][0]["summary"].startswith("sed -i")
+            (hit,) = await answer(client, "orca_search", text="-i a + b", kind=["command"], path="calc.py")
+            why = await answer(client, "orca_why", path="calc.py", line=2)
+            assert (why["runId"], why["seq"], why["said"]) == (run, hit["seq"], "THE AGENT PRINTS THIS")
             assert (await answer(client, "orca_replay", run=run))["reproduced"] and not origin.requests
             fork = {"models": [GOOD, IDLE], "from": first["seq"]}
             rows = await answer(client, "orca_compare", run=run, verify="python3 check.py", **fork)

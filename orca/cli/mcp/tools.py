@@ -45,10 +45,43 @@ class _OnRun(McpTool):
     run: str = Field("last", pattern=f"^(last|{RUN_ID.pattern})$", description="A run id, or `last`.")
 
 
-class ListRuns(McpTool):
-    """List the agent runs recorded in this project, newest first. A fork or a replay names its parent."""
+class _OnAllRuns(McpTool):
+    agent: Word | None = Field(None, description="Only runs of this agent, such as claude or codex.")
+    since: Word | None = Field(None, description="Only runs from this date (2026-01-31) or age (7d) on.")
+    until: Word | None = Field(None, description="Only runs up to this date or age.")
+    path: Word | None = Field(None, description="Only runs that changed this file, folder or glob.")
+
+
+class ListRuns(_OnAllRuns):
+    """List the agent runs recorded in this project, newest first, each with its first prompt, outcome and
+    cost. A fork or a replay names its parent."""
 
     command = "list"
+
+
+class Search(_OnAllRuns):
+    """Find the prompts, replies, commands and paths that hold every word of `text`, in all of this project's
+    runs. orca_show_run gives a match in full, from its `runId` and `seq`."""
+
+    command = "search"
+    text: Word = Field(description="The words to find, in any case.")
+    kind: list[Word] | None = Field(None, description="Only these kinds: prompt, reply, command or path.")
+    limit: int | None = Field(None, ge=1, description="The most matches to return; 50 by default.")
+
+    def _positional(self) -> tuple[str, ...]:
+        return ("text",)
+
+
+class Why(McpTool):
+    """Find the run, the prompt and the step that wrote a line of today's code, and what the model said then.
+    `runId` is null if no run is known to have written it."""
+
+    command = "why"
+    path: Word = Field(description="A file, relative to the project.")
+    line: int = Field(ge=1, description="The line's number, counted from 1.")
+
+    def argv(self, caps: Sequence[str]) -> list[str]:
+        return [self.command, "--json", "--", f"{self.path}:{self.line}"]
 
 
 class ShowRun(_OnRun):
@@ -108,6 +141,8 @@ class Compare(_OnRun):
 
 TOOLS: dict[str, type[McpTool]] = {
     "orca_list_runs": ListRuns,
+    "orca_search": Search,
+    "orca_why": Why,
     "orca_show_run": ShowRun,
     "orca_checkpoints": Checkpoints,
     "orca_graph": Graph,

@@ -32,7 +32,8 @@ _STYLES = ("base", "frame", "events", "views")
 # They become one module, so each file sees the names of the others. `main` starts the page.
 _SCRIPTS = (
     "dom", "state", "diff", "parts", "detail", "header", "overview",
-    "timeline", "conversation", "divergences", "audit", "changes", "graph", "usage", "forks", "main",
+    "timeline", "conversation", "divergences", "audit", "changes", "graph", "usage", "forks",
+    "project", "main",
 )  # fmt: skip
 _TONES = {"error": "bad", "warn": "warn"}
 
@@ -121,15 +122,16 @@ class HtmlPage(NamedTuple):
     policy: str
 
 
-def render(document: dict[str, Any]) -> HtmlPage:
+def render(document: dict[str, Any], *, served: bool = False) -> HtmlPage:
+    """A page that is `served` may ask its server about the other runs. Any other can connect to nothing."""
     style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; base-uri 'none'; "
         "form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
-    )
+    ) + "; connect-src 'self'" * served
     # With no "<" in it, the data can neither end its element nor open a comment.
-    data = json.dumps(document, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(document | {"served": served}, separators=(",", ":")).replace("<", "\\u003c")
     html = Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=data)
     return HtmlPage(html.encode(), policy)
 

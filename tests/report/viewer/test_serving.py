@@ -60,6 +60,8 @@ def test_the_token_opens_the_page_also_through_a_tunnel(url, host):
         {"target": "/"},
         {"target": "/?token="},
         {"target": "/?{query}x"},
+        {"target": "/?token=&search=confidential"},
+        {"target": "/?{query}&search=confidential", "host": "rebound.example:{port}"},
         {"target": "/../manifest.json?{query}"},
         {"host": "rebound.example:{port}"},
         {"host": "127.0.0.1.example"},

@@ -10,6 +10,7 @@ const VIEWS = new Map([
   ["forks", { title: "Forks", draw: forksView, count: sum(data.forks, (group) => group.forks.length) }],
   ["audit", { title: "Audit", draw: auditView, count: data.audit.findings.length }],
 ]);
+if (data.served) VIEWS.set("project", { title: "All runs", draw: projectView });
 const THEMES = ["Auto", "Light", "Dark"];
 const searchBox = byId("search");
 

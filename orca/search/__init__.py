@@ -1,0 +1,1 @@
+"""Questions across all of a project's runs, answered from an index."""
