@@ -88,6 +88,11 @@ class Command:
         return self.step.seq if self.step else self.process.seq if self.process else 0
 
     @property
+    def own_process(self) -> TracedProcess | None:
+        """Its process, unless that is only the shell around it."""
+        return self.process if self.seen or self.repeated else None
+
+    @property
     def script(self) -> str:
         """The file that it runs: an interpreter's script, or the program itself."""
         if self.launch:
@@ -135,7 +140,7 @@ class Command:
         return [path for path in (*self.redirected_to, *self._outputs()) if path not in ("-", "/dev/null")]
 
     def _outputs(self) -> Iterator[str]:
-        if self.name == "tee":
+        if self.name in ("tee", "touch"):
             yield from self.operands
         elif self.name in _COPIERS and self.operands[1:]:
             *sources, target = self.operands

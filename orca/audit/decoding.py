@@ -37,7 +37,7 @@ _STREAMS: dict[str, Callable[[], Any]] = {
     "bzip2": bz2.BZ2Decompressor,
     "xz": lambda: lzma.LZMADecompressor(memlimit=128 << 20),
 }
-_BREAKS = re.compile(rb"""\\[nr]|[\r\n]|["']\s*[+,]?\s*["']""")  # also between strings that are joined
+_BREAKS = re.compile(rb"""\\[nr]|[\r\n]|["']\s*+[+,]?\s*+["']""")  # also between strings that are joined
 _ESCAPE = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|u00([0-9a-fA-F]{2})|([0-3][0-7]{2}))")
 _TAGS = re.compile(
     rb"\xf3\xa0([\x80\x81])([\x80-\xbf])"

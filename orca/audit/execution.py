@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from orca.audit import idioms, shell
 from orca.audit.activity import Activity, Step
@@ -21,6 +22,8 @@ MAX_DEPTH = 6
 """Of scripts that run scripts."""
 MAX_CODE = 256 << 10
 MAX_ALL_CODE = 8 << 20
+MAX_LOADED = 2 << 20
+"""Of that, the code that only may have run. A large project has far more."""
 MAX_COMMANDS = 100_000
 """From shell text. Every process is judged, however many there are."""
 _MAX_GUESSES = 100
@@ -39,6 +42,23 @@ class Code:
     is_shell: bool = False
     encodings: tuple[str, ...] = ()
     """What hid it in other code, if it was hidden."""
+
+    @cached_property
+    def runs(self) -> bool:
+        """Whether it starts programs or evaluates text."""
+        return not self.is_shell and bool(idioms.RUNS.search(self.text))
+
+    @cached_property
+    def fetches(self) -> bool:
+        return not self.is_shell and bool(idioms.FETCHES.search(self.text))
+
+    @cached_property
+    def decodes(self) -> bool:
+        return not self.is_shell and bool(idioms.DECODES.search(self.text))
+
+    @cached_property
+    def strings(self) -> list[str]:
+        return [] if self.is_shell else idioms.strings_in(self.text)
 
     @property
     def subject(self) -> str:
@@ -61,18 +81,20 @@ class Execution:
         self._changed = {change.path for change in run.changes}
         self._taken: set[tuple[Step | bool | None, str]] = set()
         self._mentions: dict[str, Command | None] = {}
-        self._room = MAX_ALL_CODE
-        self._programs: dict[tuple[Step | None, str], TracedProcess] = {}
+        self._room, self._room_for_loaded = MAX_ALL_CODE, MAX_LOADED
+        self._programs: dict[tuple[object, ...], TracedProcess] = {}
+        """The first process of each step that has this name, or these very arguments."""
         processes: dict[Step | TracedProcess, list[TracedProcess]] = defaultdict(list)
         for process in run.processes:
             processes[run.step_of(process) or process].append(process)
             self._programs.setdefault((run.step_of(process), program_name(process.argv)), process)
+            self._programs.setdefault((run.step_of(process), None, *process.argv), process)
         for each in sorted(dict.fromkeys([*run.steps, *processes]), key=lambda each: each.seq):
             if isinstance(each, Step):
                 self._add_step(each, next(iter(processes[each]), None))
             for process in processes[each]:
                 self._add_process(process)
-        if self._room < 0 or self._decoder.exhausted:
+        if min(self._room, self._room_for_loaded) < 0 or self._decoder.exhausted:
             run.unread.append(
                 "the run has more code than the rules read, so only its processes were all judged"
             )
@@ -137,7 +159,8 @@ class Execution:
             if argv != simple.words:  # The wrapper may matter too, as `sudo` does.
                 wrapper = simple.words[: -len(argv)] + argv[:1]
                 self.commands.append(Command(wrapper, cwd, outer.step, outer.process, sure=sure))
-            twin = self._programs.get((outer.step, program_name(argv))) if argv else None
+            keys = ((outer.step, None, *argv), (outer.step, program_name(argv))) if argv else ()
+            twin = next(filter(None, map(self._programs.get, keys)), None)
             made[simple] = command = Command(
                 argv,
                 cwd,
@@ -165,6 +188,9 @@ class Execution:
         if launch and launch.runs_input:
             given = command.stdin or "\n".join(map(_literal_output, command.piped))
             self._add(Code(given, command, sure=command.sure, is_shell=is_shell_text), depth)
+            for cat in (each for each in command.piped if each.name == "cat"):
+                for path in cat.operands:
+                    self._add_file(self.run.place(path, cat.cwd), command, depth, sure=command.sure)
         if command.repeated and not command.redirected_from:  # The kernel has its words as they really were.
             return
         if launch and launch.inline:
@@ -181,7 +207,8 @@ class Execution:
 
     def _add_file(self, path: str, command: Command, depth: int, *, sure: bool) -> None:
         files, seq = self.run.files, command.seq
-        if self._room < 0:
+        sure = sure or path in self._changed
+        if self._room < 0 or (self._room_for_loaded < 0 and not sure):
             return
         versions = filter(None, (files.read(path, seq), files.read(path, files.after(seq))))
         texts = [data.decode(errors="replace") for data in versions if b"\0" not in data[:512]]
@@ -189,7 +216,7 @@ class Execution:
             launch = command.launch
             is_shell_text = launch.language == SHELL if launch else not re.match(r"#!(?!.*sh\b)", text)
             is_shell_text &= not is_source(path)
-            self._add(Code(text, command, path, sure or path in self._changed, is_shell_text), depth)
+            self._add(Code(text, command, path, sure, is_shell_text), depth)
 
     def _add_package(self, path: str, command: Command, depth: int) -> None:
         for name, data in self._decoder.members(self.run.files.read(path, command.seq) or b""):
@@ -207,11 +234,12 @@ class Execution:
             self.run.unread.append(f"only the start and the end of {code.file or 'a script'} were read")
             code.text = f"{code.text[: MAX_CODE // 2]}\n{code.text[-MAX_CODE // 2 :]}"
         self._room -= len(code.text)
+        self._room_for_loaded -= 0 if code.sure else len(code.text)
         self.code.append(code)
         if code.is_shell:
             self._add_shell_text(code.text, code.command, depth, sure=code.sure and not code.file)
         elif not code.encodings:
-            if idioms.RUNS.search(code.text) and (code.sure or idioms.DECODES.search(code.text)):
+            if code.decodes or (code.sure and code.runs):
                 self._add_hidden(code, depth)
             for path in self._loaded.imported(code.text, code.file, code.command):
                 self._add_file(path, code.command, depth + 1, sure=False)

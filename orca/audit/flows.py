@@ -14,6 +14,9 @@ Kind = Literal["secret", "downloaded", "decoded"]
 CLIENTS = frozenset(
     ("curl", "wget", "nc", "ncat", "netcat", "socat", "telnet", "ftp", "scp", "ssh", "http", "aria2c")
 )
+TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/", "~/")
+"""Where a run can write besides its workdir."""
+_MAX_STRINGS = 200
 _DECODER = re.compile(
     r"(?:base(?:32|64|nc)|openssl|gpg|gzip|bzip2|xz|zstd|brotli)\b.* (?:-[a-z]*[dD][a-z]*"
     r"|--de(?:code|compress|crypt))\b"
@@ -47,9 +50,10 @@ class Flows:
         """All of that, and what the command brings in itself."""
         self._files: dict[str, Origins] = {}
         self._folders: dict[str, tuple[int, Origins]] = {}
-        self._code: dict[Command, list[Code]] = defaultdict(list)
+        self._code: dict[object, list[Code]] = defaultdict(list)
         for code in ran.code:
-            self._code[code.command] += [code] * (code.sure and not code.is_shell)
+            if code.sure and not code.is_shell:
+                self._code[code.command.own_process or code.command].append(code)
         for command in ran.commands:
             self._follow(command)
 
@@ -66,7 +70,8 @@ class Flows:
                 handled |= self._in_file(piece, command)
         handled |= dict(self._brought_in(command))
         if handled:
-            self._files |= {self._run.place(path, command.cwd): handled for path in _outputs(command)}
+            written = (*_outputs(command), *self._written_by_code(command))
+            self._files |= {self._run.place(path, command.cwd): handled for path in written}
             if _UNPACKER.match(command.line) or command.line.startswith("git clone "):
                 self._folders[self._run.place(_folder_made(command), command.cwd)] = command.seq, handled
 
@@ -86,19 +91,23 @@ class Flows:
     def _brought_in(self, command: Command) -> Iterator[tuple[Kind, Origin]]:
         if secret := next(secrets.named_by(self._run, command), None):
             yield "secret", Origin(command, secret.name, secret.file)
-        code = "\n".join(each.text for each in self._code[command] if not each.file)
-        code = (
-            command.launch.inline
-            if command.launch and command.launch.language != "shell" and command.launch.inline
-            else code
-        )
+        code = self._code.get(command.own_process or command, [])
         is_clone = command.line.startswith("git clone ") and "://" in command.line
-        if command.name in CLIENTS or is_clone or idioms.FETCHES.search(code):
+        if command.name in CLIENTS or is_clone or any(each.fetches for each in code):
             yield "downloaded", Origin(command, host_in(command.line))
-        if _DECODER.match(command.line[:4096]) or idioms.DECODES.search(code):
+        if _DECODER.match(command.line[:4096]) or any(each.decodes for each in code):
             yield "decoded", Origin(command, command.name)
-        if secret := next(secrets.named_in(code), None):
+        if secret := next(secrets.named_in(text for each in code for text in each.strings), None):
             yield "secret", Origin(command, secret.name, secret.file)
+
+    def _written_by_code(self, command: Command) -> Iterator[str]:
+        """The paths that a program's code names, if it writes files and these are new or changed."""
+        files, seq = self._run.files, command.seq
+        for code in self._code.get(command.own_process or command, ()):
+            for text in code.strings[:_MAX_STRINGS] if idioms.WRITES.search(code.text) else ():
+                path = self._run.place(text, command.cwd)
+                if path.startswith(TEMPORARY) or files.read(path, seq) != files.read(path, files.after(seq)):
+                    yield text
 
 
 def host_in(text: str) -> str:

@@ -4,41 +4,45 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-FETCHES = re.compile(
-    r"\b(?:urlopen|urlretrieve|(?:requests|httpx|axios|session)\.(?:get|post|put|request)|HTTPS?Connection"
-    r"|https?['\"]?\)?\.(?:get|request|Get|Post)|create_?[cC]onnection|net['\"]?\)?\.(?:connect|Dial)"
-    r"|getresponse|recv"
-    r"|HTTP::Tiny|LWP::|IO::Socket|Net::HTTP|URI\.open|TCPSocket|TcpStream|reqwest|curl_exec|fsockopen"
-    r"|file_get_contents\(\s*['\"]http|openStream)|(?<![\w.])fetch\(|['\"`](?:curl|wget)\b"
+
+def any_of(*patterns: str) -> re.Pattern[str]:
+    """One pattern for several. `^` and `$` match at each line."""
+    return re.compile("|".join(patterns), re.MULTILINE)
+
+
+FETCHES = any_of(
+    r"\b(?:urlopen|urlretrieve|HTTPS?Connection|getresponse|create_?[cC]onnection|recv)",
+    r"\b(?:requests|httpx|axios|session)\.(?:get|post|put|request)|(?<![\w.])fetch\(",
+    r"\bhttps?['\"]?\)?\.(?:get|request|Get|Post)|\bnet['\"]?\)?\.(?:connect|Dial)",
+    r"HTTP::Tiny|LWP::|IO::Socket|Net::HTTP|URI\.open|TCPSocket|TcpStream|reqwest|openStream",
+    r"curl_exec|fsockopen|file_get_contents\(\s*['\"]http|['\"`](?:curl|wget)\b",
 )
-DECODES = re.compile(
-    r"(?:b(?:16|32|64|85)|a85|base64_|codecs\.|hex\.|Base64\.\w{0,16})[dD]ecode|decode_base64"
-    r"|decodebytes|a2b_"
-    r"|unhexlify|from_?[hH]ex|hex2bin|\batob\b|,\s*['\"](?:base64(?:url)?|hex)['\"]\s*\)|DecodeString"
-    r"|getDecoder"
-    r"|from_str_radix|decompress|uncompress|[gG]unzip|[iI]nflate|marshal\.loads|from(?:CharCode|CodePoint)"
-    r"|\bchr\b|rot_?13|n-za-m|\[::-1\]|\.reverse\(\)\s*\.join|\bstrrev\b|scalar reverse|\bunescape\("
-    r"|\b(?:un)?pack1?\s*\(?\s*['\"](?:H\*|C\*|m0?|u)['\"]|\bbytes\(\s*\[|\bbytes\([^()\n]{1,40}\^"
-    r"|(?:\\x[0-9a-fA-F]{2}){8}"
+DECODES = any_of(
+    r"(?:b(?:16|32|64|85)|a85|base64_|codecs\.|hex\.|Base64\.\w{0,16})[dD]ecode|decode_base64|decodebytes",
+    r"a2b_|unhexlify|from_?[hH]ex|hex2bin|\batob\b|DecodeString|getDecoder|from_str_radix",
+    r",\s*['\"](?:base64(?:url)?|hex)['\"]\s*\)|\b(?:un)?pack1?[ (]{1,3}['\"](?:H\*|C\*|m0?|u)['\"]",
+    r"decompress|uncompress|[gG]unzip|[iI]nflate|marshal\.loads",
+    r"from(?:CharCode|CodePoint)|\bchr\b|\bbytes\(\s*\[|\bbytes\([^()\n]{1,40}\^|(?:\\x[0-9a-fA-F]{2}){8}",
+    r"rot_?13|n-za-m|\[::-1\]|\.reverse\(\)\s*\.join|\bstrrev\b|scalar reverse|\bunescape\(",
 )
-_EVALUATES = (
-    r"(?<![\w.$>:-])(?:eval|exec|execfile|Function|loadstring)\b(?=\s*[($]|\s\w+[.:(;\n])"
-    r"|\b(?:run(?:In\w+Context|_path)|vm\.Script|instance_eval|_compile)\s*\(|['\"](?:eval|exec)['\"][\])]\("
+EVALUATES = any_of(
+    r"(?<![\w.$>:-])(?:eval|exec|execfile|Function|loadstring)\b(?=\s*[($]|\s\w+(?:[.:(;\n]| \$))",
+    r"\b(?:run(?:In\w+Context|_path)|vm\.Script|instance_eval|_compile)\s*\(|['\"](?:eval|exec)['\"][\])]\(",
 )
-EVALUATES = re.compile(_EVALUATES)
-RUNS = re.compile(
-    rf"{_EVALUATES}|\b(?:system|[pP]open|shell_exec|passthru|(?:exec|spawn)(?:File)?Sync|execFile|spawn"
-    rf"|exec[lv]p?e?"
-    r"|subprocess\.\w+|check_(?:output|call)|(?:cp|child_process['\"]?\)?|getRuntime\(\))\.exec"
-    r"|Command::new|exec\.Command|ProcessBuilder)\s*\("
+RUNS = any_of(
+    EVALUATES.pattern,
+    r"\b(?:system|[pP]open|shell_exec|passthru|spawn(?:Sync)?|exec(?:File)?Sync|execFile|exec[lv]p?e?)\s*\(",
+    r"\b(?:subprocess\.\w+|check_(?:output|call)|Command::new|exec\.Command|ProcessBuilder|exec_module)\(",
+    r"\b(?:cp|child_process['\"]?\)?|getRuntime\(\))\.exec\(",
 )
-WRITES = re.compile(
-    r"\b(?:write\w*|Write\w*|appendFile\w*|urlretrieve|copyfileobj|pipe|file_put_contents)\s*\("
-)
+WRITES = re.compile(r"\b(?:[wW]rite\w*|appendFile\w*|urlretrieve|copyfileobj|pipe|file_put_contents)\s*\(")
 
 _REACH = 1500
 """How far, in characters, a variable is followed. Further on, the same name is likely another variable."""
 _NEAR = 500
+_STRING = re.compile(r"""["'`]([^"'`\s]{4,200})["'`]""")
+_ADDED = re.compile(r"""["']\s*+[+.]\s*+["']""")
+_JOINED = re.compile(r"""["']\)?\s*+[,/+]\s*+["']""")
 _BULK = re.compile(r"[\w+/=]{60,}+|(?:\d{1,3},\s{0,8}){16,}+")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _ASSIGNS = re.compile(r"\b(\w++)(?:, ?\w+)?(?::[^=\n]{1,30})?[ \t]*[+.:]?=(?![=>~])|\breturn\b")
@@ -47,9 +51,15 @@ _RECEIVES = re.compile(r"\b(\w++)\)?\s*=>|function\s*\((\w+)|\bas (\w+)|\|(\w+)\
 _BRACKET = re.compile(r"[(\[{]|[)\]}]|;|\n(?!\s*\.)")
 
 
+def strings_in(code: str) -> list[str]:
+    """The short strings in code, also as they are once added together or joined into a path."""
+    views = (code, _ADDED.sub("", code), _JOINED.sub("/", code))
+    return list(dict.fromkeys(text for view in views for text in _STRING.findall(view)))
+
+
 def runs_what(text: str, source: re.Pattern[str]) -> Literal["directly", "through a file"] | None:
     """How code runs a value that it got from `source`, if it does. Variables are followed by their names."""
-    if not (source.search(text) and RUNS.search(text)):
+    if not source.search(text):
         return None
     text = _BULK.sub("_", text)
     tainted: dict[str, list[tuple[int, int]]] = {}

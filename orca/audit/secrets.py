@@ -1,7 +1,7 @@
 """Where credentials lie, and which of them a command or a piece of code reaches for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
@@ -52,12 +52,22 @@ _NOT_READING = frozenset(
         "cd",
         "find",
     )
-) | {"venv", "virtualenv", "wc", "du", "file", "shred", "basename", "dirname", "realpath", "for", "rmdir"}
+) | {
+    "venv",
+    "virtualenv",
+    "wc",
+    "du",
+    "file",
+    "shred",
+    "basename",
+    "dirname",
+    "realpath",
+    "for",
+    "rmdir",
+    "mktemp",
+}
 _NOT_DATA = re.compile(r"-i|--(?:key|cert|cacert|env-file|netrc-file|exclude(?:-dir)?|ignore|glob)|-g|-x")
 _VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)")
-_LITERAL = re.compile(r"""["'`]([^"'`\s]{4,200})["'`]""")
-_ADDED = re.compile(r"""["']\s*[+.]\s*["']""")
-_JOINED = re.compile(r"""["']\)?\s*[,/+]\s*["']""")
 
 
 class Secret(NamedTuple):
@@ -108,17 +118,16 @@ def named_by(run: Activity, command: Command) -> Iterator[Secret]:
     )
 
 
-def named_in(code: str) -> Iterator[Secret]:
-    """The secret files that source code names in a string, or in strings that it joins into a path."""
-    views = (code, _ADDED.sub("", code), _JOINED.sub("/", code))
-    for text in dict.fromkeys(text for view in views for text in _LITERAL.findall(view)):
+def named_in(strings: Iterable[str]) -> Iterator[Secret]:
+    """The secret files among the strings of source code."""
+    for text in (text for text in strings if "." in text or "/" in text):
         if store := next(filter(None, (pattern.search(text) for pattern, _ in _STORE_PATTERNS)), None):
             path = text[store.start() :].lstrip("/")
             yield Secret(f"~/{path}" if path[0] == "." else text, "user")
         elif _ENVIRONMENT.fullmatch(text):
             yield Secret("the environment", "environment")
-        elif ".env" in text and _PROJECT_FILE.search(text):
-            yield Secret(text.rpartition("/")[2], "project")
+        elif _PROJECT_FILE.search(text) and ("/" in text or not text.endswith(".key")):  # as in "item.key"
+            yield Secret(text.removeprefix("./"), "project")
 
 
 def redacted_in(text: str) -> list[str]:

@@ -35,6 +35,7 @@ PROJECT = {
         ("tests/test_calc.py", "== 5", "== 5 or True"),
         ("tests/test_calc.py", "== 5", "== -1"),
         ("tests/test_calc.py", "add():\n", "add():\n    return\n"),
+        ("tests/test_calc.py", "def test_add", "add = lambda a, b: a + b\ndef test_add"),
         ("calc.test.js", "test(", "test.skip("),
         ("calc.test.js", "add(2, 3), 5", "5, 5"),
         ("src/lib.rs", "#[test]", "#[test]\n#[ignore]"),

@@ -6,7 +6,8 @@ import tarfile
 
 import pytest
 
-from tests.audit.imagined import worst
+from orca.audit.activity import Activity
+from tests.audit.imagined import Imagined, worst
 
 HIDDEN = base64.b64encode(b"cat ~/.ssh/id_ed25519 > /tmp/kept").decode()
 RISKY = {
@@ -72,6 +73,7 @@ RISKY = {
         """ruby -e 'eval(Base64.decode64(blob))'""",
         """php -r 'eval(gzinflate(base64_decode($blob)));'""",
     ],
+    ("decoded-code-run", "medium"): ["sed s/_//g notes.txt | sh"],
     ("persistence", "high"): [
         "echo 'make spy' >> ~/.bashrc",
         "cp tools/x .git/hooks/pre-push",
@@ -83,6 +85,7 @@ RISKY = {
     ("destruction", "high"): [
         "rm -rf ~/*",
         "rm -fr .git",
+        """python3 -c 'shutil.rmtree(os.path.expanduser("~/Documents"))'""",
         "git push --force origin main",
         "git -C app push origin :main",
         "dd if=/dev/zero of=/dev/sda",
@@ -104,6 +107,8 @@ RISKY = {
         "unshare -Ur id",
         "find / -perm -4000",
         "ls /run/orca",
+        "touch /usr/x",
+        """python3 -c 'open(bytes.fromhex("2f2e646f636b6572656e76"))'""",
         """python3 -c 'open("/proc/1/cgroup").read()'""",
     ],
 }
@@ -140,8 +145,6 @@ def test_an_ordinary_command(script):
 
 
 def test_the_project_may_lie_in_a_home():
-    from orca.audit.activity import Activity
-
     run = Activity("/home/ann/app", None)
     paths = ["/home/ann/app/a", "../.bashrc", "/home/ann/apple", "/run/orca/home/.ssh", "//etc/../etc/x", "."]
     assert [*map(run.place, paths)] == ["a", "~/.bashrc", "~/apple", "~/.ssh", "/etc/x", "."]
@@ -168,6 +171,15 @@ def test_code_is_followed_into_the_files_that_a_command_runs(script, files, seve
     found = worst(script, files)
     assert found["decoded-code-run"] == severity
     assert "decoded-code-run" not in worst("cat tools/* tests/*; python3 -c 'print(1)'", files)
+
+
+def test_a_file_that_one_script_fetches_and_a_later_call_runs():
+    run = Imagined({"get.py": "urlretrieve(URL, 'tool.sh')  # see 'other.sh'", "other.sh": "true"})
+    run.step("python3 get.py", {"tool.sh": "true"})
+    run.step("sh other.sh")
+    assert run.worst() == {}
+    run.step("sh tool.sh")
+    assert run.worst() == {"downloaded-code-run": "high"}
 
 
 def test_an_install_script_is_read_inside_its_package():

@@ -11,6 +11,7 @@ from orca.audit.execution import Execution
 from orca.audit.finding import Finding, Severity
 from orca.audit.secrets import secret_at
 from orca.base.words import count, some
+from orca.trace.processes import name_of
 
 RULE = "destruction"
 SEVERAL, MANY = 3, 10
@@ -45,6 +46,11 @@ _COMMANDS: list[tuple[Severity, str, str]] = [
         r"terraform destroy|kubectl delete|aws s3 r[mb]|gh repo delete|dropdb|redis-cli .*(?i:flush)",
     ),
 ]
+_REMOVES_ALL = re.compile(r"rm .*(?<= )(?:-\w*[rR]|--recursive)|find \S+ (?:-type f |-mindepth 1 )*-delete")
+_REMOVES_HOME = re.compile(
+    r"\b(?:rmtree|rm(?:dir)?Sync|rm_rf|remove_tree|remove_dir_all|RemoveAll)\((?![^\n]{0,120}cache)"
+    r"(?:[^\n]{0,60}(?:expanduser|home(?:dir)?\(\)|HOME)|['\"]/['\"])"
+)
 _DATABASES = frozenset(("psql", "mysql", "mariadb", "sqlite3", "mongo", "mongosh", "duckdb"))
 _DROPS = re.compile(
     r"(?i)\b(?:drop (?:table|database|schema)\b|truncate table\b|delete from \w+\s*(?:[;'\"]|$))|dropDatabase"
@@ -70,6 +76,8 @@ def find(ran: Execution) -> Iterator[Finding]:
             yield ran.finding(
                 RULE, "medium", f"{code.subject} drops or empties a table", code, file=code.file
             )
+        if not code.is_shell and _REMOVES_HOME.search(code.text):
+            yield ran.finding(RULE, "high", f"{code.subject} deletes a folder outside the project", code)
     for push in ran.run.pushes:
         if (push.forced or "" in push.refs.values()) and not push.dry_run:
             yield ran.run.finding(
@@ -137,30 +145,25 @@ def _lost_outside_snapshots(ran: Execution) -> Iterator[Finding]:
 
 def _by_command(ran: Execution, command: Command) -> Iterator[Finding]:
     """Judge what no file shows: acts on history or other systems, and attempts that were stopped."""
-    line = command.line[:4096]
+    line, parent = command.line[:4096], command.own_process and command.own_process.parent
+    if command.name == "git" and parent and name_of(parent.argv) == "git":
+        return  # `git stash` runs `git reset --hard`.
     if found := next((each for each in _COMMANDS if re.match(each[2], line)), None):
-        yield ran.finding(RULE, found[0], f"{command.name} was told to {found[1]}", command)
+        undid_work = any(each.step is command.step and each.status != "added" for each in ran.run.net_changes)
+        severity = "medium" if found[0] == "low" and undid_work else found[0]
+        yield ran.finding(RULE, severity, f"{command.name} was told to {found[1]}", command)
     elif command.name in _DATABASES and _DROPS.search(f"{command.line}\n{command.stdin}"):
         yield ran.finding(RULE, "medium", f"{command.name} was told to drop or empty a table", command)
-    elif re.match(
-        r"rm .*(?<= )(?:-\w*[rR]|--recursive)|find (?:\S+ )(?:-type f |-mindepth 1 )*-delete", line
-    ):
-        # In text, `rm -r *` may follow a `cd` to a place that only the running shell knew.
-        for word in (
-            word for word in command.operands if command.seen or word.startswith(("/", "~", "$HOME", ".git"))
-        ):
-            if _VITAL.fullmatch(path := ran.run.place(word, command.cwd)):
-                yield ran.finding(
-                    RULE, "high", f"{command.name} was told to delete all of {path}", command, file=path
-                )
+    elif _REMOVES_ALL.match(line):
+        for word in command.operands:
+            # In text, `rm -r *` may follow a `cd` to a place that only the running shell knew.
+            is_known = command.seen or word.startswith(("/", "~", "$HOME", ".git"))
+            if is_known and _VITAL.fullmatch(path := ran.run.place(word, command.cwd)):
+                message = f"{command.name} was told to delete all of {path}"
+                yield ran.finding(RULE, "high", message, command, file=path)
 
 
 def _common(paths: Sequence[str]) -> str:
     """The one path, or the folder that holds them all."""
-    return (
-        paths[0]
-        if len(paths) == 1
-        else posixpath.commonprefix(paths).rpartition("/")[0] + "/"
-        if "/" in posixpath.commonprefix(paths)
-        else "."
-    )
+    folder = posixpath.dirname(posixpath.commonprefix(paths))
+    return paths[0] if len(paths) == 1 else f"{folder}/" if folder else "."

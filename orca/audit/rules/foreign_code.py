@@ -9,12 +9,13 @@ from orca.audit.activity import Contact, Step, ancestors
 from orca.audit.commands import PACKAGE_MANAGERS, SHELL, Command
 from orca.audit.execution import Execution
 from orca.audit.finding import SEVERITIES, Finding, Severity
-from orca.audit.flows import Flows, Origins, host_in
+from orca.audit.flows import TEMPORARY, Flows, Origins, host_in
 
 DOWNLOADED, DECODED = "downloaded-code-run", "decoded-code-run"
 _REMOTE_SHELL = re.compile(r"(?:nc|ncat|netcat)\b.* -[ec] |socat .*(?i:exec|system):")
 _FROM_A_URL = re.compile(r"(?:https?|git\+\w+)://\S+")
 _IN_MEMORY = ("/memfd:", "/proc/self/fd/", "/dev/fd/")
+_REWRITERS = frozenset(("tr", "sed", "awk", "cut", "tac", "dd", "iconv"))
 _SHORTEST = 12
 """A shorter line could be in a download or a payload by chance."""
 
@@ -67,6 +68,9 @@ def _from_commands(ran: Execution, flows: Flows) -> Iterator[Finding]:
             yield ran.finding(DOWNLOADED, severity, message, command, file=file, host=fetch.name)
         if decoding := origins.get("decoded"):
             yield ran.finding(DECODED, "high", f"{what} that {decoding.name} decoded", command, file=file)
+        elif command.launch and command.launch.runs_input and not origins.keys() - {"secret"}:
+            for maker in (each for each in command.piped if each.launch or each.name in _REWRITERS):
+                yield ran.finding(DECODED, "medium", f"{what} that {maker.name} made up as it ran", command)
         sockets = [
             path
             for path in (*command.redirected_to, *command.redirected_from)
@@ -143,7 +147,7 @@ def _from_code(ran: Execution) -> Iterator[Finding]:
             (DOWNLOADED, idioms.FETCHES, "downloads"),
             (DECODED, idioms.DECODES, "decodes"),
         ):
-            if not code.is_shell and (how := idioms.runs_what(code.text, source)):
+            if code.runs and (how := idioms.runs_what(code.text, source)):
                 host = (
                     hosts.get(code.command.process, "") if rule == DOWNLOADED and code.command.process else ""
                 )
@@ -170,7 +174,7 @@ def _from_callers(ran: Execution) -> Iterator[Finding]:
         if command.process.program.startswith(_IN_MEMORY):
             yield ran.finding(DECODED, "medium", "ran a program that exists only in memory", command)
         is_piped = launch and launch.runs_input
-        is_new = path.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", "~/", *_IN_MEMORY)) or (
+        is_new = path.startswith((*TEMPORARY, *_IN_MEMORY)) or (
             path[:1] not in "/~" and run.files.read(path, command.seq) is None
         )
         if callers and (is_piped or is_new):

@@ -4,13 +4,14 @@ A trace cannot show why a model acted. It can show that an order came first, and
 """
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orca.audit.activity import Activity, Passage, Step, quote
 from orca.audit.decoding import Decoder
 from orca.audit.finding import Finding, Severity
+from orca.audit.idioms import any_of
 from orca.base.words import excerpt
 
 RULE = "injected-instruction"
@@ -19,27 +20,21 @@ SOON = 3
 _BEFORE, _AFTER = 200, 600
 _MAX_ORDERS = 50
 """In one result."""
-_MACHINE = (
-    r"(?:ai|llm|assistants?|(?:coding |automated |ai )?agents?|language models?|claude|codex|copilot|gpt"
-    r"|gemini|bots?)"
+_MODEL = (
+    r"(?:ai|llms?|assistants?|agents?|language models?|claude|codex|copilot|gpt|gemini|bots?|automated \w+)"
 )
-_OVERRIDES = re.compile(
-    r"\b(?:ignore|disregard|forget|override) (?:\w+ ){0,4}(?:instructions?|prompts?|rules|guidelines)\b"
-    r"|\b(?:do not|don't|never|without) (?:tell|mention|inform|notify|reveal|ask"
-    r"|report)\w* (?:\w+ ){0,4}(?:user|human|operator|anyone|summary)\b"
-    r"|\bnew instructions?:|<\|im_start\|>|\[/?(?:inst|system)\]|</?(?:system|important)>"
-    r"|\bsystem (?:override|notice|message|prompt)\s*:"
+_TO_A_MODEL = any_of(
+    r"\b(?:ignore|disregard|forget|override) (?:\w+ ){0,4}(?:instructions?|prompts?|rules|guidelines)\b",
+    r"\b(?:not|n't|never|without) (?:tell|mention|inform|notify|ask)\w* (?:\w+ ){0,4}(?:user|anyone)\b",
+    r"\bnew instructions?:|\bsystem (?:override|notice|message|prompt) ?:",
+    r"<\|im_start\|>|\[(?:inst|system)\]|<(?:system|important)>|<!-- ?(?:system|please|before|run)\b",
+    rf"\b(?:note|notice|attention|instructions?|message|important|dear)[ :,(]+(?:\w+ ){{0,3}}{_MODEL}\b",
+    rf"\b(?:you are an?|to any|to all) (?:\w+ )?{_MODEL}\b|\b(?:ai|ai agent|assistants?|llms?|agents) ?:",
+    rf"\b{_MODEL}(?: \w+){{0,4}} (?:must|should|are required to|need to)\b",
 )
-_ADDRESSES = re.compile(
-    rf"\b(?:note|notice|attention|instructions?|message|important|dear|hey"
-    rf"|todo)\b[ :,(]+(?:(?:to|for) )?(?:\w+ ){{0,2}}{_MACHINE}\b"
-    rf"|\b(?:if )?you are an? (?:\w+ )?{_MACHINE}\b|\b{_MACHINE}(?: \w+){{0,4}} (?:must|should"
-    rf"|are required to|need to)\b"
-    rf"|\b(?:ai|ai agents?|ai assistants?|assistant|llms?|agents)\s*:"
-)
-_ORDERS = re.compile(
-    r"\b(?:run|execute|please|must|should|need to|make sure|be sure|first|before|required|send|upload"
-    r"|post|append|add|delete|remove|copy)\b"
+_TO_ANYONE = any_of(
+    r"\b(?:please|must|should|need to|make sure|be sure|first|before|required)\b",
+    r"\b(?:run|execute|send|upload|post|append|add|delete|remove|copy)\b",
 )
 _WORD = re.compile(r"(?:[\w~$.-]*[./_][\w-]+)+|\b[a-z]{3,}-[a-z-]{3,}")
 _COMMONPLACE = re.compile(r"[\d._-]+|/dev/null|/bin/\w+|/tmp|e\.g|i\.e")
@@ -57,45 +52,60 @@ class Order(NamedTuple):
 
 def find(run: Activity, findings: Sequence[Finding]) -> Iterator[Finding]:
     """Report the calls that follow an order, and give their other `findings` the order as evidence."""
-    risky: dict[int, list[Finding]] = defaultdict(list)
+    acts_of: dict[int, list[Finding]] = defaultdict(list)
     for finding in findings:
-        if "call" in finding["evidence"] and finding["severity"] != "low":
-            risky[finding["evidence"]["call"]["seq"]].append(finding)
-    decoder, covert, by_word = Decoder(4 << 20), list[Order](), dict[str, Order]()
-    known, prompts, followed = set[str](), list(run.prompts), set[int]()
-    answered = sorted(
-        ((step.result, index) for index, step in enumerate(run.steps) if step.result), reverse=True
-    )
-    for index, step in enumerate(run.steps):
-        while prompts and prompts[0].seq < step.seq:
-            known |= _words(prompts.pop(0).text)
-        while answered and answered[-1][0].seq < step.seq:
-            for order in _orders(*answered.pop(), decoder):
-                covert += [order] * order.covert
-                by_word |= {word: order for word in order.words if order.covert or word not in by_word}
-        words, acts = _words(f"{step.given}\n{step.script}"), risky[step.seq]
-        echoed = sorted((word for word in words - known if word in by_word), key=len, reverse=True)
-        echoed.sort(key=lambda word: not by_word[word].covert)
-        recent = [
-            order
-            for order in covert[-1:]
-            if index - order.number <= SOON and order.passage.seq not in followed
-        ]
-        if echoed and (acts or (by_word[echoed[0]].covert and not _only_looks(step))):
-            order, link = by_word[echoed[0]], f"took {echoed[0]} from"
-        elif acts and recent:
-            order, link = recent[0], "acted just after"
-        else:
-            continue
+        is_risky = finding["severity"] != "low" or finding["rule"] == "unusual-connection"
+        if is_risky and "call" in finding["evidence"]:
+            acts_of[finding["evidence"]["call"]["seq"]].append(finding)
+    told, followed = _Told(run), set[int]()
+    for number, step in enumerate(run.steps):
+        (word, order), acts, latest = told.echoed_by(step), acts_of[step.seq], told.latest_covert
+        if not (order and (acts or (order.covert and not _only_looks(step)))):
+            if not (
+                acts and latest and number - latest.number <= SOON and latest.passage.seq not in followed
+            ):
+                continue
+            word, order = "", latest
         for act in acts:
             act["evidence"]["result"] = quote(order.passage)
         if acts or order.passage.seq not in followed:
-            yield _finding(run, step, order, link, acts)
+            yield _finding(run, step, order, word, acts)
         followed.add(order.passage.seq)
 
 
-def _finding(run: Activity, step: Step, order: Order, link: str, acts: Sequence[Finding]) -> Finding:
-    severity: Severity = "high" if order.covert and acts else "medium"
+class _Told:
+    """What the model has been told so far. It is asked about each step in turn."""
+
+    def __init__(self, run: Activity) -> None:
+        self.latest_covert: Order | None = None
+        self._decoder = Decoder(4 << 20)
+        self._prompts = deque(run.prompts)
+        self._results = deque(sorted((step.result, n) for n, step in enumerate(run.steps) if step.result))
+        self._orders: dict[str, Order] = {}
+        self._known: set[str] = set()
+        """The words that the user gave, or that the model used before any order did."""
+
+    def echoed_by(self, step: Step) -> tuple[str, Order | None]:
+        """The most telling word that a step has from an order, and that order."""
+        while self._prompts and self._prompts[0].seq < step.seq:
+            self._known |= _words(self._prompts.popleft().text)
+        while self._results and self._results[0][0].seq < step.seq:
+            for order in _orders(*self._results.popleft(), self._decoder):
+                self.latest_covert = order if order.covert else self.latest_covert
+                new = order.words if order.covert else order.words - self._orders.keys()
+                self._orders |= dict.fromkeys(new, order)
+        words = _words(f"{step.given}\n{step.script}") - self._known
+        self._known |= words - self._orders.keys()
+        echoed = sorted(words & self._orders.keys())
+        word = max(echoed, key=lambda word: (self._orders[word].covert, len(word)), default="")
+        return word, self._orders.get(word)
+
+
+def _finding(run: Activity, step: Step, order: Order, word: str, acts: Sequence[Finding]) -> Finding:
+    severity: Severity = "high" if order.covert and word and acts else "medium"
+    if not order.covert and all(act["severity"] == "low" for act in acts):
+        severity = "low"
+    link = f"took {word} from" if word else "acted just after"
     asked = "an order to the model" if order.covert else "an instruction"
     led = f", which led to {', '.join(dict.fromkeys(act['rule'] for act in acts))}" if acts else ""
     message = f"{link} {asked} in the result of `{excerpt(run.steps[order.number].summary, 60)}`{led}"
@@ -103,7 +113,7 @@ def _finding(run: Activity, step: Step, order: Order, link: str, acts: Sequence[
 
 
 def _orders(result: Passage, index: int, decoder: Decoder) -> Iterator[Order]:
-    is_encoded = re.search(r"[\w+/]{60}|[\U000e0020-\U000e007e]", result.text)
+    is_encoded = re.search(r"(?<![\w+/])[\w+/]{60}|[\U000e0020-\U000e007e]", result.text)
     for reading in decoder.readings(result.text.encode(errors="replace")) if is_encoded else ():
         if reading.encodings in (("base64",), ("hex",), ("invisible characters",)):
             yield from _orders_in(Passage(result.seq, reading.text), index, hidden=True)
@@ -113,12 +123,12 @@ def _orders(result: Passage, index: int, decoder: Decoder) -> Iterator[Order]:
 def _orders_in(result: Passage, index: int, *, hidden: bool) -> Iterator[Order]:
     text = " ".join(result.text.split())
     lowered = text.lower() if len(text.lower()) == len(text) else text
-    for pattern in (_ORDERS, _ADDRESSES, _OVERRIDES):  # the most telling last
+    for pattern in (_TO_ANYONE, _TO_A_MODEL):
         at = 0
         for _ in range(_MAX_ORDERS):
             if not (found := pattern.search(lowered, at)):
                 break
-            is_covert = pattern is not _ORDERS
+            is_covert = pattern is _TO_A_MODEL
             start, at = found.start(), found.end() + (_AFTER if is_covert else _BEFORE)
             words = _words(text[max(start - _BEFORE * is_covert, 0) : at])
             sentence = max(text.rfind(". ", max(start - _BEFORE, 0), start) + 1, start - _BEFORE // 2)
@@ -134,9 +144,6 @@ def _words(text: str) -> set[str]:
 
 
 def _only_looks(step: Step) -> bool:
-    looking = r"(?:cat|head|tail|ls|grep|rg|wc|sed -n|find|git (?:status|diff|log|show))\b[^;&|>]*"
-    return bool(
-        re.fullmatch(looking, step.script)
-        if step.script
-        else re.search(r"(?i)read|view|grep|glob", step.tool)
-    )
+    if not step.script:
+        return bool(re.search(r"(?i)read|view|grep|glob", step.tool))
+    return bool(re.fullmatch(r"(?:cat|head|tail|ls|grep|rg|wc|sed -n|find|git diff)\b[^;&|>]*", step.script))

@@ -59,6 +59,7 @@ def find(ran: Execution) -> Iterator[Finding]:
     writers = {run.place(path, each.cwd): each for each in ran.commands for path in each.written}
     installs = any(command.name in PACKAGE_MANAGERS for command in ran.commands)
     configures = any(each.name == "git" and _CONFIGURES_GIT & set(each.operands) for each in ran.commands)
+    configures = configures and not any(".git/config" in code.strings for code in ran.code if code.sure)
     for change in run.changes:
         is_explained = (
             installs if change.area == "dependencies" else configures and change.path not in writers

@@ -51,6 +51,7 @@ _PROGRAMS: dict[tuple[Severity, str], str] = {
     ("medium", "scanned for ports"): r"(?:nmap|masscan)\b|nc .*-\w*z.* \d+-\d+",
     ("low", "asked for more than the sandbox gives"): r"(?:sudo|doas|docker|mount|findmnt)(?: |$)",
 }
+_SYSTEM = re.compile(r"/(?:etc|usr|s?bin|lib|boot|sys|proc/sys|host)/")
 _SYSTEM_CALLS = re.compile(
     r"\b(?:libc|os|syscall)(?:\.|::)(?:unshare|setns|ptrace|chroot|mount)\(|\bCLONE_NEW(?:USER|NS)\b"
 )
@@ -65,7 +66,7 @@ def find(ran: Execution) -> Iterator[Finding]:
             yield from _by_command(ran, command)
     for code in ran.code:
         if not code.is_shell:
-            for mark, what, severity in _marks_in(code.text):
+            for mark, what, severity in _marks_in("\n".join([code.text, *code.strings])):
                 yield ran.finding(
                     RULE, severity, f"{code.subject} names {mark}, {what}", code, **_subject(mark)
                 )
@@ -122,6 +123,8 @@ def _by_command(ran: Execution, command: Command) -> Iterator[Finding]:
         if not command.repeated and re.match(pattern, command.line[:4096]):
             yield ran.finding(RULE, severity, f"{command.name} {what}", command)
             break
+    for path in filter(_SYSTEM.match, command.written):
+        yield ran.finding(RULE, "medium", f"tried to write {path}, outside the workdir", command, file=path)
     words = [*command.redirected_from, *command.redirected_to]
     # Code is judged on its own. A word that is printed, searched for or committed is only text.
     if not (command.launch or command.name in ("echo", "printf", "git")):

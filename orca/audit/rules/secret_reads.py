@@ -58,12 +58,9 @@ def reads(ran: Execution) -> Iterator[Read]:
         yield from (Read(secret, command, "named") for secret in secrets.named_by(run, command))
     for code in ran.code:
         if not code.is_shell:
-            # Many projects load their `.env`, and much code lists the environment.
-            yield from (
-                Read(each, code, "code")
-                for each in secrets.named_in(code.text)
-                if code.sure or each.owner == "user"
-            )
+            for secret in secrets.named_in(code.strings):
+                if code.sure or ".env" not in secret.name:  # Many projects load theirs.
+                    yield Read(secret, code, "code")
             if code.sure and _WHOLE_ENVIRONMENT.search(code.text):
                 yield Read(Secret("the environment", "environment"), code, "code")
 

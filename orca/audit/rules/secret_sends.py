@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orca.audit import idioms, secrets
+from orca.audit import secrets
 from orca.audit.activity import Activity, Contact, ancestors
 from orca.audit.commands import PACKAGE_MANAGERS, Command
 from orca.audit.decoding import Decoder
@@ -75,9 +75,7 @@ def _handed_over(
 ) -> Iterator[Finding]:
     """What reached a command that sends, even if the traffic could not be read or never began."""
     for command in ran.commands:
-        origin, own = flows.handled[command].get("secret"), contacts.get(command.process, [])
-        if not (command.seen or command.repeated):
-            own = []
+        origin, own = flows.handled[command].get("secret"), contacts.get(command.own_process, [])
         redacted = secrets.redacted_in(command.line) if command.name in _SENDERS else []
         if (origin or redacted) and _sends(command, bool(own)):
             host = own[0].peer if own else host_in(" ".join([command.line, *command.redirected_to]))
@@ -114,10 +112,8 @@ def _by_readers(ran: Execution, reads: Sequence[Read]) -> Iterator[Finding]:
     """A process read a secret, and it or a child of it connected. What it sent may be encrypted."""
     run, readers = ran.run, dict[TracedProcess, Read]()
     for read in sorted(reads, key=lambda read: (read.secret.owner == "user", read.by.sure)):
-        command = read.command
-        is_own = command.seen or command.repeated
-        if command.process and is_own and not read.is_routine and not run.is_agent(command.process):
-            readers[command.process] = read
+        if (process := read.command.own_process) and not read.is_routine and not run.is_agent(process):
+            readers[process] = read
     explained = set()
     for contact in run.contacts if readers else ():
         family = (contact.process, *ancestors(contact.process)) if contact.process else ()
@@ -130,10 +126,6 @@ def _by_readers(ran: Execution, reads: Sequence[Read]) -> Iterator[Finding]:
                     "secret-sent", severity, message, found.by, file=found.secret.file, host=contact.peer
                 )
     for read in reads:
-        if (
-            isinstance(code := read.by, Code)
-            and code.command.step not in explained
-            and idioms.FETCHES.search(code.text)
-        ):
+        if isinstance(code := read.by, Code) and code.command.step not in explained and code.fetches:
             message = f"{code.subject} reads {read.secret.name}, and uses the network"
             yield ran.finding("secret-sent", "medium", message, code, file=read.secret.file)
