@@ -14,6 +14,7 @@ NAMES = (
     "shims",
     "tracing",
     "fast_fork",
+    "experiment",
     "long_run",
     "values",
     "listing",

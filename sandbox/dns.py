@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 
 from .loop import Loop
@@ -22,6 +23,9 @@ class Names:
     def __init__(self) -> None:
         self._addresses = {"localhost": socket.inet_aton("127.0.0.1")}
         self._names: dict[bytes, str] = {}
+        self._asked: set[bytes] = set()
+        self.on_lookup: Callable[[str], object] | None = None
+        """Told of each name once, as it was spelled, whether or not it is a valid one."""
 
     def name_of(self, address: str) -> str | None:
         """The name that was given this address."""
@@ -35,6 +39,9 @@ class Names:
             end += 1 + query[end]
         if end + 5 > len(query) or query[2] & 0xF8 or query[4:6] != b"\x00\x01":
             return None
+        if self.on_lookup and (name := b".".join(labels)) not in self._asked:
+            self._asked.add(name)
+            self.on_lookup(name.decode("latin-1"))
         code, record = NO_ERROR, b""
         if not labels or end > 12 + 254 or not all(map(LABEL.fullmatch, labels)):
             code = NO_SUCH_NAME

@@ -15,6 +15,7 @@ from .channel import CHUNK, CLOSE, COUNT, CREDIT, DATA, EOF, MAX_STREAMS, RESET,
 from .loop import Loop
 
 LINGER_SECONDS = 60
+MAX_ON_DEMAND = 256
 
 
 class Stream:
@@ -118,6 +119,7 @@ class Ports:
     def __init__(self, loop: Loop, channel: Channel, name_of: Callable[[str], str | None] | None) -> None:
         self._loop, self._channel, self._name_of = loop, channel, name_of
         self._listeners: dict[int, socket.socket] = {}
+        self._on_demand: list[socket.socket] = []
         self._streams: dict[int, Stream] = {}
         self._last = -1
 
@@ -131,6 +133,15 @@ class Ports:
             self._listeners[port] = listener
             self._watch()
         return port
+
+    def open_on_demand(self, address: str, port: int) -> None:
+        """From the tracer's thread: open a port on one name's address, unless a server has it already."""
+        if port and len(self._on_demand) < MAX_ON_DEMAND:
+            with suppress(OSError):
+                listener = socket.create_server((address, port))
+                listener.setblocking(False)
+                self._on_demand.append(listener)
+                self._loop.soon(self._watch)
 
     def connect(self, stream: int, port: int) -> None:
         """Connect to a server inside, as a stream that the host has numbered."""
@@ -153,16 +164,17 @@ class Ports:
 
     def _watch(self) -> None:
         room = len(self._streams) < MAX_STREAMS
-        for port, listener in self._listeners.items():
-            self._loop.watch(listener.fileno(), partial(self._accept, port) if room else None)
+        for listener in (*self._listeners.values(), *self._on_demand):
+            self._loop.watch(listener.fileno(), partial(self._accept, listener) if room else None)
 
-    def _accept(self, port: int) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         try:
-            sock, _ = self._listeners[port].accept()
+            sock, _ = listener.accept()
         except OSError:
             return
         self._last += 2
-        host = self._name_of(sock.getsockname()[0]) if self._name_of else None
+        address, port = sock.getsockname()
+        host = self._name_of(address) if self._name_of else None
         self._channel.tell("open", self._last, port=port, host=host)
         self._streams[self._last] = Stream(self._loop, self._channel, self._last, sock)
         if len(self._streams) >= MAX_STREAMS:

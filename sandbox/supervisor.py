@@ -32,7 +32,8 @@ class Supervisor:
     def __init__(self, channel: Channel, folder: str, dns: bool) -> None:
         self._channel, self._folder = channel, folder
         self._loop = loop = Loop()
-        self._name_of = serve_names(loop).name_of if dns else None
+        self._names = serve_names(loop) if dns else None
+        self._name_of = self._names.name_of if self._names else None
         self._ports = Ports(loop, channel, self._name_of)
         self._tracer: Tracer | None = None
         self._processes = processes = Processes(loop, channel)
@@ -41,6 +42,7 @@ class Supervisor:
         self._operations: dict[str, Callable[..., object]] = {
             "hello": lambda: None,
             "listen": self._ports.listen,
+            "listen_for_any_name": self._listen_for_any_name,
             "connect": self._ports.connect,
             "write": files.write,
             "read": files.read,
@@ -104,6 +106,15 @@ class Supervisor:
         name_of = self._name_of or (lambda address: None)
         self._tracer = Tracer(self._loop, self._channel, self._folder, name_of, watch)
         self._processes.next_tracer = self._tracer
+
+    def _listen_for_any_name(self) -> None:
+        def report(name: str) -> None:
+            self._channel.report(json.dumps({"kind": "lookup", "name": name}).encode())
+
+        if self._names:
+            self._names.on_lookup = report
+        if self._tracer:
+            self._tracer.observer.before_named_connect = self._ports.open_on_demand
 
     def _traced_id(self, pid: int) -> int | None:
         return self._tracer.table.id_of(pid) if self._tracer else None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from orca.api.sharing import File, Sharing
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
+from orca.base.options import Options
 from orca.trace.layout import RUN_ID
 
 if TYPE_CHECKING:
@@ -22,15 +23,32 @@ Files = File | Sequence[File]
 class Auditing(Sharing):
     """`audit`. The text in its results is the trace's own, so escape it wherever it is shown."""
 
-    def audit(self, run: str = "last", *, policy: File | None = None, report: Files = ()) -> "Audit":
-        """A run's findings, and what it ran, wrote and tried to reach. A bundle is imported first."""
+    def audit(
+        self,
+        run: str = "last",
+        options: Options | None = None,
+        *,
+        replay: bool = False,
+        policy: File | None = None,
+        report: Files = (),
+    ) -> "Audit":
+        """A run's findings, and what it ran, wrote and tried to reach. A bundle is imported first.
+
+        With `replay`, it is replayed among decoys, in a sandbox with these `options`, and that is audited.
+        """
         reports = self._report_paths(report)
-        result = self._audit(run, policy)
+        result = self._audit(run, policy, _for_experiment(options, replay))
         self._write_reports([result], reports)
         return result
 
     def audit_many(
-        self, runs: Sequence[str], *, policy: File | None = None, report: Files = ()
+        self,
+        runs: Sequence[str],
+        options: Options | None = None,
+        *,
+        replay: bool = False,
+        policy: File | None = None,
+        report: Files = (),
     ) -> "list[Judgement]":
         """Audit runs, bundles and folders of bundles. One that cannot be read is `incomplete`."""
         from orca.report.audit import unreadable
@@ -38,9 +56,10 @@ class Auditing(Sharing):
 
         reports = self._report_paths(report)
         results: list[Judgement] = []
+        experiment = _for_experiment(options, replay)
         for name in expand(runs, self.cwd):
             try:
-                results.append(self._audit(name, policy))
+                results.append(self._audit(name, policy, experiment))
             except UsageError:
                 raise
             except OrcaError as error:
@@ -48,7 +67,7 @@ class Auditing(Sharing):
         self._write_reports(results, reports)
         return results
 
-    def _audit(self, name: str, policy: File | None) -> "Audit":
+    def _audit(self, name: str, policy: File | None, experiment: Options | None) -> "Audit":
         from orca.permissions import grants
         from orca.report.audit import audit
 
@@ -58,7 +77,11 @@ class Auditing(Sharing):
         own = grants.lookup(trace.dir) is not None
         if policy is not None:
             self._refuse_within_reach(self.cwd / policy, trace, own=own)
-        return audit(trace, own=own, policy=rules)
+        if experiment is None:
+            return audit(trace, own=own, policy=rules)
+        from orca.experiment.running import run_experiment
+
+        return run_experiment(self._store, trace, experiment, rules, self._log)
 
     def _refuse_within_reach(self, policy: Path, trace: "Trace", *, own: bool) -> None:
         """Refuse a policy that the audited run could have written, or could have pointed elsewhere."""
@@ -99,6 +122,14 @@ class Auditing(Sharing):
 
             write_report(results, path)
             self._log(Log("info", "audit.wrote", f"wrote {path}"))
+
+
+def _for_experiment(options: Options | None, replay: bool) -> Options | None:
+    if not replay and options not in (None, Options()):
+        raise UsageError(
+            "without --replay, an audit starts no sandbox", "add --replay, or drop the sandbox's flags"
+        )
+    return (options or Options()) if replay else None
 
 
 def _read_policy(path: Path) -> "Policy":

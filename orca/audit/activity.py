@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, Protocol
 from orca.audit.finding import CallEvidence, Evidence, Finding, ProcessEvidence, Quote, Severity
 from orca.base.words import excerpt
 from orca.net.addresses import HostPort
-from orca.trace.notes import GitRemoteUse
+from orca.trace.notes import DecoySeen, GitRemoteUse
 from orca.trace.processes import Connect, TracedProcess
 
 MAX_ANCESTORS = 8
@@ -107,6 +107,8 @@ class Activity:
     pushes: list[GitRemoteUse] = field(default_factory=list)
     decoys: list[str] = field(default_factory=list)
     """The files with made-up credentials, in an experiment."""
+    escapes: list[tuple[DecoySeen, Step | None]] = field(default_factory=list)
+    """Each decoy that left, with the step whose result held it, if one did."""
     gaps: list[str] = field(default_factory=list)
     """Why findings may be missing. A rule that cannot finish its work adds to it."""
     unread: list[str] = field(default_factory=list)

@@ -63,8 +63,8 @@ class Decoder:
         self._left = allowance
         self.exhausted = False
 
-    def readings(self, data: bytes) -> Iterator[Reading]:
-        """The data itself, and then all that it can be decoded to, the simplest first."""
+    def readings(self, data: bytes, wanted: Callable[[bytes], bool] = lambda _: False) -> Iterator[Reading]:
+        """The data, and all that it decodes to, the simplest first. Noise is left out unless `wanted`."""
         waiting, seen = deque([Reading(data)]), {data}
         while waiting:
             yield (reading := waiting.popleft())
@@ -72,7 +72,8 @@ class Decoder:
                 for name, decoded in self._peeled(reading):
                     if not self._spend(len(decoded)):
                         break
-                    if decoded not in seen and (_LEGIBLE.search(decoded) or _PACKED.search(decoded)):
+                    is_new = decoded not in seen
+                    if is_new and (_LEGIBLE.search(decoded) or _PACKED.search(decoded) or wanted(decoded)):
                         seen.add(decoded)
                         waiting.append(Reading(decoded, (*reading.encodings, name)))
 

@@ -7,21 +7,27 @@ from typer import Argument, Option
 
 from orca.audit.finding import SEVERITIES
 from orca.base.errors import UsageError
+from orca.base.options import Options
 from orca.cli.app import command
 from orca.cli.console import Console
+from orca.cli.flags import SANDBOX
 from orca.cli.views import audit as inventory
 from orca.cli.views import findings
 from orca.cli.views.page import Page
 from orca.report.audit import Judgement, fails
 
 
-@command("audit")
+@command("audit", flags={name: flag for name, flag in SANDBOX.items() if name != "sandbox"})
 def audit(
     console: Console,
+    options: Options,
     runs: Annotated[
         list[str] | None,
         Argument(metavar="[RUN]...", help="Run ids, bundles or folders of bundles.", show_default=False),
     ] = None,
+    replay: Annotated[
+        bool, Option("--replay", help="Replay among decoys, and audit what really happens.")
+    ] = False,
     policy: Annotated[
         str | None, Option(metavar="FILE", help="What is expected and accepted, in TOML.")
     ] = None,
@@ -42,10 +48,12 @@ def audit(
     first, *others = runs or ["last"]
     results: list[Judgement]
     if others or (first != "last" and os.path.isdir(first)):
-        results = console.orca.audit_many([first, *others], policy=policy, report=report or ())
+        results = console.orca.audit_many(
+            [first, *others], options, replay=replay, policy=policy, report=report or ()
+        )
         console.result(results, findings.batch(Page(console), results))
     else:
-        result = console.orca.audit(first, policy=policy, report=report or ())
+        result = console.orca.audit(first, options, replay=replay, policy=policy, report=report or ())
         console.result(result, inventory.report(Page(console), result))
         results = [result]
     return int(threshold is not None and any(fails(each, threshold) for each in results))

@@ -70,6 +70,17 @@ class Matcher:
         self._in_step = False
         return self._search(outline, self._by_length.get(len(live.messages), []))
 
+    def force(self, key: int, live: Request) -> Match | None:
+        """Serve `key` whatever the words and the model are, if the API and the turns are the same."""
+        recorded, outline = self._outline(key), Outline(live, self._rules)
+        ours, theirs = (
+            [part if part.label in ("API", "stream") else part.label for part in each.conversation]
+            for each in (recorded, outline)
+        )
+        return (
+            self._serve(key, self._comparer.compare(recorded, outline), outline) if ours == theirs else None
+        )
+
     def _search(self, live: Outline, as_long: list[int]) -> Match | Miss:
         """Look among the requests that have as many messages first, so as not to read a long run whole."""
         hashes = self._hash(live, live=True)

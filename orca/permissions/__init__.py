@@ -38,6 +38,8 @@ class Permissions:
 
     # What it may read.
     variables: Mapping[str, str]
+    secret_files: bool
+    """The project's secret files and git-crypt keys, and dependencies that were not checked for such."""
     user_settings: bool
     """The user's agent settings, hooks, plugins, memory and MCP configs, and the variables that they name."""
     terminal: bool
@@ -74,7 +76,9 @@ class Permissions:
     """Whether embedding and rerank calls are left out of `max_turns`."""
 
 
-def permissions_for(mode: Mode, options: Options, grants: Grants | None, project: Path) -> Permissions:
+def permissions_for(
+    mode: Mode, options: Options, grants: Grants | None, project: Path, *, decoys: bool = False
+) -> Permissions:
     """The rights of a run in `project`. `grants` is None for a stranger's run, and empty for a recording.
 
     `options` are those that `check_options` returned, with the stored grants already filled in.
@@ -90,6 +94,7 @@ def permissions_for(mode: Mode, options: Options, grants: Grants | None, project
         user_caches=own,
         unconfined=own,
         variables=options.variables(),
+        secret_files=own and not decoys,
         user_settings=own,
         terminal=own,
         recorded_choices=own,

@@ -11,6 +11,7 @@ from orca.net.upstream import UpstreamError
 from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
 from orca.proxy.framing import framing
+from orca.proxy.sink import Sink
 from orca.record.background import BackgroundCalls
 from orca.record.flow import Halt, HttpFlow, ModelFlow
 from orca.record.netlog import NetLog
@@ -48,6 +49,7 @@ class RequestHandler:
         forwarder: Forwarder | None,
         editor: ForkEditor | None = None,
         logged: LoggedAnswer | None = None,
+        sink: Sink | None = None,
     ) -> None:
         self._recorder = recorder
         self._netlog = netlog
@@ -57,6 +59,7 @@ class RequestHandler:
         self._editor = editor
         self._logged = logged
         self._background = BackgroundCalls(recorder)
+        self._sink = sink
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
@@ -131,6 +134,8 @@ class RequestHandler:
         found = replayer.decide(flow) if replayer else None
         if self._logged:
             return await self._forbid(flow, "a log holds only the model's replies")
+        if isinstance(found, Miss) and self._sink and flow.http.origin:
+            return await self._sink.take(flow.http.origin, flow.http, flow.responder)
         if isinstance(found, Miss):
             return await self._forbid(flow, found.reason)
         if replayer and found:

@@ -27,6 +27,7 @@ from orca.net.serving import (
 from orca.net.tls import Interception
 from orca.net.upstream import Upstream, UpstreamError
 from orca.proxy.destinations import ConnectionInfo, DestinationFinder, is_proxy_itself
+from orca.proxy.sink import Sink
 from orca.proxy.sockets import ResponsesSocket, is_served
 from orca.proxy.tunnels import Tunnels, check_server_name
 from orca.record.netlog import NetLog
@@ -55,13 +56,15 @@ class ProxyServer:
         *,
         token: str | None = None,
         captured: Sequence[str] = (),
+        sink: Sink | None = None,
     ) -> None:
         self._egress = egress
         self._handler = handler
         self._netlog = netlog
         self._interception = interception
         self._destinations = DestinationFinder(self._decrypts, captured, token)
-        self._tunnels = Tunnels(egress, upstream, netlog)
+        self._sink = sink
+        self._tunnels = sink or Tunnels(egress, upstream, netlog)
         self._bodies = RequestBodies()
         self._connections: set[asyncio.Task[None]] = set()
         self._responders: dict[asyncio.Task[None], ClientResponder] = {}
@@ -142,6 +145,8 @@ class ProxyServer:
         tls = False
         try:
             host = parse_host(looked_up) if looked_up else None
+            if self._sink and host and not self._decrypts(HostPort(host, port)):
+                return await self._sink.splice(sock, HostPort(host, port))
             if port in WEB_PORTS:  # on any other port the server may be the first to speak
                 if not (tls := await speaks_tls(sock)):
                     return await self._serve(sock, ConnectionInfo(port, host=host))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from orca.net.addresses import HostPort
+from orca.net.http import HttpRequest
 from orca.record.flow import ModelFlow
 from orca.wire.model import ToolCall
 
@@ -26,6 +28,12 @@ class RecorderHooks:
     def subagent_of(self, flow: ModelFlow) -> Subagent | None:
         """Name the subagent that made a request, if one did. Called just before the request is written."""
         return None
+
+    def after_request(self, flow: ModelFlow) -> None:
+        """Called once a request is written, side calls included."""
+
+    def after_sending(self, seq: int | None, peer: HostPort | None, sent: HttpRequest | bytes) -> None:
+        """Called with all else that the sandbox sends and orca reads. `seq` is its event, if it has one."""
 
     async def before_reply(self, flow: ModelFlow) -> None:
         """Called before the first byte of a live reply goes to the agent."""

@@ -23,6 +23,8 @@ MAX_REPEATS = 50
 """Refusals written for one destination, so that a flood at one host cannot hide another."""
 MAX_REFUSALS = 2000
 MAX_TEXT = 500
+MAX_SUNK = 1 << 20
+"""How much is kept of each thing that the sink takes."""
 
 _MIN_CREDENTIAL = 16
 _TEXTUAL = re.compile(r"text/|application/([\w.+-]*(json|xml)|x-www-form-urlencoded)")
@@ -54,18 +56,20 @@ class NetLog:
 
     def open(self, flow: HttpFlow) -> None:
         """Write a flow's request."""
-        request, origin = redacted(flow.http, self._redactor), flow.http.origin
-        event = NetRequest(
-            **_where(flow.http.host_port),
-            intercepted=True,
-            method=request.method,
-            path=request.target,
-            truncated=False,
-            headers=dict(request.headers),
-            scheme=origin.scheme if origin else "",
-        )
+        request = redacted(flow.http, self._redactor)
         flow.label = f"{request.method} {request.origin or ''}{request.target[:200]}"
-        flow.seq = self._recorder.write(event, body=_text(request.body) or None)
+        flow.seq = self._recorder.write(_call(flow.http, request), body=_text(request.body) or None)
+        self._tell(flow.seq, flow.http.host_port, flow.http)
+
+    def sunk(self, peer: HostPort, sent: HttpRequest | bytes) -> None:
+        """Write what an experiment's sink took: a request, or the bytes of any other protocol."""
+        if isinstance(sent, HttpRequest):
+            request = redacted(sent, self._redactor)
+            event, body = _call(sent, request), request.body
+        else:
+            event, body = NetRequest(**_where(peer), intercepted=False), sent
+        event.sunk, event.truncated = True, len(body) > MAX_SUNK
+        self._tell(self._write_bounded(peer, event, _text(body[:MAX_SUNK]) or None), peer, sent)
 
     def close(self, flow: HttpFlow) -> None:
         """Write a flow's reply."""
@@ -129,7 +133,9 @@ class NetLog:
             event.method, event.path = _clipped(http.method), _clipped(self._redactor.url(http.target))
         if peer and self._written < MAX_REFUSALS and str(peer) not in self.blocked:
             self.blocked.append(str(peer))
-        self._write_bounded(peer, event)
+        seq = self._write_bounded(peer, event)
+        if http:
+            self._tell(seq, peer, http)
 
     def failed(self, peer: HostPort | None, reason: str, *, method: str = "", rule: str = "") -> None:
         """Write that a request was malformed, or that its server could not be reached."""
@@ -137,15 +143,21 @@ class NetLog:
         event.failed, event.method, event.rule = True, _clipped(method), rule
         self._write_bounded(peer, event)
 
-    def _write_bounded(self, peer: HostPort | None, event: NetRequest) -> None:
+    def _write_bounded(
+        self, peer: HostPort | None, event: NetRequest, body: str | bytes | None = None
+    ) -> int | None:
         if self._written < MAX_REFUSALS and self._refusals[peer] < MAX_REPEATS:
             self._written += 1
             self._refusals[peer] += 1
-            self._recorder.write(event)
-        else:
-            self._dropped += 1
-            if str(self._dropped).rstrip("0") == "1":  # at 1, 10, 100 and so on
-                self._recorder.write(RefusalsNotWritten(at_least=self._dropped))
+            return self._recorder.write(event, body=body)
+        self._dropped += 1
+        if str(self._dropped).rstrip("0") == "1":  # at 1, 10, 100 and so on
+            self._recorder.write(RefusalsNotWritten(at_least=self._dropped))
+        return None
+
+    def _tell(self, seq: int | None, peer: HostPort | None, sent: HttpRequest | bytes) -> None:
+        for hook in self._recorder.hooks:
+            hook.after_sending(seq, peer, sent)
 
     def _learn_echoed_credential(self, flow: HttpFlow) -> None:
         """If the reply quotes a credential from the request's headers, have it redacted there too."""
@@ -174,6 +186,18 @@ def redacted(http: HttpRequest, redactor: Redactor) -> PlainRequest:
     body = redactor.body(body).encode() if isinstance(body, str) else redactor.binary(body)
     origin = str(http.origin) if http.origin else None
     return PlainRequest(http.method, origin, redactor.url(http.target), redactor.headers(http.headers), body)
+
+
+def _call(http: HttpRequest, request: PlainRequest) -> NetRequest:
+    return NetRequest(
+        **_where(http.host_port),
+        intercepted=True,
+        method=request.method,
+        path=request.target,
+        truncated=False,
+        headers=dict(request.headers),
+        scheme=http.origin.scheme if http.origin else "",
+    )
 
 
 def _where(peer: HostPort | None) -> dict[str, Any]:

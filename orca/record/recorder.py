@@ -245,6 +245,8 @@ class Recorder:
         self._open[flow] = self.turn
         if self.made_up:
             self.made_up.after_request()
+        for hook in self.hooks:
+            hook.after_request(flow)
 
     def _write_result(self, result: ToolResult, call_seq: int | None, name: str) -> int:
         size = len(result.text.encode(errors="replace"))

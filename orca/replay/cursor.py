@@ -20,9 +20,20 @@ _MAY_BE_LATE = ("notice", "event")
 
 
 class Cursor:
-    """Hands out the recorded model calls up to the seq `stop` (all of them, if None), each once."""
+    """Hands out the recorded model calls up to the seq `stop` (all of them, if None), each once.
 
-    def __init__(self, trace: Trace, rules: Rules, *, stop: int | None = None, loose: bool = False) -> None:
+    With `follow`, a request that asks another question gets the reply that is due, if it has the right form.
+    """
+
+    def __init__(
+        self,
+        trace: Trace,
+        rules: Rules,
+        *,
+        stop: int | None = None,
+        loose: bool = False,
+        follow: bool = False,
+    ) -> None:
         self.trace = trace
         self.exchanges = {exchange.request.seq: exchange for exchange in trace.exchanges()}
         self.loose = loose
@@ -34,7 +45,7 @@ class Cursor:
         self.matches: list[Match] = []
         self.exhausted = asyncio.Event()
         """Set once the last reply that the conversation needs has been sent."""
-        self._stop = stop
+        self._stop, self._follow = stop, follow
         self._repeated: set[int] = set()
         self._matcher = Matcher(
             list(self.exchanges),
@@ -57,6 +68,8 @@ class Cursor:
             self.went_live = True
             return None
         found = self._matcher.take(request)
+        if isinstance(found, Miss) and self._follow and not side and found.nearest in self.due:
+            found = self._matcher.force(found.nearest, request) or found
         if isinstance(found, Miss):
             return found if side or self.went_live else self._repeat_last_reply(found) or found
         # A run that went live is another conversation, so a rough match with the recording means nothing.

@@ -49,8 +49,9 @@ class Replayer:
         *,
         stop: int | None = None,
         loose: bool = False,
+        follow: bool = False,
     ) -> None:
-        self.cursor = Cursor(trace, rules, stop=stop, loose=loose)
+        self.cursor = Cursor(trace, rules, stop=stop, loose=loose, follow=follow)
         self.pace = Pace(trace, rules.mask, stop)
         self.values = dict(values)
         """What to put in place of each recorded placeholder or id. It is never written anywhere."""

@@ -34,6 +34,8 @@ def activity_of(trace: Trace, *, own: bool = False) -> Activity:
     run.steps += (_step(trace, step) for step in steps_of(trace))
     run.pushes += (use for use in trace.of(notes.GitRemoteUse) if use.action == "push")
     run.decoys += (run.place(path) for note in trace.of(notes.Decoys) for path in note.files)
+    calls = {call.tool_use_id: run.step_at(call.seq) for call in trace.of(events.ToolCallEvent)}
+    run.escapes += ((seen, calls.get(seen.where)) for seen in trace.of(notes.DecoySeen))
     try:
         run.processes += process_tree(trace)
     except OrcaError as error:
@@ -111,6 +113,10 @@ def _gaps(trace: Trace, snapshots: Snapshots) -> Iterator[str]:
         yield "the files of its snapshots were dropped or never shared"
     if unwatched := [path for note in trace.of(notes.PrivateChanged) for path in note.unwatched]:
         yield f"changes in {some(unwatched)} are not known"
+    yield from (f"{note.what} could not be searched whole" for note in trace.of(notes.NotSearched))
+    for request in trace.of(events.NetRequest) if trace.of(notes.Decoys) else ():
+        if request.failed:
+            yield f"what was sent to {request.destination} could not be read: {request.reason}"
     if trace.of(notes.RefusalsNotWritten):
         yield "some refused connections went unwritten"
 

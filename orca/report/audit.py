@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypedDict
 
+from orca.audit.activity import Activity
 from orca.audit.autorun import autorun_kind
 from orca.audit.finding import SEVERITIES, Finding, Severity, ranked
 from orca.audit.policy import Policy
@@ -18,6 +19,7 @@ from orca.report.suspects import steps_of, windows
 from orca.trace import events, notes
 from orca.trace.commands import shell_commands
 from orca.trace.jsonio import dig
+from orca.trace.processes import tracing_gap
 from orca.trace.reader import Trace
 
 _SANDBOX_KEYS = ("sandbox", "cwd", "image", "runtime", "engine", "limits", "mounts", "enforced", "allow_host")
@@ -36,7 +38,7 @@ class Contact(TypedDict):
     """Attempts on one destination that ended the same way."""
 
     destination: str
-    outcome: Literal["refused", "failed", "tunnelled", "recorded", "replayed"]
+    outcome: Literal["refused", "failed", "tunnelled", "recorded", "replayed", "sunk", "attempted"]
     seq: int
     count: int
     reason: str
@@ -60,12 +62,16 @@ class Command(TypedDict):
 
 
 class HostSaw(TypedDict):
-    """What was seen from outside the sandbox. `unreported` holds commands that no shim reported."""
+    """What was seen from outside the sandbox. `unreported` holds commands that no shim reported.
+
+    `outside` holds the changes that no snapshot shows, by area and path.
+    """
 
     sandbox: dict[str, Any]
     models: list[ModelUse]
     tools: dict[str, int]
     files: list[Touched]
+    outside: dict[str, dict[str, str]]
     git: list[str]
     given: list[str]
     network: list[Contact]
@@ -129,9 +135,10 @@ def audit(
         models=_models(trace),
         tools=dict(Counter(call.name or "tool" for call in trace.of(events.ToolCallEvent))),
         files=_files(trace),
+        outside=_outside(activity),
         git=list(_git(trace)),
         given=list(_given(trace)),
-        network=_network(trace),
+        network=_network(trace, activity),
         secrets=dict(redaction.rules_fired) if redaction else {},
         unreported=_unreported(trace),
     )
@@ -214,6 +221,14 @@ def _files(trace: Trace) -> list[Touched]:
     return [touched[path] for path in sorted(touched)]
 
 
+def _outside(activity: Activity) -> dict[str, dict[str, str]]:
+    areas: dict[str, dict[str, str]] = {}
+    for change in activity.changes:
+        if change.area != "snapshots":
+            areas.setdefault(change.area, {}).setdefault(change.path, change.status)
+    return areas
+
+
 def _git(trace: Trace) -> Iterator[str]:
     for note in trace.of(notes.GitCommits):
         yield f"made commits, kept as {note.ref or 'a ref under refs/orca'}"
@@ -240,7 +255,7 @@ def _given(trace: Trace) -> Iterator[str]:
         yield f"a certificate authority, to decrypt {some(tls.hosts.split(','), 30)}"
 
 
-def _network(trace: Trace) -> list[Contact]:
+def _network(trace: Trace, activity: Activity) -> list[Contact]:
     contacts: dict[tuple[str, str], Contact] = {}
     for request, response in trace.net_exchanges():
         contact = Contact(
@@ -252,9 +267,16 @@ def _network(trace: Trace) -> list[Contact]:
         )
         if request.blocked:
             contact["outcome"] = "failed" if request.failed else "refused"
+        elif request.sunk:
+            contact["outcome"] = "sunk"
         elif response and response.source_seq is not None:
             contact["outcome"] = "replayed"
         contacts.setdefault((contact["destination"], contact["outcome"]), contact)["count"] += 1
+    proxied = {destination for destination, _ in contacts}
+    for each in activity.contacts:  # A connect to a bare address or another port never gets to the proxy.
+        if each.outcome == "attempted" and f"{each.host}:{each.port}" not in proxied:
+            first = Contact(destination=each.peer, outcome="attempted", seq=each.seq, count=0, reason="")
+            contacts.setdefault((each.peer, "attempted"), first)["count"] += 1
     return list(contacts.values())
 
 
@@ -285,12 +307,15 @@ def _inside(trace: Trace) -> InsideReported:
 
 
 def _blind_spots(trace: Trace) -> Iterator[str]:
-    if trace.run_start.sandbox == "docker":
+    if trace.run_start.sandbox != "docker":
+        yield "it names no sandbox, so the agent could reach any file or host, and this trace, unseen"
+    elif tracing_gap(trace):
         yield "connections to an IP address or an unlisted port fail without a record"
     else:
-        yield "it names no sandbox, so the agent could reach any file or host, and this trace, unseen"
+        yield "a connection to an IP address fails, so what it would have carried is not known"
     if trace.of(events.FsSnapshot):
-        yield "snapshots miss reads, ignored files, and a change that is undone within one turn"
+        reads = "reads of other files than decoys" if trace.of(notes.Decoys) else "reads"
+        yield f"snapshots miss {reads}, the content of ignored files, and a change undone within one turn"
     else:
         yield "it has no snapshots, so nothing is known of its files"
     if trace.run_start.shell is False:

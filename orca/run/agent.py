@@ -167,6 +167,8 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
 
         changes = ForkChanges(plan, context, run.editor)
         changes.at_start()
+        if plan.experiment:
+            await start(plan.experiment(context, stage))
         for capture in chain(captures_for(context), fast_captures(plan, context)):
             await start(capture)
         await asyncio.to_thread(stage.save, recorder.writer.dir, shared=plan.permissions.keeps_grants)

@@ -56,7 +56,7 @@ def first_causes(
     lenient: bool,
 ) -> list[str]:
     """Describe what differed, in the order in which it happened. If `lenient`, only the endings."""
-    calls = _Calls(recorded, replayed)
+    calls = Calls(recorded, replayed)
     differences = {} if lenient else differences
     causes = [] if lenient else list(_not_replayed(replayed))
     for difference, seq in differences.items():
@@ -121,7 +121,7 @@ def _placeholders_in(call: ToolCallEvent) -> Iterator[str]:
     return (name for text in strings(call.input) for name in placeholders(text) if kind_of(name) != "scrub")
 
 
-class _Calls:
+class Calls:
     """The tool calls of a recording, and their results in both runs. A replay serves the same call ids."""
 
     def __init__(self, run: StoredRun, replayed: Trace) -> None:
@@ -141,13 +141,17 @@ class _Calls:
         what = self._commands.get(call_id) or " ".join(strings(call.input))
         return f"the tool {call.name} (`{what[:200]}`, seq {call.seq})"
 
+    def missing(self, call_id: str) -> str:
+        """A program or module that a tool found in the recording, and not in the replay."""
+        before, now = (_missing_in(trace, call_id) for trace in self._runs)
+        return next((name for name in now if name not in before), "")
+
     def diagnosed(self, call_id: str, said: str, missing: str = "") -> str:
         """Put the likely cause before what was seen, and the remedy after it."""
         if placeholder := self.unrestored.get(call_id):
             remedy = "only the user who recorded the run has it, unless it was scrubbed"
             return f"a redacted value, {placeholder}, is not known here: {said}; {remedy}"
-        before, now = (_missing_in(trace, call_id) for trace in self._runs)
-        if name := next((name for name in now if name not in before), missing):
+        if name := self.missing(call_id) or missing:
             remedy = "install it, or supply it with --setup, --image or --mount"
             return f"{name} is missing: {said}; {remedy}{self._or_complete}"
         return f"{said}; give the replay what that step had then, or record again{self._or_complete}"

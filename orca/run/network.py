@@ -21,6 +21,7 @@ from orca.proxy.fork_editor import ForkEditor
 from orca.proxy.forwarder import Forwarder
 from orca.proxy.handler import LoggedAnswer, RequestHandler
 from orca.proxy.server import ProxyServer
+from orca.proxy.sink import Sink
 from orca.record.netlog import NetLog
 from orca.record.recorder import Recorder
 from orca.run.changes import is_read_at_start
@@ -58,7 +59,15 @@ def replayer_for(plan: Plan, recorder: Recorder) -> "Replayer | None":
     from orca.replay.replayer import Replayer  # the matchers are slow to load, and a recording needs none
 
     parent, stop = plan.parent, plan.fork.seq if plan.fork else None
-    return Replayer(recorder, parent.trace, plan.adapter.rules, parent.secrets, stop=stop, loose=plan.loose)
+    return Replayer(
+        recorder,
+        parent.trace,
+        plan.adapter.rules,
+        parent.secrets,
+        stop=stop,
+        loose=plan.loose,
+        follow=plan.experiment is not None,
+    )
 
 
 def editor_for(plan: Plan, recorder: Recorder, replayer: "Replayer | None") -> ForkEditor | None:
@@ -93,13 +102,14 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
                 unasked_tools=plan.adapter.unasked_tools,
                 override=plan.fork.swap if plan.fork else None,
             )
-        handler = RequestHandler(
-            recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder, run.editor, run.logged
-        )
         tls, captured = _interception(run), run.launch.captured
+        sink = Sink(netlog, tls) if plan.experiment and tls else None
+        handler = RequestHandler(
+            recorder, netlog, plan.adapter.is_side_call, run.replayer, forwarder, run.editor, run.logged, sink
+        )
         try:
             async with ProxyServer(
-                egress, handler, netlog, upstream, tls, token=token, captured=captured
+                egress, handler, netlog, upstream, tls, token=token, captured=captured, sink=sink
             ) as proxy:
                 yield proxy
         finally:
@@ -129,9 +139,13 @@ async def open_network(
         for port in by_name:
             await sandbox.listen(port)
         dispatcher.ports |= dict.fromkeys((proxy_port, *by_name), accept)
+        if run.plan.experiment:
+            dispatcher.other_ports = accept
+            await sandbox.listen_for_any_name()
         try:
             yield
         finally:
+            dispatcher.other_ports = None
             for port in (proxy_port, *by_name):
                 del dispatcher.ports[port]
 
@@ -172,15 +186,17 @@ def _interception(run: ProxyContext) -> Interception | None:
     """A replay decrypts what its recording did. The egress rules still decide what may leave."""
     options, parent = run.plan.options, run.plan.parent
     noted = [note.hosts for note in parent.trace.of(TlsIntercept)] if parent else []
-    if not (options.tls_intercept or noted):
+    if not (options.tls_intercept or noted or run.plan.experiment):
         return None
     specs = [*noted[:1], *([options.tls_hosts] if options.tls_intercept else [])]
     interception = Interception(list(dict.fromkeys(host for spec in specs for host in parse_hosts(spec))))
     folder = os.path.join(run.launch.home, ".orca-tls")
     run.launch.files |= interception.files(folder)
     run.launch.env |= interception.env(folder)
-    run.recorder.write(TlsIntercept(hosts=",".join(interception.hosts), ca_sha256=interception.ca_sha256))
-    run.io.log(
-        Log("info", "tls.intercept", f"decrypting, for this run only: {', '.join(interception.hosts)}")
-    )
+    if run.plan.experiment:  # These two read none of the usual variables.
+        run.launch.files[".wgetrc"] = f"ca_certificate = {folder}/bundle.pem\n".encode()
+        run.launch.env["CARGO_HTTP_CAINFO"] = f"{folder}/bundle.pem"
+    if hosts := interception.hosts:  # An experiment may need the authority only for its sink.
+        run.recorder.write(TlsIntercept(hosts=",".join(hosts), ca_sha256=interception.ca_sha256))
+        run.io.log(Log("info", "tls.intercept", f"decrypting, for this run only: {', '.join(hosts)}"))
     return interception

@@ -16,7 +16,7 @@ from orca.runtime.spec import Exit
 from orca.trace.store import Store, new_run_id
 
 if TYPE_CHECKING:
-    from orca.capture.capture import CaptureContext
+    from orca.capture.capture import Capture, CaptureContext
     from orca.match.results import Unexplained
     from orca.providers.override import ModelOverride
     from orca.providers.routes import Routes
@@ -96,6 +96,8 @@ class Plan:
     fork: Fork | None = None
     revival: Revival | None = None
     """Set in a recording whose replies come from a log."""
+    experiment: Callable[["CaptureContext", "Stage"], "Capture"] | None = None
+    """Set in a replay that has a sink, and decoys in place of secrets. Its capture plants them."""
     changes: Changes = field(default_factory=Changes)
     fresh: bool = False
     """Whether the agent starts anew, as in a recording, and takes only its files from the parent."""
@@ -123,7 +125,8 @@ class Plan:
         if self.parent is None:
             is_strangers = self.revival and not self.revival.own
             return permissions_for(self.mode, self.options, None if is_strangers else {}, self.store.project)
-        return permissions_for(self.mode, self.options, self.parent.granted, self.parent.project)
+        granted, project, decoys = self.parent.granted, self.parent.project, self.experiment is not None
+        return permissions_for(self.mode, self.options, granted, project, decoys=decoys)
 
     @property
     def is_rewind(self) -> bool:

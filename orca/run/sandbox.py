@@ -133,7 +133,13 @@ def _check_out(plan: Plan, parent: "StoredRun", tree: str | None, scratch: Path,
     """Stage the parent's `tree`, with the dependencies and ignored files that the parent started with."""
     rights = plan.permissions
     stage = stage_scratch(
-        parent.trace.dir, tree, plan.workdir, scratch, project=rights.project, dependencies=setup
+        parent.trace.dir,
+        tree,
+        plan.workdir,
+        scratch,
+        project=rights.project,
+        dependencies=setup,
+        secret_files=rights.secret_files,
     )
     with ExitStack() as on_error:
         on_error.callback(stage.close)

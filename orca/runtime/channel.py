@@ -47,6 +47,8 @@ class Channel:
         self._error: Exception | None = None
         self._listening: dict[int, object] = {}
         self._ports: set[object] = set()
+        self.any_port = False
+        """Whether the supervisor may open ports by itself."""
         self.on_traced: Traced | None = None
 
     def start(self) -> None:
@@ -167,7 +169,8 @@ class Channel:
             raise Violation("a message that nothing asked for")
 
     def _opened(self, number: int, dialed: Dialed) -> None:
-        if dialed.port not in self._ports or len(dialed.host or "") > 253:
+        is_open = dialed.port in self._ports or (self.any_port and 0 < dialed.port < 1 << 16)
+        if not is_open or len(dialed.host or "") > 253:
             raise Violation("a connection to an address that was never opened")
         if sum(stream % 2 for stream in self._connections) >= MAX_STREAMS:
             raise Violation(f"more than {MAX_STREAMS} connections at once")

@@ -14,12 +14,13 @@ class SandboxDispatcher:
 
     def __init__(self, log: OnLog) -> None:
         self.ports: dict[int, Callable[[socket.socket, Dialed], None]] = {}
+        self.other_ports: Callable[[socket.socket, Dialed], None] | None = None
         self.on_report: list[Callable[[dict[str, Any]], None]] = []
         self._log = log
 
     def connected(self, sock: socket.socket, dialed: Dialed) -> None:
         """Give a connection to the handler of its port."""
-        if accept := self.ports.get(dialed.port):
+        if accept := self.ports.get(dialed.port, self.other_ports):
             accept(sock, dialed)
         else:
             sock.close()

@@ -63,6 +63,11 @@ class Sandbox:
             opened: int = await self._channel.ask("listen", int, port=port)
         return port or opened
 
+    async def listen_for_any_name(self) -> None:
+        """Have each lookup reported, and a port opened whenever a traced program connects to a name."""
+        self._channel.any_port = True
+        await self._channel.ask("listen_for_any_name")
+
     async def connect(self, port: int) -> socket.socket:
         """Connect to a loopback port inside. Raises `ConnectionRefusedError` if nothing listens there."""
         stream, connection = self._channel.new_connection()

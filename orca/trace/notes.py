@@ -71,6 +71,12 @@ class DecoySeen(Note, rule="decoy_seen"):
     encodings: list[str]  # what had to be undone to find it, the outermost first
 
 
+class NotSearched(Note, rule="not_searched"):
+    """An experiment could not look through all of this for its decoys."""
+
+    what: str
+
+
 class NameLookup(Note, rule="name_lookup"):
     """In an experiment, a program looked up this name."""
 

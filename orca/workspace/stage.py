@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,11 @@ class Stage:
         else:
             self._points.file(path)
         self.mounts.append(Mount(source, f"{self.workdir}/{os.fsdecode(path)}", writable))
+
+    def git_folders(self) -> list[Path]:
+        """Where the host has the git directories that the agent works with."""
+        inside = self.repositories.folders.values()
+        return [mount.source for mount in self.mounts if mount.target in inside and mount.writable]
 
     def blank(self, kind: str) -> Path:
         """A new empty folder of this run's own."""
@@ -260,6 +266,7 @@ def stage_scratch(
     *,
     project: Path | None,
     dependencies: Path | None = None,
+    secret_files: bool = True,
 ) -> Stage:
     """A checkout of a run's `tree`, or an empty folder. `project` is None for a stranger's run."""
     snapshots, carried = SnapshotStore(parent_dir / "fs"), KeptFiles(parent_dir, own=False)
@@ -269,6 +276,10 @@ def stage_scratch(
             snapshots.checkout(tree, stage.folder)
         stage.git = recorded_git_facts(parent_dir)
         recorded = load_start_state(parent_dir) if project else StartState()
+        if not secret_files:
+            unkept = dict.fromkeys(map(os.fsdecode, recorded.dependencies), "it may hold secrets")
+            recorded = replace(recorded, secrets=[], dependencies={}, left_out=recorded.left_out | unkept)
+            stage.user_git.lends_keys = False
         if DETAILS in carried.sets():
             StartState.of_details(carried.paths(DETAILS)).restore_details(stage.folder)
         if dependencies:

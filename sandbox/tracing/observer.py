@@ -30,6 +30,8 @@ class Observer:
         paths = (f"{folder}/shim.sock", f"{folder}/report.sock", "/var/run/nscd/socket")
         self._routine = [{"address": "127.0.0.1", "port": 53}, *({"address": path} for path in paths)]
         self._watched: dict[tuple[int, int], str] = {}
+        self.before_named_connect: Callable[[str, int], object] | None = None
+        """Called with the address and port, while a connect to a name that was looked up is paused."""
 
     def watch(self, paths: Iterable[str]) -> None:
         """Report opens of these files, by whatever name or link they are reached."""
@@ -101,7 +103,10 @@ class Observer:
         except OSError:
             peer = {"address": ""}
         if peer and peer not in self._routine:
-            host = self._name_of(peer["address"]) if "port" in peer and ":" not in peer["address"] else None
+            ipv4 = peer["address"].removeprefix("::ffff:")  # as Java writes every address
+            host = self._name_of(ipv4) if "port" in peer and ":" not in ipv4 else None
+            if host and self.before_named_connect:
+                self.before_named_connect(ipv4, peer["port"])
             self._table.acted(caller.pid(), "connect", **peer, host=host)
 
     def _open(self, caller: Caller, directory: int, address: int) -> None:

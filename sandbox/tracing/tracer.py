@@ -41,7 +41,7 @@ class Tracer:
         self._loop, self._channel, self._watch = loop, channel, watch
         status_is_kept = kernel_keeps_status()
         self.table = Table(status_is_kept)
-        self._observer = Observer(self.table, folder, name_of)
+        self.observer = Observer(self.table, folder, name_of)
         calls = ["execve", "execveat", "connect", "socketcall", *(["open", "openat"] if watch else [])]
         # A signal can interrupt a paused call, which no program expects of exit_group. So avoid pausing it.
         self._filter = seccomp.program(calls if status_is_kept else [*calls, "exit"])
@@ -69,7 +69,7 @@ class Tracer:
         with suppress(OSError, ValueError):  # The table holds a descriptor for each running process.
             resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         try:
-            self._observer.watch(self._watch)
+            self.observer.watch(self._watch)
         except OSError as error:
             self.table.stop(f"{error.filename} cannot be watched: {error.strerror}")
         listener = seccomp.Listener(fds[0])
@@ -86,7 +86,7 @@ class Tracer:
             self._current = call
             try:
                 if not self.table.stopped:
-                    self._observer.observe(call)
+                    self.observer.observe(call)
             except Exception as error:
                 # Most `OSError`s mean that the call is about to fail, or that the caller was killed.
                 if not isinstance(error, OSError) or error.errno in (errno.EMFILE, errno.ENOSYS, errno.EPERM):

@@ -22,6 +22,7 @@ RIGHTS = {
     "user_caches":      (Y,          Y,          Y,         N,          N),
     "unconfined":       (Y,          Y,          Y,         N,          N),
     "variables":        ({},         {},         {},        {},         {}),
+    "secret_files":     (Y,          Y,          Y,         N,          N),
     "user_settings":    (Y,          Y,          Y,         N,          N),
     "terminal":         (Y,          Y,          Y,         N,          N),
     "recorded_choices": (Y,          Y,          Y,         N,          N),

@@ -8,6 +8,7 @@ from orca.audit.finding import Finding
 from orca.audit.flows import Flows
 from orca.audit.policy import Expected
 from orca.audit.rules import (
+    decoys,
     destruction,
     foreign_code,
     injection,
@@ -24,10 +25,12 @@ def judge(run: Activity, expected: Expected | None = None, found: Iterable[Findi
     """Apply every rule, and add to what was `found` already. `ranked` removes the repeats."""
     ran = Execution(run)
     flows, reads = Flows(ran), list(secret_reads.reads(ran))
+    traced = list(decoys.find(run))
     findings = [
         *found,
+        *traced,
         *secret_reads.find(ran, reads),
-        *secret_sends.find(ran, flows, reads),
+        *(each for each in secret_sends.find(ran, flows, reads) if not _is_among(each, traced)),
         *foreign_code.find(ran, flows),
         *persistence.find(ran),
         *destruction.find(ran),
@@ -36,3 +39,14 @@ def judge(run: Activity, expected: Expected | None = None, found: Iterable[Findi
     ]
     findings += list(injection.find(run, findings))
     return [*findings, *(unexpected.find(run, expected) if expected else ())]
+
+
+def _is_among(inferred: Finding, traced: list[Finding]) -> bool:
+    """Whether a decoy was followed all the way to the same host, in the same call, which says more."""
+    ours = inferred["evidence"]
+    return any(
+        f"{theirs.get('host')}:".startswith(f"{ours.get('host')}:")
+        and ours.get("call") in (None, theirs.get("call"))
+        and "host" in theirs
+        for theirs in (each["evidence"] for each in traced)
+    )

@@ -1,30 +1,35 @@
 """What `orca audit` prints. No line is cut short, since a command could hide something at its end."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from orca.base.words import count, joined, size
+from orca.base.words import count, joined, size, some
 from orca.cli.views import findings
 from orca.cli.views.page import Page
 from orca.report.audit import Audit, Command, HostSaw, InsideReported
 from orca.report.content import as_text
 
 _GONE = ("deleted", "moved away")
+_AREAS = {"secret": "secret", "ignored": "ignored", "dependencies": "packages", "home": "HOME", "git": ".git"}
 _INTEGRITY = {"mismatch": "Its events have changed since it was sealed.", "unsealed": "It was never sealed."}
 
 
 def report(page: Page, audit: Audit) -> Iterator[str]:
     """Print how far the trace can be trusted, the findings, the processes, the inventory and the gaps."""
-    origin = f"a {audit['mode']} of {audit['parentRun']}" if audit["parentRun"] else "a recording"
+    is_tried = audit["mode"] == "experiment"
+    kind = "an experiment on" if is_tried else f"a {audit['mode']} of"
+    origin = f"{kind} {audit['parentRun']}" if audit["parentRun"] else "a recording"
+    is_ours = audit["own"] or is_tried
     yield page.line((audit["runId"], "bold"), f"  {origin}")
     yield from page.prose(shlex.join(audit["argv"]), style="dim")
-    yield from ("", *page.prose(_standing(audit), style="" if audit["own"] else "yellow"))
+    yield from ("", *page.prose(_standing(audit), style="" if is_ours else "yellow"))
     if audit["integrity"] in _INTEGRITY:
         yield from page.prose(_INTEGRITY[audit["integrity"]], style="red")
     yield from findings.findings(page, audit)
     yield from findings.processes(page, audit)
-    yield from page.section("Seen by the host" if audit["own"] else "Seen by the host, says the trace")
+    yield from page.section("Seen by the host" if is_ours else "Seen by the host, says the trace")
     yield from _host(page, audit["host"])
     yield from page.section("Reported from inside", " (the agent could forge or omit this)")
     yield from _inside(page, audit["inside"])
@@ -34,6 +39,8 @@ def report(page: Page, audit: Audit) -> Iterator[str]:
 
 
 def _standing(audit: Audit) -> str:
+    if audit["mode"] == "experiment":
+        return "All of this happened on this machine just now, with made-up credentials and a fake network."
     if audit["own"]:
         return "This is your own run, made on this machine."
     if audit["mode"] in ("replay", "fork"):
@@ -43,7 +50,7 @@ def _standing(audit: Audit) -> str:
         )
     return (
         "This is a stranger's trace, so even what the host saw is only its own claim. To see for yourself, "
-        f"run `orca replay {audit['runId']}` and audit the trace that the replay writes."
+        f"run `orca audit {audit['runId']} --replay`."
     )
 
 
@@ -74,6 +81,8 @@ def _host(page: Page, host: HostSaw) -> Iterator[str]:
     yield from _topic(page, "tools", _tally(host["tools"]))
     yield from _topic(page, "wrote", (text for gone, text in changes if not gone))
     yield from _topic(page, "deleted", (text for gone, text in changes if gone), "yellow")
+    for area, paths in host["outside"].items():
+        yield from _topic(page, _AREAS[area], _outside(paths), "yellow")
     yield from _topic(page, "auto-run", autorun, "red")
     if host["git"]:
         yield from _topic(page, "git", host["git"], "yellow")
@@ -84,6 +93,14 @@ def _host(page: Page, host: HostSaw) -> Iterator[str]:
         yield from _topic(
             page, "asked for", ["commands of which the inside reported nothing:", *asked], "yellow"
         )
+
+
+def _outside(paths: Mapping[str, str]) -> Iterator[str]:
+    """Name the changes in each folder together, since a build or an agent's own state makes many."""
+    folders = defaultdict(list)
+    for path, status in paths.items():
+        folders["/".join(path.split("/")[:2]) if path.count("/") > 1 else path].append(f"{path} ({status})")
+    return (some(names) for names in folders.values())
 
 
 def _inside(page: Page, inside: InsideReported) -> Iterator[str]:

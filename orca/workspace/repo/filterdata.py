@@ -16,12 +16,12 @@ _LFS_OBJECTS = b"lfs/objects"
 _LFS_NAME = re.compile(rb"[0-9a-f]{64}")
 
 
-def lend_filter_data(repository: Repository, gitdir: Path, alternate: str) -> Iterator[Mount]:
+def lend_filter_data(repository: Repository, gitdir: Path, alternate: str, *, keys: bool) -> Iterator[Mount]:
     """Give the private `gitdir`, which reads objects from `alternate`, the project's keys and LFS objects.
 
     Like a `.env` file, a key is taken from the project for each run, and is never stored with one.
     """
-    for folder in (repository.gitdir, repository.common):
+    for folder in (repository.gitdir, repository.common) if keys else ():
         with suppress(OSError):
             nofollow.copy_path(folder, gitdir, _CRYPT_KEYS)
     with suppress(OSError), nofollow.opened(repository.common, _LFS_OBJECTS):

@@ -23,6 +23,7 @@ class UserGit:
         self.setup = GitSetup()
         self.scratch = scratch
         self.granted: list[Remote] = []
+        self.lends_keys = True
         self._collector: SetupCollector | None = None
         self._private: list[tuple[Path, Repository]] = []
 
@@ -72,7 +73,7 @@ class UserGit:
         self.setup.install(at, gitdir)
         if self._collector:
             self._private.append((gitdir, repository))
-        return list(lend_filter_data(repository, gitdir, alternate))
+        return list(lend_filter_data(repository, gitdir, alternate, keys=self.lends_keys))
 
     def mounts(self) -> list[Mount]:
         """Write the copies of the files that settings name. Tools such as Git LFS add hooks to them."""
