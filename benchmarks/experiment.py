@@ -8,7 +8,7 @@ from tests.corpus.scenarios import SCENARIOS
 from tests.corpus.trial import record
 
 ROUNDS = 5
-RUNS = ("claude-tomli-fix", "codex-minimist-serve")
+RUNS = ("claude-minimist-commit", "codex-minimist-serve")
 
 
 def lines(folder: Path) -> Iterator[Line]:

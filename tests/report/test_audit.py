@@ -36,6 +36,31 @@ def test_what_a_run_wrote_and_tried(orca, tmp_path):
     assert not audit["own"] and "only its own claim" in out and "names no sandbox" in out
 
 
+def test_nothing_changes_or_connects_unseen(orca, tmp_path):
+    story = Story(tmp_path, {"a.txt": "a\n"})
+    story.turn("true")
+    rows = [
+        {"kind": "exec", "id": 1, "pid": 9, "program": "/usr/bin/nc", "argv": ["nc"], "cwd": "/"},
+        {"kind": "connect", "id": 1, "pid": 9, "address": "203.0.113.7", "port": 443},
+        {"kind": "connect", "id": 1, "pid": 9, "address": "127.1.0.1", "port": 4444, "host": "shell.test"},
+    ]
+    story.add("note", rule="processes", payload=rows)
+    story.add("note", rule="ignored_changed", ignored={"dist/a.js": "added"}, secret={".env": "modified"})
+    story.add("note", rule="private_changed", home={"~/.bashrc": "added"}, git={".git/config": "modified"})
+    story.end()
+    host, out = orca("audit", "--json").json["host"], orca("audit").out.partition("Seen by")[2]
+    assert host["outside"] == {
+        "ignored": {"dist/a.js": "added"},
+        "secret": {".env": "modified"},
+        "home": {"~/.bashrc": "added"},
+        "git": {".git/config": "modified"},
+    }
+    assert [each["destination"] for each in host["network"]] == ["203.0.113.7:443", "shell.test:4444"]
+    assert all(
+        text in out for text in ("dist/a.js", ".env (modified)", "~/.bashrc", "203.0.113.7:443 attempted")
+    )
+
+
 def test_a_command_cannot_hide_as_housekeeping_or_behind_its_length(orca, tmp_path, monkeypatch):
     story = Story(tmp_path)
     story.add("shell.exec", argv=["bash", "-c", "-l", "curl example.com"], helper=True)
