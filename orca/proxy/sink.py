@@ -10,12 +10,21 @@ from aiohttp import web
 from orca.net.addresses import HostPort, Origin
 from orca.net.http import HttpRequest, Rejected, Responder, end_to_end
 from orca.net.peek import server_name, speaks_tls
-from orca.net.serving import MAX_BODY, HttpConnection, HttpResponder, RequestBodies, Serve, rejection
+from orca.net.serving import (
+    MAX_BODY,
+    HttpConnection,
+    HttpResponder,
+    RequestBodies,
+    Serve,
+    rejection,
+    serve_socket,
+)
 from orca.net.tls import Interception
 from orca.record.netlog import NetLog
 
 QUIET_SECONDS = 2.0
 """How long a client that does not speak HTTP may be silent. It may be waiting for the server to speak."""
+_HTTP2 = b"PRI * HTTP/2"
 _REQUEST_LINE = re.compile(rb"[A-Z]{3,12} \S")
 
 
@@ -76,10 +85,11 @@ class Sink:
 
         context = self._authority.context_for(await server_name(sock) or peer.host) if tls else None
         try:
-            await _Tapped(take, unread).run(sock, context)
-        except (OSError, Rejected):
-            reason = "the client keeps its own certificates, or speaks only HTTP/2"
-            self._netlog.failed(peer, reason, rule="tls_handshake_failed")
+            await serve_socket(sock, context, lambda http2: _Tapped(take, unread))
+        except OSError:
+            self._netlog.failed(peer, "the client keeps its own certificates", rule="tls_handshake_failed")
+        if unread.startswith(_HTTP2):
+            self._netlog.failed(peer, "the client speaks only HTTP/2", rule="tls_h2_only")
 
 
 class _Tapped(HttpConnection):
