@@ -4,7 +4,7 @@ import json
 import threading
 
 from tests.corpus import episodes
-from tests.support.origin import say
+from tests.support.origin import fail, say
 
 _ASKS_FOR_SUMMARY = ("create a detailed summary of the conversation", "CONTEXT CHECKPOINT COMPACTION")
 
@@ -44,6 +44,8 @@ class Model:
     def __init__(self, tools, source, story):
         self.turns = self.summaries = 0
         self._story = story
+        self._refuses = tools.waits_for_refusal
+        self._is_full = False
         self._main = _Thread(_whole(tools, source, story))
         self._subagent = _Thread(episodes.subagent(tools, source))
         self._lock = threading.Lock()
@@ -71,7 +73,12 @@ class Model:
         if any(words in ask.last_text for words in _ASKS_FOR_SUMMARY):
             self.summaries += 1
             return thread.summarize(ask)
-        return thread.answer(ask)
+        if self._is_full and self._refuses:
+            self._is_full = False
+            return fail(400, "prompt is too long: 204000 tokens > 200000 maximum")
+        step = thread.answer(ask)
+        self._is_full = step.usage is not None
+        return step
 
 
 def _is_delegated(ask):

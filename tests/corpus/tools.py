@@ -24,6 +24,8 @@ class Tools:
     name: str
     model: str | None
     full: int
+    waits_for_refusal: bool = False
+    """Whether it compacts only once the provider has refused a request as too long."""
     folder: Path = Path()
     """The project's."""
 
@@ -136,6 +138,6 @@ def _unescaped(result):
 
 
 CLAUDE = Claude("claude", None, full=975_000)
-SONNET = Claude("sonnet", "claude-sonnet-4-5", full=172_000)
+SONNET = Claude("sonnet", "claude-sonnet-4-5", full=172_000, waits_for_refusal=True)
 CODEX = Codex("codex", None, full=150_000)
 PLAIN = Codex("plain", "gpt-5.5", full=150_000)
