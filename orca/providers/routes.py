@@ -201,8 +201,8 @@ class Routes:
         elif own.url and Provider.configured(own.source, own.url, vendor.api, None).origin != provider.origin:
             self._pass_over(own, provider)
             own = Server(family=family)
-        if own.url and not given:
-            provider = replace(provider, unversioned=own.unversioned)
+        if own.url and own.unversioned and not given:
+            provider = replace(provider, url=own.url.strip(), unversioned=True)
         if own.key or not own.vendor_auth:
             provider = replace(
                 provider,
