@@ -22,7 +22,7 @@ from orca.runtime.mounts import check_mounts, check_workdir, within
 from orca.runtime.own_mounts import own_mounts
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import HOST_IMAGE, Host, Spec
-from orca.runtime.sweep import reaper, remove_container
+from orca.runtime.sweep import owner_labels, reaper, remove_container
 
 _HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
@@ -103,6 +103,7 @@ class _Container:
         with engine_errors("start the sandbox"):
             is_host = spec.image == HOST_IMAGE or (spec.image is None and engine.local)
             rootfs = host_rootfs(engine, spec) if is_host else image_rootfs(engine, spec)
+            engine = engine.with_owner(rootfs.runs_as, spec.scratch, owner_labels(spec.run_id))
             own = own_mounts(engine, spec, rootfs.mounts, self._undo, overlays=overlays)
             config = lockdown.container_config(engine, spec, rootfs, own)
             self._undo.enter_context(reaper(self._name))

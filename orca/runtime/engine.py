@@ -1,13 +1,18 @@
 """Connect to the container engine, detect its features, and turn its errors into SandboxError."""
 
+import io
 import os
 import sys
-from collections.abc import Iterator
+import tarfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orca.base.errors import SandboxError
+from orca.base.mount import Mount
+from orca.runtime.mounts import for_engine
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -27,6 +32,8 @@ class Engine:
 
     api: "APIClient"
     info: dict[str, Any]
+    owner: tuple[int, int] | None = None
+    """Whom a container sees as the owner of the user's files, if `with_owner` had to look."""
 
     @property
     def version(self) -> str:
@@ -69,7 +76,24 @@ class Engine:
 
     def user(self) -> tuple[int, int]:
         """The uid and gid to use inside, so that new files belong to the calling user on the host."""
-        return (0, 0) if self.has("rootless") else (os.getuid(), os.getgid())
+        return self.owner or ((0, 0) if self.has("rootless") else (os.getuid(), os.getgid()))
+
+    def with_owner(self, image: str, scratch: Path, labels: Mapping[str, str]) -> "Engine":
+        """Some versions of Docker Desktop for Linux show the user's files as root's, so look at one."""
+        if sys.platform != "linux" or self.info.get("OperatingSystem") != "Docker Desktop":
+            return self
+        (probe := scratch / "owner").touch()
+        host = {"NetworkMode": "none", "Mounts": [for_engine(Mount(probe, "/owner"))]}
+        config = {"Image": image, "Cmd": ["never-started"], "Labels": labels, "HostConfig": host}
+        api: Any = self.api
+        container = api.create_container_from_config(config)
+        try:
+            archive = b"".join(api.get_archive(container, "/owner")[0])
+        finally:
+            api.remove_container(container, v=True)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            seen = files.getmembers()[0]
+        return replace(self, owner=(seen.uid, seen.gid))
 
     def refusal(self) -> SandboxError | None:
         """Why no sandbox can run on this engine, if none can."""

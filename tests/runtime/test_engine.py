@@ -1,6 +1,7 @@
 """Engines of other kinds. The real one stands in for them, and only what it says of itself is changed."""
 
 import os
+from types import SimpleNamespace
 
 import docker
 import pytest
@@ -106,6 +107,18 @@ async def test_under_a_rootless_engine_root_inside_is_the_caller(tmp_path, engin
     os.chmod(spec.folder, 0o755)
     async with open_box(spec) as inside:
         assert await inside.sh("id -u; id -g") == "0\n0"
+
+
+@pytest.mark.docker
+async def test_on_docker_desktop_the_user_is_whoever_owns_the_files_inside(
+    tmp_path, engine_says, monkeypatch
+):
+    """Here the engine shows the real owner, so the test changes whom orca takes for the caller."""
+    real = f"{os.getuid()}\n{os.getgid()}"
+    engine_says(OperatingSystem="Docker Desktop")
+    monkeypatch.setattr("orca.runtime.engine.os", SimpleNamespace(**vars(os) | {"getuid": lambda: 4242}))
+    async with open_box(make_spec(tmp_path)) as inside:
+        assert await inside.sh("id -u; id -g") == real
 
 
 @pytest.mark.docker
