@@ -8,7 +8,7 @@ import stat
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,10 +19,11 @@ from orca.search.rows import Entry
 from orca.trace.layout import EVENTS, MANIFEST
 from orca.trace.store import Store, summary_of
 from orca.version import __version__
+from orca.workspace import nofollow
 
 T = TypeVar("T")
-NAME = "index.sqlite"
-_LAYOUT = 1
+NAME, _LOCK = "index.sqlite", "index.lock"
+_LAYOUT = 2
 """Raise it when the tables change, or what is read from a run."""
 _TABLES = """
 CREATE TABLE runs (run TEXT PRIMARY KEY, stamp TEXT, created TEXT, agent TEXT, kind TEXT, row TEXT);
@@ -84,15 +85,14 @@ def unpack(data: bytes) -> Sequence[int]:
 
 @contextmanager
 def _locked(store: Store) -> Iterator[None]:
-    if not store.root.is_dir() or store.root.is_symlink():
+    """Take a lock of the index's own, since recordings hold that of `.orca`. A read-only store needs none."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            folder = stack.enter_context(nofollow.opened(store.project, b".orca"))
+            lock = os.open(_LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=folder)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-        return
-    lock = os.open(store.root, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(lock)
 
 
 def _open(store: Store) -> sqlite3.Connection:

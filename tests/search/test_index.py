@@ -34,6 +34,22 @@ def test_a_run_is_read_once_and_again_when_it_has_changed(work, index, monkeypat
     assert opened == [story.id] and index.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.docker
+def test_a_recording_in_progress_holds_up_no_question(work, index):
+    command = "echo started; until [ -e stop ]; do sleep 0.1; done"
+    with work.project.start("record", "exec", "--", "sh", "-c", command) as recording:
+        try:
+            assert recording.stdout.readline() == "started\n"
+            with work.project.start("list") as listing:
+                try:
+                    assert "unfinished" in listing.communicate(timeout=120)[0]
+                finally:
+                    listing.kill()
+        finally:
+            work.project.write({"stop": ""})
+    assert work.orca.list()[0]["outcome"] == "ok"
+
+
 def forged(index):
     """As a clone could bring one: valid, but another file."""
     copy = shutil.copy(index, index.with_name("copy"))
