@@ -13,8 +13,9 @@ from orca.report import content
 from orca.trace.events import ToolCallEvent
 from orca.trace.jsonio import Json, dig, strings
 
+_MAX_COMMAND = 2000
 _BEGIN = "*** Begin Patch"
-_LITERAL = re.compile(r"""("?\bcmd"?:\s*)?("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`)""")
+_LITERAL = re.compile(r"""//[^\n]*|("?\bcmd"?:\s*+)?(["'`])((?:(?!\2)[^\\]|\\.)*+)\2?""", re.DOTALL)
 _FILE_HEAD = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n(?:\*\*\* Move to: (.+)\n)?", re.MULTILINE)
 _START, _TARGET = r"(?:^|&& |; )", r"""(?P<arrow>>>?) *["']?(?P<path>[\w./@+-]+)["']?"""
 _MARK = r"""<<-? *["']?(?P<mark>\w+)["']?"""
@@ -67,8 +68,8 @@ def _replacement(path: str, given: Json) -> Iterator[Edit]:
 
 def _literals(code: str) -> Iterator[tuple[bool, str]]:
     """Each string in JavaScript, and whether it is given as `cmd`."""
-    for named, literal in _LITERAL.findall(code):
-        inner = re.sub(r"""\\([^"\\/bfnrtu])|(\\.)|(")""", _as_json, literal[1:-1])
+    for named, _, literal in _LITERAL.findall(code):
+        inner = re.sub(r"""\\([^"\\/bfnrtu])|(\\.)|(")""", _as_json, literal)
         with suppress(ValueError):
             yield bool(named), json.loads(f'"{inner}"', strict=False)
 
@@ -94,6 +95,7 @@ def _redirected(script: str, folder: str) -> Iterator[Edit]:
     """What `cat` with a here-document, or a plain `echo`, sends to a file."""
     lines = iter(script.split("\n"))
     for line in lines:
+        line = line[:_MAX_COMMAND]
         texts = [(found, " ".join(shlex.split(found["text"])) + "\n") for found in _ECHO.finditer(line)]
         if here := re.search(_MARK, line):
             body = "".join(f"{each}\n" for each in takewhile(here["mark"].__ne__, lines))

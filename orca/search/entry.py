@@ -42,7 +42,7 @@ def known_prices() -> Mapping[str, Price] | None:
 def entry_of(store: Store, run: RunSummary, prices: Mapping[str, Price] | None) -> Entry:
     try:
         return _Reader(store, Trace(run.dir)).entry(bare_row(run), prices)
-    except OrcaError:
+    except (OrcaError, OSError, ValueError, OverflowError, RecursionError):  # it must cost no other run
         return Entry(bare_row(run), [], [], [])
 
 
@@ -88,7 +88,9 @@ class _Reader:
             return "not faithful"
         if not trace.of(events.RunEnd):
             return "unfinished"
-        if trace.exit_code:
+        if trace.exit_code or (
+            trace.exit_code == 0 and self._kind() == "replay"
+        ):  # its verdict is not stored
             return f"exit {trace.exit_code}"
         if trace.exit_code is None and self._kind() != "imported":
             return "cut off"

@@ -13,12 +13,21 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import RepositoryOpenFlag
 
-from orca.search.lines import MAX_FILE, Version, carried, changes, key, shared_block, split, weight
+from orca.search.lines import (
+    LONG,
+    MAX_FILE,
+    UNMISTAKABLE,
+    Version,
+    carried,
+    changes,
+    key,
+    shared_block,
+    split,
+    weight,
+)
 from orca.workspace import nofollow
 from orca.workspace.repo.repository import Repository
 
-_MOVED = 3
-"""The least weight of a block that counts as moved, and not as written anew."""
 _MAX_SOURCES = 2000
 
 
@@ -89,7 +98,7 @@ class History:
 
     def _moved_from(self, parent: pygit2.Commit, place: Place, new: list[bytes]) -> Place | None:
         """The line among those that the same change removed, from this file or another."""
-        keys, best, found = list(map(key, new)), _MOVED - 1, None
+        keys, best, found = list(map(key, new)), 0, None
         for path in islice(self._shrunk(parent, place.commit), _MAX_SOURCES):
             old = self.lines(parent, path)
             if new[place.at].split() not in map(bytes.split, old):
@@ -100,7 +109,8 @@ class History:
             if gone == keys:
                 return Place(parent, path, place.at)
             for at in (at for at, each in enumerate(gone) if each == keys[place.at]):
-                if (size := weight(*shared_block(gone, at, keys, place.at))) > best:
+                size = weight(*shared_block(gone, at, keys, place.at))
+                if size > best and size >= (LONG if path == place.path else UNMISTAKABLE):
                     best, found = size, Place(parent, path, at)
         return found
 

@@ -18,6 +18,8 @@ from orca.trace.layout import MIB
 MAX_FILE = MIB
 BARE, SHORT, MEDIUM, LONG = range(4)
 """Weights: of a line such as `}`, of `return x`, of most lines, and of one that nobody writes twice."""
+UNMISTAKABLE = 5
+"""The weight from which a block is taken for the same one in another file."""
 EDGE = 4 | SHORT
 """The key of the start and the end of a file."""
 CONTEXT = 8
@@ -81,15 +83,15 @@ def shared_block(one: Keys, i: int, other: Keys, j: int) -> list[int]:
 
 
 def _shared(one: Keys, i: int, other: Keys, j: int, step: int) -> Iterator[int]:
-    for ours, theirs in islice(zip(outward(one, i, step), outward(other, j, step), strict=False), _WITHIN):
+    for ours, theirs in zip(outward(one, i, step), outward(other, j, step), strict=False):
         if ours != theirs:
             return
         yield ours
 
 
 def outward(keys: Keys, index: int, step: int) -> Iterator[int]:
-    """The keys above a line (`step` is -1) or below it, nearest first."""
-    return (keys[at] for at in range(index + step, len(keys) if step > 0 else -1, step))
+    """The keys near a line, above it (`step` is -1) or below it, nearest first."""
+    return (keys[at] for at in range(index + step, len(keys) if step > 0 else -1, step)[:_WITHIN])
 
 
 def landmarks(keys: Keys, index: int, step: int, limit: int = 1) -> list[int]:

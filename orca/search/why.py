@@ -17,12 +17,22 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.words import count, size
 from orca.search.history import History, Place, is_before
 from orca.search.index import pack, storable, unpack
-from orca.search.lines import EDGE, MAX_FILE, Fit, Hunk, Version, fit, key, landmarks, shared_block, weight
+from orca.search.lines import (
+    EDGE,
+    MAX_FILE,
+    MEDIUM,
+    UNMISTAKABLE,
+    Fit,
+    Hunk,
+    Version,
+    fit,
+    key,
+    landmarks,
+    shared_block,
+    weight,
+)
 from orca.search.rows import RunRow
 from orca.workspace.repo.repository import Unusable, find_repository
-
-_RENAMED = 5
-"""The least weight of a block that is recognised in another file than it was written to."""
 
 
 class Why(TypedDict, total=False):
@@ -104,7 +114,7 @@ def _why(db: sqlite3.Connection, history: History, path: str, number: int, line:
         "SELECT min(time) FROM hunks WHERE instr(written, ?)", [pack([key(line)])]
     ).fetchone()
     if since is None:
-        return result | Why(reason="no run's changes have a line like it")
+        return result | Why(reason="no run has written one like it")
     birth = history.birth(Place(None, path, number - 1), since)
     if is_before(birth.commit, since):
         return result | Why(reason="it is older than the runs that wrote such a line")
@@ -156,7 +166,7 @@ class _Contest:
 
     def _is_renamed(self, hunk: Hunk, at: int) -> bool:
         block = shared_block(hunk.lines, at, self._version.keys, self._number)
-        return weight(*block) >= _RENAMED or (block.count(EDGE) == 2 and weight(*block) > 1)
+        return weight(*block) >= UNMISTAKABLE or (block.count(EDGE) == 2 and weight(*block) > 1)
 
     def _is_unrivalled(self, claim: _Claim) -> bool:
         """If another line fits as well, in this version or an earlier one, then this one may be a copy."""
@@ -170,6 +180,10 @@ class _Contest:
 
         if has_rival(self._version if claim.is_in_place else self._beside(claim.path)):
             return False
-        return not any(
-            map(has_rival, self._history.versions_before(self._birth.commit, claim.path, claim.time))
-        )
+        others = {line for line in claim.hunk.written if weight(line) >= MEDIUM and line != self._line}
+        for version in self._history.versions_before(self._birth.commit, claim.path, claim.time):
+            # If most of the step's lines were committed without this one, then it had been dropped.
+            arrived = others.intersection(version.keys[number] for number in version.replaces)
+            if has_rival(version) or 2 * len(arrived) > len(others):
+                return False
+        return True

@@ -63,6 +63,28 @@ def test_a_line_that_the_user_changed_copied_or_typed_again_is_theirs(work):
     assert not work.authors("app.py")
 
 
+def test_a_line_that_was_dropped_before_the_commit_is_the_users_when_it_returns(work):
+    work.start({"app.py": APP})
+    run = work.run(ADD_MEAN)
+    work.commit({"app.py": APP + MEAN.replace("len(", "count(")})
+    work.commit({"app.py": APP + MEAN})
+    assert work.authors("app.py") == {4: run, 6: run}
+
+
+def test_lines_outlive_a_rebase_and_a_squash(work):
+    work.start({"app.py": APP})
+    work.project.git("switch", "-qc", "topic")
+    run = work.run(ADD_MEAN)
+    work.commit()
+    work.project.git("switch", "-q", "main")
+    work.commit({"app.py": USERS + APP})
+    work.project.git("rebase", "-q", "main", "topic")
+    assert work.authors("app.py") == dict.fromkeys((7, 8, 9), run)
+    work.project.git("checkout", "-q", "--orphan", "squashed")
+    work.commit()
+    assert work.authors("app.py") == dict.fromkeys((7, 8, 9), run)
+
+
 def test_the_latest_of_two_runs_wrote_what_both_did(work):
     work.start({"app.py": APP})
     work.run(ADD_MEAN)
@@ -139,7 +161,9 @@ def test_a_patch_in_a_script_counts_only_if_it_was_applied(work, quote):
         ("    result = sum(prices)", '    result = sum(prices, start="0")', "Script completed\n{}"),
     ]:
         patch = f"*** Begin Patch\n*** Update File: app.py\n@@\n-{old}\n+{new}\n*** End Patch"
-        call = story.add("tool.call", name="exec", input=f"text(await tools.apply_patch({quote(patch)}))")
+        call = story.add(
+            "tool.call", name="exec", input=f"// it's next\ntext(await tools.apply_patch({quote(patch)}))"
+        )
         story.add("tool.result", [call], result)
         work.project.write({"app.py": (work.project.dir / "app.py").read_text().replace(old, new)})
     assert work.authors("app.py") == {2: story.id}
