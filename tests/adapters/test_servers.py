@@ -8,6 +8,7 @@ import pytest
 
 from orca import Options, OrcaError
 from orca.adapters import adapter_named, claude_servers, codex_servers
+from orca.home.setup import collect_setup
 from orca.net.http import HttpRequest
 from orca.providers.provider import DUMMY_KEY
 from orca.run.record import routes_for
@@ -260,6 +261,25 @@ def test_codexs_provider_gets_its_own_key_headers_and_query(project, routed, lin
     assert request.url == "https://gate.test/llm/responses?api-version=7"
     assert dict(request.headers).get("authorization") == authorization
     assert request.headers.keys() - {"authorization"} == {"x-team", "x-gateway-key"}
+
+
+def test_codexs_managed_files_come_in_less_the_provider_and_its_own_sandbox(project, routed, tmp_path):
+    save(
+        tmp_path / "managed/managed_config.toml",
+        f'model = "approved"{PROVIDER}experimental_bearer_token = "{SECRET}"',
+    )
+    save(
+        tmp_path / "managed/requirements.toml",
+        'allowed_sandbox_modes = ["read-only"]\nallowed_web_search_modes = []',
+    )
+    setup = collect_setup(
+        adapter_named("codex"), project.home / ".codex", str(project.dir), extras=True, sandboxed=True
+    )
+    assert setup.policies == {
+        "/etc/codex/managed_config.toml": 'model = "approved"\n',
+        "/etc/codex/requirements.toml": "allowed_web_search_modes = []\n",
+    }
+    assert list(setup.left_out) == [f"allowed_sandbox_modes in {tmp_path}/managed/requirements.toml"]
 
 
 def test_a_codex_profile_picks_the_provider(project, routed):

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import ssl
 import zlib
 
 import brotli
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError
 from orca.net.codings import PIECE, Decompressor, zstd
 from orca.net.upstream import Refused, Upstream, UpstreamError
@@ -130,6 +132,31 @@ async def test_the_origins_certificate_is_always_verified(tmp_path, monkeypatch)
     monkeypatch.setenv("ORCA_TLS_UPSTREAM_CA", str(tmp_path / "missing.pem"))
     with pytest.raises(OrcaError, match="ORCA_TLS_UPSTREAM_CA: cannot load"):
         Upstream(egress_for("record"))
+
+
+async def test_a_client_certificate_goes_only_on_the_calls_that_it_was_given_for(tmp_path, monkeypatch):
+    tls = (ca := PrivateCA(tmp_path)).server_context("localhost")
+    tls.load_verify_locations(ca.path)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    monkeypatch.setenv("ORCA_TLS_UPSTREAM_CA", str(ca.path))
+    dialling = Dialling(certificate=str(tmp_path / "origin-localhost.pem"))
+    with WebOrigin({"/": (200, {}, b"ok")}, tls) as origin:
+        async with Upstream(egress_for("record", [origin.host])) as upstream:
+            async with upstream.request("GET", origin.url, {}, b"", granted=True, dialling=dialling) as reply:
+                assert reply.status == 200
+            with pytest.raises(UpstreamError):
+                await upstream.request("GET", origin.url, {}, b"", granted=True).__aenter__()
+    assert len(origin.requests) == 1
+
+
+async def test_the_proxy_in_an_agents_settings_carries_its_calls():
+    with WebOrigin(lambda seen: (200, {}, b"ok")) as proxy:
+        options = {"granted": True, "dialling": Dialling(proxies=(("http", proxy.url),))}
+        async with (
+            Upstream(egress_for("record")) as upstream,
+            upstream.request("GET", "http://gate.test/a", {}, b"", **options),
+        ):
+            assert proxy.requests[0].target == "http://gate.test/a"
 
 
 async def test_errors_name_the_cause_and_quote_no_url(dead_port):

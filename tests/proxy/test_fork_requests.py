@@ -289,6 +289,13 @@ async def test_a_model_whose_tools_need_responses_gets_that_api(model, statuses)
     assert (agent.statuses, agent.origin.requests[-1].path) == (statuses, "/openai/v1/responses")
 
 
+async def test_a_fork_asks_in_the_foreground_so_that_the_call_is_charged():
+    async with fork(RESPONSES, RESPONSES, "gpt-5-mini") as agent:
+        agent.body |= {"background": True}
+        await agent.ask(stream=False)
+    assert agent.statuses == [200] and "background" not in agent.sent
+
+
 async def test_a_refused_option_is_left_out():
     async with fork(CHAT, CHAT, "gpt-5-mini") as agent:
         agent.body |= {"temperature": 0, "max_tokens": 99, "reasoning_effort": "high"}
