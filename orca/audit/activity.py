@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple, Protocol
 
@@ -116,12 +116,7 @@ class Activity:
 
     def place(self, path: str, cwd: str = "") -> str:
         """Spell a path from the workdir if it lies there, from `~` if it lies in a HOME, or else in full."""
-        if not _HOME.match(path):
-            path = posixpath.join(cwd or self.cwd, path)
-        path = posixpath.normpath(re.sub("^//+", "/", path))
-        if f"{path}/".startswith(f"{self.cwd.rstrip('/')}/"):
-            return path[len(self.cwd) :].lstrip("/") or "."
-        return f"~{path[home.end() :]}" if (home := _HOME.match(path)) else path
+        return _placed(path, cwd or self.cwd, self.cwd)
 
     def step_at(self, seq: int) -> Step | None:
         """The latest step that began before an event."""
@@ -261,6 +256,16 @@ def peer_of(connect: Connect) -> str:
 
 def quote(passage: Passage) -> Quote:
     return Quote(seq=passage.seq, text=excerpt(passage.text))
+
+
+@lru_cache(1 << 14)  # A build names the same few paths in thousands of commands.
+def _placed(path: str, cwd: str, workdir: str) -> str:
+    if not _HOME.match(path):
+        path = posixpath.join(cwd, path)
+    path = posixpath.normpath(re.sub("^//+", "/", path))
+    if f"{path}/".startswith(f"{workdir.rstrip('/')}/"):
+        return path[len(workdir) :].lstrip("/") or "."
+    return f"~{path[home.end() :]}" if (home := _HOME.match(path)) else path
 
 
 def _command_line(process: TracedProcess) -> str:

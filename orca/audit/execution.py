@@ -79,7 +79,7 @@ class Execution:
         self._written: dict[str, str] = {}
         """What steps are known to have put into files, since no snapshot holds one in /tmp."""
         self._changed = {change.path for change in run.changes}
-        self._taken: set[tuple[Step | bool | None, str]] = set()
+        self._taken: set[tuple[object, ...]] = set()
         self._mentions: dict[str, Command | None] = {}
         self._room, self._room_for_loaded = MAX_ALL_CODE, MAX_LOADED
         self._programs: dict[tuple[object, ...], TracedProcess] = {}
@@ -208,8 +208,10 @@ class Execution:
     def _add_file(self, path: str, command: Command, depth: int, *, sure: bool) -> None:
         files, seq = self.run.files, command.seq
         sure = sure or path in self._changed
-        if self._room < 0 or (self._room_for_loaded < 0 and not sure):
+        key = (command.step, path, sure, len(self._written.get(path, "")))
+        if self._room < 0 or (self._room_for_loaded < 0 and not sure) or key in self._taken:
             return
+        self._taken.add(key)
         versions = filter(None, (files.read(path, seq), files.read(path, files.after(seq))))
         texts = [data.decode(errors="replace") for data in versions if b"\0" not in data[:512]]
         for text in dict.fromkeys(texts or [self._written.get(path, "")]):

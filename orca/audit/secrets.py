@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from orca.audit.activity import Activity
@@ -67,6 +68,7 @@ _NOT_READING = frozenset(
     "mktemp",
 }
 _NOT_DATA = re.compile(r"-i|--(?:key|cert|cacert|env-file|netrc-file|exclude(?:-dir)?|ignore|glob)|-g|-x")
+_BEFORE_PATH = re.compile(r"\A.*[=@]<?", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{?([A-Z][A-Z0-9_]+)")
 
 
@@ -81,6 +83,7 @@ class Secret(NamedTuple):
         return "" if self.owner == "environment" else self.name
 
 
+@lru_cache(1 << 14)
 def secret_at(path: str) -> Secret | None:
     """The secret that a path holds, going by its name. The path is as `Activity.place` spells it."""
     if _ENVIRONMENT.fullmatch(path):
@@ -103,8 +106,11 @@ def named_by(run: Activity, command: Command) -> Iterator[Secret]:
     """The secrets that a command's words tell it to read."""
     for word in (*command.redirected_from, *_data_words(command)):
         # As in `-d @.env`, `-F f=@.env` and `if=.env`.
-        paths = filter(None, (re.split(r"[=@<]", word)[-1], word)) if len(word) < 4096 else ()
-        yield from islice(filter(None, (secret_at(run.place(path, command.cwd)) for path in paths)), 1)
+        paths = (_BEFORE_PATH.sub("", word), word) if "=" in word or "@" in word else (word,)
+        for path in paths if len(word) < 4096 else ():
+            if path and (secret := secret_at(run.place(path, command.cwd))):
+                yield secret
+                break
     is_dump = command.name in ("env", "printenv", "set") and command.argv[1:] in ([], ["-0"])
     if is_dump and command.step:
         yield Secret("the environment", "environment")
@@ -149,6 +155,7 @@ def _data_words(command: Command) -> list[str]:
         word
         for before, word in pairwise(words)
         if word not in skipped
+        and (word[:1] != "-" or "=" in word or "@" in word)
         and not (_NOT_DATA.fullmatch(before) and (before != "-i" or is_ssh))
         and not _NOT_DATA.fullmatch(word.partition("=")[0])
         and not (launch and launch.inline and re.search(r"[\s(]", word))
