@@ -10,7 +10,7 @@ from tests.support import agents
 from tests.support.bare import offline
 from tests.support.clouds import variables_for
 from tests.support.origin import call, say
-from tests.support.origin.clouds import CloudOrigin
+from tests.support.origin.clouds import PROJECT, CloudOrigin
 from tests.support.project import KEY
 from tests.support.runs import CALC, CLAUDE_FLAGS, claude_fix, record_claude
 from tests.support.schemas import check_trace
@@ -35,6 +35,17 @@ said = "".join(e["contentBlockDelta"]["delta"].get("text", "") for e in stream i
 vector = bedrock.invoke_model(modelId="amazon.titan-embed-text-v2:0", body=json.dumps({"inputText": "four"}))
 open("out.txt", "w").write(f"{said} {json.load(vector['body'])}")
 print(said)
+"""
+SDKS = """
+import anthropic
+from google import genai
+asking = {"model": "claude-opus-5-5", "max_tokens": 99, "messages": [{"role": "user", "content": "Hi"}]}
+bedrock = anthropic.AnthropicBedrock(api_key="orca-recorded")
+for client in (bedrock, anthropic.AnthropicVertex(access_token="any"), anthropic.AnthropicFoundry()):
+    with client.messages.stream(**asking) as stream:
+        print(stream.get_final_text())
+client = genai.Client()
+print(client.models.generate_content(model="gemini-3-pro", contents="Hi").text)
 """
 
 
@@ -145,6 +156,26 @@ def test_a_program_on_converse_records_replays_and_forks(project):
         assert "claude-opus-5-5: {'sum': 5}" in project.orca("replay", run["runId"], "--model", model).out
     assert not origin.rejections
     assert project.replayed(run["runId"])["reused"] == 2
+
+
+@slow
+@offline
+def test_anthropics_and_googles_clients_record_and_replay_on_clouds_that_were_saved(project):
+    project.write({"main.py": SDKS})
+    project.on_path(project.home / "bin")
+    with CloudOrigin(lambda ask: say(f"Hello from {ask.model}.")) as origin:
+        for cloud, url in [
+            ("bedrock", origin.url),
+            ("vertex", f"{origin.url}/v1/projects/{PROJECT}/locations/global"),
+            ("foundry", f"{origin.url}/foundry/anthropic"),
+        ]:
+            variables = variables_for(cloud, origin, project.home)
+            project.env |= {name: value for name, value in variables.items() if "ANTHROPIC" not in name}
+            assert "warning" not in project.orca("setup", cloud, "--url", url).err
+        project.env["GOOGLE_GENAI_USE_VERTEXAI"] = "true"
+        done = project.orca("record", "--allow-host", "nowhere.test", "--", sys.executable, "main.py")
+    assert done.out.count("Hello from") == len(origin.requests) == 4 and not origin.rejections
+    assert project.replayed()["reused"] == 4
 
 
 @pytest.mark.parametrize(

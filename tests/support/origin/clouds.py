@@ -106,6 +106,9 @@ class CloudOrigin(ScriptedOrigin):
             self._authenticate(request, body)
             if path == "/inference-profiles":
                 return web.json_response({"inferenceProfileSummaries": []})
+            if path.startswith("/inference-profiles/"):
+                model = f"arn:aws:bedrock:{REGION}::foundation-model/anthropic.claude-opus-5-5"
+                return web.json_response({"models": [{"modelArn": model}]})
             if call := _BEDROCK.fullmatch(path):
                 return await self._bedrock(request, seen, unquote(call[1]), call[2], bool(call[3]))
             step, reply = await self._elsewhere(request, seen)
