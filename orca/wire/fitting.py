@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from orca.wire.dialect import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Dialect
-from orca.wire.envelopes import BEDROCK_VERSION, BETAS, betas_in
+from orca.wire.envelopes import BETAS, betas_in
 from orca.wire.gemini.render import UNSIGNED
 from orca.wire.model import Json
 from orca.wire.portable import reminder
@@ -126,7 +126,7 @@ class FittedRequest:
         if traits.drops_unbound and isinstance(body.setdefault("thinking", {"type": "adaptive"}), dict):
             body["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
             self._set_betas([*self.betas(), _BINDING_BETA])
-            if body.get("anthropic_version") == BEDROCK_VERSION:
+            if "anthropic_version" in body:  # a cloud reads the flags here
                 body["anthropic_beta"] = [*(body.get("anthropic_beta") or ()), _BINDING_BETA]
         thinking, limit = body.get("thinking"), body.get("max_tokens")
         if not isinstance(thinking, dict) or thinking.get("type") not in ("enabled", "adaptive"):

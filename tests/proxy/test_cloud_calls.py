@@ -29,7 +29,8 @@ from tests.proxy.test_fork_requests import SCRIPT, Agent
 from tests.support.bare import offline
 from tests.support.clouds import AWS_KEYS, printer, variables_for
 from tests.support.origin import converse, fail, say
-from tests.support.origin.clouds import CloudOrigin, chunk_frame
+from tests.support.origin.checks import seal
+from tests.support.origin.clouds import NEWER, CloudOrigin, chunk_frame
 from tests.wire.samples import ANTHROPIC, APIS
 
 CLAUDE = "eu.anthropic.claude-opus-5-6-v1:0"
@@ -153,6 +154,20 @@ async def test_what_bedrock_refuses_without_naming_it_is_mended(tmp_path):
 
 
 @offline
+async def test_thinking_that_a_fork_has_unbound_is_dropped_on_bedrock_too(tmp_path):
+    thinking = {
+        "type": "thinking",
+        "thinking": "Hm.",
+        "signature": seal("anthropic", "Hm.", "another prefix"),
+    }
+    turns = [*HELLO["messages"], {"role": "assistant", "content": [thinking]}, *HELLO["messages"]]
+    async with host_on("bedrock", tmp_path, [say("Hello.")]) as host:
+        host.start("fork")
+        await host.post("/bedrock/model/claude-opus-5-6/invoke", HELLO | {"messages": turns})
+        assert [seen.status for seen in host.origin.requests] == [400, 200], host.origin.rejections
+
+
+@offline
 async def test_a_call_that_was_made_for_bedrock_is_forked_onto_vertex(tmp_path):
     async with host_on("vertex", tmp_path, [say("Hello.")]) as host:
         host.start("fork", "vertex/claude-opus-5-6")
@@ -161,6 +176,11 @@ async def test_a_call_that_was_made_for_bedrock_is_forked_onto_vertex(tmp_path):
         (seen,) = host.origin.requests
         assert (seen.status, seen.headers["anthropic-beta"]) == (200, "effort-1")
         assert base64.b64encode(b'{"type":"message_stop"}') in answer.body
+        await host.post(INVOKE, HELLO | {"anthropic_version": NEWER})
+        assert [seen.json["anthropic_version"] for seen in host.origin.requests] == [
+            "vertex-2023-10-16",
+            NEWER,
+        ]
 
 
 @offline

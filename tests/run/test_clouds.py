@@ -41,7 +41,8 @@ import anthropic
 from google import genai
 asking = {"model": "claude-opus-5-5", "max_tokens": 99, "messages": [{"role": "user", "content": "Hi"}]}
 bedrock = anthropic.AnthropicBedrock(api_key="orca-recorded")
-for client in (bedrock, anthropic.AnthropicVertex(access_token="any"), anthropic.AnthropicFoundry()):
+vertex = anthropic.AnthropicVertex(access_token="orca-recorded")
+for client in (bedrock, vertex, anthropic.AnthropicFoundry()):
     with client.messages.stream(**asking) as stream:
         print(stream.get_final_text())
 client = genai.Client()
@@ -70,7 +71,9 @@ def stored(project):
     return b"".join(files + bodies).decode(errors="replace")
 
 
-@pytest.mark.parametrize("cloud", ["bedrock", "vertex", "foundry", pytest.param("mantle", marks=slow)])
+@pytest.mark.parametrize(
+    "cloud", ["bedrock", *(pytest.param(name, marks=slow) for name in ("vertex", "foundry", "mantle"))]
+)
 @offline
 def test_claude_code_records_and_replays_on_a_cloud_and_sees_no_credential(claude, cloud):
     script = [call("Bash", {"command": LOOK_AROUND}), *claude_fix(claude)]

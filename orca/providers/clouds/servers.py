@@ -170,7 +170,7 @@ class Vertex(Cloud):
         return f"{root}/{version}/projects/{self.project}/locations/{region}/{call}"
 
     def _wrapped(self, http: HttpRequest, model: str) -> HttpRequest:
-        body = envelopes.for_vertex(json.loads(http.body))
+        body = envelopes.for_vertex(json.loads(http.body), http.headers)
         call = f"{quote(model, safe='@')}:{'streamRawPredict' if body.get('stream') else 'rawPredict'}"
         return replace(http, target=f"/v1/publishers/anthropic/models/{call}", body=json.dumps(body).encode())
 

@@ -22,6 +22,7 @@ from .script import fail
 from .server import ScriptedOrigin, Seen, _send
 
 REGION, PROJECT, LOCATION = "eu-west-1", "made-up-project", "europe-west1"
+NEWER = "2026-10-21"  # the version that Anthropic's current SDK sends to every cloud
 BEDROCK_BETAS = (
     "interleaved-thinking",
     "tool-search",
@@ -169,7 +170,7 @@ class CloudOrigin(ScriptedOrigin):
         if action == "converse":
             body = converse.as_messages(model, body)
         else:
-            require(body.pop("anthropic_version", "") == "bedrock-2023-05-31", "Invalid API version")
+            require(body.pop("anthropic_version", "") in ("bedrock-2023-05-31", NEWER), "Invalid API version")
             for name in body.keys() & {"model", "stream"}:
                 raise Rejected(f"{name}: Extra inputs are not permitted")
             betas = body.pop("anthropic_beta", [])
@@ -194,7 +195,8 @@ class CloudOrigin(ScriptedOrigin):
         path = on_vertex[1] if on_vertex else seen.path.removeprefix("/foundry")
         if claude := re.fullmatch(r"publishers/anthropic/models/([^/]+):(streamR|r)awPredict", path):
             require(
-                body.pop("anthropic_version", "") == "vertex-2023-10-16", "anthropic_version: Field required"
+                body.pop("anthropic_version", "") in ("vertex-2023-10-16", NEWER),
+                "anthropic_version: Field required",
             )
             require("model" not in body, "model: Extra inputs are not permitted")
             require(bool(body.get("stream")) == (claude[2] != "r"), "stream does not fit the method")
