@@ -109,7 +109,7 @@ COMMON = (
     Drift("image", r"^\[image \S+ sha256:(\w+)\]$"),  # an image, as outline.py writes it
     Drift("uuid", rf"(?<![0-9A-Za-z]){UUID}(?![0-9A-Za-z])", maps=True),
     Drift("id", r"\b(?:toolu|call|msg|req|resp|chatcmpl)[_-](?=[A-Za-z]{0,63}\d)[A-Za-z0-9]{20,64}\b"),
-    Drift("temp path", r"/pre-commit/(patch\d{10}-\d+)", maps=True),  # where it stashes unstaged files
+    Drift("temporary name", r"/pre-commit/(patch\d{10}-\d+)", maps=True),  # its stash of unstaged files
     Drift("kernel", r"\b(?:Linux|Darwin)[ -](?:version |[\w.-]{1,64} )?(\d+\.\d+\.\d+[\w.+~-]*)"),
     Drift("kernel", r"#\d+\S{0,40} SMP\b[^\n<]{0,120}"),
     # These come before dates and times, since they span the columns of a listing. The first is for ps.
