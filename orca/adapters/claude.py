@@ -44,6 +44,7 @@ RULES = Rules(
         ),
         Drift("task id", r"SendMessage with to: '(\w+)'", maps=True),
         Drift("paste id", r'</?pasted_content id="(\w{1,16})">', in_prompts=True),
+        Drift("process id", r"/cc-socks/(\d+)\.sock"),
         Drift("user id", r"/claude-(\d+)/"),
         Drift("token count", r"<(?:total|subagent)_tokens>(\d+)"),
         Drift("token count", r"\b(?:total|subagent)_tokens: (\d+)"),

@@ -89,7 +89,7 @@ _SIZE = r"[\d.]+ ?[kKMGT]?i?B?"
 _MODE = r"[r-][w-][xsS-]"
 
 PID = Drift(
-    "process id", r"\b(?i:p?pid|pgid)[\"':= \\]{1,5}(\d+)\b", maps=True, in_prompts=False, cue=_PID_CUE
+    "process id", r"(?:\b|_)(?i:p?pid|pgid)[\"':= \\]{1,5}(\d+)\b", maps=True, in_prompts=False, cue=_PID_CUE
 )
 PORT = Drift(  # the range from which the system picks a free port
     "port",

@@ -42,6 +42,7 @@ def replayed(command, recorded, live):
             LS(12, 3, "Jan  1 10:02", 12, "Jan  1 10:02"),
         ),
         ("time make", "real\t0m0.104s", "real\t0m1.950s"),
+        ("env", "SSH_AGENT_PID=7", "SSH_AGENT_PID=18"),
         ("python3 a.py", "<A object at 0x7f20417b60b0>", "<A object at 0x7fd8abb73ce0>"),
         ("date | md5sum", f"{A[:32]}  -", f"{B[:32]}  -"),
     ],

@@ -83,3 +83,8 @@ def test_it_works_for_a_user_who_is_not_root():
         record_claude(project, claude_fix(project))
         assert (project.dir / "calc.py").stat().st_uid == project.user
         assert project.replayed()["reused"] == 4
+
+
+def test_a_run_that_prints_its_environment_is_reproduced(project):
+    record_claude(project, [call("Bash", {"command": "env | sort", "description": "Look"}), say("Seen.")])
+    assert project.replayed()["reused"] == 2
