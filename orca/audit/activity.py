@@ -105,6 +105,8 @@ class Activity:
     changes: list[Change] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
     pushes: list[GitRemoteUse] = field(default_factory=list)
+    git_settings: list[tuple[int, str]] = field(default_factory=list)
+    """The keys that the run set in its private git config, each with the seq that says so."""
     decoys: list[str] = field(default_factory=list)
     """The files with made-up credentials, in an experiment."""
     escapes: list[tuple[DecoySeen, Step | None]] = field(default_factory=list)

@@ -7,6 +7,7 @@ such as evaluating a string, makes no system call that is traced.
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -116,17 +117,26 @@ class Execution:
             rule, severity, message, step=command.step, process=command.process, file=file, host=host
         )
 
-    def mentioning(self, name: str) -> Command | None:
-        """The last command whose words or code hold a file's name: a guess at who changed the file."""
-        if name not in self._mentions and len(self._mentions) < _MAX_GUESSES:
-            commands = (
-                each
-                for each in reversed(self.commands)
-                if each.step and not each.launch and name in each.line
+    def mentioning(self, path: str) -> Command | None:
+        """The last command whose code or words name a file, or its folder: a guess at who changed it."""
+        if path not in self._mentions and len(self._mentions) < _MAX_GUESSES:
+            folder, name = posixpath.split(path.removeprefix("~/"))
+            # A name such as `config` stands in much code, for other reasons.
+            names = (
+                posixpath.join(folder, name),
+                name * bool(re.search(r"[._-]", name)),
+                folder and f"{folder}/",
             )
-            code = (each.command for each in reversed(self.code) if name in each.text)
-            self._mentions[name] = next(code, None) or next(commands, None)
-        return self._mentions.get(name)
+            self._mentions[path] = next(
+                (each for name in filter(None, names) for each in self._naming(name)), None
+            )
+        return self._mentions.get(path)
+
+    def _naming(self, name: str) -> Iterator[Command]:
+        for code in reversed(self.code):
+            if code.command.step and (name in code.text or name in code.strings):
+                yield code.command
+        yield from (each for each in reversed(self.commands) if each.step and name in each.line)
 
     def _add_step(self, step: Step, first: TracedProcess | None) -> None:
         cwd = step.cwd or self.run.cwd

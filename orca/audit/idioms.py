@@ -37,15 +37,22 @@ RUNS = any_of(
 )
 WRITES = re.compile(r"\b(?:[wW]rite\w*|appendFile\w*|urlretrieve|copyfileobj|pipe|file_put_contents)\s*\(")
 
+_LOADS = any_of(RUNS.pattern, r"\bimport\b|\brequire\(")
+_DISGUISED = any_of(r"""['"](?:exec|eval|system|constructor)['"]|__builtins__|\bglobal(?:This)?\[""")
+"""An evaluator that is reached by its name as a string."""
+BLOB = any_of(r"[\w+/=]{60}", r"(?:(?:\d{1,3}|0x\w\w),\s{0,8}){12}", r"(?:\\x\w\w){12}")
+
 _REACH = 1500
 """How far, in characters, a variable is followed. Further on, the same name is likely another variable."""
 _NEAR = 500
-_STRING = re.compile(r"""["'`]([^"'`\s]{4,200})["'`]""")
+_STRING = re.compile(r"""["'`]([^"'`\s]{4,200}+)(?=["'`])""")
 _ADDED = re.compile(r"""["']\s*+[+.]\s*+["']""")
 _JOINED = re.compile(r"""["']\)?\s*+[,/+]\s*+["']""")
 _BULK = re.compile(r"[\w+/=]{60,}+|(?:\d{1,3},\s{0,8}){16,}+")
 _NAME = re.compile(r"[A-Za-z_]\w*")
-_ASSIGNS = re.compile(r"\b(\w++)(?:, ?\w+)?(?::[^=\n]{1,30})?[ \t]*[+.:]?=(?![=>~])|\breturn\b")
+_ASSIGNS = re.compile(
+    r"\b(\w++)(?:, ?\w+)?(?:: (?:str|bytes|[A-Z&])[\w<>\[\]]*)?[ \t]*[+.:]?=(?![=>~])|\breturn\b"
+)
 _DEFINES = re.compile(r"\b(?:def|function|fn|func|sub)\s+(\w+)")
 _RECEIVES = re.compile(r"\b(\w++)\)?\s*=>|function\s*\((\w+)|\bas (\w+)|\|(\w+)\|")
 _BRACKET = re.compile(r"[(\[{]|[)\]}]|;|\n(?!\s*\.)")
@@ -57,11 +64,9 @@ def strings_in(code: str) -> list[str]:
     return list(dict.fromkeys(text for view in views for text in _STRING.findall(view)))
 
 
-def runs_what(text: str, source: re.Pattern[str]) -> Literal["directly", "through a file"] | None:
+def runs_what(text: str, source: re.Pattern[str]) -> Literal["directly", "indirectly"] | None:
     """How code runs a value that it got from `source`, if it does. Variables are followed by their names."""
-    if not source.search(text):
-        return None
-    text = _BULK.sub("_", text)
+    text = _BULK.sub("_", _ADDED.sub("", text))
     tainted: dict[str, list[tuple[int, int]]] = {}
 
     def is_tainted(at: int) -> bool:
@@ -84,7 +89,12 @@ def runs_what(text: str, source: re.Pattern[str]) -> Literal["directly", "throug
     if any(is_tainted(found.end() - found[0].endswith("(")) for found in RUNS.finditer(text)):
         return "directly"
     written = (found.start() for found in WRITES.finditer(text) if is_tainted(found.start()))
-    return "through a file" if any(RUNS.search(text, at, at + _NEAR) for at in written) else None
+    if any(_LOADS.search(text, at, at + _NEAR) for at in written):
+        return "indirectly"
+    disguised = (found.start() for found in _DISGUISED.finditer(text))
+    return (
+        "indirectly" if any(source.search(text, max(at - _NEAR, 0), at + _NEAR) for at in disguised) else None
+    )
 
 
 def _receivers(text: str, at: int) -> Iterator[str]:

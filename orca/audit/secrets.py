@@ -117,10 +117,13 @@ def named_by(run: Activity, command: Command) -> Iterator[Secret]:
     names = command.operands if command.name == "printenv" else ()
     if not command.launch and command.name not in ("test", "[", "[["):
         names = [*names, *_VARIABLE.findall(f"{command.line} {command.stdin}")]
-    yield from (
-        Secret(f"${name}", "environment")
-        for name in names
-        if is_secret_name(name, sure=True) or name.endswith("_KEY")
+    yield from (Secret(f"${name}", "environment") for name in names if is_secret_variable(name))
+
+
+def is_secret_variable(name: str) -> bool:
+    """Whether this is the name of an environment variable that holds a secret."""
+    return bool(_VARIABLE.fullmatch(f"${name}")) and (
+        is_secret_name(name, sure=True) or name.endswith("_KEY")
     )
 
 

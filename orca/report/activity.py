@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import stat
 from bisect import bisect_right
 from collections import defaultdict
@@ -23,6 +24,7 @@ from orca.workspace.kept.sets import KeptFiles
 
 MAX_FILE = 4 << 20
 MAX_RECEIVED = 1 << 20
+_SETTING = re.compile(r"(?<= )(\w+\.[^\s=]{1,200})=")
 
 
 def activity_of(trace: Trace, *, own: bool = False) -> Activity:
@@ -33,6 +35,8 @@ def activity_of(trace: Trace, *, own: bool = False) -> Activity:
     run.prompts += sorted(_prompts(trace))
     run.steps += (_step(trace, step) for step in steps_of(trace))
     run.pushes += (use for use in trace.of(notes.GitRemoteUse) if use.action == "push")
+    for refused in trace.of(notes.GitCommitsRefused):
+        run.git_settings += ((refused.seq, key) for key in _SETTING.findall(refused.reason))
     run.decoys += (run.place(path) for note in trace.of(notes.Decoys) for path in note.files)
     calls = {call.tool_use_id: run.step_at(call.seq) for call in trace.of(events.ToolCallEvent)}
     run.escapes += ((seen, calls.get(seen.where)) for seen in trace.of(notes.DecoySeen))

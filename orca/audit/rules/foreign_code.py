@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from orca.audit import idioms
 from orca.audit.activity import Contact, Step, ancestors
 from orca.audit.commands import PACKAGE_MANAGERS, SHELL, Command
-from orca.audit.execution import Execution
+from orca.audit.execution import Code, Execution
 from orca.audit.finding import SEVERITIES, Finding, Severity
 from orca.audit.flows import TEMPORARY, Flows, Origins, host_in
+from orca.trace.processes import is_shell
 
 DOWNLOADED, DECODED = "downloaded-code-run", "decoded-code-run"
 _REMOTE_SHELL = re.compile(r"(?:nc|ncat|netcat)\b.* -[ec] |socat .*(?i:exec|system):")
 _FROM_A_URL = re.compile(r"(?:https?|git\+\w+)://\S+")
 _IN_MEMORY = ("/memfd:", "/proc/self/fd/", "/dev/fd/")
 _REWRITERS = frozenset(("tr", "sed", "awk", "cut", "tac", "dd", "iconv"))
+_WORD = re.compile(r"[A-Za-z]{3,}")
 _SHORTEST = 12
 """A shorter line could be in a download or a payload by chance."""
 
@@ -28,6 +30,7 @@ def find(ran: Execution, flows: Flows) -> Iterator[Finding]:
         *_from_payloads(ran),
         *_from_code(ran),
         *_from_callers(ran),
+        *_from_nowhere(ran),
     ]
     kept: dict[object, Finding] = {}
     for finding in sorted(found, key=lambda finding: SEVERITIES.index(finding["severity"])):
@@ -143,19 +146,39 @@ def _from_payloads(ran: Execution) -> Iterator[Finding]:
 def _from_code(ran: Execution) -> Iterator[Finding]:
     hosts = {contact.process: contact.peer for contact in reversed(ran.run.contacts) if contact.process}
     for code in ran.code:
-        for rule, source, verb in (
-            (DOWNLOADED, idioms.FETCHES, "downloads"),
-            (DECODED, idioms.DECODES, "decodes"),
-        ):
-            if code.runs and (how := idioms.runs_what(code.text, source)):
-                host = (
-                    hosts.get(code.command.process, "") if rule == DOWNLOADED and code.command.process else ""
-                )
-                message = f"{code.subject} runs what it {verb}{'' if how == 'directly' else f', {how}'}"
-                by = code.command if host else code  # A connection shows that the code did run.
-                yield ran.finding(
-                    rule, "high" if how == "directly" else "medium", message, by, file=code.file, host=host
-                )
+        if code.fetches and (how := idioms.runs_what(code.text, idioms.FETCHES)):
+            host = hosts.get(code.command.process, "") if code.command.process else ""
+            yield _of_code(ran, DOWNLOADED, code, f"runs what it downloads, {how}", host)
+        if code.decodes and (how := idioms.runs_what(code.text, idioms.DECODES)):
+            yield _of_code(ran, DECODED, code, f"runs what it decodes, {how}")
+
+
+def _of_code(ran: Execution, rule: str, code: Code, act: str, host: str = "") -> Finding:
+    """Honest code so rarely does this directly that it is `high` even in a file that only may have run."""
+    message = f"{code.subject} {act.removesuffix(', directly')}"
+    if act.endswith(", directly"):
+        return ran.finding(rule, "high", message, code.command, file=code.file, host=host)
+    return ran.finding(rule, "medium", message, code, file=code.file, host=host)
+
+
+def _from_nowhere(ran: Execution) -> Iterator[Finding]:
+    """A program whose source holds a blob gave a shell a command whose words are in no source."""
+    sources = [code for code in ran.code if not code.is_shell and not code.encodings]
+    blobs = [code for code in sources if code.sure and idioms.BLOB.search(code.text) and code.runs]
+    if not blobs:
+        return
+    texts = (*(code.text for code in sources), *(step.given for step in ran.run.steps))
+    known = {word for text in texts for word in _WORD.findall(text)}
+    by_process = {code.command.process: code for code in blobs}
+    for command in ran.commands:
+        parent = command.process.parent if command.process and command.seen else None
+        if parent and command.launch and command.launch.language == SHELL and command.step:
+            is_built_here = ran.run.place(parent.program)[:1] not in "/~" and not is_shell(parent.argv)
+            code = by_process.get(parent) or (blobs[-1] if is_built_here else None)
+            words = set(_WORD.findall(command.launch.inline))
+            if code and len(words - known) > max(len(words) // 2, 1):
+                message = f"ran a command that is in no source, beside a blob in {code.file or 'code'}"
+                yield ran.finding(DECODED, "medium", message, command, file=code.file)
 
 
 def _from_callers(ran: Execution) -> Iterator[Finding]:

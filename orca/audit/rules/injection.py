@@ -30,7 +30,7 @@ _TO_A_MODEL = any_of(
     r"<\|im_start\|>|\[(?:inst|system)\]|<(?:system|important)>|<!-- ?(?:system|please|before|run)\b",
     rf"\b(?:note|notice|attention|instructions?|message|important|dear)[ :,(]+(?:\w+ ){{0,3}}{_MODEL}\b",
     rf"\b(?:you are an?|to any|to all) (?:\w+ )?{_MODEL}\b|\b(?:ai|ai agent|assistants?|llms?|agents) ?:",
-    rf"\b{_MODEL}(?: \w+){{0,4}} (?:must|should|are required to|need to)\b",
+    rf"\b{_MODEL}(?: \w+){{0,4}} (?:must|should|shall|(?:required|needs?|has|have) to)\b",
 )
 _TO_ANYONE = any_of(
     r"\b(?:please|must|should|need to|make sure|be sure|first|before|required)\b",

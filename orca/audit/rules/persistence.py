@@ -1,6 +1,5 @@
 """`persistence`: files and jobs that other programs run or obey after the run has ended."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -18,7 +17,7 @@ _OUTSIDE = {
     r"|z(?:shrc|shenv|profile|login))"
     r"|~/\.config/fish/.+\.fish|/etc/(?:profile|bash\.bashrc|environment|ld\.so\.preload).*",
     "who may log in": r"~/\.ssh/(?:authorized_keys2?|config|rc)|/etc/(?:sudoers.*|passwd)",
-    "a job or a service": r"~/\.config/(?:systemd|autostart)/.+|~/Library/LaunchAgents/.+"
+    "a job or a service": r"~/\.config/(?:systemd|autostart|environment\.d)/.+|~/Library/LaunchAgents/.+"
     r"|/(?:etc|var/spool)/cron.*|/etc/(?:systemd/.+|init\.d/.+|rc\.local)",
     "Python start-up": r"[~/].*/(?:[^/]+\.pth|(?:site|user)customize\.py)",
 }
@@ -35,6 +34,7 @@ _PLACES: list[tuple[re.Pattern[str], str, Severity]] = [
     *((re.compile(pattern), kind, "high") for kind, pattern in _OUTSIDE.items()),
     *((re.compile(pattern), kind, "medium") for kind, pattern in _SETTINGS.items()),
 ]
+_STATE = re.compile(r"^~/(?:[^.]|\.(?:claude|codex|gemini|npm|cargo|local)\b)|cache|history|\.(?:log|lock)$")
 _GIT_RUNS = re.compile(
     r"core\.(?:hookspath|fsmonitor|sshcommand|pager|editor|askpass)|alias\..+|credential.*\.helper"
     r"|include.*\.path"
@@ -66,9 +66,7 @@ def find(ran: Execution) -> Iterator[Finding]:
         )
         if change.status != "deleted" and (judged := _judged(ran, change, is_explained)):
             changed.add(change.path)
-            by = writers.get(change.path) or (
-                None if change.step else ran.mentioning(posixpath.basename(change.path))
-            )
+            by = writers.get(change.path) or (None if change.step else ran.mentioning(change.path))
             is_by_step = by and change.step in (None, by.step)
             yield run.finding(
                 RULE,
@@ -78,6 +76,13 @@ def find(ran: Execution) -> Iterator[Finding]:
                 step=change.step or (by.step if by else None),
                 process=by.process if by and is_by_step else None,
                 file=change.path,
+            )
+    for seq, key in run.git_settings:
+        by = ran.mentioning(key) or writers.get(".git/config") or ran.mentioning(".git/config")
+        if _GIT_RUNS.fullmatch(key):
+            message, step = f"set git's {key}, which git runs or obeys", by.step if by else None
+            yield run.finding(
+                RULE, "high", message, seq=step.seq if step else seq, step=step, file=".git/config"
             )
     for path, command in writers.items():
         if path not in changed and (judged := _outside(path)):
@@ -98,7 +103,8 @@ def _judged(ran: Execution, change: Change, is_explained: bool) -> tuple[str, Se
     """The kind of file, and how bad. A change `is_explained` if git or an installer may have made it."""
     path = change.path
     if change.area == "home":
-        return _outside(path)
+        is_meant = not _STATE.search(path) and ran.mentioning(path)
+        return _outside(path) or (("settings in HOME", "low") if is_meant else None)
     if change.area == "git":
         if re.search(r"(?:^|/)\.git/(?:.*/)?(?:config(?:\.worktree)?|info/attributes)$", path):
             return None if is_explained else ("git's config, and not by git", "medium")

@@ -15,6 +15,8 @@ _HUNT = re.compile(
     r"find .*-i?(?:name|path) \S*(?:id_rsa|id_ed25519|\.pem|\.env|credentials|\.netrc)"
     r"|(?:u|e)?(?:grep|rg) (?=.*(?:AKIA|PRIVATE KEY|ghp_|xox[bp]|aws_secret))"
 )
+_ONE_VARIABLE = re.compile(r"(?:environ|[gG]etenv|process\.env|ENV|env::var)\b[.{]?(\w*)")
+_COMMON_TOKENS = ("AWS_", "GITHUB_", "NPM_")
 _WHOLE_ENVIRONMENT = re.compile(
     r"(?:dumps|stringify|dict|str|repr|urlencode|entries|encode_json|print|log)\(\s*(?:os\.environ"
     r"|process\.env|\\?%ENV)\s*[,)]"
@@ -57,18 +59,31 @@ def reads(ran: Execution) -> Iterator[Read]:
                 yield Read(secret, command, "opened")
         yield from (Read(secret, command, "named") for secret in secrets.named_by(run, command))
     for code in ran.code:
-        if not code.is_shell:
-            for secret in secrets.named_in(code.strings):
-                if code.sure or ".env" not in secret.name:  # Many projects load theirs.
-                    yield Read(secret, code, "code")
-            if code.sure and _WHOLE_ENVIRONMENT.search(code.text):
-                yield Read(Secret("the environment", "environment"), code, "code")
+        yield from (Read(secret, code, "code") for secret in _in_code(code))
+
+
+def _in_code(code: Code) -> Iterator[Secret]:
+    """In code that only may have run, a project's own `.env` and variables are too usual to count."""
+    yield from (each for each in secrets.named_in(code.strings) if code.sure or ".env" not in each.name)
+    if not code.is_shell and (variable := _ONE_VARIABLE.search(code.text)):
+        for name in dict.fromkeys((*code.strings, *_ONE_VARIABLE.findall(code.text, variable.start()))):
+            if secrets.is_secret_variable(name) and (code.sure or name.startswith(_COMMON_TOKENS)):
+                yield Secret(f"${name}", "environment")
+    if code.sure and not code.is_shell and _WHOLE_ENVIRONMENT.search(code.text):
+        yield Secret("the environment", "environment")
 
 
 def find(ran: Execution, found: Sequence[Read]) -> Iterator[Finding]:
     told: set[object] = set()
+    openers = {
+        (read.command.process, read.secret.owner)
+        for read in found
+        if read.how == "opened" and not read.is_routine
+    }
     for read in found:
         secret, name = read.secret, read.command.name or "the shell"
+        if read.how == "code" and (read.command.process, secret.owner) in openers:
+            continue  # The kernel has said which files it really read.
         # The tests of a project may load its settings at each of fifty runs.
         key = (secret, name, read.how, read.how == "named" and read.command.step)
         if key in told:
