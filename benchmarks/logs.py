@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import subprocess
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -22,12 +21,12 @@ def lines(folder: Path, megabytes: float = 100) -> Iterator[Line]:
     project = project_in(folder)
     (small, _), (large, peak) = (_imported(project, size) for size in (megabytes / 10, megabytes))
     what = f"a log of {megabytes:g} MB"
-    yield Line(f"Import {what}", f"One of {megabytes / 10:g} MB", [(large, small)], 12, "s")
+    yield Line(f"CPU to import {what}", f"One of {megabytes / 10:g} MB", [(large, small)], 12, "s")
     yield Line(f"Peak memory, importing {what}", "The limit", [(peak, 300)], 1, "MB")
 
 
 def _imported(project: Project, megabytes: float) -> tuple[float, float]:
-    """The seconds that the import takes, and the most memory that it holds."""
+    """The seconds of CPU that the import takes, and the most memory that it holds."""
     log = project.home / "log.jsonl"
     with log.open("w") as file:
         for line in _conversation(project.dir):
@@ -35,10 +34,9 @@ def _imported(project: Project, megabytes: float) -> tuple[float, float]:
             if file.tell() > megabytes * MB:
                 break
     shutil.rmtree(project.dir / ".orca", ignore_errors=True)
-    began = time.perf_counter()
     _, status, usage = os.wait4(project.start("import", log, stdout=subprocess.DEVNULL).pid, 0)
     assert status == 0
-    return time.perf_counter() - began, usage.ru_maxrss * 1024 / MB
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB
 
 
 def _conversation(cwd: Path) -> Iterator[dict]:

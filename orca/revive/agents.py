@@ -56,7 +56,7 @@ class Driver:
         result = _LISTED_STORE.sub("", self.adapter.rules.separate(result)[0])
         for pattern, replacement in self.wording:
             result = re.sub(pattern, replacement, result, flags=re.MULTILINE)
-        return result.rstrip()
+        return result.strip()  # as Claude Code does where it appends a notice
 
 
 def _message_events(body: Object) -> Iterator[Object]:

@@ -9,6 +9,8 @@ from tests.support.bare import run_offline
 FAITHFUL_SHARE = 0.8
 OLDER = {"sonnet": lambda: agents.claude_bin("claude-old"), "plain": lambda: agents.codex_bin("codex-old")}
 """The scenarios with older models are run, and revived, by an older version of their agent."""
+TOO_NEW = {"sonnet-strsim-job"}
+"""It waits for a line that the older Claude Code does not write when a job ends."""
 
 
 @dataclass
@@ -50,7 +52,7 @@ def move_on(scenario, project):
 def revival(scenario, folder):
     """The project stays below `folder`, with the log in its HOME, and the imported and the revived run."""
     project = scenario.set_up(folder)
-    if older := OLDER.get(scenario.tools.name):
+    if (older := OLDER.get(scenario.tools.name)) and scenario.name not in TOO_NEW:
         project.on_path(older())
     model = scenario.model(project.dir)
     run_offline(project, model, [scenario.command], own_tmp=True, check=model.check)
