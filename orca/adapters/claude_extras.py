@@ -86,7 +86,11 @@ def _add_memory(extras: Extras, places: Places, chosen: object) -> None:
         host = Path(chosen).expanduser()
     if chosen or places.repository != places.workdir:
         extras.settings["autoMemoryDirectory"] = f"~/{inside}"
-    extras.memories = [Memory(host, inside), Memory(places.folder / "agent-memory", ".claude/agent-memory")]
+    extras.memories = [
+        Memory(host, inside),
+        Memory(places.folder / "agent-memory", ".claude/agent-memory"),
+        Memory(places.folder / "plans", ".claude/plans", shown=False),
+    ]
 
 
 def _add_plugins(extras: Extras, places: Places, enabled: Table) -> None:

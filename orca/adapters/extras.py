@@ -28,6 +28,8 @@ class Memory:
     """Its place under the fresh HOME."""
     kept: str = ""
     """The subfolder whose changes come back to the host, ending in a slash. Empty for all of it."""
+    shown: bool = True
+    """False for a folder that all projects share. The agent can add to it, but does not see what it holds."""
 
 
 @dataclass

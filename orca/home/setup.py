@@ -132,7 +132,7 @@ class _Collector:
         setup.memories = [memory for memory in extras.memories if self._may_name(memory.host)]
         setup.left_out |= extras.left_out
         for memory in setup.memories:
-            for path in self._files_in(memory.host):
+            for path in self._files_in(memory.host) if memory.shown else ():
                 if path.is_file() and path.stat().st_size <= MAX_COPIED:
                     self._copy(path, f"{memory.inside}/{path.relative_to(memory.host)}", is_program=False)
         if not sandboxed:

@@ -187,10 +187,15 @@ def test_a_subfolder_shares_the_memory_of_its_repository(project):
         {"settings.json": {"hooks": hooks}, "hooks/say": "#!/bin/sh\necho hook $1"},
     )
     save(memory, {"MEMORY.md": INDEX})
+    plans = project.home / ".config/claude/plans"
+    save(plans, {"other-project.md": "Theirs"})
     project.dir /= "api"
     _, ask = run_claude(
         project,
-        [bash("cd ~/.claude/projects/*/memory && echo more >> MEMORY.md")],
+        [
+            bash("cd ~/.claude/projects/*/memory && echo more >> MEMORY.md"),
+            bash("mkdir -p ~/.claude/plans && cd ~/.claude/plans && ls > plan.md"),
+        ],
         words=["--dangerously-skip-permissions"],
     )
     assert (
@@ -199,3 +204,4 @@ def test_a_subfolder_shares_the_memory_of_its_repository(project):
         and "hook two" in ask.system
     )
     assert contents(memory) == {"MEMORY.md": f"{INDEX}more\n".encode()}
+    assert contents(plans) == {"other-project.md": b"Theirs", "plan.md": b"plan.md\n"}
