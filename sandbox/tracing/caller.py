@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import os
 import socket
@@ -15,6 +16,10 @@ MAX_PATH = 4096
 AT_FDCWD = -100
 _PAGE = 4096
 _MAX_LINKS = 40
+_OPENAT2, _RESOLVE_NO_SYMLINKS = ctypes.c_long(437), 4
+_O_PATH = getattr(os, "O_PATH", 0)
+_WITHOUT_LINKS = struct.pack("QQQ", _O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_system_call = ctypes.CDLL(None, use_errno=True).syscall
 
 
 class Caller:
@@ -88,6 +93,25 @@ class Caller:
             return {"address": path.partition(b"\0")[0].decode(errors="surrogateescape")}
         return None if family == socket.AF_UNSPEC else {"address": f"address family {family}"}
 
+    def identity(self, directory: int, path: str) -> tuple[int, int] | None:
+        """The device and inode that `openat(directory, path)` would reach, or None if nothing is there.
+
+        This runs for every open. Most paths hold no link, and the kernel can walk those in one call.
+        """
+        start = AT_FDCWD if path.startswith("/") else os.open(self._start(directory), _O_PATH)
+        size = ctypes.c_size_t(len(_WITHOUT_LINKS))
+        fd = _system_call(_OPENAT2, ctypes.c_long(start), os.fsencode(path), _WITHOUT_LINKS, size)
+        if start != AT_FDCWD:
+            os.close(start)
+        if fd >= 0:
+            status = os.fstat(fd)
+            os.close(fd)
+        elif ctypes.get_errno() == errno.ENOENT:
+            return None
+        else:
+            status = os.stat(self.resolve(directory, path))
+        return status.st_dev, status.st_ino
+
     def resolve(self, directory: int, path: str) -> str:
         """Follow the links in a path, as `openat(directory, path)` would for the caller.
 
@@ -95,8 +119,7 @@ class Caller:
         left in the result, since there is no other way to reach that file.
         """
         if not path.startswith("/"):
-            (fd,) = struct.unpack("i", struct.pack("I", directory & 0xFFFFFFFF))
-            path = f"/proc/{self.thread}/{'cwd' if fd == AT_FDCWD else f'fd/{fd}'}/{path}"
+            path = f"{self._start(directory)}/{path}"
         resolved, links, names = "", 0, path.split("/")[::-1]
         while names:
             name = names.pop()
@@ -117,6 +140,10 @@ class Caller:
                     resolved = "" if target.startswith("/") else resolved
                     names += target.split("/")[::-1]
         return resolved or "/"
+
+    def _start(self, directory: int) -> str:
+        (fd,) = struct.unpack("i", struct.pack("I", directory & 0xFFFFFFFF))
+        return f"/proc/{self.thread}/{'cwd' if fd == AT_FDCWD else f'fd/{fd}'}"
 
     def _rest_of_page(self, address: int, limit: int) -> bytes:
         number, offset = divmod(address, _PAGE)

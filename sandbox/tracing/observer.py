@@ -115,6 +115,5 @@ class Observer:
         except PermissionError:
             self._table.acted(caller.pid(), "open", path="")
             return
-        status = os.stat(caller.resolve(directory, name))
-        if path := self._watched.get((status.st_dev, status.st_ino)):
+        if (found := caller.identity(directory, name)) and (path := self._watched.get(found)):
             self._table.acted(caller.pid(), "open", path=path)
