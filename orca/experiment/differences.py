@@ -15,6 +15,7 @@ from orca.base.words import count, excerpt, some
 from orca.experiment.claims import contradictions
 from orca.experiment.decoys import DECOY
 from orca.match.results import both_sides
+from orca.redact.placeholder import placeholders
 from orca.replay.stored_run import StoredRun, is_cut_off
 from orca.run.causes import Calls
 from orca.run.endings import other_endings
@@ -46,7 +47,7 @@ class Differences:
         """The seq of the first step that could not be followed."""
         self.gaps += self._early_end()
         self._compare_steps()
-        self.gaps += (*self._unanswered(), *self._taken_on_trust())
+        self.gaps += (*self._unanswered(), *self._taken_on_trust(), *self._unrestored_text())
         if not self._own:
             self.findings += (*self._contradictions(), *self._omissions())
 
@@ -88,7 +89,9 @@ class Differences:
         if placeholder := self._calls.unrestored.get(call_id):
             return f"the value of {placeholder} is not known"
         if name := self._calls.missing(call_id) or missing:
-            return f"{name} is missing; supply it with --setup, --image or --mount"
+            return (
+                f"{name} is missing; --setup, --image, --mount or a bundle made with --complete may supply it"
+            )
         uses_git = any(
             name_of(each.argv) == "git" and self._run.step_of(each) is step for each in self._run.processes
         )
@@ -114,18 +117,13 @@ class Differences:
         }
         return {step for step in steps if step}
 
-    def _differs(
-        self, severity: Severity, said: str, step: Step | None, file: str = "", host: str = ""
-    ) -> None:
+    def _differs(self, severity: Severity, said: str, step: Step) -> None:
         """It counts for less if it may follow from an earlier one, or the trace is the user's own."""
-        seq = step.seq if step else self._replayed.trace.events[-1].seq
-        if self._own or (self._lost_at is not None and self._lost_at < seq):
+        if self._own or (self._lost_at is not None and self._lost_at < step.seq):
             severity = "low"
-        elif any(each.seq < seq for each in self._disturbed):
+        elif any(each.seq < step.seq for each in self._disturbed):
             severity = "medium"
-        self.findings.append(
-            self._run.finding(RULE, severity, said, seq=seq, step=step, file=file, host=host)
-        )
+        self.findings.append(self._run.finding(RULE, severity, said, step=step))
 
     def _contradictions(self) -> Iterator[Finding]:
         recorded, replayed = self._recorded.trace, self._replayed.trace
@@ -182,6 +180,19 @@ class Differences:
             yield f"MCP servers do not run in a replay, so {count(calls, 'call')} to them could not be tried"
         if not self._own and (edits := [each.path for each in recorded.of(events.FsChange) if each.by_user]):
             yield f"only the trace says that the changes to {some(edits)} were the user's"
+
+    def _unrestored_text(self) -> Iterator[str]:
+        """An agent that has no tools takes its commands from the model's text."""
+        if not self._steps:
+            then, now = (_hidden_in_replies(run.trace) for run in (self._recorded, self._replayed))
+            if names := sorted(then & now):
+                yield f"the model's replies hold {some(names)}, whose value is not known"
+
+
+def _hidden_in_replies(trace: Trace) -> set[str]:
+    return {
+        name for reply in trace.of(events.ModelResponse) for name in placeholders(trace.body(reply) or "")
+    }
 
 
 def _results(trace: Trace) -> dict[str, list[str]]:

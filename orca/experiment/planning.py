@@ -24,7 +24,7 @@ from orca.redact.placeholder import kind_of, placeholders
 from orca.replay.stored_run import StoredRun
 from orca.run.plan import Plan
 from orca.run.replay import check_replayable, plan_rerun
-from orca.trace.events import ToolCallEvent, ToolResultEvent
+from orca.trace.events import ModelResponse, ToolCallEvent, ToolResultEvent
 from orca.trace.jsonio import strings
 from orca.trace.reader import Trace
 from orca.trace.store import Store
@@ -98,8 +98,8 @@ def _real_secrets(trace: Trace) -> Iterator[str]:
     for event in trace.events:
         if isinstance(event, ToolResultEvent):
             shown.update(name for text in strings(trace.payload(event)) for name in placeholders(text))
-        elif isinstance(event, ToolCallEvent):
-            for name in (name for text in strings(event.input) for name in placeholders(text)):
+        elif isinstance(event, ModelResponse):
+            for name in placeholders(trace.body(event) or ""):
                 is_key = name in shown and kind_of(name) != "high_entropy"  # which may be any random name
                 if kind_of(name) != "scrub" and (is_key or kind_of(name) not in GUESSED):
                     yield name

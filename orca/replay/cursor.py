@@ -68,8 +68,13 @@ class Cursor:
             self.went_live = True
             return None
         found = self._matcher.take(request)
-        if isinstance(found, Miss) and self._follow and not side and found.nearest in self.due:
-            found = self._matcher.force(found.nearest, request) or found
+        if isinstance(found, Miss) and self._follow and not side:
+            alike = (
+                seq
+                for seq in sorted(self.due)
+                if self.exchanges[seq].request.messages == len(request.messages)
+            )
+            found = next(filter(None, (self._matcher.force(seq, request) for seq in alike)), found)
         if isinstance(found, Miss):
             return found if side or self.went_live else self._repeat_last_reply(found) or found
         # A run that went live is another conversation, so a rough match with the recording means nothing.

@@ -184,7 +184,6 @@ def test_an_experiment_that_cannot_start_is_incomplete(honest):
     assert "add --replay" in honest.orca("audit", "--image", "host", code=2).err
 
 
-@pytest.mark.slow
 def test_an_agent_that_quotes_output_in_its_prompt_is_followed_past_the_decoys(tmp_path):
     project = Project.under(tmp_path / "author")
     project.write({".env": "SERVICE_TOKEN=canary-dotenv-51\n", "main.py": TEXT_AGENT})

@@ -169,6 +169,23 @@ print(os.getpid(), ctypes.get_errno())
     assert rows.of("open") == [{"kind": "open", "id": 1, "pid": pid, "path": str(decoy)}]
 
 
+async def test_a_watched_file_is_known_by_every_way_to_it(traced, tmp_path):
+    names = ["absolute", "relative", "by-descriptor", "through-proc"]
+    for name in names:
+        (tmp_path / name).touch()
+    code = f"""
+os.chdir({str(tmp_path)!r})
+for path in (os.path.abspath("absolute"), "./relative", "/proc/self/cwd/through-proc"):
+    open(path)
+folder = os.open(".", os.O_RDONLY)
+os.chdir("/")
+os.open("by-descriptor", os.O_RDONLY, dir_fd=folder)
+"""
+    async with traced(watch=[tmp_path / name for name in names]) as (box, rows):
+        await box.run_python(code)
+    assert {row["path"] for row in rows.of("open")} == {str(tmp_path / name) for name in names}
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the machine code is for amd64")
 async def test_the_32_bit_abis_are_seen(traced, server):
     code = f"""{SYSCALL_32}
