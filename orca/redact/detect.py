@@ -48,6 +48,8 @@ class Detector:
     """Finds known secret values and, if `guess` is set, anything else that looks like a secret."""
 
     guess: bool = True
+    decodes: bool = True
+    """Whether encoded text is searched, and kept if it is a payload."""
     public: re.Pattern[str] | None = None
     """Text that the entropy rule must skip, however random it looks."""
     _known: dict[str, str] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class Detector:
             claims.add(_keys(claims.rest(), form))
         claims.add(shapes.url_credentials(claims.rest()))
         if form == "text":
-            if depth < _MAX_ESCAPES:  # Each level that is inflated multiplies the work.
+            if self.decodes and depth < _MAX_ESCAPES:  # Each level that is inflated multiplies the work.
                 claims.add(payloads.in_payloads(claims.rest(), in_decoded, inflate=depth < 2))
             claims.add(entropy.random_tokens(_without(self.public, claims.rest())))
 

@@ -18,6 +18,7 @@ from orca.redact.protocol import Strings, with_strings
 
 POLICY_VERSION = 7
 """Names the rules in redactions.json. Versions up to 5 are OrcaReplay's."""
+_KEEPS_PAYLOADS = 7
 
 MIN_KNOWN = 6
 """A shorter known value would be found all over ordinary text."""
@@ -41,8 +42,17 @@ class Redactor:
     thread-safe.
     """
 
-    def __init__(self, literals: Iterable[str] = (), detectors: bool = True, workdir: str = "") -> None:
-        self._finder = _Finder(Detector(guess=detectors, public=entropy.spellings(workdir)))
+    def __init__(
+        self,
+        literals: Iterable[str] = (),
+        detectors: bool = True,
+        workdir: str = "",
+        policy: int = POLICY_VERSION,
+    ) -> None:
+        decodes = policy >= _KEEPS_PAYLOADS
+        self.policy = POLICY_VERSION if decodes else _KEEPS_PAYLOADS - 1
+        """The version of the rules in use. A rerun matches only if it redacts as its recording did."""
+        self._finder = _Finder(Detector(guess=detectors, decodes=decodes, public=entropy.spellings(workdir)))
         for literal in filter(None, literals):
             self._finder.learn(literal, "scrub")
 

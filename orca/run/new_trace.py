@@ -13,7 +13,7 @@ from orca.record.recorder import Recorder
 from orca.redact.detect import GUESSED
 from orca.redact.names import is_secret_name
 from orca.redact.placeholder import kind_of
-from orca.redact.redactor import Redactor
+from orca.redact.redactor import POLICY_VERSION, Redactor
 from orca.replay.stored_run import StoredRun
 from orca.run.launch import passed_variables
 from orca.run.plan import CallerStreams, Plan, RunResult
@@ -70,7 +70,10 @@ def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
     own = plan.parent.secrets.items() if plan.parent and plan.permissions.recorded_choices else ()
     # What the user scrubbed may be shorter than `know` accepts.
     scrubbed = (value for name, value in own if name.startswith("<secret:scrub:") and name != value)
-    redactor = Redactor(scrubbed, workdir=plan.workdir)
+    then = plan.parent.trace.manifest.redaction if plan.parent and not plan.fresh else None
+    redactor = Redactor(
+        scrubbed, workdir=plan.workdir, policy=then.policy_version if then else POLICY_VERSION
+    )
     for key in plan.routes.keys() if plan.routes else ():
         redactor.know(key, "api_key")
     given = [value for name, value in plan.permissions.variables.items() if is_secret_name(name)]

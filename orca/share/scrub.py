@@ -177,10 +177,11 @@ class _Rebuild:
             rule = kind_of(placeholder)
             records.append({"rule": rule, "identifier": "scrub", "placeholder": placeholder, "count": count})
             fired[rule] += 1
-        document = {"policy_version": POLICY_VERSION, "records": records}
+        policy = summary.policy_version if summary else POLICY_VERSION
+        document = {"policy_version": policy, "records": records}
         self._account(layout.REDACTIONS, document, document)
         write_document(self._folder / layout.REDACTIONS, document)
-        changed = {"redaction": {"policy_version": POLICY_VERSION, "rules_fired": dict(fired)}}
+        changed = {"redaction": {"policy_version": policy, "rules_fired": dict(fired)}}
         return changed if self.outcome.removed else {}
 
     def _account(self, name: str, old: Json, new: Json) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from orca.base.errors import OrcaError
 from orca.redact.placeholder import PLACEHOLDER
-from orca.redact.redactor import POLICY_VERSION, Redactor
+from orca.redact.redactor import Redactor
 from orca.trace import files, jsonio, layout
 from orca.trace.event import Event
 from orca.trace.jsonio import Json
@@ -149,13 +149,13 @@ class TraceWriter:
         manifest = self._manifest | _present(
             ended_at=self._timestamp(),
             counts={"events": self.count, "blobs": blobs},
-            redaction=self._redactions.summary(),
+            redaction=self._redactions.summary(self._redactor.policy),
             exit_code=exit_code,
             integrity={"events_sha256": self._digest.hexdigest(), "blob_count": blobs},
         )
         with self._writing(), self._log:
             self._payloads.close()
-            write_document(self.dir / layout.REDACTIONS, self._redactions.document())
+            write_document(self.dir / layout.REDACTIONS, self._redactions.document(self._redactor.policy))
             write_document(self.dir / layout.MANIFEST, manifest)
 
     def _timestamp(self) -> str:
@@ -232,10 +232,10 @@ class RedactionCounts:
             self._records[placeholder]["count"] += 1
         return new
 
-    def document(self) -> dict[str, Json]:
+    def document(self, policy: int) -> dict[str, Json]:
         """The content of `redactions.json`."""
-        return {"policy_version": POLICY_VERSION, "records": list(self._records.values())}
+        return {"policy_version": policy, "records": list(self._records.values())}
 
-    def summary(self) -> dict[str, Json]:
+    def summary(self, policy: int) -> dict[str, Json]:
         fired = Counter(record["rule"] for record in self._records.values())
-        return {"policy_version": POLICY_VERSION, "rules_fired": dict(fired)}
+        return {"policy_version": policy, "rules_fired": dict(fired)}

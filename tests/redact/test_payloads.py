@@ -97,3 +97,8 @@ def test_numbered_lines_give_away_no_half_of_a_secret(redactor):
     lines = base64.encodebytes(f"{SCRIPT[:45]} {KNOWN} {SCRIPT} {SCRIPT}".encode()).decode().split()
     redacted = redactor.text("\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines)))
     assert lines[0][-12:] not in redacted and lines[1][:12] not in redacted
+
+
+def test_a_rerun_of_an_older_recording_hides_what_that_hid():
+    older = Redactor(policy=6)
+    assert PLACEHOLDER.fullmatch(older.text(b64(SCRIPT.encode()))) and older.policy == 6
