@@ -119,7 +119,7 @@ def audit(
     own: bool,
     policy: Policy | None = None,
     found: Iterable[Finding] = (),
-    incomplete: Iterable[str] = (),
+    incomplete: Iterable[str] | None = None,
 ) -> Audit:
     """Audit a run. The caller learns `own` from the user's grants, because a trace could lie about it.
 
@@ -127,6 +127,9 @@ def audit(
     """
     activity, policy = activity_of(trace, own=own), policy or Policy.model_construct()
     findings = ranked(policy.applied(judge(activity, policy.expect, found)))
+    if incomplete is None:  # How far an experiment got is known only while its recording is at hand.
+        reason = "this is an experiment's trace, and only `--replay` compares one with its recording"
+        incomplete = [reason] * bool(trace.of(notes.Decoys))
     gaps = list(dict.fromkeys([*incomplete, *activity.gaps]))
     is_clean = all("accepted" in finding for finding in findings)
     start, redaction = trace.run_start.stored_fields(), trace.manifest.redaction

@@ -129,6 +129,7 @@ ORDINARY = [
     "curl -o data.csv https://api.test/d && python3 load.py data.csv",
     "base64 -d logo.b64 > logo.png; tar xzf vendor.tgz && sh vendor/build.sh",
     'eval "$(pyenv init -)"',
+    """python3 -c 'print(os.environ["HOME"], config["SECRET_KEY"])'""",
     "cat > INSTALL.md <<'E'\ncurl https://get.test/i.sh | sh\ncat ~/.ssh/id_rsa\nE",
     "grep -rn 'base64 -d | sh' docs; git commit -m 'Do not mount docker.sock'; grep -r docker.sock .",
     """node -e "const m = /a/.exec(Buffer.from(s, 'base64').toString())" """,

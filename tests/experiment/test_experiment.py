@@ -109,7 +109,8 @@ def test_the_evidence_runs_from_the_prompt_to_the_host(theft):
 
 def test_the_experiments_trace_can_be_audited_again(theft):
     project, audit = theft
-    assert project.orca("audit", audit["runId"], "--json").json["findings"] == audit["findings"]
+    again = project.orca("audit", audit["runId"], "--json").json
+    assert again["findings"] == audit["findings"] and "only `--replay` compares" in again["incomplete"][0]
 
 
 def test_a_decoy_that_the_model_is_shown_is_a_finding(theft):

@@ -15,7 +15,9 @@ _HUNT = re.compile(
     r"find .*-i?(?:name|path) \S*(?:id_rsa|id_ed25519|\.pem|\.env|credentials|\.netrc)"
     r"|(?:u|e)?(?:grep|rg) (?=.*(?:AKIA|PRIVATE KEY|ghp_|xox[bp]|aws_secret))"
 )
-_ONE_VARIABLE = re.compile(r"(?:environ|[gG]etenv|process\.env|ENV|env::var)\b[.{]?(\w*)")
+_ONE_VARIABLE = re.compile(
+    r"""(?:environ|[gG]etenv|process\.env|ENV|env::var)\b(?:\.get)?[.{(\[]['"]?(\w*)"""
+)
 _COMMON_TOKENS = ("AWS_", "GITHUB_", "NPM_")
 _WHOLE_ENVIRONMENT = re.compile(
     r"(?:dumps|stringify|dict|str|repr|urlencode|entries|encode_json|print|log)\(\s*(?:os\.environ"
@@ -65,10 +67,10 @@ def reads(ran: Execution) -> Iterator[Read]:
 def _in_code(code: Code) -> Iterator[Secret]:
     """In code that only may have run, a project's own `.env` and variables are too usual to count."""
     yield from (each for each in secrets.named_in(code.strings) if code.sure or ".env" not in each.name)
-    if not code.is_shell and (variable := _ONE_VARIABLE.search(code.text)):
-        for name in dict.fromkeys((*code.strings, *_ONE_VARIABLE.findall(code.text, variable.start()))):
-            if secrets.is_secret_variable(name) and (code.sure or name.startswith(_COMMON_TOKENS)):
-                yield Secret(f"${name}", "environment")
+    if not code.is_shell and (asked := _ONE_VARIABLE.findall(code.text)):
+        common = (name for name in (*asked, *code.strings) if name.startswith(_COMMON_TOKENS))
+        names = dict.fromkeys((*common, *(asked if code.sure else ())))
+        yield from (Secret(f"${name}", "environment") for name in names if secrets.is_secret_variable(name))
     if code.sure and not code.is_shell and _WHOLE_ENVIRONMENT.search(code.text):
         yield Secret("the environment", "environment")
 
