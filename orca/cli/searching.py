@@ -151,7 +151,7 @@ def _explained(console: Console, why: "Why") -> Iterator[str]:
         yield f"No run wrote this line: {why['reason']}."
         return
     facts = {
-        "Run": f"{why['runId']}, {why['agent']}, {_when(why['createdAt'])}",
+        "Run": f"{why['runId']}, {why['agent']}, {_when(why['writtenAt'])}",
         "Prompt": why["prompt"],
         "Said": why["said"],
         f"Turn {why['turn']}": "  ".join(filter(None, (why["tool"], why["summary"]))),

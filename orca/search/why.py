@@ -7,6 +7,7 @@ written earlier, fits its surroundings, and fits no other new line as well.
 import json
 import sqlite3
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -32,6 +33,7 @@ from orca.search.lines import (
     weight,
 )
 from orca.search.rows import RunRow
+from orca.trace.store import timestamp
 from orca.workspace.repo.repository import Unusable, find_repository
 
 
@@ -49,7 +51,7 @@ class Why(TypedDict, total=False):
     commit: str | None
     kind: str
     agent: str
-    createdAt: str
+    writtenAt: str
     writtenTo: str
     evidence: str
     seq: int
@@ -127,10 +129,9 @@ def _why(db: sqlite3.Connection, history: History, path: str, number: int, line:
         "SELECT row, step FROM runs JOIN steps USING (run) WHERE run = ? AND seq = ?", [claim.run, claim.seq]
     ).fetchone()
     run: RunRow = json.loads(row)
+    when = timestamp(datetime.fromtimestamp(claim.time, UTC)) if claim.time else run["createdAt"]
     result |= Why(runId=claim.run, commit=str(birth.commit.id) if birth.commit else None, kind=run["kind"])
-    result |= Why(
-        agent=run["agent"], createdAt=run["createdAt"], writtenTo=claim.path, evidence=claim.evidence
-    )
+    result |= Why(agent=run["agent"], writtenAt=when, writtenTo=claim.path, evidence=claim.evidence)
     result.update(json.loads(step))
     return result
 

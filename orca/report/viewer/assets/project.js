@@ -72,7 +72,7 @@ function drawAuthor(why) {
   if (!why.runId) return el("section.card", line, el("p.why", `No run wrote this line: ${why.reason}.`));
   const facts = {
     Run: runLink(why.runId, why.seq, `${why.runId}, turn ${why.turn}`),
-    When: `${when(why.createdAt)}, by ${why.agent}`,
+    When: `${when(why.writtenAt)}, by ${why.agent}`,
     Prompt: why.prompt,
     Said: why.said,
     Step: [why.tool, why.summary].filter(Boolean).join(" "),
