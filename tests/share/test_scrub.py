@@ -174,7 +174,7 @@ def test_a_run_stays_the_users_own_but_never_becomes_so(project, orca):
     own, tampered, stranger = (recorded(project) for _ in range(3))
     for run in (own, tampered):
         grants.remember(run, {"env": [f"CUSTOMER={NAME}", f"KEY={KEY}"]})
-    (tampered / "planted").write_text("x")
+    (tampered / "kept.json").write_text("{}")
     for run in (own, tampered, stranger):
         orca.scrub(run.name, match=[NAME])
     customer, key = grants.lookup(own)["env"]
