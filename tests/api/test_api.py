@@ -63,7 +63,9 @@ def test_nothing_below_the_command_line_can_print_or_exit():
     found = [
         f"{path.relative_to(PACKAGE)}:{node.lineno}"
         for path in sources
-        for node in ast.walk(ast.parse(path.read_text()))
+        for statement in ast.parse(path.read_text()).body
+        if not (isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test))  # a program
+        for node in ast.walk(statement)
         for used in [node.func if isinstance(node, ast.Call) else node]
         if isinstance(node, ast.Call | ast.Attribute) and isinstance(used, ast.Name | ast.Attribute)
         if ast.unparse(used) in banned
