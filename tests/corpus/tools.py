@@ -14,7 +14,7 @@ from tests.support.origin import call, calls
 from tests.support.runs import CLAUDE_FLAGS
 
 PATIENCE = 120_000
-"""Milliseconds that Codex waits for a command, so that a slow machine gets the same results."""
+"""Milliseconds that Codex is asked to wait, for a slow machine's sake. For a command it stops at 30 s."""
 
 
 @dataclass(frozen=True)
