@@ -17,6 +17,7 @@ from orca.run.plan import Plan
 from orca.runtime.installs import Installs
 from orca.runtime.mounts import objection
 from orca.runtime.spec import HOST_IMAGE
+from orca.runtime.version_managers import behind_shim
 from orca.workspace.kept.sets import OVER_BUDGET, KeptFiles
 from orca.workspace.programs import hold_program, keep_program, kept_program, measure
 
@@ -81,7 +82,8 @@ class KeptProgram:
 def _installed(plan: Plan) -> tuple[Path, list[Path]] | None:
     """The agent's real file, and the parts of its install. None for a whole Python environment."""
     installs = Installs(os.environ, [Path(plan.workdir)])
-    program = next(map(installs.source, programs_of(plan)), None) if plan.adapter.program else None
+    found = programs_of(plan) if plan.adapter.program else []
+    program = next((installs.source(behind_shim(path, installs)) for path in found), None)
     if program is None or len(parts := installs.program_parts(program)) > 1:
         return None
     if parts == [program]:  # Codex has its helper programs beside it

@@ -10,6 +10,7 @@ from orca.runtime.installs import Installs, ToolchainStore, in_system, venv_inte
 from orca.runtime.mounts import TEMP_FOLDERS, objection, within
 from orca.runtime.rootfs import SYSTEM_PATH
 from orca.runtime.spec import Spec
+from orca.runtime.version_managers import behind_shim
 
 _CHOICES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN")
 _HOMES = ("JAVA_HOME", "GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX")
@@ -91,6 +92,9 @@ class HostView:
         if program in self._seen or real is None or not (real.is_file() and os.access(real, os.X_OK)):
             return
         self._seen.add(program)
+        if (started := behind_shim(program, self._installs)) != program:
+            self._path[:0] = [str(started.parent)] * on_path  # the shims came before the system's programs
+            return self._add_program(started, on_path)
         for name in dict.fromkeys([*_hops(program), real]):
             self._add_name(name, real)
         if on_path and not in_system(program):

@@ -178,3 +178,24 @@ async def test_the_users_tools_work_and_their_credentials_are_unseen(home, tmp_p
         assert await inside.output("tool") == "ran"
         assert (await inside.run("grep", "-rl", "canary", str(home))).text == ""
         assert {"path": f"{home}/.cargo/bin", "writable": False} in inside.sandbox.facts["mounts"]
+
+
+def asdf_with_an_agent(home, answer):
+    script(home / ".asdf/installs/nodejs/24/bin/agent", "")
+    script(home / ".asdf/bin/asdf", f"#!/bin/sh\n{answer}")
+    return script(home / ".asdf/shims/agent", "#!/bin/sh\nexec asdf exec agent")
+
+
+def test_a_shim_gives_way_to_its_program_and_no_manager_in_the_project_is_run(home):
+    shim = asdf_with_an_agent(home, 'echo "$HOME/.asdf/installs/nodejs/24/bin/$2"')
+    planted = script(make_spec(home.parent).folder / "bin/asdf", f"#!/bin/sh\n: > '{home}/ran'")
+    view = view_of(home, [planted.parent, shim.parent, home / ".asdf/bin", "/usr/bin"], programs=[shim])
+    assert view.path[0] == f"{home}/.asdf/installs/nodejs/24/bin"
+    assert shown(view, home) == [".asdf/bin", ".asdf/installs/nodejs/24/bin/agent"]
+    assert not (home / "ran").exists()
+
+
+def test_a_shim_with_no_default_version_is_named(home):
+    shim = asdf_with_an_agent(home, "echo No version is set; exit 1")
+    with pytest.raises(SandboxError, match="`asdf which agent` names no program"):
+        view_of(home, [shim.parent, home / ".asdf/bin"], programs=[shim])
