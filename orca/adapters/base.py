@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -98,9 +98,15 @@ class Headless:
     """How to give an agent a task that it carries out alone, with no question to a user."""
 
     args: tuple[str, ...]
-    """The arguments that come first. The prompt comes last, after `--`."""
-    api: str
-    """The API that the agent speaks. A model that is served in it is named to the agent with `--model`."""
+    """The arguments that come first."""
+    before_prompt: str = "--"
+    """The argument that the prompt follows, at the end."""
+    api: str = ""
+    """The one API that the agent speaks. A model that is served in it is named to it with `--model`."""
+
+    def with_task(self, arguments: Sequence[str], prompt: str) -> list[str]:
+        """The agent's arguments for this task, around the user's own."""
+        return [*self.args, *arguments, self.before_prompt, prompt]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 Each method imports its implementation when it is called, so that a command loads only what it needs.
 """
 
+from orca.api.adapters import Adapters
 from orca.api.auditing import Auditing
 from orca.api.batches import Batches
 from orca.api.comparing import Comparing
@@ -17,6 +18,17 @@ from orca.api.viewing import Viewing
 
 
 class Orca(
-    Comparing, Batches, Auditing, Viewing, Rewinding, Logs, Listing, Reports, Providers, Configuring, Starting
+    Comparing,
+    Batches,
+    Auditing,
+    Viewing,
+    Rewinding,
+    Logs,
+    Listing,
+    Reports,
+    Providers,
+    Configuring,
+    Starting,
+    Adapters,
 ):
     """orca for one project folder. Methods block, return what `--json` prints, and never print or exit."""

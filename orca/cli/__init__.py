@@ -29,6 +29,7 @@ _COMMANDS = {
     "providers": "setup models",
     "defaults": "config",
     "starting": "quickstart doctor image",
+    "adapters": "adapter",
     "runners": "certs scheduler worker",
     "mcp": "mcp",
 }

@@ -64,7 +64,10 @@ def starting_afresh(
     if headless:
         if swap and swap.route.dialect == headless.api:  # an agent fits its prompt and tools to its model
             swap, arguments = replace(swap, main=swap.route.model), ["--model", swap.route.model, *arguments]
-        arguments = [*headless.args, *arguments, "--"]
+        task = prompt if headless.before_prompt == "--" else as_argument(prompt)
+        arguments = headless.with_task(arguments, task)
+    else:
+        arguments.append(as_argument(prompt))
     plan = replace(
         plan,
         parent=replace(
@@ -72,7 +75,7 @@ def starting_afresh(
         ),
         fresh=True,
         adapter=adapter,
-        argv=(name, *arguments, prompt if headless else as_argument(prompt)),
+        argv=(name, *arguments),
         routes=routes,
         fork=Fork(seq, None, settled=True, model=model, swap=swap, has_prefix=False),
         live_model=model or "",

@@ -74,11 +74,16 @@ def tell_divergences(trace: Trace, log: OnLog) -> None:
         log(Log("warn", "replay.divergence", message))
 
 
+def differences_of(event: Divergence) -> list[str]:
+    """The differences that one divergence lists."""
+    return list(dict.fromkeys(_BETWEEN_DIFFERENCES.split(event.detail)))
+
+
 def told_once(divergences: Sequence[Divergence]) -> Iterator[str]:
     """Describe each difference once, with a count: every later request repeats the conversation."""
     having: dict[str, list[Divergence]] = {}
     for event in divergences:
-        for difference in dict.fromkeys(_BETWEEN_DIFFERENCES.split(event.detail)):
+        for difference in differences_of(event):
             having.setdefault(difference, []).append(event)
     for difference, (first, *later) in list(having.items())[:SHOWN]:
         often = f", in {len(later) + 1} requests" if later else ""
