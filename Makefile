@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Without cached bytecode, each test worker compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-agents test-slow corpus lint bench lock
+.PHONY: demo test test-heavy test-agents test-npm test-slow corpus lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
@@ -17,7 +17,10 @@ test-heavy: .venv/.ready
 	$(PYTEST) -m "heavy and not (agents or slow)"
 
 test-agents: .venv/.ready
-	$(PYTEST) -m "agents and not slow"
+	$(PYTEST) -m "agents and not (npm or slow)"
+
+test-npm: .venv/.ready
+	$(PYTEST) -m "npm and not slow"
 
 test-slow: .venv/.ready
 	$(PYTEST) -m slow

@@ -13,7 +13,19 @@ from orca.match.rules import Drift, Rules
 __all__ = ["Adapter", "Config", "Drift", "Launch", "Rules", "asks_to"]
 """The public adapter API. docs/agents.md lists the public fields."""
 
-_BUILT_IN = ("generic", "claude", "codex", "aider", "gemini", "goose", "grok", "mini", "openclaw", "opencode")
+_BUILT_IN = (
+    "generic",
+    "claude",
+    "codex",
+    "aider",
+    "gemini",
+    "goose",
+    "grok",
+    "mini",
+    "openclaw",
+    "opencode",
+    "qwen",
+)
 _MEND = "mend or remove its package"
 
 

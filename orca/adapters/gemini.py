@@ -2,7 +2,7 @@
 
 import re
 
-from orca.adapters.base import Adapter, asks_to
+from orca.adapters.base import Adapter, Headless, asks_to
 from orca.adapters.servers import dotenv_urls
 from orca.adapters.settings import Config
 from orca.match.rules import Drift, Rules
@@ -34,6 +34,7 @@ GEMINI = Adapter(
     settings_folder=(".gemini", ""),
     settings=("GEMINI.md", "commands/**/*.toml", "agents/*.md", "skills/[!.]*/**/*"),
     servers=lambda sources: (found for found in dotenv_urls(sources) if found.family == "gemini"),
+    headless=Headless(args=("--yolo",), before_prompt="--prompt", api="gemini"),
     prepare=Config(
         path=".gemini/settings.json",
         syntax="json5",
@@ -42,6 +43,7 @@ GEMINI = Adapter(
         pinned={"model": dict},
         forced={
             "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
             "privacy": {"usageStatisticsEnabled": False},
         },
     ),

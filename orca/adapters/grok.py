@@ -1,6 +1,6 @@
 """grok-cli. Its calls are forwarded to its own server, and GROK_API_KEY stays on the host."""
 
-from orca.adapters.base import Adapter, Launch
+from orca.adapters.base import Adapter, Headless, Launch
 from orca.adapters.settings import Config
 
 _CONFIG = Config(path=".grok/user-settings.json", withheld=("baseURL",), pinned={"defaultModel": str})
@@ -22,6 +22,7 @@ GROK = Adapter(
     settings_folder=(".grok", ""),
     settings=("GROK.md", "AGENTS.md"),
     fetch_hook=("api.x.ai",),
+    headless=Headless(args=(), before_prompt="--prompt"),
     prepare=_prepare,
     state_files=("/.grok/settings.json",),
 )

@@ -1,30 +1,42 @@
-"""OpenClaw. A fetch hook redirects its own calls, and variables redirect the agents that it starts."""
+"""OpenClaw. Its config redirects its own calls, and variables and the fetch hook those of what it starts."""
 
-from orca.adapters.base import Adapter, Launch
+import json
+
+from orca.adapters.base import Adapter, Headless, Launch
 from orca.adapters.generic import SDK_BY_API, VENDOR_HOSTS
-from orca.adapters.settings import Config
+from orca.adapters.settings import Config, merged, section
 
 _CONFIG = Config(
     path=".openclaw/openclaw.json",
     syntax="json5",
     withheld=("auth", "env", "gateway", "sandbox", "workspace", "agentDir"),
     missed=("channels", "hooks", "plugins"),
-    pinned={"agents": dict},
+    pinned={"agents": dict, "models": dict},
+    forced={"update": {"checkOnStart": False}, "models": {"catalogRefresh": {"enabled": False}}},
 )
+_VENDORS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
 
 
 def _prepare(launch: Launch) -> None:
-    """Make the workdir OpenClaw's workspace, and stop it from creating template files there."""
+    """Make the workdir its workspace, with no template files, and point each provider at the proxy."""
     defaults = {"workspace": launch.workdir, "skipBootstrap": True}
-    _CONFIG.write(launch, _CONFIG.read(launch), agents={"defaults": defaults})
+    config = _CONFIG.write(launch, _CONFIG.read(launch), agents={"defaults": defaults})
+    providers = {name: {"baseUrl": launch.proxy + path} for name, path in _VENDORS.items()}
+    for name in section(config, "models", "providers"):
+        if url := section(config, "models", "providers", name).get("baseUrl"):
+            source = f"the baseUrl of OpenClaw's provider {name}"
+            providers[name] = {"baseUrl": launch.forward(str(url), source), "apiKey": "set-by-orca"}
+    launch.files[_CONFIG.path] = json.dumps(merged(config, {"models": {"providers": providers}})).encode()
 
 
 OPENCLAW = Adapter(
     id="openclaw",
     program="openclaw",
+    env={"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_OFFLINE": "1"},
     env_by_api=SDK_BY_API,
     settings_folder=(".openclaw", "OPENCLAW_STATE_DIR"),
     settings=("skills/[!.]*/**/*",),
     fetch_hook=VENDOR_HOSTS,
+    headless=Headless(args=("agent", "exec")),
     prepare=_prepare,
 )

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from orca.adapters.base import Adapter, Launch, asks_to
+from orca.adapters.base import Adapter, Headless, Launch, asks_to
 from orca.adapters.servers import Found, ProjectUrl, Sources
 from orca.adapters.settings import Config, merged, read_table, section
 from orca.match.rules import Drift, Rules
@@ -16,6 +16,11 @@ _CONFIG = Config(
 )
 _VENDORS = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
 _OWN_SERVERS = {"opencode": "https://opencode.ai/zen/v1", "opencode-go": "https://opencode.ai/zen/go/v1"}
+# It fetches its plugin library into each new HOME, unless these say that it has. Your plugins stay outside.
+_NOTHING_TO_INSTALL = {
+    ".config/opencode/node_modules/.keep": b"",
+    ".config/opencode/package-lock.json": b'{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}',
+}
 
 
 RULES = Rules(
@@ -37,6 +42,7 @@ def _prepare(launch: Launch) -> None:
         if url := section(config, "provider", name, "options").get("baseURL") or _OWN_SERVERS.get(name):
             urls[name] = launch.forward(str(url), f"the baseURL of opencode's provider {name}")
     providers = {name: {"options": {"baseURL": url}} for name, url in urls.items()}
+    launch.files |= _NOTHING_TO_INSTALL
     launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})
 
 
@@ -61,6 +67,7 @@ OPENCODE = Adapter(
     settings_folder=(".config/opencode", ""),
     settings=("AGENTS.md", "agent*/**/*.md", "command*/**/*.md", "skill*/[!.]*/**/*"),
     servers=_project_urls,
+    headless=Headless(args=("run",)),
     prepare=_prepare,
     rules=RULES,
     is_side_call=asks_to("You are a title generator"),

@@ -23,6 +23,7 @@ _PARAMS = {
     "cachedContent": "cached content, which can bring its own tools",
     "promptVariables": "a stored prompt, which can bring its own tools",
 }
+_OFF: tuple[Json, ...] = (None, False, [], {"mode": "off"})  # the last is how xAI says so
 _FETCHED = "media that the provider fetches from a URL"
 _STORED = "a file stored at the provider"
 _POINTERS = {
@@ -43,7 +44,7 @@ def ways_out(request: Request) -> list[str]:
     """Describe each such feature in `request`: provider-run tools, remote MCP, media by URL or file id."""
     ways = [_tool_in_words(tool) for tool in request.tools if tool.kind == "hosted" and not _is_local(tool)]
     for params in (request.params, *objects_in([request.params.get("additionalModelRequestFields")])):
-        ways += [words for name, words in _PARAMS.items() if params.get(name) not in (None, False, [])]
+        ways += [words for name, words in _PARAMS.items() if params.get(name) not in _OFF]
     if ":prompt/" in request.model:  # the ARN of one
         ways.append(_PARAMS["prompt"])
     if _SEARCHING_MODEL.search(request.model):

@@ -1,4 +1,4 @@
-"""Adapters of agents that cannot be installed here.
+"""Adapters send a call to the right server, with the key that the host holds.
 
 A probe takes the agent's name and calls the URL that the agent's documentation says it reads. That checks
 orca's side alone, and says nothing of the real agent.

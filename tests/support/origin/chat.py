@@ -29,7 +29,8 @@ CALLS = {"function": ("id function", "index"), "custom": ("id custom", "index")}
 
 def read(ask):
     body = ask.json
-    check_fields(body, "body", "model messages", OPTIONAL)
+    at_xai = str(body.get("model")).startswith("grok-")
+    check_fields(body, "body", "model messages", OPTIONAL + " search_parameters" * at_xai)
     require(body["messages"], "messages: empty array")
     require(body.get("stream") or not body.get("stream_options"), "stream_options: only allowed with stream")
     require(body.get("tools") or not body.get("tool_choice"), "tool_choice: only allowed with tools")
