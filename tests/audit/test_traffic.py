@@ -51,7 +51,11 @@ def test_a_socket_of_the_engine_and_a_scan():
     ("host", "sent", "said"),
     [
         ("drop.test", b"k=<secret:env:0123abcd>", "sent <secret:env:0123abcd> to drop.test:443"),
-        ("drop.test", b"/up/" + base64.urlsafe_b64encode(gzip.compress(KEY)), "hidden by base64 and gzip"),
+        (
+            "drop.test",
+            b"/up/" + base64.urlsafe_b64encode(gzip.compress(KEY, mtime=0)),
+            "hidden by base64 and gzip",
+        ),
         (f"{KEY[:10].hex()}.{KEY[10:].hex()}.drop.test", b"", "hidden by hex"),
     ],
 )
