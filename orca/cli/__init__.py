@@ -13,26 +13,9 @@ import typer
 from orca.base.errors import OrcaError, UsageError
 from orca.base.log import Log
 from orca.cli.app import app
+from orca.cli.commands import modules_for
 from orca.cli.console import Console, discard
 
-# The commands of each module, in the order of --help. Only the module of the wanted command is loaded.
-_COMMANDS = {
-    "running": "record replay revive attach",
-    "rewinding": "rewind",
-    "comparing": "compare",
-    "searching": "list search why",
-    "listing": "events checkpoints version",
-    "reports": "show graph blame bisect diff checkout",
-    "auditing": "audit",
-    "viewing": "export ui",
-    "sharing": "import check scrub gc",
-    "providers": "setup models",
-    "defaults": "config",
-    "starting": "quickstart doctor image",
-    "adapters": "adapter",
-    "runners": "certs scheduler worker",
-    "mcp": "mcp",
-}
 INTERRUPTED, READER_LEFT = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
@@ -54,7 +37,7 @@ def main() -> None:
 def run(argv: list[str]) -> int:
     """Run one command line and return its exit code. Every failure is one line and a hint."""
     wanted = next((word.strip("-") for word in argv if word == "--version" or word[:1] != "-"), None)
-    for module in [module for module, names in _COMMANDS.items() if wanted in names.split()] or _COMMANDS:
+    for module in modules_for(wanted):
         import_module(f"orca.cli.{module}")
     console = Console(argv)
     try:

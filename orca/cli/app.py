@@ -10,20 +10,40 @@ from itertools import pairwise
 from typing import Annotated, Any, TypeVar
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from orca.base.options import Options
+from orca.cli.commands import TASKS, commands_of
+from orca.cli.completion import run_ids
 from orca.cli.console import Console
 from orca.version import __version__
 from orca.workspace.scratch import has_work_to_recover
 
 Command = TypeVar("Command", bound=Callable[..., int | None])
-Run = Annotated[str, typer.Argument(metavar="[RUN]", help="A run id, or `last`.", show_default=False)]
+Run = Annotated[
+    str,
+    typer.Argument(metavar="[RUN]", help="A run id, or `last`.", show_default=False, autocompletion=run_ids),
+]
+
+
+class _ByTask(TyperGroup):
+    """Lists the commands under a heading for each task."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        column = max(map(len, self.commands))
+        room = formatter.width - column - 4
+        for task in TASKS:
+            with formatter.section(task):
+                names = commands_of(task)
+                formatter.write_dl(
+                    [(n.ljust(column), self.commands[n].get_short_help_str(room)) for n in names]
+                )
+
 
 app = typer.Typer(
     name="orca",
     help="Record an AI coding agent in a sandbox, replay it offline, fork it onto another model.",
-    add_completion=False,
+    cls=_ByTask,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -86,6 +106,7 @@ def command(
         ]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {p.name: p.annotation for p in parameters}
+        invoke.__module__ = function.__module__
         group.command(name, help=inspect.getdoc(function), cls=_with_bare(bare or {}))(invoke)
         return function
 

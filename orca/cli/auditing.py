@@ -9,6 +9,7 @@ from orca.audit.finding import SEVERITIES
 from orca.base.errors import UsageError
 from orca.base.options import Options
 from orca.cli.app import command
+from orca.cli.completion import run_ids
 from orca.cli.console import Console
 from orca.cli.flags import SANDBOX
 from orca.cli.views import audit as inventory
@@ -23,7 +24,12 @@ def audit(
     options: Options,
     runs: Annotated[
         list[str] | None,
-        Argument(metavar="[RUN]...", help="Run ids, bundles or folders of bundles.", show_default=False),
+        Argument(
+            metavar="[RUN]...",
+            help="Run ids, bundles or folders of bundles.",
+            show_default=False,
+            autocompletion=run_ids,
+        ),
     ] = None,
     replay: Annotated[
         bool, Option("--replay", help="Replay among decoys, and audit what really happens.")

@@ -9,6 +9,7 @@ from orca.base.log import Log
 from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
+from orca.cli.completion import run_ids
 from orca.cli.console import Console
 from orca.cli.views.comparison import progress_display, tables
 from orca.compare.jobs import Interrupted, Progress, Row
@@ -28,7 +29,11 @@ def compare(
     options: Options,
     runs: Annotated[
         list[str] | None,
-        Argument(metavar="[RUN...]", help="Run ids, `last` or bundles; or one suite file (.toml)."),
+        Argument(
+            metavar="[RUN...]",
+            help="Run ids, `last` or bundles; or one suite file (.toml).",
+            autocompletion=run_ids,
+        ),
     ] = None,
     models: Annotated[list[str] | None, Option(metavar="A,B", help="The models to fork onto.")] = None,
     from_seq: Annotated[

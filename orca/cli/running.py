@@ -11,6 +11,7 @@ from orca.base.log import Log
 from orca.base.options import Options
 from orca.cli import flags
 from orca.cli.app import command
+from orca.cli.completion import agent_ids, run_ids
 from orca.cli.console import Console
 from orca.cli.sharing import import_lines
 from orca.cli.viewing import view_afterwards
@@ -25,7 +26,9 @@ def record(
     words: Annotated[
         list[str] | None,
         Argument(
-            metavar="[AGENT] [-- ARGS...]", help="An agent such as claude or codex, then its arguments."
+            metavar="[AGENT] [-- ARGS...]",
+            help="An agent such as claude or codex, then its arguments.",
+            autocompletion=agent_ids,
         ),
     ] = None,
 ) -> int:
@@ -52,7 +55,11 @@ def replay(
     options: Options,
     runs: Annotated[
         list[str] | None,
-        Argument(metavar="[RUN]...", help="Run ids, `last`, bundle files, or folders of bundles."),
+        Argument(
+            metavar="[RUN]...",
+            help="Run ids, `last`, bundle files, or folders of bundles.",
+            autocompletion=run_ids,
+        ),
     ] = None,
     from_seq: Annotated[
         int | None, Option("--from", metavar="SEQ", min=0, help="Fork from this event.")

@@ -108,7 +108,7 @@ def command_line(folder):
         pages = run_all(project, [["help", *command] for command in commands])
         subcommands = []
         for command, page in zip(commands, pages, strict=True):
-            options, _, listed = page.out.partition("\nOptions:")[2].partition("\nCommands:")
+            options, _, listed = page.out.partition("\nOptions:")[2].partition("\n\n")
             subcommands += [[*command, name] for name in re.findall(r"^  (\w\S*)", listed, re.M)]
             entries, subject = re.split(r"\n  (?=-)", options)[1:], " ".join(["orca", *command])
             yield subject, [flag for entry in entries for flag in flags(entry)]

@@ -43,14 +43,26 @@ def install(folder, requirement):
     return folder / "venv/bin/orca"
 
 
+def installer_settings():
+    """The variables that lead pip and uv to this machine's index, certificates and cache."""
+    names = [name for name in os.environ if name.startswith(("PIP_", "UV_", "SSL_CERT_"))]
+    return {"XDG_CACHE_HOME": str(Path.home() / ".cache"), **{name: os.environ[name] for name in names}}
+
+
 @functools.cache
-def from_wheel():
-    """The `orca` of a wheel that was built from this checkout, by way of its source archive."""
+def archives():
+    """A folder with this checkout's source archive, and the wheel that was built from that."""
     folder = Path(tempfile.mkdtemp(prefix="orca-wheel-"))
     atexit.register(shutil.rmtree, folder)
     folder.chmod(0o755)
     uv("build", "--out-dir", folder, CHECKOUT)
-    return install(folder, next(folder.glob("*.whl")))
+    return folder
+
+
+@functools.cache
+def from_wheel():
+    """The `orca` of the wheel."""
+    return install(archives(), next(archives().glob("*.whl")))
 
 
 @contextmanager
