@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Without cached bytecode, each test worker compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-agents test-npm test-slow corpus lint bench lock
+.PHONY: demo test test-heavy test-agents test-npm test-engines test-slow corpus lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
@@ -21,6 +21,9 @@ test-agents: .venv/.ready
 
 test-npm: .venv/.ready
 	$(PYTEST) -m "npm and not slow"
+
+test-engines: .venv/.ready
+	$(BIN)/python -m tests.engines $(ARGS)
 
 test-slow: .venv/.ready
 	$(PYTEST) -m slow

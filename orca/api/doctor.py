@@ -4,7 +4,7 @@ import asyncio
 import os
 import platform
 import shutil
-from collections.abc import Callable
+from typing import Any
 
 from orca.adapters import all_adapters
 from orca.base.config import config_path, load_config
@@ -12,11 +12,12 @@ from orca.base.errors import OrcaError
 from orca.base.options import Options
 from orca.run.record import routes_for
 from orca.runtime.checks import Check, engine_checks
-from orca.runtime.command import run_command
 from orca.runtime.container import open_container
 from orca.runtime.dispatcher import SandboxDispatcher
-from orca.runtime.images import default_is_host
-from orca.runtime.spec import Spec
+from orca.runtime.images import default_is_host, has_image
+from orca.runtime.recipes import default_tag, known_agents
+from orca.runtime.rootfs import PYTHON
+from orca.runtime.spec import HOST_IMAGE, Spec
 from orca.trace.store import Store, new_run_id
 from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import check_workdir
@@ -27,40 +28,70 @@ LOW_DISK = 2 << 30
 def run_checks(store: Store) -> list[Check]:
     """Every check. One that raises is a failure, and the others still run."""
     checks = [_ok("python", platform.python_version()), *engine_checks()]
-    probes: dict[str, Callable[[Store], Check]] = {
-        "folder": _folder,
-        "disk": _disk,
-        "agents": _agents,
-        "keys": _keys,
-    }
-    if all(check["status"] != "fail" for check in checks) and default_is_host():
-        probes = {"sandbox": _sandbox, **probes}
-    for name, probe in probes.items():
+    if all(check["status"] != "fail" for check in checks):
+        try:
+            checks += asyncio.run(_try_a_sandbox())
+        except OrcaError as error:
+            checks.append(_failed("sandbox", error))
+    for name, probe in {"folder": _folder, "disk": _disk, "agents": _agents, "keys": _keys}.items():
         try:
             checks.append(probe(store))
         except OrcaError as error:
-            checks.append({"name": name, "status": "fail", "detail": error.message, "fix": error.hint or ""})
+            checks.append(_failed(name, error))
     return checks
 
 
-def _sandbox(store: Store) -> Check:
-    async def probe() -> int | None:
-        run_id = new_run_id()
-        with scratch_folder(run_id) as scratch:
-            spec = Spec(
-                run_id,
-                subfolder(scratch, "folder"),
-                "/workspace",
-                subfolder(scratch, "runtime"),
-                user_programs=True,
-                may_drop_guards=True,
+async def _try_a_sandbox() -> list[Check]:
+    """Run a shell in a new container, and see which layers of capture notice it."""
+    built = (tag for tag in map(default_tag, [None, *known_agents()]) if has_image(tag))
+    if not (image := HOST_IMAGE if default_is_host() else next(built, None)):
+        return [_warn("sandbox", "not tried, because no image is built yet", "run `orca image build` first")]
+    run_id, listener = new_run_id(), _Listener()
+    with scratch_folder(run_id) as scratch:
+        folder, runtime = subfolder(scratch, "folder"), subfolder(scratch, "runtime")
+        spec = Spec(
+            run_id, folder, "/workspace", runtime, user_programs=True, may_drop_guards=True, image=image
+        )
+        async with open_container(spec, listener) as sandbox:
+            untraced = await sandbox.trace_next(listener.rows.extend)
+            shell = [PYTHON, "-c", "import subprocess; subprocess.run('touch probe', shell=True, check=True)"]
+            process = await sandbox.spawn(shell, env=sandbox.env, cwd=spec.workdir, output=lambda *_: None)
+            code = (await process.wait()).code
+            await sandbox.kill_all()
+        if code != 0:
+            raise OrcaError(
+                f"a shell in a new sandbox failed ({code})", "try an image from `orca image build`"
             )
-            async with open_container(spec, SandboxDispatcher(lambda log: None)) as sandbox:
-                return (await run_command(sandbox, "touch probe && sh -c true", spec.workdir, 60)).exit_code
+        if (owner := (folder / "probe").stat().st_uid) != os.getuid():
+            raise OrcaError(
+                f"the agent's files would belong to uid {owner}", "turn off the engine's user mapping"
+            )
+    seen = {row.get("kind") for row in listener.rows}
+    layers = {
+        "model calls": True,
+        "files": True,
+        "shells": "shell.result" in seen,
+        "processes": "exec" in seen,
+    }
+    given = ", ".join(layer for layer, works in layers.items() if works)
+    missing = " or ".join(layer for layer, works in layers.items() if not works)
+    return [
+        _ok("sandbox", "a container started, ran a shell and wrote a file that you own"),
+        _warn("layers", f"{given}; not {missing}", untraced or "try another engine or image")
+        if missing
+        else _ok("layers", given),
+    ]
 
-    if (code := asyncio.run(probe())) != 0:
-        raise OrcaError(f"a shell in a new sandbox failed ({code})", "try an image from `orca image build`")
-    return _ok("sandbox", "a container started, ran a shell and wrote a file")
+
+class _Listener(SandboxDispatcher):
+    """Keeps what the shims and the tracer send."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda log: None)
+        self.rows: list[dict[str, Any]] = []
+
+    def reported(self, report: dict[str, Any]) -> None:
+        self.rows.append(report)
 
 
 def _folder(store: Store) -> Check:
@@ -111,3 +142,7 @@ def _ok(name: str, detail: str) -> Check:
 
 def _warn(name: str, detail: str, fix: str) -> Check:
     return {"name": name, "status": "warn", "detail": detail, "fix": fix}
+
+
+def _failed(name: str, error: OrcaError) -> Check:
+    return {"name": name, "status": "fail", "detail": error.message, "fix": error.hint or ""}

@@ -20,8 +20,9 @@ import tomli_w
 from orca.base.dirs import cache_dir
 from orca.base.mount import Mount
 from orca.redact import shapes
+from orca.runtime.engine import Engine
 from orca.runtime.installs import Installs
-from orca.runtime.mounts import HOME, objection, within
+from orca.runtime.mounts import HOME, as_bind, objection, within
 from orca.runtime.spec import Spec
 
 
@@ -170,15 +171,22 @@ def _copy_cargo_sources(config: Path, copy: Path) -> None:
         copy.write_text(tomli_w.dumps(kept))
 
 
-def overlay_volume(layer: Mount, upper: Path, held: ExitStack, *, rootless: bool) -> dict[str, Any]:
-    """Describe an overlay to the engine, as an anonymous volume, which is removed with its container."""
+def overlay(engine: Engine, layer: Mount, upper: Path, held: ExitStack) -> dict[str, Any] | str | None:
+    """Describe an overlay to the engine, or return None if it cannot be told the paths.
+
+    For Docker it is an anonymous volume, which is removed with its container. Podman would leave that empty.
+    """
     upper.mkdir(parents=True)
     for name in _CREDENTIALS:
         if (layer.source / name).is_file():
             (upper / name).touch()  # hides the file below
     folders = {"lowerdir": layer.source, "upperdir": upper, "workdir": _free_work_folder(held)}
+    if engine.podman:
+        if re.search(r"[\\,:=]", "".join(map(str, [*folders.values(), layer.target]))):
+            return None
+        return as_bind(layer, "O", f"upperdir={upper}", f"workdir={folders['workdir']}")
     options = [name + "=" + re.sub(r"[\\,:]", r"\\\g<0>", str(path)) for name, path in folders.items()]
-    options += ["nosuid", "nodev", *(["userxattr"] if rootless else [])]
+    options += ["nosuid", "nodev", *(["userxattr"] if engine.has("rootless") else [])]
     driver = {"Name": "local", "Options": {"type": "overlay", "device": "overlay", "o": ",".join(options)}}
     return {
         "Type": "volume",

@@ -10,7 +10,10 @@ from orca.runtime.spec import Limits, Spec
 
 Check = dict[str, str]
 
-_OLDEST = (20, 10)
+_OLDEST = {"Docker": (20, 10), "Podman": (5, 8)}
+_ON_EVERY_ENGINE = ("no network", "a read-only root", "no capabilities", "no new privileges")
+_ON_SOME = ("the seccomp filter", "the memory limit", "the pids limit", "the cpu limit")
+_PROFILES = {"apparmor": "AppArmor", "selinux": "SELinux labels (for other people's runs)"}
 
 
 def engine_checks() -> list[Check]:
@@ -25,22 +28,28 @@ def engine_checks() -> list[Check]:
 
 
 def _version(engine: Engine) -> Check:
-    detail = f"Docker {engine.version}, {engine.arch}" + (", rootless" if engine.has("rootless") else "")
-    if tuple(map(int, re.findall(r"\d+", engine.version)[:2])) < _OLDEST:
-        return _check("engine", detail, "warn", "orca is tested from Docker 20.10 on: update it")
+    name = "Podman" if engine.podman else "Docker"
+    detail = f"{name} {engine.version}, {engine.arch}" + (", rootless" if engine.has("rootless") else "")
+    if tuple(map(int, re.findall(r"\d+", engine.version)[:2])) < _OLDEST[name]:
+        oldest = ".".join(map(str, _OLDEST[name]))
+        return _check("engine", detail, "warn", f"orca is tested from {name} {oldest} on: update it")
     return _check("engine", detail)
 
 
 def _guards(engine: Engine) -> Check:
-    every_limit = Spec(
-        "doctor", Path(), "", Path(), user_programs=False, may_drop_guards=True, limits=Limits(cpus=1)
+    """The guards of a stranger's run that sets every limit."""
+    spec = Spec(
+        "doctor", Path(), "", Path(), user_programs=False, may_drop_guards=False, limits=Limits(cpus=1)
     )
-    if dropped := dropped_guards(engine, every_limit, ()):
-        detail = f"the engine does not enforce {' or '.join(dropped)}"
+    dropped = dropped_guards(engine, spec, ())
+    given = [*_ON_EVERY_ENGINE, *(guard for guard in _ON_SOME if guard not in dropped)]
+    given += [guard for feature, guard in _PROFILES.items() if engine.has(feature)]
+    if dropped:
+        detail = f"{', '.join(given)}; the engine does not enforce {' or '.join(dropped)}"
         return _check(
             "guards", detail, "warn", "your own runs work; replay other people's on an engine that does"
         )
-    return _check("guards", "limits on memory, processes and CPU, and the seccomp filter, are enforced")
+    return _check("guards", ", ".join(given))
 
 
 def _image(engine: Engine) -> Check:
@@ -50,9 +59,7 @@ def _image(engine: Engine) -> Check:
 
 
 def _runtimes(engine: Engine) -> Check:
-    names = sorted(
-        name for name in engine.info.get("Runtimes") or () if not name.startswith("io.containerd.")
-    )
+    names = [name for name in engine.runtimes if not name.startswith("io.containerd.")]
     return _check("runtimes", ", ".join(names))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import socket
 import struct
@@ -95,7 +96,7 @@ class _Container:
         self._has_overlays = False
 
     def create(self, overlays: bool = True) -> None:
-        """Create the container and attach before it starts, so that it always exits when orca does."""
+        """Create the container, unless the engine would leave out a guard that the run needs."""
         spec = self._spec
         engine = self._engine = self._undo.enter_context(open_engine())
         lockdown.check_engine(engine, spec)
@@ -112,11 +113,10 @@ class _Container:
             self.dropped = lockdown.dropped_guards(engine, spec, created.get("Warnings") or ())
             if self.dropped and not spec.may_drop_guards:
                 raise lockdown.unguarded(self.dropped)
-            self.channel = self._attach()
             self._watch_disk()
         self.facts = lockdown.facts(engine, spec, rootfs, self.dropped)
         self.env = lockdown.base_env(rootfs) | own.env
-        self._has_overlays = bool(own.volumes)
+        self._has_overlays = bool(own.overlays)
         remedy = "put a copy without it in the project, and name that in the tool's command"
         self.left_out = own.left_out + [(f"{path}, which holds a key", remedy) for path in rootfs.withheld]
 
@@ -124,9 +124,10 @@ class _Container:
         """Start what was created. If the engine cannot mount an overlay, start again without the caches."""
         try:
             with engine_errors("start the sandbox"):
+                self.channel = self._attach()  # first, so that the container always exits when orca does
                 self._engine.api.start(self._name)
         except SandboxError as error:
-            if not (self._has_overlays and "volume" in error.message):
+            if not (self._has_overlays and re.search("volume|overlay", error.message)):
                 raise
             if problem := self.remove():
                 raise problem from error

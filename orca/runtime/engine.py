@@ -24,6 +24,7 @@ LABEL = "orca-replay"
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _PATIENCE = 120
+_ROOTS_PODMAN = "/run/podman/podman.sock"
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Engine:
     def podman(self) -> bool:
         """Whether this is Podman behind Docker's API."""
         return "BuildahVersion" in self.info
+
+    @property
+    def runtimes(self) -> list[str]:
+        """The runtimes that a container can ask for. Podman lists many, but always uses its default."""
+        return sorted([self.info["DefaultRuntime"]] if self.podman else self.info.get("Runtimes") or ())
+
+    def can_limit(self, key: str) -> bool:
+        """Whether the limit with this key in `info` holds. Rootless Podman claims them with no cgroup."""
+        delegated = (self.info.get("CgroupVersion"), self.info.get("CgroupDriver")) == ("2", "systemd")
+        return bool(self.info.get(key)) and (delegated or not self.has("rootless"))
 
     def has(self, feature: str) -> bool:
         """Whether `rootless`, `userns`, `selinux`, `seccomp` or `apparmor` is on."""
@@ -99,11 +110,6 @@ class Engine:
         """Why no sandbox can run on this engine, if none can."""
         if self.info.get("OSType") != "linux":
             return SandboxError("the engine does not run Linux containers", f"switch it over, {NO_SANDBOX}")
-        if self.podman:
-            return SandboxError(
-                "Podman is not supported: the sandbox's guards have been tested on Docker only",
-                f"point DOCKER_HOST at a Docker engine, {NO_SANDBOX}",
-            )
         if self.has("userns"):
             return SandboxError(
                 "the engine remaps users (userns-remap), so no user in a container could write your files",
@@ -123,7 +129,7 @@ def open_engine() -> Iterator[Engine]:
 
 
 def connect() -> Engine:
-    """The engine that DOCKER_HOST or the current Docker context names."""
+    """The engine that DOCKER_HOST or the current Docker context names, or else the one at a usual socket."""
     from docker import APIClient
     from docker.errors import DockerException
 
@@ -144,7 +150,8 @@ def connect() -> Engine:
                 f"join the group that owns its socket (usually `docker`), {NO_SANDBOX}",
             ) from error
         raise SandboxError(
-            f"no Docker engine answers at {address}", f"install or start Docker, {NO_SANDBOX}"
+            f"no Docker engine answers at {address}",
+            f"start Docker, or Podman with `systemctl --user start podman.socket`, {NO_SANDBOX}",
         ) from error
 
 
@@ -167,8 +174,19 @@ def _address() -> str:
     from docker.constants import DEFAULT_UNIX_SOCKET
     from docker.context import ContextAPI
 
-    address = os.environ.get("DOCKER_HOST") or ContextAPI.kwargs_from_context().get("base_url")
-    return str(address or DEFAULT_UNIX_SOCKET).removeprefix("http+")
+    if address := os.environ.get("DOCKER_HOST"):
+        return address.removeprefix("http+")
+    default = DEFAULT_UNIX_SOCKET.removeprefix("http+")
+    address = str(ContextAPI.kwargs_from_context().get("base_url") or default).removeprefix("http+")
+    own = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    usual = (
+        default.removeprefix("unix://"),
+        f"{own}/docker.sock",
+        f"{own}/podman/podman.sock",
+        _ROOTS_PODMAN,
+    )
+    found = (f"unix://{path}" for path in usual if os.path.exists(path))
+    return next(found, default) if address == default else address
 
 
 def _hint(reason: str) -> str:

@@ -7,10 +7,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from orca.base.dirs import cache_dir
 from orca.base.errors import SandboxError
 from orca.base.mount import Mount
 from orca.runtime.engine import Engine
-from orca.runtime.mounts import HOME, RUN, TEMP_FOLDERS, for_engine, host_mount_points, with_submounts
+from orca.runtime.mounts import (
+    HOME,
+    RUN,
+    TEMP_FOLDERS,
+    as_bind,
+    for_engine,
+    host_mount_points,
+    with_submounts,
+    within,
+)
 from orca.runtime.own_mounts import OwnMounts
 from orca.runtime.rootfs import ASSETS, PYTHON, SHIMS, Rootfs
 from orca.runtime.spec import Spec
@@ -32,7 +42,7 @@ def container_config(engine: Engine, spec: Spec, rootfs: Rootfs, own: OwnMounts)
     ]
     if engine.local:
         mounts = with_submounts(mounts, host_mount_points())
-    described = [*map(for_engine, mounts), *own.volumes]
+    described = {mount.target: _described(engine, spec, mount) for mount in mounts} | own.overlays
     return {
         "Image": rootfs.runs_as,
         "Entrypoint": [PYTHON, "-I", "-S", f"{ASSETS}/boot.py"],
@@ -50,11 +60,14 @@ def container_config(engine: Engine, spec: Spec, rootfs: Rootfs, own: OwnMounts)
             "Runtime": spec.runtime or "",
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
-            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if engine.has("selinux") else [])],
+            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if _unlabelled(engine, spec) else [])],
             "IpcMode": "private",
             # Any other driver would keep a copy of the channel, and so of every prompt, unredacted.
             "LogConfig": {"Type": "none"},
-            "Mounts": list({mount["Target"]: mount for mount in described}.values()),
+            "Mounts": [mount for mount in described.values() if isinstance(mount, dict)],
+            "Binds": [mount for mount in described.values() if isinstance(mount, str)],
+            # Podman would otherwise take these from the user's containers.conf.
+            **({"PidMode": "private", "UTSMode": "private", "UsernsMode": "host"} if engine.podman else {}),
             **_network(spec),
             **_limits(engine, spec, rootfs),
         },
@@ -65,11 +78,12 @@ def check_engine(engine: Engine, spec: Spec) -> None:
     """Refuse an engine that cannot run this sandbox."""
     if refusal := engine.refusal():
         raise refusal
-    runtimes = engine.info.get("Runtimes") or {}
-    if spec.runtime and spec.runtime not in runtimes:
+    if spec.runtime and spec.runtime not in engine.runtimes:
         raise SandboxError(
-            f"the engine has no runtime named {spec.runtime!r}; it has {', '.join(sorted(runtimes))}",
-            "register it under `runtimes` in the engine's daemon.json",
+            f"the engine has no runtime named {spec.runtime!r}; it has {', '.join(engine.runtimes)}",
+            "make it the `runtime` in Podman's containers.conf"
+            if engine.podman
+            else "register it under `runtimes` in the engine's daemon.json",
         )
 
 
@@ -82,11 +96,11 @@ def dropped_guards(engine: Engine, spec: Spec, warnings: Sequence[str]) -> list[
     }
     discarded = " ".join(warning for warning in warnings if "discarded" in warning).lower()
     dropped = [
-        f"the {name} limit" for name, key in needs.items() if not engine.info.get(key) or name in discarded
+        f"the {name} limit" for name, key in needs.items() if not engine.can_limit(key) or name in discarded
     ]
     if not engine.has("seccomp") or "name=seccomp,profile=unconfined" in engine.info["SecurityOptions"]:
         dropped.append("the seccomp filter")
-    if engine.has("selinux"):
+    if _unlabelled(engine, spec):
         dropped.append("SELinux labels (your files would have to be relabelled)")
     return dropped
 
@@ -114,7 +128,7 @@ def facts(engine: Engine, spec: Spec, rootfs: Rootfs, dropped: Sequence[str]) ->
         "image": rootfs.name,
         "image_id": rootfs.image_id,
         "arch": rootfs.arch,
-        "engine": engine.version,
+        "engine": f"podman {engine.version}" if engine.podman else engine.version,
         "runtime": spec.runtime or engine.info.get("DefaultRuntime"),
         "limits": asdict(spec.limits),
         "mounts": [{"path": m.target, "writable": m.writable} for m in (*_project(spec), *rootfs.mounts)],
@@ -126,9 +140,28 @@ def facts(engine: Engine, spec: Spec, rootfs: Rootfs, dropped: Sequence[str]) ->
             "no_new_privileges": True,
             "read_only_root": True,
             "apparmor": engine.has("apparmor"),
+            "selinux": engine.has("selinux") and not _unlabelled(engine, spec),
             "dropped": list(dropped),
         },
     }
+
+
+def _unlabelled(engine: Engine, spec: Spec) -> bool:
+    """SELinux keeps a container from the user's own files, and relabelling them would outlast the run."""
+    return engine.has("selinux") and spec.may_drop_guards
+
+
+def _described(engine: Engine, spec: Spec, mount: Mount) -> dict[str, Any] | str:
+    """A mount in the form that this engine needs. Only orca's own folders are ever relabelled."""
+    access = "rw" if mount.writable else "ro"
+    if engine.has("selinux") and not _unlabelled(engine, spec):
+        ours = (spec.scratch.resolve(), cache_dir().resolve())
+        if any(within(mount.source.resolve(), folder) for folder in ours):
+            return as_bind(mount, access, "z")
+    # Podman joins a mount's fields into a line of CSV, unquoted, so a comma in a path would start an option.
+    if engine.podman and re.search(r'[,"\r\n]', f"{mount.source.absolute()}{mount.target}"):
+        return as_bind(mount, access)
+    return for_engine(mount)
 
 
 def _project(spec: Spec) -> list[Mount]:
@@ -146,7 +179,7 @@ def _limits(engine: Engine, spec: Spec, rootfs: Rootfs) -> dict[str, Any]:
     # A tmpfs counts as memory. A full one should read "no space left", and not have the agent killed.
     size = min(limits.disk, limits.memory // 2)
     tmpfs = f"rw,exec,nosuid,nodev,mode=1777,size={size}"
-    cpus = min(limits.cpus, engine.info["NCPU"]) if limits.cpus and engine.info.get("CpuCfsQuota") else 0
+    cpus = min(limits.cpus, engine.info["NCPU"]) if limits.cpus and engine.can_limit("CpuCfsQuota") else 0
     ulimits = {"fsize": limits.disk, "core": 0}
     return {
         "Memory": limits.memory,

@@ -89,3 +89,14 @@ def for_engine(mount: Mount) -> dict[str, Any]:
     """Describe a mount for the API. Unlike `-v`, this allows colons and never creates a missing source."""
     source = str(mount.source.absolute())
     return {"Type": "bind", "Source": source, "Target": mount.target, "ReadOnly": not mount.writable}
+
+
+def as_bind(mount: Mount, *options: str) -> str:
+    """Describe a mount as `-v` does, which is the only form that takes a label or Podman's overlay."""
+    paths = [str(mount.source.absolute()), mount.target]
+    if odd := next((path for path in paths if ":" in path), None):
+        raise SandboxError(
+            f"this engine cannot mount {odd[:200]!r}, because of its colon",
+            "with SELinux a path may have no colon, and with Podman no colon beside a comma or a quote",
+        )
+    return ":".join([*paths, ",".join(options)])

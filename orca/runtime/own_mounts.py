@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orca.base.mount import Mount
-from orca.runtime.caches import CacheView, overlay_volume
+from orca.runtime.caches import CacheView, overlay
 from orca.runtime.engine import Engine
 from orca.runtime.mounts import HOME, objection, within
 from orca.runtime.spec import Spec
@@ -22,7 +22,8 @@ class OwnMounts:
     """All empty for a stranger's run, whose HOME is in memory."""
 
     binds: list[Mount] = field(default_factory=list)
-    volumes: list[dict[str, Any]] = field(default_factory=list)
+    overlays: dict[str, dict[str, Any] | str] = field(default_factory=dict)
+    """As the engine takes them, by their paths inside."""
     env: dict[str, str] = field(default_factory=dict)
     left_out: list[tuple[str, str]] = field(default_factory=list)
     """What the sandbox goes without, and how to bring it."""
@@ -47,15 +48,14 @@ def own_mounts(
         own.binds += caches.folders
         own.env = caches.env
         own.left_out = [(f"{path}, which may hold a key", _remedy(path)) for path in caches.left_out]
-        if overlays and engine.local:
-            others += caches.layers
-            own.volumes = [
-                overlay_volume(layer, spec.scratch / UPPER / str(n), held, rootless=engine.has("rootless"))
-                for n, layer in enumerate(caches.layers)
-            ]
-        else:
-            why = "since this engine cannot mount an overlay on it"
-            own.left_out += [(f"{layer.source}, {why}", _remedy(layer.source)) for layer in caches.layers]
+        for n, layer in enumerate(caches.layers):
+            upper = spec.scratch / UPPER / str(n)
+            if overlays and engine.local and (described := overlay(engine, layer, upper, held)):
+                own.overlays[layer.target] = described
+                others.append(layer)
+            else:
+                why = "since this engine cannot mount an overlay on it"
+                own.left_out.append((f"{layer.source}, {why}", _remedy(layer.source)))
     _make_mount_points([*own.binds, *others], [mount for mount in own.binds if mount.writable])
     return own
 

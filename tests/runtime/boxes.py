@@ -81,13 +81,19 @@ def make_spec(tmp_path, **fields):
     folder.mkdir(parents=True, exist_ok=True)
     (tmp_path / run_id).mkdir(mode=0o700)
     own = fields.pop("trusted", True)
-    return Spec(
-        run_id,
-        folder,
-        user_programs=own,
-        may_drop_guards=own,
-        **{"workdir": str(folder), "scratch": tmp_path / run_id, **fields},
-    )
+    usual = {"workdir": str(folder), "scratch": tmp_path / run_id, "may_drop_guards": own}
+    return Spec(run_id, folder, user_programs=own, **usual | fields)
+
+
+def is_podman():
+    with open_engine() as engine:
+        return engine.podman
+
+
+def has_limits():
+    """False for a rootless engine that was given no cgroups, which refuses a stranger's run."""
+    with open_engine() as engine:
+        return engine.can_limit("PidsLimit")
 
 
 @asynccontextmanager

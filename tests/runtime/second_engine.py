@@ -43,18 +43,21 @@ def second_engine():
             command = ["unshare", "--net", "--mount", "sh", "-c", SCRIPT, folder / "daemon.json"]
             daemon = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
-            _wait_for(address, daemon, folder / "log")
+            if not answers(address, daemon):
+                pytest.skip(f"a second engine does not start here: {(folder / 'log').read_text()[-300:]}")
             yield address
         finally:
             daemon.terminate()
             daemon.wait()
 
 
-def _wait_for(address, daemon, log):
+def answers(address, daemon):
+    """Wait until the engine answers. False if its process ends first."""
     deadline = time.monotonic() + 120
     while daemon.poll() is None and time.monotonic() < deadline:
         try:
-            return docker.APIClient(address).close()
+            docker.APIClient(address).close()
+            return True
         except docker.errors.DockerException:
             time.sleep(0.1)
-    pytest.skip(f"a second engine does not start here: {log.read_text()[-300:]}")
+    return False

@@ -18,7 +18,7 @@ import orca
 from orca.base.errors import SandboxError
 from orca.runtime import lockdown, sweep
 from orca.runtime.engine import open_engine
-from tests.runtime.boxes import PYTHON, box, containers_of, make_spec, open_box
+from tests.runtime.boxes import PYTHON, box, containers_of, has_limits, is_podman, make_spec, open_box
 
 pytestmark = pytest.mark.docker
 CHECKOUT = Path(orca.__file__).parents[1]
@@ -32,7 +32,7 @@ def eventually(condition):
 
 
 async def test_the_workdir_is_at_its_own_path_and_all_is_gone_afterwards(tmp_path):
-    folder = tmp_path / "a b:c,d=北"
+    folder = tmp_path / ('a b"c,d=北' if is_podman() else "a b:c,d=北")
     async with box(tmp_path, folder=folder) as inside:
         assert await inside.sh("pwd; echo made > file") == str(folder)
         assert (
@@ -44,12 +44,12 @@ async def test_the_workdir_is_at_its_own_path_and_all_is_gone_afterwards(tmp_pat
         assert facts["image_id"] == inside.inspect()["Image"]
     assert containers_of(inside.spec.run_id) == []
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == [("file", "made\n")]
-    assert inside.host.warnings == []
+    assert inside.host.warnings == [] or not has_limits()
 
 
 @pytest.mark.parametrize("workdir", ["/root/a", "/opt/app", "/var/tmp/a", "/Users/me/a b"])
 async def test_a_scratch_folder_appears_at_the_recorded_path(tmp_path, workdir):
-    async with box(tmp_path, workdir=workdir, trusted=False) as inside:
+    async with box(tmp_path, workdir=workdir, trusted=False, may_drop_guards=not has_limits()) as inside:
         assert await inside.sh("pwd; touch made") == workdir
     assert (inside.spec.folder / "made").exists()
 
@@ -110,7 +110,8 @@ async def test_a_killed_container_is_named(tmp_path):
             engine.api.kill(inside.inspect()["Id"])
         with pytest.raises(SandboxError, match="killed from outside"):
             await process.wait()
-    assert (containers_of(inside.spec.run_id), inside.host.warnings) == ([], [])
+    assert containers_of(inside.spec.run_id) == []
+    assert inside.host.warnings == [] or not has_limits()
 
 
 async def test_a_supervisor_that_crashes_is_quoted(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from orca.base.mount import Mount
 from orca.runtime import lockdown
 from orca.runtime.engine import open_engine
 from orca.runtime.spec import GIB, Limits
-from tests.runtime.boxes import PYTHON, box
+from tests.runtime.boxes import PYTHON, box, has_limits, is_podman
 from tests.runtime.second_engine import second_engine
 
 pytestmark = pytest.mark.docker
@@ -48,7 +48,9 @@ def guarded(request, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             if address:
                 patch.setenv("DOCKER_HOST", address)
-            async with box(tmp_path, trusted=False, runtime=request.param, **fields) as opened:
+            async with box(
+                tmp_path, trusted=False, runtime=request.param, may_drop_guards=not has_limits(), **fields
+            ) as opened:
                 yield opened
 
     open_guarded.runtime = request.param
@@ -76,9 +78,16 @@ def loosened(guarded, monkeypatch):
     return open_loosened
 
 
+@pytest.fixture
+def limits():
+    if not has_limits():
+        pytest.skip("this engine has no cgroups, and refuses a stranger's run")
+
+
 async def test_the_runtime_that_was_asked_for_runs_it(guarded):
     async with guarded() as inside:
-        assert inside.sandbox.facts["runtime"] == inside.inspect()["HostConfig"]["Runtime"] == guarded.runtime
+        assert inside.sandbox.facts["runtime"] == guarded.runtime
+        assert inside.inspect()["HostConfig"]["Runtime"] == ("oci" if is_podman() else guarded.runtime)
 
 
 REACH = """
@@ -243,7 +252,7 @@ print(len(children))
 """
 
 
-async def test_the_process_limit_holds(guarded):
+async def test_the_process_limit_holds(guarded, limits):
     async with guarded(limits=Limits(pids=220)) as inside:
         assert await inside.sh("echo started") == "started"
         if guarded.runtime == "runc":
@@ -256,7 +265,7 @@ async def test_the_process_limit_holds(guarded):
         assert await control.python(FORK) == "250"
 
 
-async def test_the_memory_limit_holds_and_is_named(guarded):
+async def test_the_memory_limit_holds_and_is_named(guarded, limits):
     probe = (PYTHON, "-c", "print(len(b'x' * (400 << 20)) >> 20)")
     try:
         async with guarded(limits=Limits(memory=192 * MIB)) as inside:
@@ -299,7 +308,7 @@ async def test_filling_the_workdir_stops_the_run(guarded):
         assert await control.output("sh", "-c", probe.replace("100", "4"), "0.1") == "written"
 
 
-async def test_the_cpu_limit_reaches_the_engine(guarded):
+async def test_the_cpu_limit_reaches_the_engine(guarded, limits):
     async with guarded(limits=Limits(cpus=0.5)) as inside:
         assert inside.inspect()["HostConfig"]["NanoCpus"] == 500_000_000
     async with guarded(limits=Limits(cpus=4096)) as more_than_there_are:
@@ -318,7 +327,7 @@ async def test_the_engine_keeps_no_log_of_the_channel(guarded, loosened):
             return log
 
     async with guarded() as inside:
-        with pytest.raises(docker.errors.APIError, match="does not support reading"):
+        with pytest.raises(docker.errors.APIError, match=r"does not support reading|cannot read logs"):
             await log_after_a_prompt(inside)
     async with loosened({"LogConfig": {"Type": "json-file"}}) as control:
         assert b"canary" in await log_after_a_prompt(control)

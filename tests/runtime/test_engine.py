@@ -7,8 +7,10 @@ import docker
 import pytest
 
 from orca.base.errors import SandboxError
+from orca.base.mount import Mount
 from orca.runtime import lockdown
 from orca.runtime.checks import engine_checks
+from orca.runtime.engine import Engine
 from orca.runtime.images import default_is_host
 from orca.runtime.spec import Limits
 from tests.runtime.boxes import box, containers_of, make_spec, open_box
@@ -55,7 +57,6 @@ async def test_without_an_engine_the_hint_names_no_sandbox(tmp_path, monkeypatch
     ("info", "reason"),
     [
         ({"SecurityOptions": [SECCOMP, "name=userns"]}, "userns-remap"),
-        ({"BuildahVersion": "1.28.2"}, "Podman"),
         ({"OSType": "windows"}, "Linux containers"),
     ],
 )
@@ -73,7 +74,6 @@ async def test_engines_that_cannot_work_are_refused_with_the_reason(tmp_path, en
         ({"PidsLimit": False}, "the pids limit"),
         ({"CpuCfsQuota": False}, "the cpu limit"),
         ({"SecurityOptions": ["name=seccomp,profile=unconfined"]}, "the seccomp filter"),
-        ({"SecurityOptions": [SECCOMP, "name=selinux"]}, "SELinux labels"),
     ],
 )
 async def test_a_dropped_guard_warns_its_owner_and_stops_a_stranger(tmp_path, engine_says, info, guard):
@@ -87,6 +87,40 @@ async def test_a_dropped_guard_warns_its_owner_and_stops_a_stranger(tmp_path, en
     assert guard in warning
     assert guard in dropped
     assert [check["name"] for check in engine_checks() if check["status"] == "warn"] == ["guards"]
+
+
+@pytest.mark.parametrize(
+    ("version", "driver", "holds"),
+    [("1", "cgroupfs", False), ("2", "cgroupfs", False), ("2", "systemd", True)],
+)
+def test_a_rootless_engines_limits_count_only_where_systemd_delegates_them(version, driver, holds):
+    info = {"PidsLimit": True, "CgroupVersion": version, "CgroupDriver": driver}
+    assert Engine(None, info).can_limit("PidsLimit")
+    assert Engine(None, info | {"SecurityOptions": ["name=rootless"]}).can_limit("PidsLimit") == holds
+
+
+@pytest.mark.docker
+async def test_selinux_confines_a_stranger_and_no_file_of_the_users_is_relabelled(
+    tmp_path, engine_says, orca_home
+):
+    engine_says(SecurityOptions=[SECCOMP, "name=selinux"])
+    (tmp_path / "data").mkdir()
+    (orca_home / "cache").mkdir()
+    (orca_home / "cache/link").symlink_to(tmp_path / "data")
+    mounts = [Mount(tmp_path / "data", "/data"), Mount(orca_home / "cache/link", "/linked")]
+    copy = orca_home / "cache/copy"
+    async with box(tmp_path, trusted=False, folder=copy, workdir="/project", mounts=mounts) as stranger:
+        await stranger.sh("touch made")
+        settings = stranger.inspect()["HostConfig"]
+    assert "label=disable" not in settings["SecurityOpt"]
+    others = [bind for bind in settings["Binds"] if not bind.startswith(f"{stranger.spec.scratch}/")]
+    assert others == [f"{copy}:/project:rw,z"]
+    async with box(tmp_path) as own:
+        settings = own.inspect()["HostConfig"]
+    assert "label=disable" in settings["SecurityOpt"] and not settings["Binds"]
+    assert "SELinux labels" in own.host.warnings[0]
+    colon = make_spec(tmp_path, trusted=False, folder=copy, workdir="/project:/home")
+    assert "because of its colon" in (await refusal(colon)).message
 
 
 @pytest.mark.docker

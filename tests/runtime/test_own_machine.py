@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from orca.runtime import etc
+from tests.runtime.boxes import is_podman
 from tests.support.homes import GITHUB_TOKEN, contents, run_commands, save
 from tests.support.installs import unprivileged_project
 from tests.support.project import Project
@@ -107,7 +108,7 @@ def test_a_strangers_run_has_no_cache(machine, project, tmp_path):
 def test_caches_are_where_their_variables_say_and_a_mount_brings_a_config(project, tmp_path):
     places = {"CARGO_HOME": "/registry", "PIP_CACHE_DIR": "", "npm_config_cache": "/_cacache"}
     for name, part in places.items():
-        project.env[name] = str(tmp_path / f"my, {name}: here")
+        project.env[name] = str(tmp_path / (f"my {name}" if is_podman() else f"my, {name}: here"))
         fill(Path(project.env[name] + part))
     project.env |= {"GOPATH": str(tmp_path / "gopath"), "UV_CACHE_DIR": str(project.home)}
     fill(tmp_path / "gopath/pkg/mod")

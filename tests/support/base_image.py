@@ -4,11 +4,14 @@ import fcntl
 import hashlib
 import shutil
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
 import docker
 import pytest
+
+from tests.support.agents import cache_folder
 
 SUITE = "bookworm"
 PACKAGES = "python3,python3-pip,python3-venv,git,ca-certificates,curl"
@@ -23,6 +26,34 @@ def base_image():
         if not client.images.list(TAG):
             _bootstrap(client)
     return TAG
+
+
+def saved_base():
+    """The base as a file, for an engine that has no network."""
+    saved = cache_folder() / f"{TAG.replace(':', '-')}.tar"
+    if not saved.exists():
+        with open(partial := saved.with_suffix(".partial"), "wb") as file:
+            file.writelines(docker.from_env(timeout=600).api.get_image(base_image()))
+        partial.chmod(0o644)
+        partial.rename(saved)
+    return saved
+
+
+def node_image(prefix):
+    """The base with the Node at `prefix` in /usr/local/bin, as a stand-in for the default base."""
+    client, tag = docker.from_env(timeout=600), f"{TAG}-{prefix.name}"
+    if not client.images.list(tag):
+        links = "ln -s /opt/node/bin/node /opt/node/bin/npm /usr/local/bin"
+        dockerfile = f"FROM {base_image()}\nCOPY node /opt/node\nRUN {links}\n"
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as context:
+            Path(folder, "Dockerfile").write_text(dockerfile)
+            with tarfile.open(fileobj=context, mode="w") as tar:
+                tar.add(Path(folder, "Dockerfile"), "Dockerfile")
+                for name in ("bin", "lib"):
+                    tar.add(prefix / name, f"node/{name}")
+            context.seek(0)
+            client.images.build(fileobj=context, custom_context=True, tag=tag, rm=True, network_mode="none")
+    return tag
 
 
 def _bootstrap(client):
