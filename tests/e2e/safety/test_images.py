@@ -16,6 +16,15 @@ from tests.support.runs import CALC, CLAUDE_FLAGS, claude_fix
 
 pytestmark = pytest.mark.docker
 RENAMED = "import orca.cli, orca.runtime.recipes as r; r.REPOSITORY = {!r}; orca.cli.main()"
+AS_ON_A_MAC = """
+import builtins, sys, types
+mac, real = types.ModuleType("sys"), builtins.__import__
+mac.platform, mac.__getattr__ = "darwin", lambda name: getattr(sys, name)
+def choose(name, scope=None, *more, **named):
+    is_ours = name == "sys" and (scope or {}).get("__name__", "").startswith("orca.")
+    return mac if is_ours else real(name, scope, *more, **named)
+builtins.__import__ = choose
+"""
 
 
 @pytest.fixture
@@ -79,3 +88,30 @@ def test_claude_code_is_built_recorded_and_replayed_with_none_on_the_host(projec
     assert said == f"{imported['agentVersion']} (Claude Code)\n"
     assert imported["imageBuild"] == f"orca image build claude-code@{imported['agentVersion']}"
     other.replayed(imported["runId"], "--image", built["image"])
+
+
+@pytest.fixture
+def mac(project, repository):
+    """A project on what orca's own modules take for macOS, with an engine that is not on that system."""
+    project.program = (*project.program[:2], AS_ON_A_MAC + project.program[2])
+    project.env["ORCA_SETUP_NETWORK"] = "host"
+    return project
+
+
+def test_off_linux_the_hosts_dependencies_are_covered_and_setup_makes_others(mac, repository, tmp_path):
+    mac.write({"node_modules/built-for": "darwin\n", ".gitignore": "node_modules/\n"})
+    (mac.home / ".cache/pip").mkdir(parents=True)
+    look = "cat node_modules/*; echo spoilt > node_modules/built-for; "
+    look += f"test ! -e {sys.prefix} && test ! -e ~/.cache/pip"
+    done = mac.orca("record", "exec", "--", "sh", "-c", look)
+    assert done.out == "" and "not built for Linux" in done.err
+
+    setup = ["--setup", "mkdir -p node_modules && uname > node_modules/built-for"]
+    assert mac.orca("record", "exec", *setup, "--", "sh", "-c", look).out == "Linux\n"
+    start = mac.trace().run_start.attrs
+    assert start["image"] == f"{repository}:base"
+    assert all(mount["path"].startswith(str(mac.dir)) for mount in start["mounts"])
+    done = mac.orca("replay")
+    assert done.out == "Linux\n" and "replay.done reproduced" in done.err
+    assert (mac.dir / "node_modules/built-for").read_text() == "darwin\n"
+    assert "`host` image needs" in mac.orca("record", "exec", "--image", "host", "--", "true", code=125).err
