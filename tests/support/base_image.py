@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
 import tarfile
@@ -32,7 +33,7 @@ def saved_base():
     """The base as a file, for an engine that has no network."""
     saved = cache_folder() / f"{TAG.replace(':', '-')}.tar"
     if not saved.exists():
-        with open(partial := saved.with_suffix(".partial"), "wb") as file:
+        with open(partial := saved.with_suffix(f".{os.getpid()}"), "wb") as file:
             file.writelines(docker.from_env(timeout=600).api.get_image(base_image()))
         partial.chmod(0o644)
         partial.rename(saved)
