@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.agents import PINS
 from tests.support.base_image import base_image
+from tests.support.homes import save
 from tests.support.origin import ScriptedOrigin
 from tests.support.project import Project
 from tests.support.runs import CALC, CLAUDE_FLAGS, claude_fix
@@ -100,9 +101,9 @@ def mac(project, repository):
 
 def test_off_linux_the_hosts_dependencies_are_covered_and_setup_makes_others(mac, repository, tmp_path):
     mac.write({"node_modules/built-for": "darwin\n", ".gitignore": "node_modules/\n"})
-    (mac.home / ".cache/pip").mkdir(parents=True)
+    save(mac.home, {".cache/pip/wheel": ""})
     look = "cat node_modules/*; echo spoilt > node_modules/built-for; "
-    look += f"test ! -e {sys.prefix} && test ! -e ~/.cache/pip"
+    look += f"test ! -e {sys.prefix} && test ! -e ~/.cache/pip/wheel"
     done = mac.orca("record", "exec", "--", "sh", "-c", look)
     assert done.out == "" and "not built for Linux" in done.err
 
@@ -111,7 +112,6 @@ def test_off_linux_the_hosts_dependencies_are_covered_and_setup_makes_others(mac
     start = mac.trace().run_start.attrs
     assert start["image"] == f"{repository}:base"
     assert all(mount["path"].startswith(str(mac.dir)) for mount in start["mounts"])
-    done = mac.orca("replay")
-    assert done.out == "Linux\n" and "replay.done reproduced" in done.err
+    assert mac.orca("replay").out.startswith("Linux\nreplay.done reproduced")
     assert (mac.dir / "node_modules/built-for").read_text() == "darwin\n"
     assert "`host` image needs" in mac.orca("record", "exec", "--image", "host", "--", "true", code=125).err
