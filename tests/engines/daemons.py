@@ -63,7 +63,7 @@ def docker(folder: Path, *, containerd_store=False, rootless=False):
     command = [programs / "dockerd", "--config-file", folder / "daemon.json"]
     env = {"PATH": f"{programs}:/usr/sbin:/usr/bin:/sbin:/bin"}
     if rootless:
-        command = ["unshare", "--map-root-user", "--mount", *command, "--rootless", "--group=0"]
+        command = ["unshare", "--map-root-user", "--mount", "--net", *command, "--rootless", "--group=0"]
         env["ROOTLESSKIT_STATE_DIR"] = str(folder)
     return Daemon(command, folder / "docker.sock", env)
 

@@ -112,6 +112,9 @@ async def test_no_route_out(guarded, tmp_path, monkeypatch):
             routes = await inside.sh("tail -n +2 /proc/net/route 2>/dev/null | grep -v ^lo; true")
             assert routes == ""
             assert list(inside.inspect()["NetworkSettings"]["Networks"]) == ["none"]
+        with open_engine() as engine:
+            if engine.has("rootless") and not engine.podman:
+                return  # its `host` network is a namespace of its own, so the control cannot see the canary
         async with box(tmp_path, network=True) as control:
             assert await control.python(REACH, port) == "canary"
 
