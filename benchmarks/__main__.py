@@ -9,6 +9,8 @@ from pathlib import Path
 NAMES = (
     "start",
     "exchange",
+    "first_token",
+    "real_agent",
     "snapshots",
     "store",
     "shims",
@@ -16,6 +18,7 @@ NAMES = (
     "fast_fork",
     "experiment",
     "long_run",
+    "memory",
     "values",
     "listing",
     "logs",

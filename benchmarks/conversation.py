@@ -30,7 +30,7 @@ class Talk:
         return ["record", "--mount", "../corpus.txt", "--", *self._command]
 
     def to(self, url: str) -> list[list[float]]:
-        """Run it outside orca. Returns each exchange's bytes and milliseconds."""
+        """Run it outside orca. Returns what the talker measured."""
         env = self.project.env | {"ANTHROPIC_BASE_URL": url}
         return json.loads(subprocess.check_output(self._command, cwd=self.project.dir, env=env))
 

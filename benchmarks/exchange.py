@@ -35,7 +35,7 @@ def lines(folder: Path) -> Iterator[Line]:
 
 
 def _typical(measured: list[list[float]]) -> float:
-    return median(took for _, took in measured)
+    return median(took for _, took, _ in measured)
 
 
 @contextmanager

@@ -1,46 +1,43 @@
-"""A run of 500 turns: the size of its trace, its pace at the end, and orca's memory."""
+"""A run of 1,000 turns that is never compacted: its trace, its pace at the end, and its replay."""
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 from benchmarks.conversation import talking
-from benchmarks.pairs import Line
-from tests.support.project import Project
+from benchmarks.pairs import MB, Line, cost_of
+from benchmarks.talker import STEP
 
-MB = 1e6
+TURNS = 1000
+NEAR = 10  # how many turns a typical time is taken from
 
 
 def lines(folder: Path) -> Iterator[Line]:
-    with talking(folder, "growing", turns=500, events=25) as (talk, origin):
+    with talking(folder, "growing", turns=TURNS, events=25) as (talk, origin):
         project, floor = talk.project, talk.to(origin)
-        recorded, recording_peak = _measured(project, *talk.recording)
+        recording = cost_of(project, *talk.recording)
+    recorded = json.loads(recording.out)
     size = sum(path.stat().st_size for path in project.trace().dir.rglob("*") if path.is_file())
-    yield Line("Trace of a 500-turn run", "Its final request", [(size / MB, recorded[-1][0] / MB)], 4, "MB")
+    sizes = size / MB, recorded[-1][0] / MB
+    yield Line(f"Trace of a {TURNS:,}-turn run", "Its final request", [sizes], 4, "MB")
 
     def per_megabyte(turn: int) -> float:
         """What orca adds, around this turn."""
-        near = zip(recorded[turn - 10 : turn], floor[turn - 10 : turn], strict=True)
-        return median((ours - bare) / (size / MB) for (size, ours), (_, bare) in near)
+        near = zip(recorded[turn - NEAR : turn], floor[turn - NEAR : turn], strict=True)
+        return median((ours - bare) / (size / MB) for (size, ours, _), (_, bare, _) in near)
 
-    yield Line(
-        "Time added for each MB of request, at turn 500",
-        "At turn 50",
-        [(per_megabyte(500), per_megabyte(50))],
-        1.2,
-    )
-    _, replay_peak = _measured(project, "replay", "--strict")
-    yield Line("Peak memory, recording that run", "The limit", [(recording_peak, 300)], 1, "MB")
-    yield Line("Peak memory, replaying it", "The limit", [(replay_peak, 300)], 1, "MB")
+    paces = per_megabyte(TURNS), per_megabyte(50)
+    yield Line(f"Time added for each MB of request, at turn {TURNS:,}", "At turn 50", [paces], 1.2)
 
-
-def _measured(project: Project, *args: str | Path) -> tuple[list[list[float]], float]:
-    """The talker's figures, and the most memory that orca held."""
-    process = project.start(*args, stderr=subprocess.DEVNULL)
-    out = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, out
-    return json.loads(out.splitlines()[0]), usage.ru_maxrss * 1024 / MB
+    # The last tool result now says something else, so one replay has both exact turns and an inexact one.
+    with (folder / "corpus.txt").open("r+b") as corpus:
+        corpus.seek(TURNS * STEP - STEP // 2)
+        corpus.write(b"something else")
+    replay = cost_of(project, "replay", code=1)
+    *exact, inexact = (took for _, took, _ in json.loads(replay.out.splitlines()[0]))
+    yield Line("CPU to replay that run", "To record it", [(replay.seconds, recording.seconds)], 1, "s")
+    turns = inexact, median(exact[-NEAR:])
+    yield Line(f"The first inexact match, at turn {TURNS:,}", "An exact one there", [turns], 5)
+    yield Line("Peak memory, recording that run", "The limit", [(recording.megabytes, 300)], 1, "MB")
+    yield Line("Peak memory, replaying it", "The limit", [(replay.megabytes, 300)], 1, "MB")

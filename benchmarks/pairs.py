@@ -1,5 +1,6 @@
 """Measure two things turn by turn, so that whatever else the machine does falls on both."""
 
+import os
 import subprocess
 import sys
 import time
@@ -7,10 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from tests.support.project import Project
 
 Pairs = Sequence[tuple[float, float]]
+MB = 1e6
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ def command(project: Project, *argv: str | Path) -> Callable[[], float]:
     """A function that runs a command in the project, and returns how long that took."""
     options = {"cwd": project.dir, "env": project.env, "stdin": subprocess.DEVNULL, "capture_output": True}
     return lambda: milliseconds(lambda: subprocess.run(argv, check=True, **options))
+
+
+class Cost(NamedTuple):
+    """What an orca command printed, and what it used. The sandbox is no part of that."""
+
+    out: str
+    seconds: float
+    megabytes: float
+
+
+def cost_of(project: Project, *args: str | Path, code: int = 0) -> Cost:
+    """Run orca, and take its CPU time and the most memory that it held."""
+    process = project.start(*args, stderr=subprocess.DEVNULL)
+    out = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == code, out[-2000:]
+    return Cost(out, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB)
 
 
 def project_in(folder: Path) -> Project:

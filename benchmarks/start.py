@@ -17,6 +17,6 @@ def lines(folder: Path) -> Iterator[Line]:
     floor = command(project, "docker", "run", "--rm", "--network", "none", base_image(), "true")
     beside = "`docker run --rm --network none IMAGE true`"
     for what, argv in {"`orca record exec -- true`": "record exec -- true", "Its replay": "replay"}.items():
-        yield Line(what, beside, paired(command(project, *project.program, *argv.split()), floor, 15), 2.5)
+        yield Line(what, beside, paired(command(project, *project.program, *argv.split()), floor, 15), 2.2)
     imports = command(project, sys.executable, "-c", LIBRARIES)
     yield Line("Importing the five libraries, and no more", "The same", paired(imports, floor, 15), None)

@@ -1,8 +1,9 @@
-"""The agent of the proxy's benchmarks: it sends a conversation, and prints each exchange's size and time.
+"""The agent of the proxy's benchmarks: it sends a conversation, and prints each exchange's size and times.
 
     talker.py KIND TURNS PAUSE
 
-Its text is source code, from ../corpus.txt. Standard library only, since it runs in the sandbox.
+The times are those to the reply's end and to its first token. Its text is source code, from ../corpus.txt.
+Standard library only, since it runs in the sandbox.
 """
 
 import http.client
@@ -20,11 +21,8 @@ TOOLS = [{"name": "read", "description": "Read a file.", "input_schema": {"type"
 def step(corpus, number):
     """One tool call and its result."""
     call = {"type": "tool_use", "id": f"toolu_{number:024}", "name": "read", "input": {"part": number}}
-    result = {
-        "type": "tool_result",
-        "tool_use_id": call["id"],
-        "content": corpus[number * STEP : (number + 1) * STEP],
-    }
+    start = number * STEP % (len(corpus) - STEP + 1)
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": corpus[start : start + STEP]}
     return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
 
 
@@ -36,6 +34,7 @@ def main(kind, turns, pause):
     for turn in range(turns):
         steps = {
             "growing": range(turn + 1),
+            "compacting": range(turn - turn % 50, turn + 1),  # begins again at 200 kB
             "steady": [*range(45), 45 + turn],  # 200 kB, of which the last step is new
             "fresh": range(46 * turn, 46 * turn + 46),  # 200 kB, all of it new
         }[kind]
@@ -46,8 +45,10 @@ def main(kind, turns, pause):
         time.sleep(pause)
         began = time.perf_counter()
         connection.request("POST", "/v1/messages", body, headers)
-        reply = connection.getresponse().read()
-        measured.append([len(body), (time.perf_counter() - began) * 1000])
+        response = connection.getresponse()
+        next(line for line in response if b"text_delta" in line)
+        first_token, reply = time.perf_counter(), response.read()
+        measured.append([len(body), (time.perf_counter() - began) * 1000, (first_token - began) * 1000])
         assert b"message_stop" in reply, reply
     print(json.dumps(measured))
 

@@ -27,7 +27,7 @@ def lines(folder: Path) -> Iterator[Line]:
     projects = [written(folder / str(turns), turns) for turns in TURNS]
     beside = "the same for 200 events"
     ours, theirs = (partial(milliseconds, project.export) for project in projects)
-    yield Line("Export a page of 5,000 events", beside, paired(ours, theirs, ROUNDS), None)
+    yield Line("Export a page of 5,000 events", beside, paired(ours, theirs, ROUNDS), 25)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         pages = [project.cwd / "trace.html" for project in projects]
         visits = [[browsed(browser, page) for page in pages] for _ in range(ROUNDS)]
