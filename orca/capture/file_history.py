@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.shells import is_command_running
 from orca.record.flow import ModelFlow
+from orca.redact.search import ValueSearch
 from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.notes import FsSkipped, SecretInSnapshot
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshot, Snapshotter
+from orca.workspace.store.objects import parse_id
 
 T = TypeVar("T")
 MAX_CHANGE_EVENTS = 2000
@@ -177,12 +179,17 @@ def differing_paths(one: SnapshotStore, one_tree: str, other: SnapshotStore, oth
 
 
 def _search(store: SnapshotStore, blobs: list[str], wanted: Mapping[str, str]) -> list[SecretInSnapshot]:
-    notes, values = {}, {key: value.encode(errors="replace") for key, value in wanted.items()}
+    found, search = {}, ValueSearch()
+    # In Latin-1, an offset counts bytes.
+    keys = {value.encode(errors="replace").decode("latin-1"): key for key, value in wanted.items() if value}
+    for value in keys:
+        search.add(value)
     for blob in blobs:
-        if len(content := store.blob(blob)) <= MAX_SEARCHED:
-            for key, value in values.items():
-                if (offset := content.find(value)) >= 0:
-                    notes[key] = SecretInSnapshot(
-                        placeholder=key, blob=blob, offset=offset, length=len(value)
-                    )
-    return list(notes.values())
+        if store.objects.size(parse_id(blob)) <= MAX_SEARCHED:
+            content = store.blob(blob).decode("latin-1")
+            for start, end in sorted(search.spans(content), reverse=True):
+                found[keys[content[start:end]]] = blob, start, end - start
+    return [
+        SecretInSnapshot(placeholder=key, blob=blob, offset=offset, length=length)
+        for key, (blob, offset, length) in found.items()
+    ]

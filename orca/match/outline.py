@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from orca.match.rules import Rules
@@ -12,6 +13,7 @@ from orca.wire.parsing import FIELDS
 
 Kind = Literal["fixed", "prompt", "content", "instructions"]
 SAID, RESULT = "the model's text", "a tool's result"
+_OPENING = 4  # parts: the three fixed ones, and the first of the messages
 
 
 class RequestPart(NamedTuple):
@@ -59,7 +61,7 @@ class Outline:
     @property
     def opening(self) -> int:
         """A hash of the model and the first prompt, which the requests of one conversation share."""
-        return hash(tuple(part.text for part in self.conversation[:4]))
+        return hash(tuple(part.text for part in self.conversation[:_OPENING]))
 
     def fingerprint(self) -> int:
         """A hash that is equal for exact matches. It is valid only within this process."""
@@ -115,6 +117,31 @@ class Outline:
 
     def _notice(self, field: str, text: str) -> None:
         self.notices[self._turn].append(RequestPart("content", "", field, text))
+
+
+def opening_of(request: Request, rules: Rules) -> int:
+    """The `opening` of a request's outline, without reading all of its messages."""
+    for message in request.messages:
+        if len((outline := Outline(replace(request, messages=(message,)), rules)).conversation) >= _OPENING:
+            return outline.opening
+    return Outline(request, rules).opening
+
+
+def model_blocks(request: Request) -> int:
+    """How many texts and tool calls of the model's a request holds. Only requests with as many can match.
+
+    That holds under any rules, so a recording can note it, and a replay need not read the others.
+    """
+    return sum(
+        isinstance(block, ToolCall) or (message.role == "assistant" and _is_worded(block))
+        for message in request.messages
+        if message.role != "system"
+        for block in message.blocks
+    )
+
+
+def _is_worded(block: Block) -> bool:
+    return isinstance(block, Text) or (isinstance(block, Opaque) and block.kind != FIELDS)
 
 
 def _setup(request: Request, rules: Rules) -> Iterator[RequestPart]:

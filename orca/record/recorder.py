@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from orca.adapters import Adapter
 from orca.base.errors import OrcaError
 from orca.base.log import Log, OnLog
+from orca.match.outline import model_blocks
 from orca.record.billing import billing_of
 from orca.record.flow import KEPT_HEADERS, Halt, ModelFlow
 from orca.record.hooks import RecorderHooks
@@ -236,6 +237,7 @@ class Recorder:
             path=self.redactor.url(http.target),
             messages=len(request.messages),
             tools=len(request.tools),
+            model_blocks=model_blocks(request),
             origin=str(http.origin or ""),
             side=flow.side,
         )

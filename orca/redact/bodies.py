@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import orjson
 
+from orca.base.openings import Openings
 from orca.redact.edits import Edit, apply, into_string, quote_offsets, split_at_quotes
 from orca.redact.protocol import Strings
 
@@ -46,7 +47,27 @@ _Document = tuple[int, int, int]
 def rewrite(body: str, editor: TextEditor) -> str:
     """Edit JSON, a stream of JSON events or plain text. All but the edits stays byte for byte."""
     strings = Strings()
-    documents = _read(body, strings)
+    return apply(body, _edits(body, _read(body, strings), strings, editor))
+
+
+def rewrite_request(body: str, editor: TextEditor, openings: Openings[list[Edit]]) -> str:
+    """Do as `rewrite` does, but take the edits of the messages that were sent before from `openings`."""
+    known = openings.of(body)
+    rest = known.cut_from(body)
+    if not rest.startswith("{") or not (value := _parse(rest)):
+        return rewrite(body, editor)
+    strings, skipped = Strings(), len(body) - len(rest)
+    strings.add(value)
+    edits = list(known.learned)
+    for start, end, new in _edits(rest, [(0, len(rest), 0)], strings, editor):
+        shift = skipped if start >= known.first else 0
+        edits.append((start + shift, end + shift, new))
+    edits.sort()
+    openings.extend(known, body, lambda span, _: [edit for edit in edits if edit[0] in span])
+    return apply(body, edits)
+
+
+def _edits(body: str, documents: list[_Document], strings: Strings, editor: TextEditor) -> list[Edit]:
     edits = list(_edits_between(body, documents, editor))
     quotes: dict[int, list[int]] = {}
     for position, inner in edit_strings(strings, editor).items():
@@ -55,7 +76,7 @@ def rewrite(body: str, editor: TextEditor) -> str:
             quotes[start] = quote_offsets(body[start:end], start)
         n = 2 * (position - first)
         edits += into_string(body, quotes[start][n] + 1, quotes[start][n + 1], inner)
-    return apply(body, sorted(edits))
+    return sorted(edits)
 
 
 def edit_strings(strings: Strings, editor: TextEditor) -> dict[int, Sequence[Edit]]:

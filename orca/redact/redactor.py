@@ -8,8 +8,9 @@ from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from orca.base.openings import Openings
 from orca.redact import entropy, shapes
-from orca.redact.bodies import edit_strings, rewrite
+from orca.redact.bodies import edit_strings, rewrite_request
 from orca.redact.detect import Detector, Form
 from orca.redact.edits import Edit, apply, escape, is_json, through_json
 from orca.redact.names import is_secret_name
@@ -80,7 +81,7 @@ class Redactor:
 
     def body(self, body: str) -> str:
         """Redact a request or reply: JSON, a stream or plain text. Only the secrets' bytes change."""
-        return rewrite(body, self._finder)
+        return rewrite_request(body, self._finder, self._finder.openings)
 
     def binary(self, data: bytes) -> bytes:
         """Redact known values and key shapes in bytes that are not text."""
@@ -129,6 +130,7 @@ class _Finder:
         self.detector = detector
         self.values: dict[str, str] = {}
         self.clean: set[str] = set()
+        self.openings = Openings[list[Edit]]([])
         self._salt = os.urandom(32)
         self._names: dict[str, str] = {}
         self._unquoted: list[str] = []
@@ -143,6 +145,7 @@ class _Finder:
             self.detector.know(spelling, kind)
         if '"' in value or (kind == "scrub" and value.isdigit() and len(value) >= MIN_KNOWN):
             self._unquoted.append(value)
+        self.openings.clear()
         self._forget()
 
     def name(self, secret: str, kind: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from typing import NamedTuple
 
 from orca.match.matcher import Matcher
 from orca.match.results import RUNGS, Difference, Match, Miss, Unexplained
@@ -17,6 +18,14 @@ from orca.wire.model import Request
 _OWN_WORDING = ("system prompt", "tool", "setting", "notice", "message")
 """What another version of the agent may send in other words."""
 _MAY_BE_LATE = ("notice", "event")
+
+
+class Sent(NamedTuple):
+    """A request before it is parsed, as a trace holds it."""
+
+    dialect: str
+    path: str
+    body: str | None
 
 
 class Cursor:
@@ -47,11 +56,13 @@ class Cursor:
         """Set once the last reply that the conversation needs has been sent."""
         self._stop, self._follow = stop, follow
         self._repeated: set[int] = set()
+        sizes = {seq: exchange.request.model_blocks for seq, exchange in self.exchanges.items()}
         self._matcher = Matcher(
             list(self.exchanges),
             lambda seq: recorded_request(trace, self.exchanges[seq]),
             rules,
             lengths={seq: exchange.request.messages for seq, exchange in self.exchanges.items()},
+            sizes={seq: size for seq, size in sizes.items() if size is not None},
             numbers=self._numbers,
         )
         self.bindings = self._matcher.bindings
@@ -62,12 +73,14 @@ class Cursor:
         }
         """The requests that the conversation has yet to make. Failed ones need not come again."""
 
-    def take(self, request: Request, side: bool, version: str | None = None) -> Match | Miss | None:
+    def take(
+        self, request: Request, side: bool, version: str | None = None, sent: Sent | None = None
+    ) -> Match | Miss | None:
         """Match a redacted request of this `version` of the agent. None means that it goes live."""
         if self._stop is not None and not self.due and not side:
             self.went_live = True
             return None
-        found = self._matcher.take(request)
+        found = self._matcher.take(request, lambda seq: sent is not None and self._sent(seq) == sent)
         if isinstance(found, Miss) and self._follow and not side:
             alike = (
                 seq
@@ -83,8 +96,9 @@ class Cursor:
             self.went_live |= not side
             return None
         self.due.discard(found.key)
-        self.matches.append(self._graded(found, version))
-        return self.matches[-1]
+        match = self._graded(found, version)
+        self.matches.append(replace(match, bindings={}))  # or each would keep its own copy of them all
+        return match
 
     def counterpart(self, request: Request) -> Match | Miss:
         """Match a fork's first live request, only to learn how the recording had it. Nothing is served."""
@@ -111,6 +125,10 @@ class Cursor:
         if match.level == "major" and all(found.subject in _MAY_BE_LATE for found in unexplained):
             match = replace(match, level="minor", rung=RUNGS["minor"])
         return replace(match, unexplained=unexplained)
+
+    def _sent(self, seq: int) -> Sent:
+        event = self.exchanges[seq].request
+        return Sent(event.dialect, event.path, self.trace.body(event))
 
     def _numbers(self) -> RecordedNumbers:
         inputs = (text for call in self.trace.of(ToolCallEvent) for text in strings(call.input))

@@ -7,7 +7,7 @@ from orca.match.results import Match, Miss
 from orca.record.billing import seller_of, usage_of
 from orca.record.flow import CUT_OFF, KEPT_HEADERS, ModelFlow
 from orca.record.recorder import CLIENT_LEFT, Recorder
-from orca.replay.cursor import Cursor
+from orca.replay.cursor import Cursor, Sent
 from orca.replay.hit import Hit, Rewrite
 from orca.replay.pace import LONGEST, Pace, waiting_at_most
 from orca.trace.events import ModelResponse
@@ -25,11 +25,12 @@ class RecordedModelCalls:
 
     def match(self, flow: ModelFlow) -> Hit | Miss | None:
         """Ask the cursor. The live request is redacted first, as the recorded one was."""
-        request = flow.request
-        if (redacted := self._recorder.redactor.json(flow.document)) != flow.document:
-            request = flow.dialect.parse_request(flow.http.path, redacted)
+        request, redactor, body = flow.request, self._recorder.redactor, flow.http.body.decode()
+        if (redacted := redactor.body(body)) != body:
+            request = flow.dialect.parse_request(flow.http.path, redactor.json(flow.document))
+        sent = Sent(flow.dialect.name, flow.http.target, redacted)
         version = self._recorder.version_in(flow.http.headers.get("user-agent", ""))
-        found = self._cursor.take(request, flow.side, version)
+        found = self._cursor.take(request, flow.side, version, sent)
         if not isinstance(found, Match):
             return found
         exchange = self._cursor.exchanges[found.key]

@@ -7,9 +7,10 @@ overlapped it and ended first in the recording. It never waits for the model's o
 
 import asyncio
 from bisect import bisect
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from orca.trace.commands import shell_commands
@@ -45,9 +46,8 @@ class Pace:
         exchanges = [
             e for e in trace.exchanges() if not e.request.side and (stop is None or e.request.seq <= stop)
         ]
-        self._steps = sorted(
-            [*_overlapping(exchanges), *self._background(trace, exchanges)], key=lambda s: s.seq
-        )
+        steps = [*_overlapping(exchanges), *self._background(trace, exchanges)]
+        self._steps = deque(sorted(steps, key=lambda step: step.seq))
 
     def asked(self, exchange: Exchange) -> None:
         """Note that a recorded request has been made again."""
@@ -65,7 +65,10 @@ class Pace:
 
     async def turn_of(self, response_seq: int) -> None:
         """Wait until all that came before this reply in the recording has happened again."""
-        earlier = [step for step in self._steps if step.seq < response_seq and step.key not in self._done]
+        while self._steps and self._steps[0].key in self._done:
+            self._steps.popleft()
+        before = takewhile(lambda step: step.seq < response_seq, self._steps)
+        earlier = [step for step in before if step.key not in self._done]
         if not earlier:
             return
         async with waiting_at_most(max(step.seconds for step in earlier)):

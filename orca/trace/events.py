@@ -42,6 +42,7 @@ class ModelRequest(Event, type="model.request", actor="agent"):
     path: str
     messages: int
     tools: int
+    model_blocks: int | None = None  # how many of the model's texts and tool calls the messages hold
     origin: str = ""
     side: bool = False  # outside the conversation, such as a request for a title
     agent: str = ""  # a subagent's name

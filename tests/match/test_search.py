@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from orca.adapters import claude
 from orca.match.matcher import Matcher
+from orca.match.outline import SAID, Outline, model_blocks, opening_of
 from orca.match.results import Miss
 from orca.match.rules import Rules
+from orca.wire.model import Media, Message, Opaque, Text, Thinking, ToolCall, ToolResult
 from tests.match.conversations import after, matcher, ran, request, said
 
 
@@ -92,7 +94,7 @@ def test_the_newest_difference_is_shown_first():
 
 
 @pytest.mark.parametrize(("seconds", "reads"), [(1.5, 1), (2.5, 2.1)])
-def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_none(seconds, reads):
+def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_one(seconds, reads):
     class Held(str):
         """A string that a weak reference can watch."""
 
@@ -108,4 +110,37 @@ def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_none(
     assert [cursor.take(turns(count, seconds)).key for count in range(60)] == list(range(60))
     gc.collect()
     assert len(loaded) <= 60 * reads
-    assert not any(reference() for reference in loaded)
+    assert not any(reference() for reference in loaded[:-1])
+
+
+@pytest.mark.parametrize(
+    ("live", "most"),
+    [
+        (request(*turns(200, 1.5).messages[:-1], ran("other")[1]), 2),
+        (request("Else", *turns(200, 1.5).messages[1:]), 25),
+    ],
+)
+def test_a_late_difference_reads_few_recordings_and_gets_the_same_answer(live, most):
+    recorded, loaded = [turns(count, 1.5) for count in range(150, 210)], []
+    sizes = dict(enumerate(map(model_blocks, recorded)))
+    cursor = Matcher(range(60), lambda key: loaded.append(key) or recorded[key], Rules(), sizes=sizes)
+    assert cursor.take(live) == matcher(*recorded).take(live)
+    assert len(loaded) <= most
+
+
+BLOCKS = [
+    *(Text("hello"), Text("<note>injected</note>"), Thinking("hm"), Media("image/png", "AAAA")),
+    *(ToolCall("1", "Bash", {}), ToolResult("1", (Text("out"),)), Opaque("fields", {}), Opaque("search", {})),
+]
+MESSAGES = st.builds(
+    Message, st.sampled_from(["user", "assistant", "system"]), st.lists(st.sampled_from(BLOCKS)).map(tuple)
+)
+
+
+@given(st.lists(MESSAGES, max_size=5))
+def test_the_shortcuts_agree_with_the_whole_outline(messages):
+    rules, asked = Rules(harness=(("<note>", "</note>"),)), request(*messages)
+    outline = Outline(asked, rules)
+    labels = [part.label for part in outline.conversation]
+    assert model_blocks(asked) == labels.count(SAID) + labels.count("a call of Bash")
+    assert opening_of(asked, rules) == outline.opening

@@ -179,6 +179,22 @@ def test_what_was_read_before_is_read_again_after_know(redactor, padding):
         assert len(placeholders(json.dumps(redactor.json(value)))) == 2
 
 
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.lists(st.sampled_from(["plain", 'a "b"', KEY, RANDOM, "hunter22"])))
+    ),
+    st.integers(0, 8),
+)
+def test_a_conversation_is_redacted_as_if_each_request_were_read_whole(steps, learned_at):
+    redactor, messages = Redactor(), []
+    for turn, (undone, added) in enumerate(steps):
+        if turn == learned_at:
+            redactor.know("hunter22")
+        messages = messages[: len(messages) - undone] + [{"id": RANDOM, "content": text} for text in added]
+        request = {"system": KEY, "messages": messages, "after": added}
+        assert redactor.body(json.dumps(request)) == json.dumps(redactor.json(request))
+
+
 def test_no_nesting_is_too_deep(redactor):
     body = '[{"a":' * 20_000 + '"%s"' + "}]" * 20_000
     assert redactor.body(body % KEY) == body % redactor.text(KEY)

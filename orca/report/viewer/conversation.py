@@ -1,12 +1,9 @@
 """Show only what is new in each model call, since every request resends the whole conversation."""
 
-import json
-import re
-from collections import deque
 from collections.abc import Hashable, Iterator
 from itertools import groupby
-from typing import NamedTuple
 
+from orca.base.openings import Openings
 from orca.base.words import count, size
 from orca.report import content
 from orca.report.viewer.parts import Part, PartBudget
@@ -16,65 +13,20 @@ from orca.trace.jsonio import Json
 from orca.trace.reader import Trace
 from orca.wire.model import Block, Media, Opaque, Request, Text, Thinking, ToolCall, ToolResult
 
-# Not Gemini's `contents`: its calls have no ids, and are told apart by counting from the first message.
-_HISTORIES = ("messages", "input")
-_UNSETTLED = 4  # the last messages may come again with their cache marks moved
-_THREADS = 8  # an agent and its subagents take turns
-_BETWEEN = re.compile(r"[\s,:]*")
-_DECODER = json.JSONDecoder()
-
-
-class _Opening(NamedTuple):
-    """A body up to the start of a message. Its first message starts at `first`."""
-
-    text: str
-    first: int
-    messages: int
-
 
 class History:
     """Parses a run's requests in order, each without the messages seen before, so long runs open quickly."""
 
     def __init__(self) -> None:
-        self._openings: deque[_Opening] = deque(maxlen=_THREADS)
+        self._openings = Openings(0)
 
     def read(self, body: str) -> tuple[Json, int]:
         """Parse a body without its known first messages. Also returns their number. Raises ValueError."""
-        known = next((each for each in self._openings if body.startswith(each.text)), _Opening("", 0, 0))
-        rest = body[: known.first] + body[len(known.text) :]
-        document = jsonio.loads(rest.encode())
-        starts = _message_starts(rest) if isinstance(document, dict) else []
-        if (settled := len(starts) - _UNSETTLED) > 0:
-            if known.text:
-                self._openings.remove(known)
-            end = starts[settled] + len(body) - len(rest)
-            self._openings.appendleft(_Opening(body[:end], starts[0], known.messages + settled))
-        return document, known.messages
-
-
-def _message_starts(text: str) -> list[int]:
-    """Where each message starts, in a JSON object that is known to be valid."""
-    at = _skip(text, text.index("{") + 1)
-    while text[at] != "}":
-        key, at = _value(text, at)
-        if key in _HISTORIES and text[at] == "[":
-            starts, at = [], _skip(text, at + 1)
-            while text[at] != "]":
-                starts.append(at)
-                _, at = _value(text, at)
-            return starts
-        _, at = _value(text, at)
-    return []
-
-
-def _value(text: str, at: int) -> tuple[Json, int]:
-    value, end = _DECODER.raw_decode(text, at)
-    return value, _skip(text, end)
-
-
-def _skip(text: str, at: int) -> int:
-    found = _BETWEEN.match(text, at)
-    return found.end() if found else at
+        known = self._openings.of(body)
+        document = jsonio.loads(known.cut_from(body).encode())
+        if isinstance(document, dict):
+            self._openings.extend(known, body, lambda _, new: known.learned + new)
+        return document, known.learned
 
 
 class Conversation:
