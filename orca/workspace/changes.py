@@ -45,7 +45,8 @@ def describe(objects: ObjectReader, differences: Iterable[TreeDifference]) -> li
 def _change(objects: ObjectReader, difference: TreeDifference, source: TreeDifference | None) -> PathChange:
     old, new = (source or difference).old, difference.new
     same = old is not None and new is not None and old[1] == new[1]
-    before, after = (b"", b"") if same else (_content(objects, old), _content(objects, new))
+    large = not same and any(entry and objects.size(entry[1]) > MAX_TEXT for entry in (old, new))
+    before, after = (b"", b"") if same or large else (_content(objects, old), _content(objects, new))
     text = _is_text(before) and _is_text(after)
     insertions, deletions = _count_lines(before, after) if text else (0, 0)
     return PathChange(

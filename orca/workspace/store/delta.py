@@ -1,5 +1,7 @@
 """Git's delta encoding and the variable-length integers of its files. No I/O."""
 
+from io import BytesIO
+
 from orca.workspace.nofollow import MAX_FILE
 from orca.workspace.store.objects import StoreError
 
@@ -103,14 +105,14 @@ def apply_delta(base: bytes, delta: bytes, max_size: int = MAX_FILE) -> bytes:
     size, position = decode_size(delta, position)
     if base_size != len(base) or size > max_size:
         raise StoreError("a delta does not fit its base, or is too large")
-    out = bytearray()
+    out, view = BytesIO(), memoryview(base)  # neither makes a copy
     for _ in range(_MAX_STEPS):
-        if position >= len(delta) or len(out) > size:
+        if position >= len(delta) or out.tell() > size:
             break
         code = delta[position]
         position += 1
         if code < 0x80:
-            out += delta[position : position + code]
+            out.write(delta[position : position + code])
             position += code
             continue
         fields = 0
@@ -119,7 +121,7 @@ def apply_delta(base: bytes, delta: bytes, max_size: int = MAX_FILE) -> bytes:
                 fields |= int.from_bytes(delta[position : position + 1]) << 8 * index
                 position += 1
         start = fields & 0xFFFFFFFF
-        out += base[start : start + (fields >> 32 or 0x10000)]
-    if len(out) != size or position != len(delta):
+        out.write(view[start : start + (fields >> 32 or 0x10000)])
+    if out.tell() != size or position != len(delta):
         raise StoreError("a delta is malformed")
-    return bytes(out)
+    return out.getvalue()

@@ -6,7 +6,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from io import BufferedIOBase, BufferedRandom
+from io import BufferedIOBase, BufferedRandom, BytesIO
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -78,8 +78,14 @@ class Pack:
         """An entry's bytes, or the first `limit` of them."""
         wanted = min(header.size, limit)
         # A real deflate stream never needs more input than this. A longer one is a denial of service.
-        packed = self.data[header.start : header.start + wanted + wanted // 4 + 512]
-        return inflate(packed, wanted)
+        return _inflate(self.pieces(header.start, header.start + wanted + wanted // 4 + 512), wanted)
+
+    def pieces(self, start: int, end: int) -> Iterator[bytes]:
+        """A stretch of the pack, a little at a time, so that a large one is never in memory whole."""
+        for at in range(start, min(end, len(self.data)), MIB):
+            if at > start and isinstance(self.data, mmap.mmap):
+                self.data.madvise(mmap.MADV_DONTNEED)
+            yield self.data[at : min(at + MIB, end)]
 
     def entries(self) -> Iterator[tuple[bytes, int, int]]:
         """The id, start and end of each entry, in order."""
@@ -90,8 +96,18 @@ class Pack:
 
 def inflate(packed: bytes, limit: int) -> bytes:
     """At most `limit` bytes of a zlib stream."""
+    return _inflate([packed], limit)
+
+
+def _inflate(pieces: Iterable[bytes], limit: int) -> bytes:
+    inflater, out = zlib.decompressobj(), BytesIO()  # whose value is taken without a copy
     try:
-        return zlib.decompressobj().decompress(packed, limit) if limit else b""
+        for piece in pieces:
+            while (room := min(limit - out.tell(), MIB)) and out.write(inflater.decompress(piece, room)):
+                piece = inflater.unconsumed_tail
+            if inflater.eof or not room:
+                break
+        return out.getvalue()
     except zlib.error as error:
         raise StoreError("an object does not decompress") from error
 
@@ -121,18 +137,23 @@ class PackBuilder:
 
     def add(self, oid: bytes, kind: Kind, data: bytes) -> None:
         """Add a whole object."""
-        self.add_raw(oid, _entry_header(_CODES[kind], len(data)) + zlib.compress(data, 1))
+        self.add_raw(
+            oid, _encode_entry(kind, len(data), (data[at : at + MIB] for at in range(0, len(data), MIB)))
+        )
 
     def add_delta(self, oid: bytes, base: bytes, delta: bytes) -> None:
         """Add an object as a delta against `base`, which this pack holds."""
         distance = _HEADER + len(self.body) - self.entries[base][0]
         header = _entry_header(_OFFSET_DELTA, len(delta)) + encode_offset(distance)
-        self.add_raw(oid, header + zlib.compress(delta, 1))
+        self.add_raw(oid, [header, zlib.compress(delta, 1)])
 
-    def add_raw(self, oid: bytes, entry: bytes) -> None:
+    def add_raw(self, oid: bytes, pieces: Iterable[bytes]) -> None:
         """Add an entry that is already encoded."""
-        self.entries[oid] = (_HEADER + len(self.body), zlib.crc32(entry))
-        self.body += entry
+        offset, checksum = _HEADER + len(self.body), 0
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+            self.body += piece
+        self.entries[oid] = (offset, checksum)
 
     def write(self, folder: Path) -> bytes:
         """Write the pack and then its index, which makes it visible. Returns their name."""

@@ -92,7 +92,7 @@ class StoreWriter:
             for oid, start, end in () if missing.isdisjoint(pack.offsets) else pack.entries():
                 if oid in missing and pack.header(start).kind == "blob":
                     self._make_room(end - start)
-                    self._pack.add_raw(oid, pack.data[start:end])
+                    self._pack.add_raw(oid, pack.pieces(start, end))
                     self._held.add(oid)
                     missing.remove(oid)
         for oid in sorted(missing):
@@ -162,7 +162,7 @@ class StoreWriter:
             return False
         longer = PackBuilder()
         for each, start, end in pack.entries():
-            longer.add_raw(each, pack.data[start:end])
+            longer.add_raw(each, pack.pieces(start, end))
         longer.add_delta(oid, previous, delta)
         longer.write(self._folder)
         self._remove(pack.name)
