@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orca.adapters import Adapter, Launch
 from orca.base.log import OnLog, OnOutput
 from orca.base.options import Options
-from orca.capture.mcp_configs import McpConfigs
 from orca.home.conversations import Offered
 from orca.permissions import Permissions
 from orca.record.hooks import RecorderHooks
-from orca.record.recorder import Recorder
-from orca.replay.stored_run import StoredRun
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.session import Sandbox
 from orca.runtime.spec import Exit
 from orca.workspace.ignored.start_state import StartState
 from orca.workspace.repo.usergit import UserGit
 
-if TYPE_CHECKING:  # a recording does not load the replayer
+if TYPE_CHECKING:  # these load while the container starts, and a recording never loads the replayer
+    from orca.capture.mcp_configs import McpConfigs
+    from orca.record.recorder import Recorder
     from orca.replay.replayer import Replayer
+    from orca.replay.stored_run import StoredRun
 
 C = TypeVar("C", bound="Capture")
 
@@ -38,7 +38,7 @@ class CaptureContext:
     """How the agent will be started. A capture may change it during set-up."""
     options: Options
     permissions: Permissions
-    parent: StoredRun | None
+    parent: "StoredRun | None"
     """The run that is being replayed or forked. None in a recording."""
     fresh: bool = False
     """Whether the agent starts anew, and takes only its files from the parent."""
@@ -55,10 +55,10 @@ class CaptureContext:
     """What a replay needs besides the snapshots. A capture may add to it during set-up."""
     offered: Offered
     """The earlier conversations that a recording was given."""
-    mcp_configs: McpConfigs
+    mcp_configs: "McpConfigs"
     sandbox: Sandbox
     dispatcher: SandboxDispatcher
-    recorder: Recorder
+    recorder: "Recorder"
     replayer: "Replayer | None"
     """None in a recording."""
     log: OnLog

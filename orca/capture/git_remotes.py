@@ -38,13 +38,13 @@ _Id = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 _Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=4096)]
 
 
-class _Update(BaseModel):
+class _Update(BaseModel, defer_build=True):
     ref: Annotated[str, Field(pattern=r"^refs/[^\x00-\x20\x7f:*]+$", max_length=4096)]
     id: _Id | Literal[""]
     force: bool
 
 
-class _Request(BaseModel):
+class _Request(BaseModel, defer_build=True):
     """What the helper asks. It comes from the sandbox, so each field is checked before git sees it."""
 
     action: Literal["list", "list-for-push", "missing", "fetch", "push"]
@@ -69,7 +69,7 @@ class _Request(BaseModel):
         return mine == others and (self.action != "fetch" or bool({*self.ids} & {*other.ids}))
 
 
-class _Call(BaseModel):
+class _Call(BaseModel, defer_build=True):
     """A request and its reply, as they are stored. A fetch's pack is in a file named after `number`."""
 
     number: int

@@ -28,7 +28,7 @@ from orca.providers.clouds.servers import Cloud
 from orca.providers.key_helpers import HelpedKey
 from orca.providers.provider import VENDORS, ApiKey, Credential, Provider
 
-if TYPE_CHECKING:  # pydantic is slow to load, and a user may have no config
+if TYPE_CHECKING:  # its models are slow to load, and a user may have no config
     from orca.base.config import Config, GatewayConfig
 
 _FORCED = {"openai-chat": "openai", "openai-responses": "openai-responses"}

@@ -61,7 +61,7 @@ def routes_for(
     `arguments` can name settings, so they must not be a stranger's. `typed` is false for a suite's.
     """
     config = None
-    if (config_dir() / "config.json").exists():  # reading it needs pydantic, which is slow to load
+    if (config_dir() / "config.json").exists():  # its models are slow to load
         from orca.base.config import load_config
 
         config = load_config()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +15,11 @@ from orca.trace.event import Event
 from orca.trace.layout import EVENTS, MAX_EVENTS, MAX_LINE, MAX_LOG, MAX_PROBLEMS, MAX_VALUES, MIB
 from orca.trace.models import Envelope
 
-_validate = TypeAdapter(Envelope).validator.validate_python
+
+@cache
+def _envelopes() -> TypeAdapter[Envelope]:
+    """Built at the first use, since a recording loads this module and reads no log."""
+    return TypeAdapter(Envelope)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +84,7 @@ def lines(file: BinaryIO) -> Iterator[bytes]:
 
 def parse_event(line: bytes) -> Event:
     """One line as an event. Raises ValueError."""
-    event = Event.from_envelope(_validate(jsonio.loads(line)))
+    event = Event.from_envelope(_envelopes().validator.validate_python(jsonio.loads(line)))
     if any(cause >= event.seq for cause in event.causes):
         raise ValueError("causes: an event can only be caused by earlier ones")
     return event

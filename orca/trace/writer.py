@@ -1,8 +1,8 @@
 """Writes a run as it happens. Everything is redacted before it reaches a file.
 
 A payload is on disk before the line that names it, and a line goes out in one write, so a process that is
-killed leaves a trace that is whole up to its last complete line. This module does without pydantic, to
-keep the start of a recording short; tests hold what it writes against the schemas.
+killed leaves a trace that is whole up to its last complete line. Nothing is validated here; tests hold what
+it writes against the schemas.
 """
 
 import os
