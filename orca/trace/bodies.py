@@ -11,6 +11,7 @@ begins a new frame every so often, so any body can be read without those before 
 
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
@@ -127,7 +128,7 @@ class BodyReader:
         for _ in range(levels):
             if sum(span[2] for span in spans) > most * 64:
                 raise ValueError("its index is larger than its size allows")
-            spans = [_span(line) for line in self._join(spans).splitlines()]
+            spans = list(map(_span, self._join(spans).splitlines()))
             if len(spans) > most:
                 raise ValueError("it has more chunks than its size allows")
         if sum(span[2] for span in spans) != size:
@@ -138,7 +139,7 @@ class BodyReader:
         if self._cached > _CACHED_BYTES:
             self._chunks, self._cached = {}, 0
         chunks = self._chunks
-        missing = sorted({span for span in spans if span not in chunks})
+        missing = sorted(set(spans).difference(chunks))
         for offset, wanted in groupby(missing, key=lambda span: span[0]):
             frame = self._frame(offset)
             for span in wanted:
@@ -147,7 +148,7 @@ class BodyReader:
                     raise ValueError(f"{BODIES} is cut short")
                 chunks[span] = frame[start : start + length]
                 self._cached += length
-        return b"".join([chunks[span] for span in spans])
+        return b"".join(map(chunks.__getitem__, spans))
 
     def _frame(self, offset: int) -> bytes:
         last_offset, frame = self._last_frame
@@ -172,6 +173,7 @@ class BodyReader:
         return bytes(frame)
 
 
+@lru_cache(1 << 14)  # each request's index repeats the last one's
 def _span(line: bytes) -> Span:
     fields = line.split(b" ")
     if len(fields) != 3 or not all(field.isdigit() and len(field) < 16 for field in fields):

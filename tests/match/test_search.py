@@ -116,12 +116,12 @@ def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_one(s
 @pytest.mark.parametrize(
     ("live", "most"),
     [
-        (request(*turns(200, 1.5).messages[:-1], ran("other")[1]), 2),
-        (request("Else", *turns(200, 1.5).messages[1:]), 25),
+        (request(*turns(50, 1.5).messages[:-1], ran("other", id="c49")[1]), 2),
+        (request("Else", *turns(50, 1.5).messages[1:]), 25),
     ],
 )
 def test_a_late_difference_reads_few_recordings_and_gets_the_same_answer(live, most):
-    recorded, loaded = [turns(count, 1.5) for count in range(150, 210)], []
+    recorded, loaded = [turns(count, 1.5) for count in range(60)], []
     sizes = dict(enumerate(map(model_blocks, recorded)))
     cursor = Matcher(range(60), lambda key: loaded.append(key) or recorded[key], Rules(), sizes=sizes)
     assert cursor.take(live) == matcher(*recorded).take(live)
