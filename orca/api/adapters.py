@@ -3,27 +3,13 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
 
+from orca.api.adapter_check.results import AdapterCheck
 from orca.api.base import Base
 from orca.api.running import Running
 from orca.base.log import Log
 from orca.base.options import Options
 from orca.trace.store import Store
-
-if TYPE_CHECKING:
-    from orca.api.adapter_check.layers import Drifted, Layer
-
-
-class AdapterCheck(TypedDict):
-    """`ok` means that no layer failed. If one did, `dir` is the project that holds the runs."""
-
-    ok: bool
-    adapter: str
-    version: str | None
-    layers: "list[Layer]"
-    drift: "list[Drifted]"
-    dir: str | None
 
 
 class Adapters(Base):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.support.origin import Step, call, say
 
@@ -41,7 +41,16 @@ class Agent:
                     return self.shell(PASSES.format(_made(output) if self.quotes_in_commands else "calc.py"))
             return say(f"I made {_made(ask.tool_results[1])}, and the check said: {ask.tool_results[-1]}")
 
-        return script
+        return lambda ask: _as_offered(script(ask), ask)
+
+
+def _as_offered(step, ask):
+    """Only Responses has free-form tools. A model of another API is offered a function with an `input`."""
+    if ask.dialect == "openai-responses":
+        return step
+    return replace(
+        step, calls=[(name, {"input": to} if isinstance(to, str) else to) for name, to in step.calls]
+    )
 
 
 def _made(output):

@@ -16,7 +16,7 @@ from tests.report.story import Story
 
 PACKAGE = Path(orca.__file__).parent
 METHODS = {name for name, _ in inspect.getmembers(Orca, inspect.isfunction) if not name.startswith("_")}
-RENAMED = {"import": "import_run", "image build": "build_image"}
+RENAMED = {"import": "import_run", "image build": "build_image", "adapter check": "check_adapter"}
 WITHOUT_METHOD = {"help", "version", "mcp"}  # these speak of the program, and not of a project
 
 

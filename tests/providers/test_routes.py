@@ -202,3 +202,9 @@ async def test_a_credential_signs_the_final_request_unless_the_agent_may_use_its
     signature = f"POST https://cloud.test/base/v1/messages {sha256(b'body').hexdigest()}"
     assert sent.headers == ({"authorization": signature} if signed else {"x-api-key": "own"})
     assert sent.secrets == (("signing-key",) if signed else ())
+
+
+@pytest.mark.parametrize(("mode", "is_way_out"), [("off", False), ("auto", True), ("on", True)])
+def test_the_web_search_of_xai_is_a_way_out_unless_it_is_off(mode, is_way_out):
+    body = {"model": "grok-4", "messages": [], "search_parameters": {"mode": mode}}
+    assert bool(ways_out(request_to("/v1/chat/completions", body)[2])) == is_way_out

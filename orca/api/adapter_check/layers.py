@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, TypedDict
 
+from orca.api.adapter_check.results import Drifted, Layer
 from orca.api.adapter_check.script import FILE, MARK, PROGRAM
 from orca.base.words import count
 from orca.run.plan import RunResult
@@ -16,22 +16,6 @@ from orca.trace.processes import name_of, process_tree, tracing_gap
 from orca.trace.reader import Trace
 
 _DIFFERENCE = re.compile(r"(?P<field>\S+)(?: \((?P<cause>[^()]*)\))?: (?P<example>.*)", re.DOTALL)
-
-
-class Layer(TypedDict):
-    """One part of a recording or replay. With `warn` or `unchecked`, the adapter still passes."""
-
-    name: str
-    status: Literal["ok", "warn", "fail", "unchecked"]
-    detail: str
-
-
-class Drifted(TypedDict):
-    """A field of a request that differed in the replay. `cause` is None if no rule explains it."""
-
-    field: str
-    cause: str | None
-    example: str
 
 
 def recorded_layers(trace: Trace, outcome: RunResult) -> Iterator[Layer]:
