@@ -79,8 +79,7 @@ def routes_for(
         found = adapter.servers(
             Sources(folder=folder, project=project, env=env, arguments=arguments, typed=typed)
         )
-        writable.append(project)
-    routes = Routes(upstreams, config, env, found, writable)
+    routes = Routes(upstreams, config, env, found, [*writable, project] if project else writable)
     if adapter:
         sign_in(routes, adapter, settings_folder(adapter))
     return routes
