@@ -14,6 +14,7 @@ BASE_URLS = {
     "foundry": ("ANTHROPIC_FOUNDRY_BASE_URL",),
 }
 """For each cloud, the variables that move its clients."""
+GEMINI_ON_VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 SWITCHES = {cloud: f"CLAUDE_CODE_USE_{cloud.upper()}" for cloud in BASE_URLS}
 SKIPS = {cloud: f"CLAUDE_CODE_SKIP_{cloud.upper()}_AUTH" for cloud in BASE_URLS}
 SERVERS = (

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from orca.adapters.clouds import SWITCHES, is_on, switched_on
+from orca.adapters.clouds import GEMINI_ON_VERTEX, SWITCHES, is_on, switched_on
 from orca.adapters.servers import (
     CloudSettings,
     Found,
@@ -24,7 +24,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.net.addresses import Origin
 from orca.providers import clouds
 from orca.providers.clouds.credentials import Host
-from orca.providers.clouds.servers import Cloud
+from orca.providers.clouds.servers import Cloud, Unusable, Vertex
 from orca.providers.key_helpers import HelpedKey
 from orca.providers.provider import VENDORS, ApiKey, Credential, Provider
 
@@ -63,6 +63,8 @@ class Routes:
         """The settings that are not followed."""
         self.pinned: dict[str, str] = {}
         """By family, the `NAME/model` that gets all of its model calls."""
+        self._in_place_of: dict[str, Provider] = {}
+        """By cloud, what answers the agent's calls to it if the user gave orca another server."""
         self._env, self._writable = env, writable
         self._configs = config.providers if config else {}
         self.named: dict[str, Provider] = {}
@@ -88,7 +90,7 @@ class Routes:
         self.families = {f: self._find_family(own.get(f) or from_variables(f, env)) for f in VENDORS}
         self.clouds = [kind for server in own.values() for kind in self._agents_clouds(server)]
         """The clouds that the agent calls in place of its vendor."""
-        if is_on(env.get(clouds.GEMINI_ON_VERTEX)) and not (self._chosen["gemini"] or self._gateway):
+        if is_on(env.get(GEMINI_ON_VERTEX)) and not (self._chosen["gemini"] or self._gateway):
             self.families["gemini"] = self.named["vertex"]
         for setting in found:
             if isinstance(setting, ProjectUrl):
@@ -124,7 +126,7 @@ class Routes:
 
         Only with `named` can the call reach one of the user's named providers.
         """
-        providers = self.named if named else {}
+        providers = self.named | self._in_place_of if named else {}
         if origin is None:
             azure = providers.get("azure") if path.startswith("/openai/") else None
             return azure or clouds.cloud_for_call(family, path, providers) or self.families[family]
@@ -201,9 +203,14 @@ class Routes:
         elif own.url and Provider.configured(own.source, own.url, vendor.api, None).origin != provider.origin:
             self._pass_over(own, provider)
             own = Server(family=family)
+        if family == "anthropic" and provider.vendor and not given and switched_on(self._host.env):
+            # The user's token, key helper and headers are meant for the cloud, or for its gateway.
+            own = Server(family=family, dialling=own.dialling)
+            key = self._host.first(*vendor.key_variables)
+            provider = Provider.configured(family, vendor.url, vendor.api, key)
         if own.url and own.unversioned and not given:
             provider = replace(provider, url=own.url.strip(), unversioned=True)
-        if own.key or not own.vendor_auth:
+        if own.key or own.cloud or not own.vendor_auth:  # Claude Code's settings can blank an exported key
             provider = replace(
                 provider,
                 credential=self._credential(own),
@@ -234,18 +241,31 @@ class Routes:
             self.warnings += [
                 f"{SWITCHES[kind]} is not followed: calls go to {family.origin}" for kind in chosen
             ]
+            self._in_place_of = {kind: clouds.in_place_of_cloud(kind, family) for kind in chosen}
             return []
         if own.cloud.unaccepted:
             raise own.cloud.unaccepted
         for kind in chosen:
             cloud, headers = self.named[kind], headers_in(own.family, own.cloud.env)
-            helped = family.credential if isinstance(own.key, KeyHelper) else None  # for a gateway
+            if kind in self._configs:
+                self._check_saved(kind, own.cloud)
+            helped = self._credential(own) if isinstance(own.key, KeyHelper) else None  # for a gateway
             self.named[kind] = replace(
                 cloud, headers=headers, dialling=own.dialling, credential=cloud.credential or helped
             )
         if chosen and family.vendor and not family.credential:
             self.families[own.family] = clouds.in_place_of_vendor(chosen[0])
         return chosen
+
+    def _check_saved(self, kind: str, settings: CloudSettings) -> None:
+        """A saved cloud outranks the one in the user's settings, but not their company's."""
+        saved, own = self.named[kind], clouds.cloud_of(self._host, kind)
+        if isinstance(own, Unusable) or _place(saved) == _place(own):
+            return
+        if settings.enforced:
+            problem = f"your company's settings choose {own.origin}, and the saved {kind} is another place"
+            raise OrcaError(problem, f"run `orca setup --remove {kind}`")
+        self.warnings.append(f"calls go to the {kind} of `orca setup`, and not to that of your own settings")
 
     def _plain(self, family: str, url: str) -> Provider:
         """A server that stands in for the vendor's, and gets the vendor's key."""
@@ -299,7 +319,12 @@ class Routes:
     def _check_project(self, setting: ProjectUrl) -> None:
         """Stop unless the user has named the same server, or has chosen another one for this family."""
         family, provider = setting.family, self.families[setting.family]
-        wanted = Provider.configured(setting.source, setting.url, VENDORS[family].api, None)
+        try:
+            wanted = Provider.configured(setting.source, setting.url, VENDORS[family].api, None)
+        except UsageError as error:  # such as a placeholder that nobody filled in
+            if not self._chosen[family]:
+                raise UsageError(error.message, f"mend it, or pass --upstream-{family} URL") from None
+            return self.warnings.append(f"calls go to {provider.origin}, and not where {setting.source} says")
         url = wanted.url.partition("?")[0]
         if _place(wanted) == _place(provider) or (wanted.vendor and provider.vendor):
             return
@@ -314,4 +339,7 @@ class Routes:
 
 def _place(provider: Provider) -> tuple[Origin, str]:
     """A base URL, however it is spelled."""
-    return provider.origin, urlsplit(provider.url).path.rstrip("/").removesuffix("/v1")
+    path = urlsplit(provider.url).path.rstrip("/").removesuffix("/v1")
+    if isinstance(provider, Vertex):
+        path += f"/{provider.project}/{provider.region}"
+    return provider.origin, path

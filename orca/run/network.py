@@ -90,7 +90,7 @@ async def open_proxy(run: ProxyContext, token: str | None = None) -> AsyncIterat
         if plan.routes:
             _announce_login(run, plan.routes)
             upstream = await stack.enter_async_context(Upstream(egress))
-            for provider in plan.routes.families.values():
+            for provider in (*plan.routes.families.values(), *plan.routes.named.values()):
                 upstream.check(provider.dialling)
             forwarder = Forwarder(
                 recorder=recorder,

@@ -120,6 +120,8 @@ def test_an_intercepted_call_loses_the_agents_signature_and_keeps_to_the_clouds_
     [
         ({"AWS_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "a"}, "/bedrock/model/a/invoke", "has no access"),
         (AWS | {"AWS_REGION": "x.test/"}, "/bedrock/model/a/invoke", "AWS_REGION, which is not a plain name"),
+        (AWS | {"AWS_ENDPOINT_URL": "https://vpc.test"}, "/bedrock/model/a/invoke", "follows neither"),
+        (AWS | {"AWS_USE_FIPS_ENDPOINT": "true"}, "/bedrock/model/a/invoke", "follows neither"),
         ({"CLAUDE_CODE_USE_FOUNDRY": "1"}, "/foundry/v1/messages", "needs ANTHROPIC_FOUNDRY_RESOURCE"),
         (GOOGLE | {"CLOUD_ML_REGION": ""}, f"/vertex/v1/{CLAUDE}", "needs CLOUD_ML_REGION"),
         (GOOGLE, f"/vertex/v1/projects/other/locations/us-east5/{CLAUDE}", "the project other is not"),
@@ -159,14 +161,54 @@ def test_a_model_has_a_price_under_its_clouds_name_for_it(model, url):
     assert 0.5 < cost_of(model, Usage(input=100_000), {}, url) * 10 < 10
 
 
-def claudes_routes(folder, env, upstream=None):
+def claudes_routes(folder, env, upstream=None, config=None):
     found = claude_servers.claude_servers(Sources(folder=folder, project=folder / "project", env=env))
-    return Routes({"anthropic": upstream}, None, env, found)
+    return Routes({"anthropic": upstream}, config, env, found)
 
 
 def test_a_user_on_a_cloud_sends_nothing_to_anthropic_without_a_key_for_it(tmp_path):
     with pytest.raises(OrcaError, match="is on Amazon Bedrock"):
         claudes_routes(tmp_path, AWS).for_model("claude-opus-5-6", "anthropic")
+
+
+@pytest.mark.parametrize("proof", ["token", "helper"])
+def test_what_is_meant_for_a_clouds_gateway_never_goes_to_anthropic(tmp_path, proof):
+    env = AWS | {"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1", "ANTHROPIC_CUSTOM_HEADERS": "X-Gate-Key: the-gates"}
+    if proof == "token":
+        env["ANTHROPIC_AUTH_TOKEN"] = "the-gates"
+    else:
+        (tmp_path / "settings.json").write_text(json.dumps({"apiKeyHelper": "echo the-gates"}))
+    assert claudes_routes(tmp_path, env).named["bedrock"].credential
+    for routes in (claudes_routes(tmp_path, env), Routes({}, None, env)):
+        with pytest.raises(OrcaError, match="no key"):
+            routes.for_model("claude-opus-5-6", "anthropic")
+    vendor = claudes_routes(tmp_path, env | {"ANTHROPIC_API_KEY": "personal"}).families["anthropic"]
+    assert (vendor.secrets(), vendor.headers) == (("personal",), {})
+
+
+def test_a_fork_on_another_server_does_not_go_on_calling_the_recordings_cloud(tmp_path):
+    def url(upstream):
+        tokyo = {"url": "https://bedrock-runtime.ap-northeast-1.amazonaws.com", "api": "bedrock"}
+        routes = claudes_routes(tmp_path, AWS, upstream, Config(providers={"tokyo": tokyo}))
+        path = "/bedrock/model/a/invoke"
+        return routes.for_call("anthropic", None, path, named=True).url_for(path)
+
+    assert "eu-west-1" in url(None) and "ap-northeast-1" in url("tokyo")
+    with pytest.raises(OrcaError, match=r"you have told orca to use https://gate\.test"):
+        url("https://gate.test")
+
+
+def test_a_saved_cloud_replaces_the_users_with_a_warning_but_not_the_companys(tmp_path, monkeypatch):
+    def routes(region):
+        saved = {"url": f"https://bedrock-runtime.{region}.amazonaws.com/", "api": "bedrock"}
+        return claudes_routes(tmp_path, AWS, config=Config(providers={"bedrock": saved}))
+
+    assert "the bedrock of `orca setup`" in routes("ap-south-1").warnings[0]
+    monkeypatch.setattr(claude_servers, "MANAGED", tmp_path)
+    (tmp_path / "managed-settings.json").write_text(json.dumps({"env": AWS}))
+    assert not routes("eu-west-1").warnings
+    with pytest.raises(OrcaError, match="your company's settings choose"):
+        routes("ap-south-1")
 
 
 def test_a_flag_replaces_the_users_cloud_with_a_warning_but_not_the_companys(tmp_path, monkeypatch):

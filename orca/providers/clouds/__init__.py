@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orca.adapters.clouds import BASE_URLS, SKIPS, is_on, switched_on
+from orca.adapters.clouds import BASE_URLS, GEMINI_ON_VERTEX, SKIPS, is_on, switched_on
 from orca.base.errors import OrcaError, UsageError
 from orca.providers.clouds.credentials import AwsSignature, Host, aws_region, entra_token, google_token
 from orca.providers.clouds.servers import Bedrock, Cloud, Foundry, Mantle, Unusable, Vertex
 from orca.providers.provider import ApiKey, Credential, Provider
 
 KINDS: dict[str, type[Cloud]] = {cloud.kind: cloud for cloud in (Bedrock, Mantle, Vertex, Foundry)}
-GEMINI_ON_VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 # Credentials alone do not let an agent use a cloud: many users have them for other work.
 _SIGNS = {
     "bedrock": "AWS_BEARER_TOKEN_BEDROCK",
@@ -90,6 +89,15 @@ def in_place_of_vendor(kind: str) -> Provider:
     return _unusable(kind, OrcaError(message, f"give --model {kind}/MODEL, or set ANTHROPIC_API_KEY"))
 
 
+def in_place_of_cloud(kind: str, given: Provider) -> Provider:
+    """What a run that was recorded on a cloud gets, if the user has `given` orca another server."""
+    if isinstance(given, KINDS[kind]):
+        return given
+    message = f"the agent asks {KINDS[kind].title}, and you have told orca to use {given.origin}"
+    hint = "drop that server, or send it every call with --upstream-anthropic NAME/MODEL"
+    return _unusable(kind, OrcaError(message, hint))
+
+
 def _url(host: Host, kind: str) -> str:
     url = host.first(*BASE_URLS[kind])
     if kind == "vertex":
@@ -104,6 +112,9 @@ def _url(host: Host, kind: str) -> str:
         return (
             f"https://{_name(kind, _SIGNS[kind], host.first(_SIGNS[kind]))}.services.ai.azure.com/anthropic"
         )
+    if host.first("AWS_ENDPOINT_URL") or is_on(host.first("AWS_USE_FIPS_ENDPOINT")):
+        problem = "AWS_ENDPOINT_URL or AWS_USE_FIPS_ENDPOINT moves AWS's clients, and orca follows neither"
+        raise OrcaError(problem, f"export the URL of {KINDS[kind].title} as {BASE_URLS[kind][0]}")
     region = _name(kind, "AWS_REGION", aws_region(host))
     if kind == "mantle":
         return f"https://bedrock-mantle.{region}.api.aws/anthropic"
