@@ -104,7 +104,9 @@ def _outrank(launch: Launch, layers: list[Layer], on_cloud: dict[str, str]) -> N
             if name in layer.table or name in followed:
                 remedy = "move it to your own settings if your model server needs it"
                 launch.warnings.append(f"the host takes no {name} from {layer.name}; {remedy}")
-    outranked = any(not layer.env.keys().isdisjoint(ON_THE_HOST) for layer in inside)
+    given_names = {name for layer in inside for name in layer.env}
+    given_names |= {name for layer in inside if layer.owner != "project" for name in layer.table}
+    outranked = not given_names.isdisjoint(ON_THE_HOST)
     if not (launch.keep("outranked", outranked) or on_cloud):
         return
     given = inline_settings(option(launch.argv, "--settings") or "") or {}

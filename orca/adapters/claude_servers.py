@@ -47,7 +47,8 @@ class Layer(NamedTuple):
 
     @property
     def env(self) -> dict[str, str]:
-        return {name: str(value) for name, value in section(self.table, "env").items()}
+        given = section(self.table, "env")
+        return {name: "" if value is None else str(value) for name, value in given.items()}
 
 
 def managed_files() -> list[Path]:
@@ -93,7 +94,9 @@ def claude_servers(sources: Sources) -> Iterator[Found]:
     own = {name: value for layer in trusted for name, value in layer.env.items()}
     env = {**sources.env, **own}
     server = _with_key(Server(family="anthropic", headers=headers_in("anthropic", env)), trusted, env)
-    unusable = (*_OTHER_WAYS, *(() if server.key else _OTHER_IDENTITIES))
+    anywhere = [env, *(layer.env for layer in layers if layer.owner == "project")]
+    unusable = [name for name in _OTHER_WAYS if any(_is_set(each.get(name)) for each in anywhere)]
+    unusable += [name for name in _OTHER_IDENTITIES if _is_set(env.get(name)) and not server.key]
     chooser = next((layer for layer in reversed(trusted) if URL in layer.env), None)
     yield replace(
         server,
@@ -102,11 +105,15 @@ def claude_servers(sources: Sources) -> Iterator[Found]:
         enforced=bool(chooser and chooser.owner == "company"),
         dialling=_dialling(env, own),
         cloud=_cloud(layers, env),
-        unsupported=next((name for name in unusable if env.get(name, "0") not in ("", "0", "false")), None),
+        unsupported=next(iter(unusable), None),
     )
     last = next((layer for layer in reversed(layers) if layer.env.get(URL)), None)
     if last and last.owner == "project":
         yield ProjectUrl("anthropic", last.env[URL], f"{URL} in {last.name}")
+
+
+def _is_set(value: str | None) -> bool:
+    return (value or "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def _cloud(layers: list[Layer], env: dict[str, str]) -> CloudSettings:

@@ -32,7 +32,11 @@ _ABILITIES = (_SEARCH, "supports_websockets")
 _PATIENCE = ("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms")
 _FEATURES_OFF = ("remote_plugin", "shell_snapshot", "daemon_auto_start")
 _NO_SANDBOX = "danger-full-access"
-_OWN_PROVIDER = re.compile(r"--oss|(?:--config=|-c)?(?:model_provider|openai_base_url)=.*")
+_OWN_PROVIDER = re.compile(
+    r"--oss|(?:--config=|-c=?)?\s*"
+    r"(?:model_provider|openai_base_url|model_providers\.[\w-]+(?:\.base_url)?)\s*=.*",
+    re.DOTALL,
+)
 _EXEC = re.compile(r"^exec '[^'\n]+' -l?c (.*)\Z", re.DOTALL | re.MULTILINE)
 
 
@@ -115,7 +119,7 @@ def _refuse_own_provider(argv: list[str]) -> None:
     for word in argv:
         if _OWN_PROVIDER.fullmatch(word) or word == "--ignore-user-config":
             hint = "drop it, and name the model server with --upstream-openai URL"
-            raise OrcaError(f"{word} would take Codex past orca's proxy", hint)
+            raise OrcaError(f"{word.partition('{')[0]} would take Codex past orca's proxy", hint)
 
 
 def _leave_sandboxing_to_orca(argv: list[str]) -> None:

@@ -1,14 +1,19 @@
 """Gemini CLI, with an API key. Its Google login speaks to another service, which orca does not record."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 
 from orca.adapters.base import Adapter, Headless, asks_to
-from orca.adapters.servers import dotenv_urls
-from orca.adapters.settings import Config
+from orca.adapters.clouds import GEMINI_ON_VERTEX, is_on
+from orca.adapters.servers import Found, Sources, dotenv_urls, from_variables, read_dotenv
+from orca.adapters.settings import Config, read_table, section
 from orca.match.rules import Drift, Rules
 
 # A command runs in a group or a subshell, between lines that look for its background jobs.
 _WRAPPED = re.compile(r"[{(]\s(?: *trap '.*' EXIT\n)?(?s:(.*?));?\s[})];?\s__code=\$\?")
+_URL = "GOOGLE_GEMINI_BASE_URL"
+_DOTENVS = (".gemini/.env", ".env")
 
 RULES = Rules(
     drifts=(
@@ -21,19 +26,41 @@ RULES = Rules(
 )
 
 
+def _servers(sources: Sources) -> Iterator[Found]:
+    """The host goes by exported variables, so a server that only a file chooses must stop the run."""
+    for file in _DOTENVS:
+        yield from (found for found in dotenv_urls(sources, file) if found.family == "gemini")
+    if setting := next(_only_in_files(sources), None):
+        yield replace(from_variables("gemini", sources.env), unsupported=setting)
+
+
+def _only_in_files(sources: Sources) -> Iterator[str]:
+    assert sources.folder
+    own = read_dotenv(sources.folder / ".env")
+    if _URL in own and not sources.env.get(_URL):
+        yield f"{_URL} in {sources.folder / '.env'}, unless you export it too,"
+    if is_on(sources.env.get(GEMINI_ON_VERTEX)):
+        return
+    dotenvs = [own, *(read_dotenv(sources.project / file) for file in _DOTENVS)]
+    auth = section(read_table(sources.folder / "settings.json", "json5"), "security", "auth")
+    switched = any(is_on({**env, **sources.env}.get(GEMINI_ON_VERTEX)) for env in dotenvs)
+    if switched or auth.get("selectedType") == "vertex-ai":
+        yield f"Vertex AI in Gemini CLI's files, unless you export {GEMINI_ON_VERTEX}=true,"
+
+
 GEMINI = Adapter(
     id="gemini-cli",
     aliases=("gemini",),
     program="gemini",
     env={
-        "GOOGLE_GEMINI_BASE_URL": "{proxy}",
+        _URL: "{proxy}",
         "GEMINI_API_KEY": "{key}",
         "GEMINI_CLI_TRUST_WORKSPACE": "true",
     },
     passes=("GEMINI_MODEL",),
     settings_folder=(".gemini", ""),
     settings=("GEMINI.md", "commands/**/*.toml", "agents/*.md", "skills/[!.]*/**/*"),
-    servers=lambda sources: (found for found in dotenv_urls(sources) if found.family == "gemini"),
+    servers=_servers,
     headless=Headless(args=("--yolo",), before_prompt="--prompt", api="gemini"),
     prepare=Config(
         path=".gemini/settings.json",

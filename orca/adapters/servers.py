@@ -1,6 +1,7 @@
 """The model servers that an agent's own settings name. Adapters describe them, and the host calls them."""
 
 import io
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -153,14 +154,22 @@ def secret_values(named: Mapping[str, str]) -> list[str]:
     ]
 
 
-def dotenv_urls(sources: Sources) -> Iterator[Found]:
-    """The base URLs in the project's `.env`. orca's variables would hide them from the program."""
-    data = nofollow.read_path(sources.project, b".env", _MAX_DOTENV) or b""
-    if b"BASE" in data:
-        from dotenv import dotenv_values
+def read_dotenv(path: Path) -> dict[str, str]:
+    """The variables that a file such as `.env` sets, if it says anything of a model server."""
+    path = Path(os.path.realpath(path))  # the packages of one repository often link to one such file
+    data = nofollow.read_path(path.parent, os.fsencode(path.name), _MAX_DOTENV) or b""
+    if not (b"BASE" in data or b"VERTEX" in data):
+        return {}
+    from dotenv import dotenv_values
 
-        values = dotenv_values(stream=io.StringIO(data.decode("utf-8-sig", "replace"), newline=None))
-        for family, names in URL_VARIABLES.items():
-            name = next(filter(values.get, names), None)
-            if name and not any(map(sources.env.get, names)):  # an exported variable wins without orca too
-                yield ProjectUrl(family, str(values[name]), f"{name} in .env")
+    values = dotenv_values(stream=io.StringIO(data.decode("utf-8-sig", "replace"), newline=None))
+    return {variable: value for variable, value in values.items() if value}
+
+
+def dotenv_urls(sources: Sources, file: str = ".env") -> Iterator[Found]:
+    """The base URLs in the project's `.env`. orca's variables would hide them from the program."""
+    values = read_dotenv(sources.project / file)
+    for family, names in URL_VARIABLES.items():
+        name = next(filter(values.get, names), None)
+        if name and not any(map(sources.env.get, names)):  # an exported variable wins without orca too
+            yield ProjectUrl(family, values[name], f"{name} in {file}")

@@ -13,12 +13,14 @@ from orca.net.http import HttpRequest
 from orca.providers.provider import DUMMY_KEY
 from orca.run.record import routes_for
 from tests.providers.test_logins import chatgpt_login, claude_login
+from tests.support.clouds import NO_SEARCH
 from tests.support.project import KEY
 
 GATEWAY = "https://gate.test/v1/team/anthropic"
 SECRET = "hunter2-of-the-user"
 HEADERS = f"X-Team: platform\r\nX-Gateway-Key: {SECRET}\n"
 PATHS = {"anthropic": "/v1/messages", "openai": "/v1/responses"}
+ON_VERTEX = {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_CLOUD_PROJECT": "mine", "CLOUD_ML_REGION": "eu"}
 PROVIDER = """
 model_provider = "corp"
 [model_providers.corp]
@@ -190,6 +192,7 @@ def test_a_helper_that_the_agent_could_have_named_never_runs_on_the_host(project
         ("claude", "anthropic", ".claude/settings.local.json", {"env": {"ANTHROPIC_BASE_URL": GATEWAY}}),
         ("generic", "openai", ".env", f'\ufeffA=1\r\nexport OPENAI_BASE_URL="{GATEWAY}"\r\n'),
         ("gemini", "gemini", ".env", f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"),
+        ("gemini", "gemini", ".gemini/.env", f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"),
         ("opencode", "openai", "opencode.json", {"provider": {"openai": {"options": {"baseURL": GATEWAY}}}}),
     ],
 )
@@ -319,3 +322,71 @@ def test_an_upstream_may_be_a_providers_name(project, routed):
     for name, said in (("local", "does not speak the anthropic API"), ("typo", "no provider typo")):
         with pytest.raises(OrcaError, match=said):
             routed("claude", upstream_anthropic=name)
+
+
+@pytest.mark.parametrize("blank", ["", None])
+def test_a_key_that_claudes_settings_blank_is_not_sent(project, routed, blank):
+    claude_settings(project, env={"ANTHROPIC_BASE_URL": GATEWAY, "ANTHROPIC_API_KEY": blank})
+    assert sent(routed("claude")).headers == {}
+
+
+def test_a_helper_in_the_settings_flag_stays_on_the_host(launcher):
+    launch = launcher("claude", "--settings", json.dumps({"apiKeyHelper": f"echo {SECRET}", "model": "m"}))
+    assert SECRET not in repr((launch.argv, launch.files))
+    assert json.loads(launch.files[".orca-settings.json"])["model"] == "m"
+
+
+def test_a_switch_that_orca_cannot_follow_counts_in_the_project_too_unless_it_is_off(project, routed):
+    claude_settings(project, env={"CLAUDE_CODE_USE_ANTHROPIC_AWS": False})
+    assert sent(routed("claude")).headers == {"x-api-key": KEY}
+    save(project.dir / ".claude/settings.json", {"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}})
+    with pytest.raises(OrcaError, match="CLAUDE_CODE_USE_ANTHROPIC_AWS"):
+        routed("claude")
+
+
+def test_a_url_in_a_linked_dotenv_is_named_too(project, routed):
+    (project.dir / ".env").symlink_to(save(project.home / "shared.env", f"OPENAI_BASE_URL={GATEWAY}"))
+    with pytest.raises(OrcaError, match=f"sends model calls to {GATEWAY}"):
+        routed("generic")
+
+
+def test_a_placeholder_in_dotenv_does_not_stop_a_user_who_names_a_server(project, routed):
+    save(project.dir / ".env", "OPENAI_BASE_URL=your-url-here")
+    with pytest.raises(OrcaError, match=r"OPENAI_BASE_URL in \.env is not an http"):
+        routed("generic")
+    assert "in .env" in routed("generic", upstream_openai=GATEWAY).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [f'model_providers.corp.base_url="{GATEWAY}"', 'model_provider = "x"', "model_providers.corp={name=''}"],
+)
+def test_a_server_on_codexs_command_line_is_not_passed_over(launcher, setting):
+    with pytest.raises(OrcaError, match="past orca's proxy"):
+        launcher("codex", "-c", setting)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "exported"),
+    [
+        ("~/.gemini/settings.json", {"security": {"auth": {"selectedType": "vertex-ai"}}}, ON_VERTEX),
+        ("~/.gemini/.env", "GOOGLE_GENAI_USE_VERTEXAI=true", ON_VERTEX),
+        (".env", "GOOGLE_GENAI_USE_VERTEXAI=TRUE", ON_VERTEX),
+        ("~/.gemini/.env", f"GOOGLE_GEMINI_BASE_URL={GATEWAY}", {"GOOGLE_GEMINI_BASE_URL": GATEWAY}),
+    ],
+)
+def test_a_server_in_geminis_files_does_not_become_the_personal_key(project, routed, file, content, exported):
+    project.env["GEMINI_API_KEY"] = "personal"
+    save(project.home / file[2:] if file.startswith("~") else project.dir / file, content)
+    with pytest.raises(OrcaError, match="unless you export"):
+        routed("gemini")
+    project.env |= exported
+    assert not routed("gemini").families["gemini"].vendor
+
+
+@pytest.mark.parametrize("agent", ["claude", "aider", "exec"])
+def test_no_agent_can_supply_a_clouds_credentials_file(project, routed, agent):
+    project.env |= ON_VERTEX | NO_SEARCH
+    project.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(save(project.dir / "account.json", {}))
+    with pytest.raises(OrcaError, match="agent can read and change"):
+        routed(agent).for_model("vertex/gemini-3-pro", "gemini")
