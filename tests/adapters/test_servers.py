@@ -237,7 +237,15 @@ def test_the_companys_server_outranks_the_users_and_the_projects_and_no_flag_rep
     assert sent(routed("codex"), "openai").url == f"{GATEWAY}/responses"
 
 
-@pytest.mark.parametrize("name", ["ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY", "ANTHROPIC_PROFILE"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ANTHROPIC_UNIX_SOCKET",
+        "CLAUDE_CODE_USE_GATEWAY",
+        "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+        "ANTHROPIC_PROFILE",
+    ],
+)
 def test_a_way_that_orca_cannot_follow_does_not_become_the_personal_login(project, routed, name):
     del project.env["ANTHROPIC_API_KEY"]
     claude_login(project.home / ".claude", "personal-login")
