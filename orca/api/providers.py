@@ -147,8 +147,6 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
     """A saved key stays only with the origin that it was given for."""
     from urllib.parse import urlsplit
 
-    from orca.providers.clouds import KINDS
-
     if name == GATEWAY and given.keys() & {"api", "models"}:
         raise UsageError("a gateway serves every API and model", "for --api or --match, name a provider")
     if given.keys() >= {"api_key", "api_key_env"}:
@@ -165,7 +163,7 @@ def _put_server(draft: dict[str, Any], name: str, given: dict[str, Any]) -> None
         moved = True
     if moved or given.keys() & {"api_key", "api_key_env"}:
         old |= {"api_key": None, "api_key_env": None}
-    holder[name] = ({"api": name} if name in KINDS else {}) | old | given
+    holder[name] = old | given
 
 
 def _remove(draft: dict[str, Any], name: str) -> None:

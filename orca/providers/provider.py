@@ -156,7 +156,7 @@ class Provider:
             raise UsageError(f"the URL for {name} holds a password", "give the key to `orca setup` instead")
         for host, cloud in _CLOUD_HOSTS.items():
             if re.search(host, parts.hostname or "") and api != cloud:
-                hint = f"add it with `orca setup {cloud} --url URL`, or with --api {cloud}"
+                hint = f"add it with `orca setup {cloud} --api {cloud} --url URL`"
                 raise UsageError(
                     f"the URL for {name} is a cloud's, which takes its own kind of request", hint
                 )

@@ -174,7 +174,7 @@ def test_anthropics_and_googles_clients_record_and_replay_on_clouds_that_were_sa
         ]:
             variables = variables_for(cloud, origin, project.home)
             project.env |= {name: value for name, value in variables.items() if "ANTHROPIC" not in name}
-            assert "warning" not in project.orca("setup", cloud, "--url", url).err
+            assert "warning" not in project.orca("setup", cloud, "--api", cloud, "--url", url).err
         project.env["GOOGLE_GENAI_USE_VERTEXAI"] = "true"
         done = project.orca("record", "--allow-host", "nowhere.test", "--", sys.executable, "main.py")
     assert done.out.count("Hello from") == len(origin.requests) == 4 and not origin.rejections

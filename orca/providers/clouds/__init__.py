@@ -125,7 +125,7 @@ def _name(kind: str, variable: str, value: str) -> str:
     """A value that becomes part of a URL."""
     if not _NAME.fullmatch(value):
         problem = "is not a plain name" if value else "is not set"
-        hint = f"export it, or run `orca setup {kind} --url URL`"
+        hint = f"export it, or run `orca setup {kind} --api {kind} --url URL`"
         raise OrcaError(f"{KINDS[kind].title} needs {variable}, which {problem}", hint)
     return value
 
