@@ -14,6 +14,7 @@ from orca.base.words import count, excerpt, some
 if TYPE_CHECKING:
     from orca.revive.revival import Source
     from orca.share.log_import import Imported
+    from orca.trace.reader import Trace
 
 
 class ImportedLogRun(TypedDict):
@@ -124,6 +125,11 @@ class Logs(Running):
         from orca.trace.layout import RUN_ID
         from orca.trace.notes import ImportedLog
 
+        def stored(trace: "Trace") -> Source:
+            own, skipped = grants.lookup(trace.dir) is not None, trace.of(ImportedLog)[-1].skipped
+            header, steps = read_run(trace)
+            return Source(trace.run_id, trace.manifest.adapter.id, header, steps, own, sum(skipped.values()))
+
         if name == "last":  # the newest imported run, and not an earlier revival
             runs = (self._store.open(run.run_id) for run in self._store.runs() if not run.parent_run)
             name = next((run.run_id for run in runs if run.of(ImportedLog)), "")
@@ -135,12 +141,15 @@ class Logs(Running):
                 raise OrcaError(
                     f"{name} was not read from a log", f"`orca replay {name}` runs a recording again"
                 )
-            own = grants.lookup(trace.dir) is not None
-            if not (own and Path(notes[-1].path).is_file()) or was_scrubbed(trace):
-                return Source(name, trace.manifest.adapter.id, *read_run(trace), own)
             name = notes[-1].path
-        run_id, log = self.import_log(name)["runId"], open_log(self.cwd / name)
-        return Source(run_id, log.ADAPTER.id, log.header, list(log.steps()), log.is_own)
+            if grants.lookup(trace.dir) is None or was_scrubbed(trace) or not Path(name).is_file():
+                return stored(trace)
+        trace = self._store.open(self.import_log(name)["runId"])
+        if was_scrubbed(trace):
+            return stored(trace)
+        log = open_log(self.cwd / name)
+        steps = list(log.steps())
+        return Source(trace.run_id, log.ADAPTER.id, log.header, steps, log.is_own, log.skipped.total())
 
     def _described(self, imported: "Imported") -> ImportedLogRun:
         from orca.trace.notes import ImportedLog, TypedInput

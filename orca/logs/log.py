@@ -18,6 +18,7 @@ from orca.trace.layout import MIB
 from orca.wire.dialect import Dialect
 from orca.wire.model import Json, Reply, Request, ToolCall, ToolResult
 from orca.wire.shape import Object, as_text, dumps
+from orca.workspace.ignored.secrets import is_env_file, secrets_in
 
 MAX_LINE = 32 * MIB
 MAX_SUBAGENTS = 500
@@ -101,6 +102,12 @@ class Step:
     @property
     def calls(self) -> list[ToolCall]:
         return [block for block in self.reply.blocks if isinstance(block, ToolCall)] if self.reply else []
+
+    @property
+    def secrets(self) -> list[str]:
+        """The secrets in the `.env` files that it shows. The project's may have changed since."""
+        shown = (text for _, path, text in self.sightings if is_env_file(path.encode(errors="replace")))
+        return [value for text in shown for value in secrets_in((text or "")[:MIB])]
 
     def add(self, item: Object, time: datetime) -> None:
         """Take in a message. Raises WireError for one that the API would refuse."""

@@ -48,6 +48,8 @@ def write_run(log: AgentLog, store: Store, run_id: str, redactor: Redactor) -> N
         )
     )
     for step in log.steps():
+        for value in step.secrets:
+            redactor.know(value, "env")
         run.add(step)
     run.write(
         notes.ImportedLog(

@@ -1,6 +1,6 @@
 """Hold what the agent's tools do now against what the log says that they did."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from orca.revive.agents import Driver
 from orca.revive.start import is_as_shown, sightings_in
 from orca.trace.jsonio import strings
 from orca.wire.model import Request, ToolCall, ToolResult
+
+Redact = Callable[[str], str]
+"""A reason quotes excerpts. Their text is redacted first, since a secret that is cut is not recognised."""
 
 
 class Reason(NamedTuple):
@@ -61,21 +64,23 @@ class Check:
             touched.add(path)
         self._seen |= touched
 
-    def results(self, request: Request) -> None:
+    def results(self, request: Request, redact: Redact) -> None:
         """Compare the results that this request is the first to hold."""
         for live in results_in(request):
             if live.id in self._waiting and live.id in self._logged:
-                self._compare(*self._waiting.pop(live.id), self._logged[live.id], live)
+                self._compare(*self._waiting.pop(live.id), self._logged[live.id], live, redact)
 
-    def finish(self) -> None:
+    def finish(self, redact: Redact) -> None:
         """A call with nothing to compare may have done anything."""
         for call, turn in self._waiting.values():
             why = (
                 "the agent never reported its result" if call.id in self._logged else "the log has no result"
             )
-            self.reasons.append(Reason(turn, f"{_name(call)} cannot be checked: {why}"))
+            self.reasons.append(Reason(turn, f"{_name(call, redact)} cannot be checked: {why}"))
 
-    def _compare(self, call: ToolCall, turn: int, logged: ToolResult, live: ToolResult) -> None:
+    def _compare(
+        self, call: ToolCall, turn: int, logged: ToolResult, live: ToolResult, redact: Redact
+    ) -> None:
         self.checked += 1
         old, new = (
             "[error]\n" * each.is_error + self._driver.comparable(each.text) for each in (logged, live)
@@ -90,12 +95,13 @@ class Check:
         change = measure(old, new, rules, self.bindings, evidence)
         self.bindings.learn(change.pairs)
         if change.size:
+            change = measure(redact(old), redact(new), rules, self.bindings, evidence)
             then, now = (
                 f'"{text}"'.replace("\n", "\\n") if text else "nothing"
                 for text in (change.recorded, change.live)
             )
-            self.reasons.append(Reason(turn, f"{_name(call)} gave {now}, where the log has {then}"))
+            self.reasons.append(Reason(turn, f"{_name(call, redact)} gave {now}, where the log has {then}"))
 
 
-def _name(call: ToolCall) -> str:
-    return f"{call.name} `{excerpt(next(strings(call.input), ''), 80)}`"
+def _name(call: ToolCall, redact: Redact) -> str:
+    return f"{call.name} `{excerpt(redact(next(strings(call.input), '')), 80)}`"

@@ -48,6 +48,10 @@ class LoggedReplies:
         self.notes: list[str] = []
         self._driver, self._check = driver, check
         self._refused = {call_id for step in steps for call_id in step.refused}
+        made = {call.id for step in steps for call in step.calls}
+        self._gaps = [step.time for step in steps if any(result.id not in made for result in step.results)]
+        """When the log has the result of a call that it has lost."""
+        self._told = {text.strip() for step in steps for call in step.calls for text in strings(call.input)}
         self._main = _Thread()
         self._threads = {"": self._main}
         for step in steps:
@@ -88,7 +92,7 @@ class LoggedReplies:
         if flow.side or not (request.tools or compacts):
             return await flow.fail(400, "the log does not hold this call")
         self._turn = turn
-        self._check.results(request)
+        self._check.results(request, context.recorder.redactor.text)
         thread = self._thread_of(flow, news)
         if (step := self._next_step(thread, compacts)) is None:
             return await self._end_turn(flow, compacts)
@@ -105,7 +109,10 @@ class LoggedReplies:
         await self._send(flow, step, body, turn)
 
     def finish(self) -> None:
-        """Note the replies that the agent never asked for."""
+        """Note the calls that the log has lost, and the replies that the agent never asked for."""
+        for time in self._gaps:
+            text = "the log has the result of a call, and not the call, so that was not run"
+            self._check.reasons.append(Reason(self.turn_at(time.timestamp()), text))
         if left := sum(not step.compacts for thread in self._threads.values() for step in thread.steps):
             text = f"the agent ended with {count(left, 'turn')} of the log still to come"
             self._check.reasons.append(Reason(self._turn + 1, text))
@@ -130,7 +137,11 @@ class LoggedReplies:
             and texts & {p.strip() for p in thread.steps[0].prompts}
         )
         answered = (self._owners[b.id] for b in news if isinstance(b, ToolResult) and b.id in self._owners)
-        thread = next(opened, None) or (_Thread() if name else next(answered, self._main))
+        if (thread := next(opened, None)) is None:
+            thread = _Thread() if name else next(answered, self._main)
+            if name and texts & self._told - {""}:
+                text = "the agent started a subagent whose log is missing, so its work was not done"
+                self._check.reasons.append(Reason(self._turn, text))
         self._owners |= {name: thread} if name else {}
         return thread
 

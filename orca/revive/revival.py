@@ -11,7 +11,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.globs import matcher
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
-from orca.base.words import excerpt, some
+from orca.base.words import count, excerpt, some
 from orca.capture.capture import CaptureContext
 from orca.logs.log import Header, Step
 from orca.permissions import defaults, grants
@@ -23,6 +23,7 @@ from orca.revive.start import StartingFiles
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan, RunResult
 from orca.run.verdict import CACHES
+from orca.share.log_import import secrets_within_reach
 from orca.trace.notes import RevivedLog
 from orca.trace.store import Store
 from orca.workspace.scratch import remove_tree
@@ -42,6 +43,8 @@ class Source:
     header: Header
     steps: Sequence[Step]
     own: bool
+    skipped: int
+    """How many of the log's lines could not be used."""
 
 
 class _Result(NamedTuple):
@@ -53,9 +56,13 @@ class _Result(NamedTuple):
 class Attempt:
     """One run of the agent on a log. It is the `Revival` of a `Plan`."""
 
-    def __init__(self, source: Source, start: StartingFiles) -> None:
+    def __init__(self, source: Source, start: StartingFiles, project: Path) -> None:
         driver = DRIVERS[source.agent]
         self.own = source.own
+        self.secrets: Sequence[str] = [
+            *secrets_within_reach(project),
+            *(value for step in source.steps for value in step.secrets),
+        ]
         self.check = Check(driver, source.steps, source.header.cwd)
         self.replies = LoggedReplies(driver, source.steps, self.check)
         self.verdict: RevivedLog | None = None
@@ -73,8 +80,9 @@ class Attempt:
 
     async def judge(self, context: CaptureContext) -> None:
         """Write the verdict into the trace."""
+        redact = context.recorder.redactor.text
         self.replies.finish()
-        self.check.finish()
+        self.check.finish(redact)
         skipped = matcher([*CACHES, *context.adapter.state_files])
         ending = await asyncio.to_thread(
             self._start.ending, context.folder, skipped, self.check.bindings.as_recorded
@@ -87,11 +95,12 @@ class Attempt:
             for path, time in ending.differing.items()
         )
         notes = [*self._start.notes, *self.replies.notes]
+        if self._source.skipped:
+            notes.append(f"{count(self._source.skipped, 'line')} of the log could not be used")
         if ending.unconfirmed:
             notes.append(f"no file or commit of the project confirms the final {some(ending.unconfirmed)}")
         reasons = sorted([*self.check.reasons, *differing], key=lambda reason: reason.turn)
         reasons[:0] = [Reason(0, doubt) for doubt in self._start.doubts]
-        redact = context.recorder.redactor.text
         self.verdict = RevivedLog(
             log_run=self._source.run_id,
             base=self._start.base,
@@ -149,7 +158,7 @@ def revive(
 def _attempt(
     store: Store, source: Source, start: StartingFiles, options: Options, execute: Callable[[Plan], RunResult]
 ) -> _Result:
-    attempt, adapter = Attempt(source, start), DRIVERS[source.agent].adapter
+    attempt, adapter = Attempt(source, start, store.project), DRIVERS[source.agent].adapter
     plan = Plan(store=store, adapter=adapter, argv=(), workdir=source.header.cwd, options=options)
     argv = (str(adapter.program), *(attempt.next_arguments() or ()))
     outcome = execute(replace(plan, argv=argv, revival=attempt, afterwards=attempt.judge))

@@ -6,6 +6,7 @@ what the log's tools showed, then the commits.
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,8 @@ from orca.workspace.stage import Stage, stage_past
 
 Shown = Mapping[bytes, str | None]
 """The text of each file by its path in the workdir, or None where there was no file."""
+_COMMIT_ID = re.compile("[0-9a-f]{7,64}")
+"""A log must know the id. A name such as `stash` would give a stranger whatever is there."""
 
 
 def path_in(cwd: str, path: str) -> bytes | None:
@@ -105,6 +108,8 @@ class StartingFiles:
                 self.notes.append(
                     "the log lists no uncommitted changes, so one that no tool showed may be missing"
                 )
+            if not self._ran_here:
+                self.notes.append("the final files were not compared with your project's")
             if self.without:
                 names = some([os.fsdecode(path) for path in self.without])
                 self.notes.append(f"the start lacks {names}, installed during the conversation")
@@ -152,7 +157,7 @@ class StartingFiles:
 
     def _find_base(self, git: pygit2.Repository, given: str | None) -> None:
         header, hint = self._header, "fetch it, or name the commit to start from with --base"
-        logged = header.commit if header.commit.isalnum() else ""
+        logged = header.commit if _COMMIT_ID.fullmatch(header.commit) else ""
         if name := given or logged:
             commit, self.base_from = past.commit_named(git, name), "flag" if given else "log"
             if commit is None:

@@ -77,7 +77,7 @@ def _redactor(plan: Plan, stage: Stage | None) -> Redactor:
     for key in plan.routes.keys() if plan.routes else ():
         redactor.know(key, "api_key")
     given = [value for name, value in plan.permissions.variables.items() if is_secret_name(name)]
-    for value in (*given, *(stage.secrets if stage else ())):
+    for value in (*given, *(stage.secrets if stage else ()), *(plan.revival.secrets if plan.revival else ())):
         redactor.know(value, "env")
     for value in _redacted_everywhere(plan.parent) if plan.parent else ():
         redactor.know(value)  # so that live requests are redacted as the recorded ones were

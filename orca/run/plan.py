@@ -1,6 +1,6 @@
 """`Plan`, which holds all that is decided before a run starts, and `RunResult`, which says how it ended."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +68,8 @@ class Revival(Protocol):
 
     own: bool
     """Whether the log is the user's own."""
+    secrets: Sequence[str]
+    """The values that the log's imported run hides, although the sandbox may not be given them."""
 
     def stage(self, scratch: Path, setup: Path | None) -> "Stage":
         """Make the starting files. `setup` holds the dependencies of --setup."""

@@ -14,7 +14,7 @@ from orca.base.errors import OrcaError, UsageError
 from orca.base.words import seconds_in
 from orca.home.saved import SavedSetups
 from orca.permissions import grants
-from orca.share.other_copies import conversations_before
+from orca.share.other_copies import conversations_before, made_from
 from orca.share.staging import drop_grants, is_copy, is_live, staging
 from orca.trace import files
 from orca.trace.layout import BLOBS
@@ -129,7 +129,7 @@ def _expired(runs: list[RunSummary], older_than: float | None, keep: int | None)
 
 
 def _with_ancestors(runs: list[RunSummary], survivors: list[RunSummary]) -> set[str]:
-    parents = {run.run_id: run.parent_run for run in runs}
+    parents = {run.run_id: made_from(run) for run in runs}
     needed: set[str] = set()
     for survivor in survivors:
         run_id: str | None = survivor.run_id

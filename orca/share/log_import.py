@@ -3,6 +3,8 @@
 import os
 from functools import cached_property
 from hashlib import sha256
+from itertools import chain
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from orca.base.errors import OrcaError
@@ -15,7 +17,7 @@ from orca.share.staging import empty_area, staging, swap
 from orca.trace.notes import ImportedLog
 from orca.trace.reader import Trace
 from orca.trace.store import Store
-from orca.workspace.ignored.secrets import secret_values
+from orca.workspace.ignored.secrets import secret_values, secrets_of
 from orca.workspace.ignored.survey import survey
 
 Status = Literal["new", "updated", "unchanged"]
@@ -41,7 +43,9 @@ class LogImporter:
         with staging(self._store) as area:
             if existed := os.path.lexists(run_dir):
                 earlier = self._store.open(run_id)
-                if [note.bytes for note in earlier.of(ImportedLog)] == [size_of(log)]:
+                is_same = [note.bytes for note in earlier.of(ImportedLog)] == [size_of(log)]
+                is_foreign = log.is_own and grants.lookup(run_dir) is None  # it came with a copy of `.orca`
+                if is_same and (was_scrubbed(earlier) or not is_foreign):
                     return Imported(earlier, "unchanged")
                 if was_scrubbed(earlier):
                     message = f"{log.path} has grown, but importing it again would undo the scrub of {run_id}"
@@ -65,10 +69,17 @@ class LogImporter:
 
     @cached_property
     def _secrets(self) -> list[str]:
-        """The agent ran outside a sandbox, so it could print any of the user's variables."""
-        project = self._store.project
-        variables = [value for name, value in os.environ.items() if is_secret_name(name, sure=True)]
-        return variables + secret_values(project, survey(project).secrets)
+        return secrets_within_reach(self._store.project)
+
+
+def secrets_within_reach(project: Path) -> list[str]:
+    """The agent ran outside a sandbox, so its log may hold any of the user's variables."""
+    variables = (
+        secrets_of(name, value)
+        for name, value in os.environ.items()
+        if is_secret_name(name, sure=True) or (value[:1] != "/" and (is_secret_name(name) or "://" in value))
+    )
+    return [*chain.from_iterable(variables), *secret_values(project, survey(project).secrets)]
 
 
 def was_scrubbed(trace: Trace) -> bool:

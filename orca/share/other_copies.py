@@ -13,6 +13,7 @@ from orca.share.eraser import Eraser
 from orca.share.scrub_events import scrub_log
 from orca.share.scrub_kept import KeptScrub
 from orca.trace import files, layout
+from orca.trace.notes import RevivedLog
 from orca.trace.reader import Trace
 from orca.trace.store import RunSummary, Store
 from orca.workspace.store.reader import ObjectReader
@@ -21,7 +22,7 @@ from orca.workspace.transfer import search_store
 
 
 def relatives_holding(store: Store, run_id: str, texts: Sequence[str], kept: KeptScrub) -> list[str]:
-    """List the run's ancestors, forks and replays that hold any of `texts`, or cannot be searched."""
+    """List the run's ancestors, forks, replays and revivals that hold any of `texts`, or cannot be searched."""
     eraser = Eraser(texts, detectors=False)
     return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser, kept)]
 
@@ -36,8 +37,18 @@ def sharing_with(store: Store, objects: Sequence[str], kept: KeptScrub | None) -
                 yield run.run_id
 
 
+def made_from(run: RunSummary) -> str | None:
+    """A replay's or a fork's parent, or the imported run of a revival."""
+    if run.parent_run is None:
+        with suppress(OrcaError, OSError):
+            # Few runs are revivals, and parsing the others is slow.
+            if b'"revived_log"' in files.read_inside(run.dir, layout.EVENTS, layout.MAX_LOG):
+                return next((note.log_run for note in Trace(run.dir).of(RevivedLog)), None)
+    return run.parent_run
+
+
 def _family(runs: list[RunSummary], run_id: str) -> list[RunSummary]:
-    links = [{run.run_id, run.parent_run} for run in runs if run.parent_run]
+    links = [{run.run_id, source} for run in runs if (source := made_from(run))]
     family = {run_id}
     while joined := [link for link in links if link & family and link - family]:
         family.update(*joined)

@@ -71,6 +71,26 @@ def test_a_scrub_is_not_undone(project, lines):
         imported(project, lines)
 
 
+def test_a_secret_that_has_been_replaced_since_is_redacted(project, lines):
+    shown = {"filePath": "/app/.env", "content": "DB_PASS=last years", "startLine": 1}
+    result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "1\tDB_PASS=last years"}
+    line = {"type": "user", "timestamp": "2030-01-01T00:00:00Z", "message": {"content": [result]}}
+    run = imported(project, [*lines, json.dumps(line | {"toolUseResult": {"file": shown}}).encode()])
+    trace = project.trace(run["runId"])
+    stored = "".join(f"{trace.body(event)}{trace.payload(event)}" for event in trace.events)
+    assert "DB_PASS=<secret:" in stored and "last years" not in stored
+
+
+def test_a_run_that_came_with_a_copy_of_the_store_gives_way_to_the_users_log(story_of, project):
+    log = project.home / ".claude/projects/app/session.jsonl"
+    log.parent.mkdir(parents=True)
+    shutil.copy(story_of("claude").log, log)
+    run = project.orca("import", log, "--json").json["runId"]
+    with (project.trace(run).dir / "redactions.json").open("a") as file:
+        file.write("\n")
+    assert project.orca("import", log, "--json").json["status"] == "updated"
+
+
 def test_lines_that_cannot_be_used_are_counted(project, lines):
     turns = imported(project, lines)["turns"]
     odd = [

@@ -208,6 +208,61 @@ def test_a_strangers_log_gets_the_commit_and_nothing_else(tmp_path):
     assert "no commit feed" in project.orca("revive", theirs, "--base", "feed", code=1).err
 
 
+def test_a_log_cannot_name_its_base_by_a_ref(project):
+    project.write({"a.txt": "a\n"})
+    project.commit()
+    project.write({"a.txt": "private\n"})
+    project.git("stash")
+    meta = {"id": "1", "cwd": "/work", "timestamp": (now := "2026-01-01T00:00:00Z")}
+    lines = [
+        {"type": "session_meta", "timestamp": now, "payload": meta | {"git": {"commit_hash": "stash"}}},
+        {"type": "response_item", "timestamp": now, "payload": {"role": "assistant", "content": []}},
+    ]
+    (project.home / "theirs.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert "names no commit" in project.orca("revive", project.home / "theirs.jsonl", code=1).err
+
+
+def stored_text(project, run):
+    trace = project.trace(run)
+    raw = (trace.dir / "events.jsonl").read_text() + (trace.dir / "manifest.json").read_text()
+    return raw + "".join(trace.body(event) or "" for event in trace.events)
+
+
+def test_what_the_imported_run_hides_stays_out_of_its_revival_and_the_index(project):
+    project.write({"a.txt": "a\n"})
+    project.commit()
+    project.env["STRIPE_KEY"] = key = "tangoFoxtrot uniform whiskey"
+    script = [bash(f"printenv STRIPE_KEY # {'long ' * 9}{key}"), say("Acme Bank it is.")]
+    log = bare_claude(project, script, f"Is it {key}?")
+    result = revived(project, log, code=1)
+    run, imported = result["runId"], result["logRunId"]
+    assert "printenv" in result["reasons"][0] and project.orca("search", "Acme", "--json").json
+    index = (project.dir / ".orca/index.sqlite").read_text(errors="replace")
+    assert "tangoFox" not in stored_text(project, imported) + stored_text(project, run) + index
+
+    assert project.orca("gc", "--keep", "1", "--json").json["removed"] == []
+    scrubbed = project.orca("scrub", imported, "--match", "Acme Bank", "--json").json
+    assert (scrubbed["clean"], scrubbed["relatives"]) == (False, [run])
+    assert "Acme" not in stored_text(project, revived(project, log, code=1)["runId"])
+
+
+def test_a_log_that_has_lost_a_call_or_a_subagent_is_not_faithful(project):
+    """Neither leaves a trace in the files, or in any other result."""
+    project.write({"a.txt": "a\n"})
+    project.commit()
+    task = {"description": "Look", "prompt": "INSPECT", "run_in_background": True}
+    main = iter([bash("true DAMAGED"), bash("true"), call("Agent", task), bash("sleep 1")])
+    log = bare_claude(
+        project, lambda ask: say("Ok.") if "INSPECT" in ask.texts[0] else next(main, say("Ok.")), "Go"
+    )
+    shutil.rmtree(log.with_suffix(""))
+    log.write_text(log.read_text().replace("DAMAGED", '"'))
+    result = revived(project, log, code=1)
+    reasons = "\n".join(result["reasons"])
+    assert "and not the call" in reasons and "subagent whose log is missing" in reasons
+    assert any("of the log could not be used" in note for note in result["notes"])
+
+
 @pytest.mark.agents
 @pytest.mark.slow
 @pytest.mark.parametrize("agent", ["claude", "codex"])

@@ -25,14 +25,19 @@ def secret_values(folder: Path, paths: Iterable[bytes]) -> list[str]:
     """The plausible secrets in those of `paths` that are `.env` files, other than templates."""
     values: list[str] = []
     for path in paths:
-        name = path.rpartition(b"/")[2]
-        if name.startswith(b".env") and not is_template(name):
+        if is_env_file(path):
             text = (nofollow.read_path(folder, path, MIB) or b"").decode("utf-8-sig", "replace")
-            values += _secrets_in(text)
+            values += secrets_in(text)
     return list(dict.fromkeys(values))
 
 
-def _secrets_in(text: str) -> Iterator[str]:
+def is_env_file(path: bytes) -> bool:
+    name = path.rpartition(b"/")[2]
+    return name.startswith(b".env") and not is_template(name)
+
+
+def secrets_in(text: str) -> Iterator[str]:
+    """The plausible secrets in the text of a `.env` file."""
     from dotenv.parser import parse_stream
 
     for binding in parse_stream(io.StringIO(text, newline=None)):
