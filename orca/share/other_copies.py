@@ -22,7 +22,7 @@ from orca.workspace.transfer import search_store
 
 
 def relatives_holding(store: Store, run_id: str, texts: Sequence[str], kept: KeptScrub) -> list[str]:
-    """List the run's ancestors, forks, replays and revivals that hold any of `texts`, or cannot be searched."""
+    """List the runs of this run's family that hold any of `texts`, or cannot be searched."""
     eraser = Eraser(texts, detectors=False)
     return [run.run_id for run in _family(store.runs(), run_id) if texts and _may_hold(run, eraser, kept)]
 
