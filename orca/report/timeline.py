@@ -87,6 +87,8 @@ def _describe(trace: Trace, event: Event) -> _Text:
     match event:
         case events.RunStart():
             return _Text(event.mode or "start", joined(event.adapter, event.cwd))
+        case events.RunEnd(exit_code=None) if trace.of(notes.ImportedLog):
+            return _Text("end of the log", "")
         case events.RunEnd(exit_code=None):
             return _Text("cut off", event.error, failed=True)
         case events.RunEnd():

@@ -1,1 +1,1 @@
-"""The run loop, and record, replay, fork and compare on top of it."""
+"""The run loop, and record, replay, fork and rewind on top of it."""
