@@ -1,0 +1,56 @@
+"""Ways to falsify a stored run. Each takes the run's events, with their payloads inline, and gives others."""
+
+import hashlib
+import json
+
+
+def hide(*kinds):
+    """Drop the events whose type, or `note:RULE`, starts with one of these."""
+    return lambda events: [event for event in events if not _kind(event).startswith(kinds)]
+
+
+def reword(old, new, only=("",)):
+    """Replace a piece of JSON text, at any depth of quoting, in the events of these types."""
+
+    def change(event):
+        text = json.dumps(event)
+        for before, after in ((old, new), (json.dumps(old)[1:-1], json.dumps(new)[1:-1])):
+            text = text.replace(before, after)
+        return json.loads(text)
+
+    return lambda events: [change(event) if event["type"].startswith(only) else event for event in events]
+
+
+def together(first, second):
+    return lambda events: second(first(events))
+
+
+def forge(folder, change):
+    """Rewrite a run, then number and seal it again, so that no check of its form can tell."""
+    lines = (folder / "events.jsonl").read_text().splitlines()
+    honest = [_inline(json.loads(line), folder) for line in lines]
+    events = change(honest)
+    assert events != honest, "the forgery changed nothing"
+    numbers = {event["seq"]: number for number, event in enumerate(events)}
+    for event in events:
+        event["seq"] = numbers[event["seq"]]
+        if "causes" in event:
+            event["causes"] = [numbers[cause] for cause in event["causes"] if cause in numbers]
+    log = "".join(json.dumps(event) + "\n" for event in events).encode()
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["counts"]["events"] = len(events)
+    manifest["integrity"]["events_sha256"] = hashlib.sha256(log).hexdigest()
+    (folder / "events.jsonl").write_bytes(log)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def _kind(event):
+    return f"note:{event['attrs']['rule']}" if event["type"] == "note" else event["type"]
+
+
+def _inline(event, folder):
+    if isinstance(payload := event.get("payload"), dict) and "$blob" in payload:
+        digest = payload["$blob"].removeprefix("sha256:")
+        text = (folder / "blobs" / digest[:2] / digest).read_text()
+        event["payload"] = json.loads(text) if "json" in payload.get("media_type", "json") else text
+    return event
