@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zipfile
 
 
 def hide(*kinds):
@@ -25,10 +26,13 @@ def together(first, second):
     return lambda events: second(first(events))
 
 
-def forge(folder, change):
-    """Rewrite a run, then number and seal it again, so that no check of its form can tell."""
-    lines = (folder / "events.jsonl").read_text().splitlines()
-    honest = [_inline(json.loads(line), folder) for line in lines]
+def forge(bundle, change):
+    """Rewrite a bundle's run, then number and seal it again, so that no check of its form can tell."""
+    with zipfile.ZipFile(bundle) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    index = json.loads(files.pop("bundle.json"))
+    run = next(iter(index["files"])).partition("/")[0]
+    honest = [_inline(json.loads(line), files, run) for line in files[f"{run}/events.jsonl"].splitlines()]
     events = change(honest)
     assert events != honest, "the forgery changed nothing"
     numbers = {event["seq"]: number for number, event in enumerate(events)}
@@ -37,20 +41,23 @@ def forge(folder, change):
         if "causes" in event:
             event["causes"] = [numbers[cause] for cause in event["causes"] if cause in numbers]
     log = "".join(json.dumps(event) + "\n" for event in events).encode()
-    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest = json.loads(files[f"{run}/manifest.json"])
     manifest["counts"]["events"] = len(events)
     manifest["integrity"]["events_sha256"] = hashlib.sha256(log).hexdigest()
-    (folder / "events.jsonl").write_bytes(log)
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+    files |= {f"{run}/events.jsonl": log, f"{run}/manifest.json": json.dumps(manifest).encode()}
+    index["files"] = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    with zipfile.ZipFile(bundle, "w") as archive:
+        for name, content in {"bundle.json": json.dumps(index), **files}.items():
+            archive.writestr(name, content)
 
 
 def _kind(event):
     return f"note:{event['attrs']['rule']}" if event["type"] == "note" else event["type"]
 
 
-def _inline(event, folder):
+def _inline(event, files, run):
     if isinstance(payload := event.get("payload"), dict) and "$blob" in payload:
         digest = payload["$blob"].removeprefix("sha256:")
-        text = (folder / "blobs" / digest[:2] / digest).read_text()
+        text = files[f"{run}/blobs/{digest[:2]}/{digest}"].decode()
         event["payload"] = json.loads(text) if "json" in payload.get("media_type", "json") else text
     return event

@@ -18,9 +18,9 @@ def record(case, folder):
         author.write(PROJECT | case.files)
         author.commit()
         record_agent(author, [*map(sh, case.commands), say("Done.")], "--allow-host", "nowhere.test")
-        if case.forge:
-            forge(next((author.dir / ".orca/runs").glob("run_*")), case.forge)
         author.orca("export", "last", "--format", "bundle", "--complete", "-o", bundle)
+        if case.forge:
+            forge(bundle, case.forge)
     return bundle
 
 
