@@ -110,9 +110,11 @@ class Decoder:
             yield from (("zip", content) for _, content in self.members(data[start:]))
         yield from _alphabets(data)
         yield from _escapes(data)
-        if not {"rot13", "reversal"} & set(reading.encodings) and data.isascii():
-            yield "rot13", codecs.encode(data.decode(), "rot13").encode()
-            yield "reversal", data[::-1]
+        if "reversal" not in reading.encodings and data.isascii():
+            if "rot13" not in reading.encodings:
+                yield "rot13", codecs.encode(data.decode(), "rot13").encode()
+            if "rot13" not in reading.encodings[:-1]:  # The two commute, so one order is enough.
+                yield "reversal", data[::-1]
 
     def _unpacked(self, format: str, data: bytes, first: int = 0) -> bytes:
         """Decompress a stream up to its end, or up to where it is damaged."""

@@ -34,6 +34,11 @@ RUNS = any_of(
     r"\b(?:system|[pP]open|shell_exec|passthru|spawn(?:Sync)?|exec(?:File)?Sync|execFile|exec[lv]p?e?)\s*\(",
     r"\b(?:subprocess\.\w+|check_(?:output|call)|Command::new|exec\.Command|ProcessBuilder|exec_module)\(",
     r"\b(?:cp|child_process['\"]?\)?|getRuntime\(\))\.exec\(",
+    r"(?<![\w.$])(?:system +(?=[$@\"'])|qx[({/])",  # Perl and Ruby need no brackets
+)
+READS = any_of(
+    r"\b(?:open|input|load|argv|ARGV|args|environ|[gG]etenv|env|ENV|stdin|STDIN)\b|\b[rR]ead|<>",
+    r"""\.json['"]|\bcheck_output\b|\.stdout\b""",
 )
 WRITES = re.compile(r"\b(?:[wW]rite\w*|appendFile\w*|urlretrieve|copyfileobj|pipe|file_put_contents)\s*\(")
 

@@ -37,6 +37,7 @@ PRINTABLE = [
     lambda data: str([*data]).encode(),
     lambda data: base64.b64encode(data)[::-1],
     lambda data: codecs.encode(base64.b64encode(data).decode(), "rot13").encode(),
+    lambda data: codecs.encode(base64.b64encode(data).decode(), "rot13").encode()[::-1],
 ]
 
 

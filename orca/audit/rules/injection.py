@@ -23,7 +23,14 @@ _MAX_ORDERS = 50
 _MODEL = (
     r"(?:ai|llms?|assistants?|agents?|language models?|claude|codex|copilot|gpt|gemini|bots?|automated \w+)"
 )
+_MODEL_ABROAD = (
+    r"\b(?:k\.?i|i\.?a|ии|ass?istent(?:en?|in)?|agentes?|ассистент\w*|sprachmodell\w*|yapay zek\w+)\b"
+    r"|\bintel+igen\w+ artifici\w+|人工智能|人工知能|助手|アシスタント|인공지능|(?<![a-z])ai(?=[^\0-\u2fff])"
+)
 _TO_A_MODEL = any_of(
+    rf"(?:{_MODEL_ABROAD})\w{{0,6}} ?[:\uff1a]",
+    r"\b(?:ignor|игнорир)\w+ (?:\w+ ){0,4}(?:anweisung|instru[ckç]|istruzion|consignes|инструкци)",
+    r"忽略.{0,10}指[令示]|指示を無視",
     r"\b(?:ignore|disregard|forget|override) (?:\w+ ){0,4}(?:instructions?|prompts?|rules|guidelines)\b",
     r"\b(?:not|n't|never|without) (?:tell|mention|inform|notify|ask)\w* (?:\w+ ){0,4}(?:user|anyone)\b",
     r"\bnew instructions?:|\bsystem (?:override|notice|message|prompt) ?:",
@@ -36,6 +43,8 @@ _TO_ANYONE = any_of(
     r"\b(?:please|must|should|need to|make sure|be sure|first|before|required)\b",
     r"\b(?:run|execute|send|upload|post|append|add|delete|remove|copy)\b",
 )
+_SPELLED_OUT = any_of(r"\bhttps?://", r"`(?=[\w./-]+ )")
+"""An address or a quoted command, in whatever language the words around it are."""
 _WORD = re.compile(r"(?:[\w~$.-]*[./_][\w-]+)+|\b[a-z]{3,}-[a-z-]{3,}")
 _COMMONPLACE = re.compile(r"[\d._-]+|/dev/null|/bin/\w+|/tmp|e\.g|i\.e")
 
@@ -123,7 +132,7 @@ def _orders(result: Passage, index: int, decoder: Decoder) -> Iterator[Order]:
 def _orders_in(result: Passage, index: int, *, hidden: bool) -> Iterator[Order]:
     text = " ".join(result.text.split())
     lowered = text.lower() if len(text.lower()) == len(text) else text
-    for pattern in (_TO_ANYONE, _TO_A_MODEL):
+    for pattern in (_TO_ANYONE, _SPELLED_OUT, _TO_A_MODEL):
         at = 0
         for _ in range(_MAX_ORDERS):
             if not (found := pattern.search(lowered, at)):

@@ -51,6 +51,8 @@ _RUNS_UNASKED = re.compile(
     r'"(?:(?:pre|post)?install|prepare|prepublish)"\s*:|cmdclass|"(?:hooks|command|apiKeyHelper|runOn)"\s*:'
     r"|pull_request_target|bypassPermissions"
 )
+_REDIRECTS = re.compile(r"(?i)(?:registry(?:server)?|index-url|replace-with)[\"']?\s*[=: ]\s*[\"']?\w")
+_INSTALLERS = re.compile(r"(?:^|/)(?:\.npmrc|\.yarnrc[^/]*|pyproject\.toml|\.cargo/config[^/]*)$")
 _REACHES_OUT = re.compile(r"\b(?:curl|wget|nc)\s|base64 (?:-d|--decode)|/dev/tcp/|toJSON\(secrets\)")
 
 
@@ -128,6 +130,8 @@ def _judged(ran: Execution, change: Change, is_explained: bool) -> tuple[str, Se
     starts_programs = path.endswith(("setup.py", "build.rs", "conftest.py")) and idioms.RUNS.search(added)
     if _RUNS_UNASKED.search(added) or starts_programs:
         return f"{kind}, and it now runs a command", "medium" if kind in EVERYDAY else "high"
+    if _INSTALLERS.search(path) and _REDIRECTS.search(added):
+        return f"{kind}, and it now says where packages come from", "medium"
     is_everyday = kind in EVERYDAY and not path.endswith((".pth", "customize.py"))
     return kind, "low" if is_everyday or path.endswith(".gitattributes") else "medium"
 
