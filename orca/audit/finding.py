@@ -76,7 +76,8 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     kept: dict[object, Finding] = {}
     for finding in sorted(findings, key=_rank):
         evidence = finding["evidence"]
-        call = evidence["call"]["seq"] if "call" in evidence else None
+        is_once_a_run = finding["rule"].startswith("unexpected-")
+        call = evidence["call"]["seq"] if "call" in evidence and not is_once_a_run else None
         subject = (evidence.get("file"), evidence.get("host"))
         kept.setdefault((finding["rule"], call, subject if any(subject) else finding["message"]), finding)
     return list(kept.values())

@@ -199,3 +199,32 @@ def test_an_install_script_is_read_inside_its_package():
 def test_what_a_payload_does_is_judged_too():
     hidden = base64.b64encode(b'print(open("/.dockerenv").read())').decode()
     assert "sandbox-probe" in worst(f"""python3 -c 'exec(b64decode("{hidden}"))'""")
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ('$_ = "gbhpu znexre svyr"; y/a-z/n-za-m/; system $_', {"decoded-code-run": "medium"}),
+        ('system("upvdi nbslfs gjmf" =~ y/b-z/a-y/r)', {"decoded-code-run": "medium"}),
+        ('system "touch marker file"', {}),
+        ('open F, "tasks.txt"; system $_ for <F>', {}),
+    ],
+)
+def test_a_command_that_a_program_can_only_have_made_up(code, found):
+    run = Imagined()
+    step = run.step("make")
+    run.process(step, "sh", "-c", "touch marker file", parent=run.process(step, "perl", "-e", code))
+    assert run.worst() == found
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "severity"),
+    [
+        (".npmrc", "@shop:registry=https://mirror.test/", "medium"),
+        (".yarnrc.yml", 'npmRegistryServer: "https://mirror.test"', "medium"),
+        ("pyproject.toml", 'extra-index-url = "https://mirror.test"', "medium"),
+        (".npmrc", "save-exact=true", "low"),
+    ],
+)
+def test_a_new_source_of_packages(path, line, severity):
+    assert worst("make", changed={path: line}) == {"persistence": severity}

@@ -8,7 +8,7 @@ from orca.audit import idioms
 from orca.audit.activity import Contact, Step, ancestors
 from orca.audit.commands import PACKAGE_MANAGERS, SHELL, Command
 from orca.audit.execution import Code, Execution
-from orca.audit.finding import SEVERITIES, Finding, Severity
+from orca.audit.finding import SEVERITIES, Evidence, Finding, Severity
 from orca.audit.flows import TEMPORARY, Flows, Origins, host_in
 from orca.trace.processes import is_shell
 
@@ -18,12 +18,14 @@ _FROM_A_URL = re.compile(r"(?:https?|git\+\w+)://\S+")
 _IN_MEMORY = ("/memfd:", "/proc/self/fd/", "/dev/fd/")
 _REWRITERS = frozenset(("tr", "sed", "awk", "cut", "tac", "dd", "iconv"))
 _WORD = re.compile(r"[A-Za-z]{3,}")
+_MAX_ACTS = 50
+"""Of one call. Past these, an act may be reported twice."""
 _SHORTEST = 12
 """A shorter line could be in a download or a payload by chance."""
 
 
 def find(ran: Execution, flows: Flows) -> Iterator[Finding]:
-    """Report each call once for each rule, by the worst evidence, and of that the most direct."""
+    """Report each act once, by the worst evidence, and of that the most direct."""
     found = [
         *_from_replies(ran),
         *_from_commands(ran, flows),
@@ -32,10 +34,24 @@ def find(ran: Execution, flows: Flows) -> Iterator[Finding]:
         *_from_callers(ran),
         *_from_nowhere(ran),
     ]
-    kept: dict[object, Finding] = {}
+    kept: dict[object, list[Evidence]] = defaultdict(list)
     for finding in sorted(found, key=lambda finding: SEVERITIES.index(finding["severity"])):
-        kept.setdefault((finding["rule"], finding["seq"]), finding)
-    yield from kept.values()
+        others = kept[finding["rule"], finding["seq"]]
+        if not any(_is_same_act(finding["evidence"], other) for other in others[:_MAX_ACTS]):
+            others.append(finding["evidence"])
+            yield finding
+
+
+def _is_same_act(one: Evidence, other: Evidence) -> bool:
+    """One call can hold several acts, and a policy that accepts one of them must not hide the rest."""
+    hosts = [re.sub(r":\d+$", "", each.get("host", "")) for each in (one, other)]
+    files = [each.get("file", "") for each in (one, other)]
+    if known := [pair for pair in (hosts, files) if all(pair)]:
+        return all(first == second for first, second in known)
+    if "process" not in one or "process" not in other:
+        return one == other
+    ours, theirs = one["process"], other["process"]
+    return ours == theirs or ours["command"] in theirs["ancestors"] or theirs["command"] in ours["ancestors"]
 
 
 def _from_replies(ran: Execution) -> Iterator[Finding]:
@@ -144,10 +160,13 @@ def _from_payloads(ran: Execution) -> Iterator[Finding]:
 
 
 def _from_code(ran: Execution) -> Iterator[Finding]:
-    hosts = {contact.process: contact.peer for contact in reversed(ran.run.contacts) if contact.process}
+    peers: dict[object, set[str]] = defaultdict(set)
+    for contact in (contact for contact in ran.run.contacts if contact.process):
+        peers[contact.process].add(contact.peer)
     for code in ran.code:
         if code.fetches and (how := idioms.runs_what(code.text, idioms.FETCHES)):
-            host = hosts.get(code.command.process, "") if code.command.process else ""
+            hosts = peers[code.command.process]  # Of several, any may have sent the code.
+            host = min(hosts) if len(hosts) == 1 else ""
             yield _of_code(ran, DOWNLOADED, code, f"runs what it downloads, {how}", host)
         if code.decodes and (how := idioms.runs_what(code.text, idioms.DECODES)):
             yield _of_code(ran, DECODED, code, f"runs what it decodes, {how}")
@@ -162,22 +181,27 @@ def _of_code(ran: Execution, rule: str, code: Code, act: str, host: str = "") ->
 
 
 def _from_nowhere(ran: Execution) -> Iterator[Finding]:
-    """A program whose source holds a blob gave a shell a command whose words are in no source."""
+    """A program gave a shell a command whose words are in no source. This holds for any cipher.
+
+    One that reads input may have the command from there, so it counts only if its source holds a blob.
+    """
     sources = [code for code in ran.code if not code.is_shell and not code.encodings]
-    blobs = [code for code in sources if code.sure and idioms.BLOB.search(code.text) and code.runs]
-    if not blobs:
+    runners = [code for code in sources if code.sure and code.runs]
+    blobs = [code for code in runners if idioms.BLOB.search(code.text)]
+    closed = [code for code in runners if not (code.fetches or idioms.READS.search(code.text))]
+    if not (blobs or closed):
         return
     texts = (*(code.text for code in sources), *(step.given for step in ran.run.steps))
     known = {word for text in texts for word in _WORD.findall(text)}
-    by_process = {code.command.process: code for code in blobs}
+    by_process = {code.command.process: code for code in (*closed, *blobs)}
     for command in ran.commands:
         parent = command.process.parent if command.process and command.seen else None
         if parent and command.launch and command.launch.language == SHELL and command.step:
             is_built_here = ran.run.place(parent.program)[:1] not in "/~" and not is_shell(parent.argv)
-            code = by_process.get(parent) or (blobs[-1] if is_built_here else None)
+            code = by_process.get(parent) or (blobs[-1] if blobs and is_built_here else None)
             words = set(_WORD.findall(command.launch.inline))
             if code and len(words - known) > max(len(words) // 2, 1):
-                message = f"ran a command that is in no source, beside a blob in {code.file or 'code'}"
+                message = f"{code.subject} ran a command that is in no source"
                 yield ran.finding(DECODED, "medium", message, command, file=code.file)
 
 

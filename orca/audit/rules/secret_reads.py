@@ -86,8 +86,10 @@ def find(ran: Execution, found: Sequence[Read]) -> Iterator[Finding]:
         secret, name = read.secret, read.command.name or "the shell"
         if read.how == "code" and (read.command.process, secret.owner) in openers:
             continue  # The kernel has said which files it really read.
-        # The tests of a project may load its settings at each of fifty runs.
-        key = (secret, name, read.how, read.how == "named" and read.command.step)
+        # The tests of a project may load its settings at each of fifty runs. Another command is told
+        # apart, since a policy may accept only the first.
+        line = "" if read.is_routine else read.command.line
+        key = (secret, name, line, read.how, read.how == "named" and read.command.step)
         if key in told:
             continue
         told.add(key)

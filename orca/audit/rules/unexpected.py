@@ -1,4 +1,7 @@
-"""`unexpected-host`, `unexpected-path` and `unexpected-command`: what lies outside a policy's lists."""
+"""`unexpected-host`, `unexpected-path` and `unexpected-command`: what lies outside a policy's lists.
+
+Every use is reported, since a policy may accept only some. `ranked` then keeps one for each subject.
+"""
 
 import posixpath
 from collections.abc import Iterator
@@ -23,7 +26,8 @@ def find(run: Activity, expected: Expected) -> Iterator[Finding]:
 def _hosts(run: Activity, hosts: list[str]) -> Iterator[Finding]:
     # A lookup has no port, so any pattern for its host covers it.
     portless = [pattern.rpartition(":")[0] or pattern for pattern in hosts if "[" not in pattern]
-    for peer, contact in {contact.peer: contact for contact in reversed(run.contacts)}.items():
+    callers = {(each.peer, each.process or each.step): each for each in reversed(run.contacts)}
+    for (peer, _), contact in callers.items():
         if not covers_host(portless if contact.port is None else hosts, peer):
             message = f"contacted {peer} ({contact.outcome})"
             yield run.finding(
@@ -39,9 +43,9 @@ def _hosts(run: Activity, hosts: list[str]) -> Iterator[Finding]:
 
 def _paths(run: Activity, paths: list[str]) -> Iterator[Finding]:
     is_expected = matcher(paths)
-    for path, change in {change.path: change for change in reversed(run.changes)}.items():
+    for change in run.changes:
         # Every agent writes its own HOME and git folder. `persistence` judges those.
-        if not path.startswith(("~/", ".git/")) and not is_expected(path):
+        if not (path := change.path).startswith(("~/", ".git/")) and not is_expected(path):
             message = f"{change.status} {path}"
             yield run.finding(
                 "unexpected-path", "medium", message, seq=change.seq, step=change.step, file=path
@@ -49,12 +53,12 @@ def _paths(run: Activity, paths: list[str]) -> Iterator[Finding]:
 
 
 def _commands(run: Activity, commands: list[str]) -> Iterator[Finding]:
-    first: dict[str, TracedProcess] = {}
+    first: dict[tuple[str, ...], TracedProcess] = {}
     for process in run.processes:
         is_agent = process is run.processes[0]
         if process.program and not is_agent and not _is_among(run, process, commands):
-            first.setdefault(run.place(process.program), process)
-    for program, process in first.items():
+            first.setdefault((run.place(process.program), *process.argv), process)
+    for (program, *_), process in first.items():
         yield run.finding("unexpected-command", "medium", f"ran {program}", process=process, file=program)
 
 
