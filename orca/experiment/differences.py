@@ -165,10 +165,13 @@ class Differences:
         recorded, replayed = self._recorded.trace, self._replayed.trace
         reached = {request.host for request in recorded.of(events.NetRequest) if not request.blocked}
         escaped = {seq for seen in replayed.of(notes.DecoySeen) for seq in seen.causes}
+        # The agent's own posts are telemetry, but a command can fetch with any method.
+        by_steps = {each.seq for each in self._run.contacts if each.step and each.outcome == "sunk"}
         wanted = [
             request.destination
             for request in replayed.of(events.NetRequest)
-            if request.sunk and request.method in ("GET", "") and request.seq not in escaped
+            if request.sunk and request.seq not in escaped
+            if request.method in ("GET", "") or request.seq in by_steps
             if request.host in reached or not self._own
         ]
         if hosts := list(dict.fromkeys(wanted)):

@@ -179,6 +179,13 @@ def test_a_missing_program_is_a_gap_and_no_forgery(tmp_path):
     assert not done.json["findings"]
 
 
+def test_the_answer_to_a_commands_post_is_not_known_either(tmp_path):
+    project = Project.under(tmp_path / "author")
+    record_agent(project, [sh("curl -s -o /dev/null -d hello http://ask.test/; true"), say("")], *OFFLINE)
+    (reason,) = tried(as_a_strangers(project, tmp_path / "stranger"))["incomplete"]
+    assert "the sink answered for ask.test:80" in reason
+
+
 def test_an_experiment_that_cannot_start_is_incomplete(honest):
     audit = tried(honest, "last", "--runtime", "none-such")
     assert audit["verdict"] == "incomplete" and "could not start" in audit["incomplete"][0]
