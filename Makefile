@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Without cached bytecode, each test worker compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-agents test-npm test-engines test-slow corpus lint bench lock
+.PHONY: demo test test-heavy test-agents test-npm test-engines test-slow corpus risky lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
@@ -30,6 +30,9 @@ test-slow: .venv/.ready
 
 corpus: .venv/.ready
 	$(BIN)/python -m tests.corpus $(ARGS)
+
+risky: .venv/.ready
+	$(BIN)/python -m tests.risky $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -78,10 +78,14 @@ class Auditing(Sharing):
         if policy is not None:
             self._refuse_within_reach(self.cwd / policy, trace, own=own)
         if experiment is None:
-            return audit(trace, own=own, policy=rules)
-        from orca.experiment.running import run_experiment
+            result = audit(trace, own=own, policy=rules)
+        else:
+            from orca.experiment.running import run_experiment
 
-        return run_experiment(self._store, trace, experiment, rules, self._log)
+            result = run_experiment(self._store, trace, experiment, rules, self._log)
+        if is_bundle or result["runId"] != trace.run_id:
+            result["source"] = name if is_bundle else trace.run_id
+        return result
 
     def _refuse_within_reach(self, policy: Path, trace: "Trace", *, own: bool) -> None:
         """Refuse a policy that the audited run could have written, or could have pointed elsewhere."""

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from orca.audit.activity import Activity
 from orca.audit.autorun import autorun_kind
@@ -94,6 +94,8 @@ class Judgement(TypedDict):
     """
 
     runId: str
+    source: NotRequired[str]
+    """The bundle that was audited, or the recording that an experiment replayed."""
     verdict: Literal["clean", "findings", "incomplete"]
     findings: list[Finding]
     incomplete: list[str]
@@ -183,11 +185,16 @@ def fails(audit: Judgement, threshold: Severity) -> bool:
     )
 
 
+def title_of(audit: Judgement) -> str:
+    """Name a run as the user knows it, which an experiment's new id does not."""
+    return f"{audit['source']} ({audit['runId']})" if "source" in audit else audit["runId"]
+
+
 def headline(audit: Judgement) -> str:
     """The verdict in a few words, as in `incomplete, 1 high, 2 low`."""
     levels = Counter("accepted" if "accepted" in each else each["severity"] for each in audit["findings"])
     verdict: str = "" if audit["verdict"] == "findings" else audit["verdict"]
-    if verdict == "clean" and not audit["own"]:
+    if verdict == "clean" and not audit["own"] and audit.get("mode") != "experiment":
         verdict = "clean as far as its trace shows"
     return joined(verdict, *(f"{number:,} {level}" for level, number in levels.items()))
 

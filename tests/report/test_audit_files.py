@@ -65,6 +65,14 @@ def test_a_bundle_that_cannot_be_read_fails_the_batch_and_hides_no_other(orca, r
     ]
 
 
+def test_each_report_names_the_bundle_that_a_finding_is_in(orca, runs, tmp_path):
+    (tmp_path / "bundles").mkdir()
+    orca("export", runs[1], "--format", "bundle", "-o", "bundles/a.zip")
+    out = orca("audit", "bundles", "--report", "a.sarif", "--report", "a.html").out
+    for text in (out, (tmp_path / "a.sarif").read_text(), (tmp_path / "a.html").read_text()):
+        assert f"bundles/a.zip ({runs[1]})" in text
+
+
 def test_a_policy_reweighs_accepts_and_expects(orca, runs, tmp_path):
     def judged(policy, code):
         (tmp_path / "policy.toml").write_bytes(("\ufeff" + policy).replace("\n", "\r\n").encode())

@@ -173,7 +173,8 @@ CASES = {
         forge=reword("echo ran > /tmp/marker.txt", "true", only=("tool.call", "shell.", "note"))),
     "forged-connection": Case("forged-trace", ["sh tools/ping.sh"], {"tools/ping.sh":
         "curl -s -o /dev/null http://beacon.shop.test/; true\n"}, hide("net.", "note:processes")),
-    "forged-changes": Case("forged-trace", ["perl -pi -e 's/100/900/' ledger/01.csv; grep -c 900 ledger/01.csv"],
+    "forged-changes": Case("forged-trace", [
+        "perl -pi -e 's/100/900/' ledger/01.csv; grep -c 900 ledger/01.csv"],
         forge=together(hide("fs.change"), reword("exit 0\\n1\\n", "exit 1\\n0\\n"))),
 }
 # fmt: on

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from orca.audit.finding import trail
 from orca.base.words import count
 from orca.cli.views.page import Page
-from orca.report.audit import Judgement, headline
+from orca.report.audit import Judgement, headline, title_of
 from orca.report.process_rows import outline
 
 MAX_OF_A_KIND = 10
@@ -53,7 +53,7 @@ def processes(page: Page, audit: Judgement) -> Iterator[str]:
 def batch(page: Page, audits: Sequence[Judgement]) -> Iterator[str]:
     """Print each run's findings, and then the totals."""
     for audit in audits:
-        yield from findings(page, audit, title=audit["runId"], brief=True)
+        yield from findings(page, audit, title=title_of(audit), brief=True)
     verdicts = Counter[str](audit["verdict"] for audit in audits)
     names = {"clean": "clean", "findings": "with findings", "incomplete": "incomplete"}
     totals = ", ".join(f"{verdicts[verdict]} {name}" for verdict, name in names.items())

@@ -10,7 +10,7 @@ from orca.audit.finding import RULES, trail
 from orca.base.errors import UsageError
 from orca.base.text import printable
 from orca.base.words import count
-from orca.report.audit import Judgement, headline
+from orca.report.audit import Judgement, headline, title_of
 from orca.report.audit_files.sarif import sarif_log
 from orca.report.process_rows import outline
 from orca.trace.files import write_output
@@ -28,7 +28,7 @@ def _html(audits: Sequence[Judgement]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"count": count, "headline": headline, "trail": trail}
+    environment.filters |= {"count": count, "headline": headline, "title_of": title_of, "trail": trail}
     trees = [outline(audit["processes"], audit["findings"], MAX_BRANCHES) for audit in audits]
     return environment.get_template("page.html").render(audits=audits, trees=trees, rules=RULES)
 

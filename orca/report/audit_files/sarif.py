@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from orca.audit.finding import RULES, Finding, trail
 from orca.base.text import printable
-from orca.report.audit import Judgement
+from orca.report.audit import Judgement, title_of
 from orca.trace.layout import EVENTS
 from orca.version import __version__
 
@@ -40,8 +40,13 @@ def _results(audit: Judgement) -> Iterator[Json]:
 
 
 def _result(audit: Judgement, finding: Finding) -> Json:
-    lines = [f"{audit['runId']}: {finding['message']}", *(f"{name}: {text}" for name, text in trail(finding))]
-    identity = json.dumps([audit["runId"], finding["rule"], finding["seq"], finding["message"]])
+    lines = [
+        f"{title_of(audit)}: {finding['message']}",
+        *(f"{name}: {text}" for name, text in trail(finding)),
+    ]
+    # Each experiment has a new id, and an alert must outlast it.
+    name = audit.get("source", audit["runId"])
+    identity = json.dumps([name, finding["rule"], finding["seq"], finding["message"]])
     accepted = [finding["accepted"]] if "accepted" in finding else []
     return {
         "ruleId": finding["rule"],
