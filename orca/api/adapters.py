@@ -36,7 +36,7 @@ class Adapters(Base):
             outcome = record_task(store, adapter, arguments, options, CallerStreams(aside, self._output))
             trace = Trace(outcome.dir)
             layers, drift = list(recorded_layers(trace, outcome)), []
-            if outcome.exchanges:
+            if outcome.exchanges and not outcome.error:
                 self._log(Log("info", "adapter.step", "replaying it"))
                 replay = Running(store.project, on_log=aside).replay(outcome.run_id, options)
                 layers.append(replay_layer(replay))

@@ -71,6 +71,13 @@ def test_an_agent_that_is_not_redirected_fails(project):
     ]
 
 
+@pytest.mark.docker
+def test_an_agent_that_hangs_fails(project):
+    project.env["TMPDIR"] = str(project.dir)
+    command = ("exec", "--timeout", "1", "--", "sh", "-c", "sleep 600")
+    assert "did not end by itself" in project.orca("adapter", "check", *command, code=1).out
+
+
 @pytest.mark.parametrize(
     ("words", "problem"), [(["goose"], "how to give goose a task"), (["goose", "run"], "name one agent")]
 )

@@ -21,8 +21,9 @@ _DIFFERENCE = re.compile(r"(?P<field>\S+)(?: \((?P<cause>[^()]*)\))?: (?P<exampl
 def recorded_layers(trace: Trace, outcome: RunResult) -> Iterator[Layer]:
     """Judge each layer by whether the trace holds what the script is known to have done."""
     answered, code = outcome.exchanges - outcome.failed_exchanges, outcome.exit and outcome.exit.code
-    ending = "did not end by itself" if outcome.halt or code is None else f"exited with {code}"
-    yield _layer("agent", code == 0 and not outcome.halt, f"it {ending}")
+    stopped = outcome.halt or outcome.error
+    ending = "did not end by itself" if stopped or code is None else f"exited with {code}"
+    yield _layer("agent", code == 0 and not stopped, f"it {ending}")
     apis = ", ".join(sorted({exchange.request.dialect for exchange in trace.exchanges()}))
     yield _layer("model", answered > 0, f"{count(answered, 'call')} answered", apis and f"in {apis}")
     if outcome.blocked:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from orca.adapters import Adapter
 from orca.api.adapter_check.model import ScriptedRoutes, scripted_model
 from orca.api.adapter_check.script import BEFORE, FILE, TASK
-from orca.base.errors import UsageError
+from orca.base.errors import TimedOut, UsageError
 from orca.base.options import Options
 from orca.run.loop import execute
 from orca.run.option_checks import check_options
@@ -51,7 +51,7 @@ def record_task(
             routes=ScriptedRoutes(url),
         )
         outcome = asyncio.run(execute(plan, io))
-    if outcome.error:
+    if outcome.error and not isinstance(outcome.error, TimedOut):  # an agent that hangs is a finding
         raise outcome.error
     return outcome
 
