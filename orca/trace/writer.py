@@ -178,8 +178,12 @@ class TraceWriter:
             return encode_body(self._redactor.body(body))
         if type.startswith("net."):
             return encode_body(self._redactor.binary(body))
-        text = self._redactor.body(body.decode(errors="surrogateescape"))
-        return encode_body(text.encode(errors="surrogateescape"))
+        try:
+            text = body.decode()
+        except UnicodeDecodeError:
+            text = self._redactor.body(body.decode(errors="surrogateescape"))
+            return encode_body(text.encode(errors="surrogateescape"))
+        return self._redact_body(type, text)
 
     def _write_line(self, line: bytes) -> None:
         if len(line) > layout.MAX_LINE:

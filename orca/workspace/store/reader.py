@@ -181,6 +181,7 @@ class ObjectReader:
             chain.append((offset, header))
             offset = header.base
         kind, data = found
+        del found  # or the base, which may be large, would outlive the delta that replaces it
         work = 0
         for offset, header in reversed(chain):
             data = apply_delta(data, pack.inflate(header, max_size), max_size)
