@@ -2,18 +2,15 @@
 
 import json
 import keyword
-import os
 import random
 import shutil
-import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.pairs import Line, project_in
+from benchmarks.pairs import MB, Line, cost_of, project_in
 from tests.support.project import Project
 
-MB = 1e6
 _WORDS = [*keyword.kwlist, "self", "value", "total", "parse", "result", "path"]
 
 
@@ -34,9 +31,8 @@ def _imported(project: Project, megabytes: float) -> tuple[float, float]:
             if file.tell() > megabytes * MB:
                 break
     shutil.rmtree(project.dir / ".orca", ignore_errors=True)
-    _, status, usage = os.wait4(project.start("import", log, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB
+    cost = cost_of(project, "import", log)
+    return cost.seconds, cost.megabytes
 
 
 def _conversation(cwd: Path) -> Iterator[dict]:

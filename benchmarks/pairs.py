@@ -1,11 +1,10 @@
 """Measure two things turn by turn, so that whatever else the machine does falls on both."""
 
-import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -14,6 +13,13 @@ from tests.support.project import Project
 
 Pairs = Sequence[tuple[float, float]]
 MB = 1e6
+# A process starts with its parent's peak of memory as its own, so the parent has to be a small one.
+_METER = """
+import resource, subprocess, sys
+code, used = subprocess.call(sys.argv[1:]), resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
+sys.exit(code)
+"""
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,10 @@ class Cost(NamedTuple):
 
 def cost_of(project: Project, *args: str | Path, code: int = 0) -> Cost:
     """Run orca, and take its CPU time and the most memory that it held."""
-    process = project.start(*args, stderr=subprocess.DEVNULL)
-    out = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == code, out[-2000:]
-    return Cost(out, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB)
+    metered = replace(project, program=(sys.executable, "-c", _METER, *project.program))
+    done = metered.orca(*args, code=code)
+    seconds, kibibytes = map(float, done.err.split()[-2:])
+    return Cost(done.out, seconds, kibibytes * 1024 / MB)
 
 
 def project_in(folder: Path) -> Project:
