@@ -18,6 +18,8 @@ Progress = Callable[[str], None]
 LAYERED = "orca-layered"
 _LAYER = f"{LABEL}.layer"
 _REFERENCE = re.compile(r"[A-Za-z0-9](?!.*\.\.)[\w.:/@-]{0,254}", re.ASCII)
+_STEP_FAILED = re.compile("non-zero code|exit status")
+_ENGINES_OWN_LINE = re.compile("Removing intermediate|---?>|Step |STEP |: exit status")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -114,13 +116,13 @@ def _build(
         for message in engine.api.build(fileobj=tar, decode=True, **options):
             if error := message.get("error") or message.get("errorDetail", {}).get("message"):
                 # A failed step is reported by its exit code alone; its last line says more.
-                reason = said if said and "non-zero code" in error else printable(error)
+                reason = said if said and _STEP_FAILED.search(error) else printable(error.strip())
                 raise SandboxError(f"could not build the image: {reason}", hint)
             image_id = message.get("aux", {}).get("ID", image_id)
             for raw in _COLOUR.sub("", message.get("stream", "")).splitlines():
                 if line := printable(raw.strip()):
                     log(line)
-                    said = said if re.match("Removing intermediate|--->|Step ", line) else line
+                    said = said if _ENGINES_OWN_LINE.match(line) else line
     return image_id
 
 

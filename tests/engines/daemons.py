@@ -73,6 +73,8 @@ def podman(folder: Path, *, rootless=False):
     (folder / "containers.conf").write_text(f"""
         [containers]
         seccomp_profile = "{prefix}/share/containers/seccomp.json"
+        # As root, a build would ask for more than some machines allow.
+        default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
         [network]
         network_config_dir = "{folder}/networks"
         [engine]
