@@ -1,8 +1,9 @@
 """OpenClaw. Its config redirects its own calls, and variables and the fetch hook those of what it starts."""
 
 import json
+import re
 
-from orca.adapters.base import Adapter, Headless, Launch
+from orca.adapters.base import Adapter, Headless, Launch, unquoted
 from orca.adapters.generic import SDK_BY_API, VENDOR_HOSTS
 from orca.adapters.settings import Config, merged, section
 
@@ -15,6 +16,20 @@ _CONFIG = Config(
     forced={"update": {"checkOnStart": False}, "models": {"catalogRefresh": {"enabled": False}}},
 )
 _VENDORS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
+
+# It saves a login shell's state once, and loads that before each command.
+_WRAPPED = re.compile(r"if \[ -r '[^\n]*/shell-snapshots/[^\n]*; fi\neval (.*)", re.DOTALL)
+_OWN = re.compile(
+    r"printf '\\0'; env -0\Z|\{\n.*__OPENCLAW_SHELL_SNAPSHOT_CAPTURE__"
+    r"|\. '[^']*/shell-snapshots/[^']*' >/dev/null 2>&1\Z",
+    re.DOTALL,
+)
+
+
+def _unwrap(script: str) -> str | None:
+    if found := _WRAPPED.fullmatch(script):
+        return unquoted(found[1])
+    return None if _OWN.match(script) else script
 
 
 def _prepare(launch: Launch) -> None:
@@ -39,4 +54,5 @@ OPENCLAW = Adapter(
     fetch_hook=VENDOR_HOSTS,
     headless=Headless(args=("agent", "exec")),
     prepare=_prepare,
+    unwrap=_unwrap,
 )

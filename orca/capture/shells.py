@@ -6,6 +6,8 @@ from typing import Any
 from orca.capture.capture import Capture, CaptureContext
 from orca.trace.events import ShellExec, ShellResult
 
+_HANDS_OVER = 'echo 1000 > /proc/self/oom_score_adj 2>/dev/null; exec "$0" "$@"'
+"""OpenClaw's script that starts the real shell, whose command line follows it."""
 _COMMAND_FLAG = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*")
 _STREAMS = ("stdout", "stderr")
 _RESULT_FIELDS = {
@@ -66,4 +68,5 @@ def is_command_running(context: CaptureContext) -> bool:
 def _script(argv: list[str]) -> str | None:
     """The script of `sh -c`: the first word after -c that is not an option."""
     flagged = next((index for index, word in enumerate(argv) if _COMMAND_FLAG.fullmatch(word)), len(argv))
-    return next((word for word in argv[flagged + 1 :] if not word.startswith("-")), None)
+    script = next((word for word in argv[flagged + 1 :] if not word.startswith("-")), None)
+    return _script(argv[argv.index(script) + 1 :]) or script if script == _HANDS_OVER else script

@@ -9,6 +9,7 @@ import pytest
 from orca import adapters
 from orca.adapters import adapter_named, all_adapters, detect_adapter
 from orca.base.errors import OrcaError
+from orca.capture import shells
 from orca.trace.events import Divergence
 from orca.wire.dialect import dialect_for
 from tests.support.origin import ScriptedOrigin, say
@@ -116,3 +117,13 @@ def test_only_the_title_is_a_side_call_in_a_captured_opencode_run(shared):
 @pytest.mark.parametrize("command", ["make", "f() { echo a; }\n( f )"])
 def test_a_command_is_taken_out_of_geminis_wrapper(wrapper, command):
     assert adapter_named("gemini").unwrap(wrapper.format(command)) == command
+
+
+def test_a_command_is_taken_out_of_openclaws_two_shells():
+    snapshot = "'/tmp/state/cache/shell-snapshots/35a0.sh'"
+    outer = ["/bin/sh", "-c", 'echo 1000 > /proc/self/oom_score_adj 2>/dev/null; exec "$0" "$@"']
+    inner = ["/bin/bash", "--norc", "-c", f"if [ -r {snapshot} ]; then . {snapshot}; fi\neval 'make && ls'"]
+    unwrap = adapter_named("openclaw").unwrap
+    assert unwrap(shells._script(outer + inner)) == "make && ls"
+    assert unwrap(f". {snapshot} >/dev/null 2>&1") is None
+    assert unwrap(plain := f". {snapshot} >/dev/null 2>&1; make") == plain
