@@ -45,12 +45,12 @@ def run(argv: list[str]) -> int:
         sys.stdout.flush()
         return READER_LEFT if console.reader_left else int(code or 0)
     except (KeyboardInterrupt, typer.Abort):
-        return READER_LEFT if console.reader_left else INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
         discard(sys.stdout)
         return READER_LEFT
     except OrcaError as error:
-        return _fail(console, error)
+        return READER_LEFT if console.reader_left else _fail(console, error)
     except typer.TyperException as error:
         return _fail(console, UsageError(error.format_message(), "see `orca help [COMMAND]`"))
     except OSError as error:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -29,7 +28,7 @@ class Console:
         self.quiet = False
         """Hold back the agent's own output."""
         self.reader_left = False
-        """The pipe that took the agent's output was closed, so the run was ended as by Ctrl-C."""
+        """The pipe that took the agent's output was closed, which ends the run."""
         self.ci = os.environ.get("CI", "").lower() in ("1", "true")
         self.color = not os.environ.get("NO_COLOR")
 
@@ -80,11 +79,10 @@ class Console:
             try:
                 target.buffer.write(data)
                 target.buffer.flush()
-            except BrokenPipeError:  # which would end the bare agent too
+            except BrokenPipeError:
                 discard(target)
-                if not self.reader_left:
-                    self.reader_left = True
-                    signal.raise_signal(signal.SIGINT)
+                self.reader_left = True
+                raise
 
     def _say(self, line: str) -> None:
         # A terminal may be in raw mode, where a line feed alone does not return the cursor.

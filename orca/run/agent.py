@@ -8,11 +8,11 @@ from functools import partial
 from itertools import chain
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from orca.adapters import Launch
 from orca.base.errors import OrcaError, TimedOut
-from orca.base.log import Log
+from orca.base.log import Log, OnOutput
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.follow_ups import FollowUps
@@ -21,6 +21,7 @@ from orca.capture.mcp_configs import McpConfigs
 from orca.capture.private_files import PrivateFilesCapture
 from orca.capture.registry import captures_for, handover_capture_for, input_capture_for
 from orca.record.flow import CUT_OFF
+from orca.record.recorder import Recorder
 from orca.run.fast import fast_captures
 from orca.run.fork_changes import ForkChanges
 from orca.run.fork_point import ForkPointCheck
@@ -105,7 +106,7 @@ async def run_agent(
             recorder=recorder,
             replayer=replayer,
             log=io.log,
-            output=io.output,
+            output=partial(_pass_on, io.output, recorder),
             interactive=io.interactive,
             new_input=plan.fork.new_input if plan.fork else None,
         )
@@ -148,6 +149,13 @@ def find_mcp_servers(plan: Plan, launch: Launch, folder: Path) -> McpConfigs:
     configs = McpConfigs(launch, plan.permissions, plan.store.project, folder, strict=plan.mode == "record")
     find_servers(configs, plan.adapter, plan.options.mcp_config)
     return configs
+
+
+def _pass_on(output: OnOutput, recorder: Recorder, stream: Literal["stdout", "stderr"], data: bytes) -> None:
+    try:
+        output(stream, data)
+    except BrokenPipeError:  # which would end the bare agent too
+        recorder.halt(OrcaError("the pipe that took the agent's output was closed"))
 
 
 async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: Stage, port: int) -> None:

@@ -134,6 +134,8 @@ class Channel:
             self.violated(violation)
         except Exception as error:  # raised by a host callback; pass it to whoever awaits the sandbox
             self._fail(error)
+        finally:  # after a second Ctrl-C, nothing may go on waiting for a reply
+            self._fail(SandboxError("the sandbox is closed"))
 
     async def _next(self) -> bytes:
         with suppress(OSError):

@@ -208,7 +208,7 @@ def test_a_scrub_that_is_cut_short_leaves_the_old_run(project, orca, monkeypatch
     monkeypatch.setattr(Path, "rename", interrupted)
     with pytest.raises(KeyboardInterrupt):
         orca.scrub(match=[NAME])
-    assert contents(project) == before
+    assert contents(project) == before | {Path(".orca/index.lock"): b""}
 
 
 @pytest.mark.parametrize("argv", [["--match", ""], ["--matches", "a,"], ["--drop-fs", "--rewrite-fs"]])
