@@ -175,8 +175,7 @@ def _mounts(given: Container[str], skip: re.Pattern[str]) -> dict[str, bool]:
             root, escaped, options = line.split(" ")[3:6]
             point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped)
             is_package_cache = root == "/" and " - overlay " in line
-            counts = point in given or not (
-                is_package_cache or _NO_FILES.fullmatch(point) or skip.match(point)
-            )
+            is_skipped = any(skip.match(point[: end.start()]) for end in re.finditer("/|$", point))
+            counts = point in given or not (is_package_cache or _NO_FILES.fullmatch(point) or is_skipped)
             mounts[point] = counts and options.startswith("rw")
     return mounts

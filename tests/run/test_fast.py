@@ -71,7 +71,7 @@ def test_only_a_command_whose_effects_can_be_restored_is_skipped(recorded):
     again = {text: note.reason for text, note in notes(trace, ShellRunAgain).items() if "sleep" in text}
     assert list(notes(trace, ShellAnswered))[:2] == SKIPPABLE, again
     assert list(again) == [text for text, reason in STEPS.items() if reason]
-    assert all(STEPS[text] in reason for text, reason in again.items()), again
+    assert {text: reason for text, reason in again.items() if STEPS[text] not in reason} == {}
     assert output_of(trace, SKIPPABLE[0]) == output_of(project.trace(run), SKIPPABLE[0])  # its time too
     files = final_files(project, trace.run_id)
     assert files.pop("seen.txt").split() == ["built", "set", "build/out", "empty", "Work", "Start"]

@@ -78,8 +78,12 @@ def is_record(changes: Any, kind: type) -> bool:
 
 
 def _as_regex(pattern: str) -> str:
-    """`*` matches slashes too. The result suits the sandbox's Python, which `fnmatch`'s may not."""
-    return ".*".join(map(re.escape, pattern.split("*"))) + r"\Z"
+    """A `*` matches slashes, but not at the end: a project below such a folder would seem never to change.
+
+    The result suits the sandbox's Python, which `fnmatch`'s may not.
+    """
+    end = r"[^/]*\Z" if pattern.endswith("*") else r"\Z"
+    return ".*".join(map(re.escape, pattern.removesuffix("*").split("*"))) + end
 
 
 def _is_list_of(kind: type, value: object) -> bool:
