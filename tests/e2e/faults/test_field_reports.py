@@ -29,11 +29,12 @@ def test_redaction_takes_the_key_and_leaves_the_ids_and_signatures_that_a_fork_n
         fork = ("--from", checkpoint_after(trace, 1), "--model", "claude-other")
         project.orca("replay", run, *fork)
     (seen,) = origin.requests
-    assert seen.status == 200 and key not in seen.body.decode()
+    assert seen.status == 200 and key not in everything_in(project.trace())
     (said,) = (message for message in seen.json["messages"] if message["role"] == "assistant")
     thinking, use = said["content"]
     assert thinking["signature"] in everything_in(trace)
     assert use["id"] == trace.of(ToolCallEvent)[0].attrs["tool_use_id"]
+    assert key in use["input"]["command"]  # the model made it up, so the owner's fork has it as it was
 
 
 def test_three_forks_at_once_share_a_login_and_spend_no_refresh_token(project):
