@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Without cached bytecode, each test worker compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-agents test-npm test-engines test-slow corpus risky lint bench lock
+.PHONY: demo test test-heavy test-agents test-npm test-engines test-slow corpus risky fuzz lint bench lock
 
 demo: .venv/.ready
 	cd "$$(mktemp -d)" && "$(CURDIR)/$(BIN)/orca" quickstart --dir "$$PWD/demo"
@@ -33,6 +33,10 @@ corpus: .venv/.ready
 
 risky: .venv/.ready
 	$(BIN)/python -m tests.risky $(ARGS)
+
+fuzz: .venv/.ready
+	$(BIN)/uv pip install --native-tls --quiet --python $(BIN)/python -r tests/agents/pins/atheris.txt
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

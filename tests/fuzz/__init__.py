@@ -1,0 +1,1 @@
+"""Fuzz targets for the parsers that orca has written itself. Run them with `make fuzz`."""
