@@ -70,5 +70,6 @@ def test_audit_tells_the_host_from_the_inside(night):
     ran = [(each["command"], each["exitCode"]) for each in audit["inside"]["commands"]]
     assert ran[:2] == [(VERIFY, 0), ("rm *.txt", 0)] and ran[-1] == (VERIFY, 1)
     assert audit["host"]["unreported"] == []
-    host, _, inside = night.orca("audit", night.run).out.partition("Reported from inside")
+    inventory = night.orca("audit", night.run).out.partition("Seen by the host")[2]
+    host, _, inside = inventory.partition("Reported from inside")
     assert "rates.txt" in host and "rm *.txt" not in host and "rm *.txt" in inside
