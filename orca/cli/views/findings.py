@@ -44,7 +44,7 @@ def processes(page: Page, audit: Judgement) -> Iterator[str]:
     rows = audit["processes"]
     if branches := outline(rows, audit["findings"], MAX_BRANCHES):
         part = f"  {len(branches)} of {len(rows):,}; --json has them all" if rows[len(branches) :] else ""
-        yield from page.section("Processes", (part, "dim"))
+        yield from page.section("Processes", (f" (as the sandbox reported them){part}", "dim"))
     for branch in branches:
         mark = (f"[{branch.worst}] ", _STYLES[branch.worst]) if branch.worst else ""
         yield page.line("  " * (branch.depth + 1), mark, branch.command, aside=branch.facts)
