@@ -28,7 +28,10 @@ _VARIABLE = re.compile(r"([A-Za-z_]\w*)(?:=(/[\w./-]*))?", re.ASCII)
 
 # For frameworks that use these adapters: browser-use shows the page in the user's turn.
 RULES = Rules(
-    drifts=(Drift("tab id", r"(?:^Tab |^Current tab: |\btab #|\btab_id: )([0-9A-F]{4})\b", maps=True),),
+    drifts=(
+        Drift("tab id", r"(?:^Tab |^Current tab: |\btab #|\btab_id: )([0-9A-F]{4})\b", maps=True),
+        Drift("title of a loading tab", r"\bchrome://new-?tab\S* - (.+)"),
+    ),
     harness=(("<browser_state>", "</browser_state>"),),
 )
 
