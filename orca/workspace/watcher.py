@@ -23,7 +23,7 @@ _LOCAL = {0xEF53, 0x58465342, 0x9123683E, 0x2FC12FC1, 0xF2F52010, 0x01021994, 0x
 """ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs. Others can be changed without this kernel's knowing."""
 _WATCH_LIMIT = Path("/proc/sys/fs/inotify/max_user_watches")
 _SHARED_MAP = re.compile(rb"^\S+ ...s \S+ \S+ (\d+)", re.MULTILINE)
-_READ_WRITE_FILE = re.compile(rb"flags:\t\d*[26]\n.*?^ino:\t(\d+)", re.MULTILINE | re.DOTALL)
+_INODE = re.compile(rb"^ino:\t(\d+)", re.MULTILINE)
 
 
 class Watcher:
@@ -122,9 +122,11 @@ class _Mappers:
 
 def _writable_inodes(pid: str) -> Iterator[int]:
     yield from map(int, _SHARED_MAP.findall(Path(f"/proc/{pid}/maps").read_bytes()))
-    for descriptor in os.scandir(f"/proc/{pid}/fdinfo"):
-        with suppress(OSError):
-            yield from map(int, _READ_WRITE_FILE.findall(Path(descriptor.path).read_bytes()))
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(OSError):  # The link is asked first, since an inotify's `fdinfo` lists every watch.
+            link = f"/proc/{pid}/fd/{descriptor}"
+            if os.lstat(link).st_mode & 0o600 == 0o600 and os.readlink(link).startswith("/"):
+                yield from map(int, _INODE.findall(Path(f"/proc/{pid}/fdinfo/{descriptor}").read_bytes()))
 
 
 def _rescanned(
