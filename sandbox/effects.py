@@ -167,7 +167,7 @@ def _names(folder: str, skip: re.Pattern[str]) -> list[str] | None:
     return [name.encode(errors="replace").decode() for name in names if not skip.match(f"{folder}/{name}")]
 
 
-def _mounts(given: Container[str], skip: re.Pattern[str]) -> dict[str, bool]:
+def _mounts(given: list[str], skip: re.Pattern[str]) -> dict[str, bool]:
     """Each mount point, and whether files that a command leaves there count."""
     mounts = {}
     with open("/proc/self/mountinfo", errors="surrogateescape") as table:
@@ -175,7 +175,10 @@ def _mounts(given: Container[str], skip: re.Pattern[str]) -> dict[str, bool]:
             root, escaped, options = line.split(" ")[3:6]
             point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped)
             is_package_cache = root == "/" and " - overlay " in line
-            is_skipped = any(skip.match(point[: end.start()]) for end in re.finditer("/|$", point))
+            # What lies above one of the user's folders does not excuse a mount in it, such as `.git`.
+            top = max((len(folder) for folder in given if point.startswith(f"{folder}/")), default=0)
+            ends = (end.start() for end in re.finditer("/|$", point))
+            is_skipped = any(skip.match(point[:end]) for end in ends if end > top)
             counts = point in given or not (is_package_cache or _NO_FILES.fullmatch(point) or is_skipped)
             mounts[point] = counts and options.startswith("rw")
     return mounts

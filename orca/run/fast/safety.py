@@ -82,7 +82,7 @@ class RecordedCommands:
         unkept = [path for path in answer.files if path not in kept]
         unkept += [folder for folder in made if not any(path.startswith(f"{folder}/") for path in differing)]
         if unkept:
-            telling = min(unkept, key=lambda path: (not path.startswith(prefix), path))
+            telling = min(unkept, key=lambda path: not path.startswith(prefix))
             raise Unsafe(f"it changed {telling.removeprefix(prefix)}, which no snapshot can restore")
         if extra := sorted(set(deleted) - differing):  # or the recording never had it
             raise Unsafe(f"it may have deleted {extra[0].removeprefix(prefix)}, which no snapshot shows")
