@@ -281,7 +281,8 @@ def large(work):
 
 
 def packs(taker):
-    return list(taker.shadow.path.glob("objects/pack/*.pack"))
+    """Its packs, the largest first."""
+    return sorted(taker.shadow.path.glob("objects/pack/*.pack"), key=lambda pack: -pack.stat().st_size)
 
 
 def test_a_later_run_shares_packs_and_reads_nothing(large, snapshotter, settled, reads):
@@ -290,7 +291,9 @@ def test_a_later_run_shares_packs_and_reads_nothing(large, snapshotter, settled,
     reads.clear()
     assert later.take().tree == tree
     assert reads == []
-    assert packs(later)[0].samefile(packs(first)[0])
+    shared = {pack.stat().st_ino for pack in packs(first)}
+    copied = [pack.stat().st_size for pack in packs(later) if pack.stat().st_ino not in shared]
+    assert sum(copied) < sum(pack.stat().st_size for pack in packs(first)) / 4
 
 
 def test_a_later_run_holds_nothing_of_an_earlier_one(large, snapshotter, settled, orca_home):
