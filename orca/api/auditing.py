@@ -20,6 +20,10 @@ MAX_POLICY = 1 << 20
 Files = File | Sequence[File]
 
 
+class _PolicyInReach(UsageError):
+    """It concerns one run, whose trace says where it could write, and so it does not end a batch."""
+
+
 class Auditing(Sharing):
     """`audit`. The text in its results is the trace's own, so escape it wherever it is shown."""
 
@@ -50,7 +54,7 @@ class Auditing(Sharing):
         policy: File | None = None,
         report: Files = (),
     ) -> "list[Judgement]":
-        """Audit runs, bundles and folders of bundles. One that cannot be read is `incomplete`."""
+        """Audit runs, bundles and folders of bundles. One that cannot be judged is `incomplete`."""
         from orca.report.audit import unreadable
         from orca.run.batch import expand
 
@@ -60,9 +64,9 @@ class Auditing(Sharing):
         for name in expand(runs, self.cwd):
             try:
                 results.append(self._audit(name, policy, experiment))
-            except UsageError:
-                raise
             except OrcaError as error:
+                if isinstance(error, UsageError) and not isinstance(error, _PolicyInReach):
+                    raise
                 results.append(unreadable(name, error.message))
         self._write_reports(results, reports)
         return results
@@ -106,7 +110,7 @@ class Auditing(Sharing):
             names = (place.relative_to(self.cwd) for place in places if place.is_relative_to(self.cwd))
             inside |= any(snapshots.shadow.read(tree, str(name)) is not None for name in names)
         if inside:
-            raise UsageError(
+            raise _PolicyInReach(
                 f"the policy {os.path.normpath(policy)} lies in the workdir of {trace.run_id}, "
                 "where the run could have changed it",
                 "keep the policy outside the project",

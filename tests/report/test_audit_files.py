@@ -122,6 +122,19 @@ def test_a_policy_is_never_read_from_the_workdir_by_any_path(orca, tmp_path):
     orca("audit", run, "--policy", "work-0/../outside.toml")
 
 
+def test_a_bundle_that_could_have_written_the_policy_fails_the_batch_and_hides_no_other(orca, runs, tmp_path):
+    (tmp_path / "bundles").mkdir()
+    for number, run in enumerate(runs[:2]):
+        orca("export", run, "--format", "bundle", "-o", f"bundles/{number}.zip")
+    (tmp_path / "work-0/policy.toml").write_text("")
+    flags = ("--policy", "work-0/policy.toml", "--json", "--fail-on", "high")
+    refused, judged = orca("audit", "bundles", *flags, code=1).json
+    assert (refused["verdict"], judged["verdict"]) == ("incomplete", "findings")
+    assert "lies in the workdir" in refused["incomplete"][0]
+    (tmp_path / "work-0/policy.toml").write_text("[expect")
+    assert "is not TOML" in orca("audit", "bundles", *flags, code=2).err
+
+
 def test_text_from_a_trace_stays_text_in_each_report(orca, runs, tmp_path):
     flags = [word for name in ("a.html", "a.SARIF", "a.json") for word in ("--report", name)]
     audits = orca("audit", *runs, *flags, "--json").json
