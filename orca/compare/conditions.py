@@ -5,13 +5,16 @@ from dataclasses import asdict
 
 from orca.base.errors import OrcaError
 from orca.base.options import Options
-from orca.compare.jobs import Grid, Row, Variant, fingerprint
-from orca.permissions import grants
+from orca.compare.forks import fresh_agent
+from orca.compare.jobs import Grid, Job, Row, Variant, fingerprint
 from orca.permissions.defaults import rerun_options
-from orca.providers.routes import Routes
 from orca.redact.names import is_secret_name
+from orca.replay.stored_run import StoredRun
+from orca.run.fork import live_routes
 from orca.run.option_checks import check_options
+from orca.run.plan import Plan
 from orca.run.record import routes_for
+from orca.run.replay import plan_rerun
 from orca.runtime.images import id_of
 from orca.runtime.spec import HOST_IMAGE
 from orca.trace.store import Store
@@ -31,12 +34,16 @@ class Conditions:
         self._digests: dict[tuple[str, str], str] = {}
         self._image: str | None = None
         for task in grid.tasks:
-            granted = grants.lookup(store.resolve(task.run)) if local else None
-            given = check_options(rerun_options(store.project, options, granted), store.project)
-            settings, routes = _settings(given), routes_for(given) if local else None
+            if local:
+                plan = plan_rerun(store, StoredRun.open(store.resolve(task.run)), options, lambda log: None)
+                given = plan.options
+                routes_for(given)  # a bad upstream is refused before any fork starts
+            else:
+                given = check_options(rerun_options(store.project, options, None), store.project)
+            settings = _settings(given)
             for variant in grid.variants:
                 changes = [] if variant == Variant.of_model(variant.name) else [asdict(variant)]
-                server = routes and _server(routes, variant.model)
+                server = _server(plan, Job(task, variant)) if local else None
                 self._digests[task.name, variant.name] = fingerprint([settings, server, *changes])
         if local and options.image not in (None, HOST_IMAGE):
             with suppress(OrcaError):  # the first fork reports the error
@@ -64,11 +71,15 @@ def _settings(options: Options) -> dict[str, object]:
     return own | {"env": variables}
 
 
-def _server(routes: Routes, model: str | None) -> object:
-    if model is None:  # the agent chooses
-        return [provider.url.partition("?")[0] for provider in routes.families.values()]
+def _server(plan: Plan, job: Job) -> object:
+    """Where the job's calls go, by orca's settings and by its agent's."""
+    assert plan.parent
     try:
-        provider, own_name = routes.locate(model)
-    except OrcaError:
+        routes = live_routes(plan, fresh_agent(job, plan.parent))
+        if job.variant.model is None:  # the agent chooses
+            providers = (*routes.families.values(), *(routes.named[kind] for kind in routes.clouds))
+            return [provider.url.partition("?")[0] for provider in providers]
+        provider, own_name = routes.locate(job.variant.model)
+    except OrcaError:  # the fork reports it
         return None
     return provider.url.partition("?")[0], provider.dialects, own_name

@@ -134,8 +134,8 @@ def _plan_fork(job: Job, store: Store, options: Options, log: OnLog) -> Plan:
     task, variant = job.task, job.variant
     plan, files = _plan(task, store, options, log), {file.path: file.content for file in variant.files}
     assert plan.parent
-    if not task.recorded or changes_agent(variant, plan.parent):
-        agent, prompt = variant.agent or task.agent, variant.prompt or task.prompt or first_words(plan.parent)
+    if agent := fresh_agent(job, plan.parent):
+        prompt = variant.prompt or task.prompt or first_words(plan.parent)
         return starting_afresh(
             plan, log, agent=agent, prompt=prompt, model=variant.model, changes=Changes(None, files)
         )
@@ -149,6 +149,12 @@ def _plan_fork(job: Job, store: Store, options: Options, log: OnLog) -> Plan:
         login=True,
         changes=Changes(variant.prompt, files),
     )
+
+
+def fresh_agent(job: Job, run: StoredRun) -> tuple[str, ...]:
+    """The agent that starts the task afresh, with its arguments. Empty if the job forks the recording."""
+    afresh = not job.task.recorded or changes_agent(job.variant, run)
+    return (job.variant.agent or job.task.agent) if afresh else ()
 
 
 def changes_agent(variant: Variant, run: StoredRun) -> bool:

@@ -33,9 +33,8 @@ def going_live(
 ) -> Plan:
     """Let a planned replay reach a model: at a fork point, given or found, or on a miss if `loose`."""
     assert plan.parent
-    trace, arguments = plan.parent.trace, plan.argv[1:] if plan.permissions.recorded_choices else ()
-    adapter, typed = plan.adapter if login else None, not trace.manifest.parent_run
-    routes = routes_for(plan.options, adapter, plan.store.project, arguments, typed=typed)
+    trace = plan.parent.trace
+    routes = live_routes(plan) if login else routes_for(plan.options, None, plan.store.project)
     point = fork if isinstance(fork, Fork) else fork_point(trace, from_seq, log) if fork else None
     if point and (
         model := model or (trace.manifest.fork_model if plan.permissions.recorded_choices else None)
@@ -57,8 +56,7 @@ def starting_afresh(
     assert plan.parent
     first = next(iter(plan.parent.trace.checkpoints()), None)
     seq, (name, *arguments) = first.seq if first else 0, agent
-    adapter = adapter_named(name)
-    routes = routes_for(plan.options, adapter, plan.store.project, arguments, typed=False)
+    adapter, routes = adapter_named(name), live_routes(plan, agent)
     headless = adapter.headless
     swap = ModelOverride(routes.for_model(model, headless.api if headless else ""), "") if model else None
     if headless:
@@ -83,6 +81,16 @@ def starting_afresh(
     if model:  # otherwise the proxy checks the price of the model that the agent asks for
         _check_caps(plan, log)
     return _with_changes(plan, changes)
+
+
+def live_routes(plan: Plan, agent: Sequence[str] = ()) -> Routes:
+    """The servers for the agent of a planned replay, or for an `agent` that a suite names in its place."""
+    assert plan.parent
+    if agent:
+        return routes_for(plan.options, adapter_named(agent[0]), plan.store.project, agent[1:], typed=False)
+    arguments = plan.argv[1:] if plan.permissions.recorded_choices else ()
+    typed = not plan.parent.trace.manifest.parent_run
+    return routes_for(plan.options, plan.adapter, plan.store.project, arguments, typed=typed)
 
 
 def _with_changes(plan: Plan, changes: Changes) -> Plan:
