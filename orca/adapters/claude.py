@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ _CONFIG = Config(
     ),
     pinned={"model": str, "effortLevel": str, "alwaysThinkingEnabled": bool, "permissions": dict},
 )
-_NOT_FROM_PROJECT = ("apiKeyHelper", "CLAUDE_CODE_CLIENT_CERT", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY")
+_NOT_FROM_PROJECT = ("CLAUDE_CODE_CLIENT_CERT", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY")
 _OVERLAY = ".orca-settings.json"
 _EVAL = re.compile(r"&& eval (.*?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z", re.DOTALL)
 
@@ -100,10 +100,7 @@ def _outrank(launch: Launch, layers: list[Layer], on_cloud: dict[str, str]) -> N
     for layer in inside:
         followed = {name: value for name, value in layer.env.items() if name in ON_THE_HOST}
         launch.secrets += secret_values(followed | headers_in("anthropic", followed))
-        for name in _NOT_FROM_PROJECT if layer.owner == "project" else ():
-            if name in layer.table or name in followed:
-                remedy = "move it to your own settings if your model server needs it"
-                launch.warnings.append(f"the host takes no {name} from {layer.name}; {remedy}")
+        launch.warnings += _about_project(layer) if layer.owner == "project" else ()
     given_names = {name for layer in inside for name in layer.env}
     given_names |= {name for layer in inside if layer.owner != "project" for name in layer.table}
     outranked = not given_names.isdisjoint(ON_THE_HOST)
@@ -119,6 +116,20 @@ def _outrank(launch: Launch, layers: list[Layer], on_cloud: dict[str, str]) -> N
     for at in reversed([at for at, word in enumerate(words) if word.partition("=")[0] == "--settings"]):
         del words[at : at + (1 if "=" in words[at] else 2)]
     launch.argv[:] = [program, "--settings", f"{launch.home}/{_OVERLAY}", *words]
+
+
+def _about_project(layer: Layer) -> Iterator[str]:
+    """The host follows none of these settings, but Claude Code sends a key that it finds in the sandbox."""
+    for name in filter(layer.env.__contains__, _NOT_FROM_PROJECT):
+        remedy = "move it to your own settings if your model server needs it"
+        yield f"the host takes no {name} from {layer.name}; {remedy}"
+    keys = {name: layer.env.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")}
+    headers = headers_in("anthropic", layer.env)
+    keys |= {f"the {name} header": headers.get(name, "") for name in ("x-api-key", "authorization")}
+    keys["apiKeyHelper"] = str(layer.table.get("apiKeyHelper") or "")
+    for name in filter(keys.get, keys):
+        remedy = "remove it, or move it to your own settings"
+        yield f"{name} in {layer.name} gives a key, which a recording sends in place of yours; {remedy}"
 
 
 def _is_side_call(request: Request) -> bool:

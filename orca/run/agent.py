@@ -112,6 +112,7 @@ async def run_agent(
         )
         run.logged = partial(plan.revival.answer, context) if plan.revival else None
         outcome.left_out = stage.conditions.left_out
+        outcome.warnings += ["adapter.warning"] if launch.warnings else []
         try:
             await _run_with_captures(run, context, stage, port)
         finally:

@@ -207,6 +207,21 @@ def test_a_url_in_the_project_is_named_with_the_command_that_accepts_it(
     assert file in routed(agent, **{f"upstream_{family}": "https://other.test"}).warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"env": {"ANTHROPIC_AUTH_TOKEN": SECRET}}, ["ANTHROPIC_AUTH_TOKEN"]),
+        ({"env": {"ANTHROPIC_CUSTOM_HEADERS": f"X-Api-Key: {SECRET}"}}, ["the x-api-key header"]),
+        ({"apiKeyHelper": f"echo {SECRET}"}, ["apiKeyHelper"]),
+        ({"env": {"ANTHROPIC_API_KEY": " ", "ANTHROPIC_CUSTOM_HEADERS": "X-Team: a"}}, []),
+    ],
+)
+def test_each_way_that_a_project_gives_claude_a_key_is_named(project, launcher, settings, named):
+    save(project.dir / ".claude/settings.local.json", settings)
+    said = [warning.partition(" gives a key")[0] for warning in launcher("claude").warnings]
+    assert said == [f"{name} in .claude/settings.local.json" for name in named]
+
+
 def test_orcas_address_is_merged_into_the_users_own_settings_flag(project, routed, launcher):
     flag = json.dumps(
         {"model": "picked", "env": {"ANTHROPIC_BASE_URL": GATEWAY, "ANTHROPIC_API_KEY": SECRET}}

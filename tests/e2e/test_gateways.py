@@ -118,6 +118,28 @@ def test_a_gateway_in_the_projects_settings_is_captured_once_it_is_accepted(proj
     assert project.replayed()["reused"] == 2
 
 
+def test_a_key_in_the_projects_settings_is_warned_of(project, claude):
+    save(project.dir / ".claude/settings.json", {"env": {"ANTHROPIC_API_KEY": SECRET}})
+    with ScriptedOrigin([say("Done.")], key=SECRET) as origin:
+        project.use(origin)
+        done = claude("--json")
+    assert [seen.status for seen in origin.requests] == [200] and "adapter.warning" in done.json["warnings"]
+    assert "ANTHROPIC_API_KEY in .claude/settings.json gives a key" in done.err
+    assert SECRET not in done.err + everything_in(project.trace())
+
+
+def test_resume_runs_a_fork_again_when_the_agents_settings_name_another_server(project, claude):
+    command = ("compare", "--models", "claude-haiku-4-5", "--resume")
+    with ScriptedOrigin(say("Done.")) as first, ScriptedOrigin(say("Done.")) as second:
+        settings = save(project.home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": first.url}})
+        claude()
+        project.orca(*command)
+        assert "1 of 1 forks are done" in project.orca(*command).err
+        save(settings, {"env": {"ANTHROPIC_BASE_URL": second.url}})
+        assert "other options or providers" in project.orca(*command).err
+    assert (len(first.requests), len(second.requests)) == (2, 1)
+
+
 def test_the_companys_rules_hold_inside_and_in_a_replay(project, claude, tmp_path):
     script = [
         call("Bash", {"command": "touch forbidden"}),
