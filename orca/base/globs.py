@@ -5,6 +5,12 @@ from fnmatch import fnmatchcase
 
 from orca.base.errors import UsageError
 
+CACHES = (
+    *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
+    *(".cache/", ".eslintcache", "*.tsbuildinfo", ".DS_Store", "*.pid"),
+)
+"""Files that tools make for themselves, and that are nobody's work."""
+
 
 def selects(pattern: str, path: str) -> bool:
     """Whether `pattern`, which is a file, a folder or a glob, matches the path."""

@@ -11,9 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orca.base.globs import matcher
+from orca.base.globs import CACHES, matcher
 from orca.compare.jobs import GivenFile
-from orca.run.verdict import CACHES
 from orca.workspace import nofollow
 
 _NOT_WALKED = (b".git", b".orca")

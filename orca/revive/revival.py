@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orca.base.errors import OrcaError, UsageError
-from orca.base.globs import matcher
+from orca.base.globs import CACHES, matcher
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
 from orca.base.words import count, excerpt, some
@@ -22,7 +22,6 @@ from orca.revive.replies import LoggedReplies
 from orca.revive.start import StartingFiles
 from orca.run.option_checks import check_options
 from orca.run.plan import Plan, RunResult
-from orca.run.verdict import CACHES
 from orca.share.log_import import secrets_within_reach
 from orca.trace.notes import RevivedLog
 from orca.trace.store import Store

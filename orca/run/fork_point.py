@@ -1,13 +1,12 @@
 """At the fork point, restore files that differ from the checkpoint, and then make its changes."""
 
-from orca.base.globs import matcher
+from orca.base.globs import CACHES, matcher
 from orca.capture.capture import CaptureContext
 from orca.capture.file_history import FileCapture
 from orca.record.flow import ModelFlow
 from orca.record.hooks import RecorderHooks
 from orca.run.fork_changes import ForkChanges
 from orca.run.plan import Fork, Plan
-from orca.run.verdict import CACHES
 from orca.trace.events import ModelRequest
 from orca.trace.notes import TreeCorrected, TreeDiffers
 from orca.trace.reader import Trace

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from orca.base.errors import OrcaError
-from orca.base.globs import matcher
+from orca.base.globs import CACHES, matcher
 from orca.capture.file_history import differing_paths
 from orca.replay.stored_run import StoredRun, is_cut_off
 from orca.run.causes import first_causes, lacking
@@ -16,10 +16,6 @@ from orca.trace.notes import IgnoredChanged
 from orca.trace.processes import tracing_gap
 from orca.trace.reader import Trace
 
-CACHES = (
-    *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
-    *(".cache/", ".eslintcache", "*.tsbuildinfo", ".DS_Store", "*.pid"),
-)
 _LARGEST_RESPELLED = 1 << 20
 
 

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from orca.base.globs import CACHES
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.shells import ShellCapture
-from orca.run.verdict import CACHES
 from orca.trace.events import ShellExec, ShellResult
 from orca.trace.notes import ShellEffects
 

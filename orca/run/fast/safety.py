@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from orca.base.globs import matcher
+from orca.base.globs import CACHES, matcher
 from orca.replay.stored_run import StoredRun
 from orca.run.fast.effects import SLOW_MS, hashed, is_record
-from orca.run.verdict import CACHES
 from orca.trace.commands import ShellCommand, shell_commands
 from orca.trace.events import FsSnapshot, ShellResult, ToolCallEvent
 from orca.trace.notes import ShellEffects, ShellInput

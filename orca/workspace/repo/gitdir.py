@@ -23,6 +23,10 @@ OPERATION = re.compile(
 """The files that hold an unfinished merge, rebase, cherry-pick, revert, am or bisect."""
 UNCOMMITTED = b"ORCA_UNCOMMITTED"
 """Names a commit of the files that were left in a worktree outside the project."""
+IGNORED = b"ORCA_IGNORED.tar"
+"""An archive of that worktree's ignored files. They may be secret, so they are not put into git."""
+ALL_SAVED = b"ORCA_ALL_SAVED"
+"""Exists if nothing is missing from the two."""
 OBJECT_ID = re.compile(rb"[0-9a-f]{40}")
 
 _BAD_REF = re.compile(rb"[\0- ~^:?*[\\\x7f]|\.\.|@\{|/[./]|\.lock(/|\Z)|[./]\Z|[^/]{251}|(/.*){100}")

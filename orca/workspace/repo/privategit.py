@@ -10,7 +10,7 @@ from typing import Any
 
 from orca.workspace import nofollow
 from orca.workspace.repo.config import encode, with_identity
-from orca.workspace.repo.gitdir import Files, find_modules, read_files
+from orca.workspace.repo.gitdir import IGNORED, Files, find_modules, read_files
 from orca.workspace.repo.gitstate import GitState, base_config, is_partial, opened_repository
 from orca.workspace.repo.nested import disable_programs
 from orca.workspace.repo.repository import Repository, Unusable
@@ -22,7 +22,9 @@ from orca.workspace.transfer import copy_store
 
 _BRANCH = re.compile(r"[\w-]{1,100}([./][\w-]{1,100}){0,8}(?<!\.lock)", re.ASCII)
 _SIGNATURE = "orca <orca@localhost> 946684800 +0000"
-PRIVATE_FILES = re.compile(rb"(?!(objects|lfs|rr-cache|(worktrees/[^/]+/)?modules)/).*", re.DOTALL)
+PRIVATE_FILES = re.compile(
+    rb"(?!(objects|lfs|rr-cache|(worktrees/[^/]+/)?modules)/|worktrees/[^/]+/%s).*" % IGNORED, re.DOTALL
+)
 """The files of a private git directory that are compared between the start and the end of a run."""
 
 

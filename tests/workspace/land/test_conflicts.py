@@ -1,10 +1,12 @@
 """The user works in git during the run too. Neither side is lost, before or after the printed command."""
 
 import re
+import tarfile
 
 import pytest
 
-from tests.workspace.land.twins import START, Case, Twins, record, shell
+from tests.support.watch import eventually
+from tests.workspace.land.twins import PRELUDE, START, Case, Twins, record, shell
 
 pytestmark = pytest.mark.docker
 
@@ -93,3 +95,24 @@ def test_uncommitted_files_of_a_worktree_outside_the_project_are_kept(project, m
     assert shell(project.dir, f"git show --format= --name-status {ref}") == "M\ta\nD\tb\nA\tn\n"
     assert shell(project.dir, f"git log -1 --format=%s {ref}~") == "Change x\n"
     assert set(done.json["warnings"]) - {"capture.empty"} == {"workspace.git_worktree"}
+    assert "ignored files" not in done.err and "are lost" not in done.err
+
+
+def test_ignored_files_of_a_worktree_outside_the_project_are_kept_outside_git(project):
+    shell(project.dir, f"{START}; c .gitignore '*.env'; c .gitignore out; c .gitignore node_modules")
+    script = "git worktree add -q /tmp/w; cd /tmp/w; mkdir -p out/__pycache__ node_modules;"
+    done = record(project, f"{script} echo 1 > ./-a.env; touch 'out/a b' out/__pycache__/c node_modules/d")
+    [path] = re.findall(r"its ignored files are in (.*\.tar)", done.err)
+    with tarfile.open(path) as archive:
+        assert archive.getnames() == ["-a.env", "out/a b"] and archive.extractfile("-a.env").read() == b"1\n"
+    assert "did not commit" not in done.err and "not brought back" not in done.err
+
+
+def test_after_a_kill_the_loss_of_such_a_worktrees_files_is_named(project):
+    shell(project.dir, START)
+    script = "(git worktree add -qb fix /tmp/w; cd /tmp/w; c x; touch n); touch ready; sleep 400"
+    with project.start("record", "--", "sh", "-c", PRELUDE + script) as process:
+        eventually((project.dir / "ready").exists, 400)
+        process.kill()
+    assert "any other files that it did not commit are lost" in project.orca("list").err
+    assert shell(project.dir, "git log -1 --format=%s fix") == "Change x\n"

@@ -8,7 +8,15 @@ from pathlib import Path
 from orca.base.words import some
 from orca.workspace.recovery import Notice
 from orca.workspace.repo.filterdata import keep_lfs_objects
-from orca.workspace.repo.gitdir import OBJECT_ID, OPERATION, UNCOMMITTED, UNREADABLE, Files, is_ref_name
+from orca.workspace.repo.gitdir import (
+    ALL_SAVED,
+    OBJECT_ID,
+    OPERATION,
+    UNCOMMITTED,
+    UNREADABLE,
+    Files,
+    is_ref_name,
+)
 from orca.workspace.repo.gitstate import is_partial, opened_repository
 from orca.workspace.repo.land.advice import adopting_command, report_conflict
 from orca.workspace.repo.land.checkout import Checkout
@@ -23,7 +31,7 @@ _ACCOUNTED_FOR = re.compile(
     rb"(worktrees/[^/]+/)?(HEAD|ORIG_HEAD|FETCH_HEAD|[A-Z_]+_(EDITMSG|DESCRIPTION)|MERGE_RR|index(\..*)?"
     rb"|(sharedindex\.|next-index-|packed-refs|gc\.|refs/|logs/|rr-cache/|info/refs).*|shallow|description"
     rb"|config(\.worktree)?|info/(exclude|sparse-checkout)|gitdir|commondir|locked|.*\.(lock|sample)|opencode"
-    rb"|%s|%s)" % (UNCOMMITTED, OPERATION.pattern),
+    rb"|%s|%s|%s)" % (UNCOMMITTED, ALL_SAVED, OPERATION.pattern),
     re.DOTALL,
 )
 """The files that are landed, and those that only hold a program's temporary state."""

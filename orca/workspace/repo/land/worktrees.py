@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orca.workspace import nofollow
-from orca.workspace.recovery import Notice
+from orca.workspace.recovery import Notice, keep
 from orca.workspace.repo.gitdir import (
+    ALL_SAVED,
+    IGNORED,
     UNCOMMITTED,
     Files,
     below,
@@ -119,6 +121,12 @@ def _report_lost(landing: Landing, name: bytes, files: Files) -> None:
         message += f"; its last commit is {saved}"
     if not landing.objects.problem(rest := files.get(UNCOMMITTED, b"").strip(), "commit"):
         message += f"; the files that it did not commit are in {landing.save(b'uncommitted-' + name, rest)}"
+    archive = landing.private / os.fsdecode(b"worktrees/%s/%s" % (name, IGNORED))
+    if not archive.is_symlink() and archive.is_file():
+        label = f"{landing.session.run_id}-{landing.private.name}-{archive.parent.name}"
+        message += f"; its ignored files are in {keep(archive, label)}"
+    if ALL_SAVED not in files:
+        message += "; any other files that it did not commit are lost"
     landing.session.notify(Notice("git_worktree", message))
 
 
