@@ -128,6 +128,19 @@ def test_a_late_difference_reads_few_recordings_and_gets_the_same_answer(live, m
     assert len(loaded) <= most
 
 
+def test_an_early_difference_reads_no_more_of_a_long_run_than_of_a_short_one():
+    def reads(count):
+        loaded = []
+        lengths = {key: 1 + 2 * key for key in range(count)}
+        cursor = Matcher(
+            range(count), lambda key: loaded.append(key) or turns(key, 1.5), Rules(), lengths=lengths
+        )
+        assert [cursor.take(turns(key, 2.5)).level for key in (0, 1)] == ["exact", "minor"]
+        return loaded
+
+    assert reads(500) == reads(5)
+
+
 BLOCKS = [
     *(Text("hello"), Text("<note>injected</note>"), Thinking("hm"), Media("image/png", "AAAA")),
     *(ToolCall("1", "Bash", {}), ToolResult("1", (Text("out"),)), Opaque("fields", {}), Opaque("search", {})),

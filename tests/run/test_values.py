@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 from pathlib import Path
 
 import pytest
@@ -156,3 +157,28 @@ def test_what_only_looks_like_a_secret_is_kept_for_the_owner_and_a_real_one_is_n
     assert first.startswith("a redacted value, <secret:")
     project.orca("gc", "--older-than", "0s")
     assert PIXEL[-20:] not in stored(state)
+
+
+@pytest.mark.parametrize("name", ["DB_PASS", "DB_PASSWORD"])
+def test_a_secret_variable_is_not_stored_and_the_replay_has_it(project, name):
+    script = [sh(f"echo ${name}"), sh(f"echo ${name} | wc -c"), say("Done.")]
+    record_agent(project, script, "--env", f"{name}=hunter-two")
+    stored = (path.read_bytes() for path in (project.dir / ".orca").rglob("*") if path.is_file())
+    assert not any(b"hunter-two" in data for data in stored)
+    shown, length = results_of(project, project.replayed()["traceRunId"])
+    assert "<secret:" in shown and length.split()[-1] == "11"
+
+
+@pytest.mark.heavy
+def test_a_replay_takes_time_linear_in_the_random_tokens_that_a_command_prints(project):
+    def cpu_seconds(count):
+        token = "base64.urlsafe_b64encode(random.randbytes(24)).decode()"
+        code = f"import base64, random; random.seed(0); [print({token}) for _ in range({count})]"
+        record_agent(project, [sh(f"python3 -c '{code}'"), sh("true"), say("Done.")])
+        assert results_of(project, "last")[0].count("<secret:") > 0.9 * count
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        project.replayed()
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+
+    few, many = cpu_seconds(4000), cpu_seconds(16_000)
+    assert many < 6 * few, "linear is at most 4 times, and quadratic nears 16"

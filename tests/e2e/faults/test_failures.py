@@ -134,6 +134,7 @@ def test_the_disk_is_full(project, small_store, filler):
     trace = project.trace()
     assert not trace.problems and 1 < len(trace.exchanges()) < 100
     assert all(trace.body(exchange.request) for exchange in trace.exchanges())
+    assert project.orca("audit", "--json").json["own"]
 
 
 def test_the_origin_resets_in_mid_stream(project):
