@@ -134,6 +134,12 @@ def test_a_model_that_was_never_asked_has_not_failed(failure):
     assert not origin.requests and "there is no check" in done.err
 
 
+@pytest.mark.parametrize(("reply", "verdict", "code"), [(fail(401), "error", 1), (WRONG, "fail", 0)])
+def test_it_exits_with_1_only_if_no_fork_got_a_verdict(failure, reply, verdict, code):
+    done, _ = failure.compare({"one": reply, "other": reply}, *CHECK, "--json", code=code)
+    assert [row["verdict"] for row in done.json] == [verdict, verdict]
+
+
 def test_a_secret_in_a_providers_error_is_neither_shown_nor_saved(failure):
     token = "ghp_" + "Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1Ag7Ue"
     done, _ = failure.compare({"locked": fail(401, f"{token} has expired")}, code=1)
