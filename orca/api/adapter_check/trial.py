@@ -4,10 +4,12 @@ import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from orca.adapters import Adapter
-from orca.api.adapter_check.model import ScriptedRoutes, scripted_model
+from orca.api.adapter_check.model import ScriptedRoutes, scripted_reply
 from orca.api.adapter_check.script import BEFORE, FILE, TASK
+from orca.api.loopback import answering
 from orca.base.errors import TimedOut, UsageError
 from orca.base.options import Options
 from orca.run.loop import execute
@@ -35,7 +37,7 @@ def record_task(
 ) -> RunResult:
     """The agent has the user's settings, but not their keys, hooks or conversations, and reaches no host."""
     (store.project / FILE).write_text(f"{BEFORE}, world\n")
-    with scripted_model(os.fspath(store.project)) as url:
+    with answering(partial(scripted_reply, os.fspath(store.project))) as url:
         options = replace(
             options,
             allow_host=[url.removeprefix("http://")],

@@ -7,7 +7,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from orca.api.quickstart.model import scripted_model
+from orca.api.loopback import answering
+from orca.api.quickstart.model import scripted_reply
 from orca.base.errors import OrcaError, SandboxError
 from orca.base.log import Log, OnLog
 from orca.base.options import Options
@@ -43,7 +44,7 @@ def demo_options(log: OnLog) -> Options:
 def record_demo(folder: Path, options: Options, log: OnLog) -> str:
     """Record the agent fixing the bug, against the scripted model and with no key. Returns the run's id."""
     plan = plan_recording(Store(folder), "generic-openai", ["python3", "agent.py", _TASK], options)
-    with scripted_model() as url:
+    with answering(scripted_reply) as url:
         keyless = replace(plan, routes=Routes({"anthropic": url}, None, {}))
         outcome = asyncio.run(execute(keyless, CallerStreams(log, lambda stream, data: None)))
     if outcome.error or not outcome.exit or outcome.exit.code:
