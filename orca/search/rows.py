@@ -36,7 +36,7 @@ class Passage(NamedTuple):
     text: str
 
 
-class Step(TypedDict):
+class Step(TypedDict, total=False):
     """A tool call or a command, with the user's last prompt and the model's last words before it."""
 
     seq: int

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import pygit2
 
@@ -32,13 +32,13 @@ from orca.search.lines import (
     shared_block,
     weight,
 )
-from orca.search.rows import RunRow
+from orca.search.rows import RunRow, Step
 from orca.trace.store import timestamp
 from orca.workspace.repo.repository import Unusable, find_repository
 
 
-class Why(TypedDict, total=False):
-    """Without a `runId`, `reason` says why there is none, and the keys from `kind` on are missing.
+class Why(Step, total=False):
+    """Without a `runId`, `reason` says why, and the step's keys and those from `kind` on are missing.
 
     `commit` brought the line in, and is None if it is not committed. `writtenTo` is the file's name then.
     """
@@ -54,12 +54,6 @@ class Why(TypedDict, total=False):
     writtenAt: str
     writtenTo: str
     evidence: str
-    seq: int
-    turn: int
-    prompt: str
-    said: str
-    tool: str | None
-    summary: str
 
 
 class _Claim(NamedTuple):

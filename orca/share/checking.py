@@ -28,9 +28,9 @@ def check(path: Path) -> Iterator[Violation]:
             except ValueError as error:
                 yield Violation("bundle", path.name, str(error))
                 return
-        yield from violations(path)
-        with suppress(OrcaError):  # a run that does not open has its violation already
-            yield from _stored_files(Trace(path), Path(scratch))
+        if trace := (yield from violations(path)):
+            with suppress(OrcaError):  # a payload that cannot be read has its violation already
+                yield from _stored_files(trace, Path(scratch))
 
 
 def _stored_files(trace: Trace, scratch: Path) -> Iterator[Violation]:

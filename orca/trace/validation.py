@@ -4,7 +4,7 @@ The reader forgives what it can, and stops at what it cannot. This goes on, and 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime
 from functools import cache
 from importlib import resources
@@ -34,8 +34,8 @@ class Violation(NamedTuple):
     message: str
 
 
-def violations(folder: Path) -> Iterator[Violation]:
-    """All that is wrong with the manifest, the events and their payloads."""
+def violations(folder: Path) -> Generator[Violation, None, Trace | None]:
+    """All that is wrong with the manifest, the events and their payloads. Returns the run if it opens."""
     malformed = False
     for violation in _document(folder, MANIFEST, MAX_MANIFEST):
         malformed = True
@@ -53,6 +53,8 @@ def violations(folder: Path) -> Iterator[Violation]:
     else:
         yield from _events(trace)
         yield from _seal(trace)
+        return trace
+    return None
 
 
 @cache
