@@ -7,7 +7,8 @@ import shlex
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from orca.adapters.servers import KeyHelper
@@ -20,41 +21,55 @@ SECONDS = 120
 _UNSHOWN = "run it yourself to see why; orca shows none of its output, which may hold a key"
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
+Grant = Mapping[str, str]
 
-class HelpedKey:
-    """A `Credential` that runs its helper when the last key is too old. An agent can write to `writable`."""
 
-    def __init__(self, helper: KeyHelper, headers: tuple[str, ...], writable: Sequence[Path]) -> None:
-        self._helper, self._headers, self._writable = helper, headers, writable
-        self._cwd = Path.home() / os.path.expanduser(helper.cwd or "")
-        self._keys: list[str] = []
+class Expiring:
+    """A `Credential` that is fetched again when it runs out. It keeps the last `remembered` secrets."""
+
+    def __init__(self, remembered: int | None) -> None:
+        self._lock = threading.Lock()
+        self._grant: Grant = {}
         self._until = 0.0
-        self._running = threading.Lock()
+        self._used: deque[str] = deque(maxlen=remembered)
 
     def secrets(self) -> tuple[str, ...]:
-        """Each key that it has printed."""
-        return tuple(dict.fromkeys(self._keys))
+        """Earlier keys and tokens too, since a call may still be under way with one."""
+        return tuple(self._used)
+
+    def expire(self) -> None:
+        """Have the next call fetch it again."""
+        self._until = 0
+
+    def _current(self, renew: Callable[[], tuple[Grant, float, Iterable[str]]]) -> Grant:
+        """`renew` gives a grant, when it runs out, and its secrets. Calls that come together share one."""
+        with self._lock:
+            if time.time() >= self._until:
+                self._grant, self._until, secrets = renew()
+                self._used.extend([secret for secret in secrets if secret not in self._used])
+            return self._grant
+
+
+class HelpedKey(Expiring):
+    """The key that a helper prints, sent in each of `headers`. An agent can write to `writable`."""
+
+    def __init__(self, helper: KeyHelper, headers: tuple[str, ...], writable: Sequence[Path]) -> None:
+        super().__init__(None)
+        self._helper, self._headers, self._writable = helper, headers, writable
+        self._cwd = Path.home() / os.path.expanduser(helper.cwd or "")
 
     async def sign(self, request: OutgoingRequest) -> Mapping[str, str]:
         """The headers that carry a fresh key."""
         return await ApiKey(await asyncio.to_thread(self.key), self._headers).sign(request)
 
-    def expire(self) -> None:
-        """Have the next call run the helper again."""
-        self._until = 0
-
     def key(self) -> str:
-        """The current key. Calls that come together share one run of the helper."""
-        with self._running:
-            if time.monotonic() >= self._until:
-                self._keys.append(self._run())
-                self._until = time.monotonic() + self._helper.seconds
-            return self._keys[-1]
+        """The current key."""
+        return self._current(self._renew)["Key"]
 
-    def _run(self) -> str:
+    def _renew(self) -> tuple[Grant, float, Iterable[str]]:
         if not ((key := self.output()) and key.isascii() and key.isprintable()):
             raise OrcaError(f"{self._helper.name} did not print a key on one line", _UNSHOWN)
-        return key
+        return {"Key": key}, time.time() + self._helper.seconds, [key]
 
     def output(self) -> str:
         """Run the helper, and return what it printed."""

@@ -13,8 +13,8 @@ from orca.net.http import HttpRequest
 from orca.net.upstream import Refused, Upstream, UpstreamError, UpstreamReply
 from orca.permissions import Permissions
 from orca.providers.budget import Budget
-from orca.providers.clouds.credentials import AwsSignature, Renewing
-from orca.providers.key_helpers import HelpedKey
+from orca.providers.clouds.credentials import AwsSignature
+from orca.providers.key_helpers import Expiring
 from orca.providers.override import LiveCall, ModelOverride
 from orca.providers.provider import VENDORS, OutgoingRequest, Provider, family_of
 from orca.providers.routes import Routes
@@ -221,7 +221,7 @@ class Forwarder:
                 chunks = _without_keys(flow, reply, keys)
                 credential = call.provider.credential
                 lapsed = reply.status == (403 if isinstance(credential, AwsSignature) else 401)
-                if lapsed and not attempt and isinstance(credential, HelpedKey | Renewing):
+                if lapsed and not attempt and isinstance(credential, Expiring):
                     credential.expire()
                     continue
                 if mend and reply.status in INVALID and (self.permissions.inference_only or call.route):

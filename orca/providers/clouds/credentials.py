@@ -5,10 +5,8 @@ import json
 import os
 import re
 import sys
-import threading
 import time
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.util import find_spec
@@ -16,7 +14,7 @@ from pathlib import Path
 
 from orca.adapters.servers import KeyHelper
 from orca.base.errors import OrcaError
-from orca.providers.key_helpers import HelpedKey
+from orca.providers.key_helpers import Expiring, Grant, HelpedKey
 from orca.providers.provider import OutgoingRequest
 from orca.workspace.paths import part_inside
 
@@ -31,8 +29,6 @@ _FILE_VARIABLE = re.compile(
 _EARLY = 300  # seconds before they expire
 _UNDATED_LIFE = 900
 _REMEMBERED = 9
-
-Grant = Mapping[str, str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,62 +46,38 @@ class Host:
         return next(filter(None, (self.env.get(name, "").strip() for name in names)), "")
 
 
-class Renewing:
+class Renewing(Expiring):
     """A `Credential` that is a bearer token, from `fetch.py` with these `arguments`."""
 
     def __init__(self, host: Host, owner: str, login: str, *arguments: str) -> None:
+        super().__init__(_REMEMBERED)
         self._host, self._owner, self._login, self._arguments = host, owner, login, arguments
-        self._lock = threading.Lock()
-        self._grant: Grant = {}
-        self._until = 0.0
-        self._used: deque[str] = deque(maxlen=_REMEMBERED)
-
-    def secrets(self) -> tuple[str, ...]:
-        """The latest keys and tokens, since a call may still be under way with the ones before."""
-        return tuple(self._used)
 
     def check(self) -> None:
         """Get the credentials now, so that a run which cannot have them does not start."""
-        self._current(quote=True)
-
-    def expire(self) -> None:
-        """Have the next call fetch them again."""
-        self._until = 0
+        self._current(lambda: self._renew(quote=True))
 
     async def sign(self, request: OutgoingRequest) -> Mapping[str, str]:
         """The headers that prove the user. The agent sees an error here, so it does not quote the library."""
-        return await asyncio.to_thread(lambda: self._headers(self._current(quote=False), request))
+        return await asyncio.to_thread(lambda: self._headers(self._current(self._renew), request))
 
     def _headers(self, grant: Grant, request: OutgoingRequest) -> Mapping[str, str]:
         billed = {"x-goog-user-project": project} if (project := grant.get("QuotaProject")) else {}
         return {"authorization": f"Bearer {grant['Token']}", **billed}
 
-    def _current(self, *, quote: bool) -> Grant:
-        with self._lock:
-            if time.time() >= self._until:
-                grant = self._fetch()
-                if grant.get("Missing"):
-                    extra = self._arguments[0]
-                    raise OrcaError(
-                        f"orca's {extra} extra is missing", f"run `pip install 'orca-replay[{extra}]'`"
-                    )
-                if error := grant.get("Error"):
-                    problem, hint = (
-                        f"cannot get your {self._owner} credentials",
-                        f"run `{self._login}` on the host",
-                    )
-                    if quote:
-                        raise OrcaError(f"{problem}: {grant['Words'][:600]}", hint)
-                    raise OrcaError(f"{problem} ({error}); {hint}, and this run picks them up")
-                self._take(grant)
-            return self._grant
-
-    def _take(self, grant: Grant) -> None:
+    def _renew(self, *, quote: bool = False) -> tuple[Grant, float, Iterable[str]]:
+        grant = self._fetch()
+        if grant.get("Missing"):
+            extra = self._arguments[0]
+            raise OrcaError(f"orca's {extra} extra is missing", f"run `pip install 'orca-replay[{extra}]'`")
+        if error := grant.get("Error"):
+            problem, hint = f"cannot get your {self._owner} credentials", f"run `{self._login}` on the host"
+            if quote:
+                raise OrcaError(f"{problem}: {grant['Words'][:600]}", hint)
+            raise OrcaError(f"{problem} ({error}); {hint}, and this run picks them up")
         end = grant.get("Expiration")
-        self._until = datetime.fromisoformat(end).timestamp() - _EARLY if end else time.time() + _UNDATED_LIFE
-        self._grant = grant
-        values = filter(None, map(grant.get, ("Token", *_AWS_KEYS)))
-        self._used.extend([value for value in values if value not in self._used])
+        until = datetime.fromisoformat(end).timestamp() - _EARLY if end else time.time() + _UNDATED_LIFE
+        return grant, until, filter(None, map(grant.get, ("Token", *_AWS_KEYS)))
 
     def _fetch(self) -> Grant:
         files = {
