@@ -119,9 +119,10 @@ class Auditing(Sharing):
     def _report_paths(self, report: Files) -> list[Path]:
         paths = [self.cwd / name for name in ([report] if isinstance(report, str | os.PathLike) else report)]
         for path in paths:
-            from orca.report.audit_files import check_report_path
+            from orca.report.audit_files import WRITERS
+            from orca.trace.files import check_output
 
-            check_report_path(path)
+            check_output(path, WRITERS)
         return paths
 
     def _write_reports(self, results: "Sequence[Judgement]", paths: Sequence[Path]) -> None:

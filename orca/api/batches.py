@@ -30,15 +30,13 @@ class Batches(Sharing):
 
         from orca.report.junit import Case, Group, junit_xml
         from orca.run.batch import Batch, expand
-        from orca.trace.files import write_output
+        from orca.trace.files import check_output, write_output
 
         options, out = options or Options(), None if report is None else self.cwd / report
         if jobs < 1:
             raise UsageError("--jobs must be 1 or more")
-        if out and out.suffix.lower() != ".xml":
-            raise UsageError(f"cannot tell what to write to {out}", "end it in .xml")
-        if out and not out.parent.is_dir():
-            raise UsageError(f"there is no folder {out.parent} to write {out.name} in", "make it first")
+        if out:
+            check_output(out, [".xml"])
         names = expand(runs, self.cwd)
         if signer and (stored := [name for name in names if not (self.cwd / name).is_file()]):
             raise UsageError(f"--signer checks bundles, and {stored[0]} is not one", "give its bundle")

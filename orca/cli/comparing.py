@@ -13,8 +13,9 @@ from orca.cli.completion import run_ids
 from orca.cli.console import Console
 from orca.cli.views.comparison import progress_display, tables
 from orca.compare.jobs import Interrupted, Progress, Row
-from orca.compare.reports import check_report_path
+from orca.compare.reports import SUFFIXES
 from orca.compare.reports.viewers import viewers_folder
+from orca.trace.files import check_output
 
 _CAPTURE = {name: flag for name, flag in flags.CAPTURE.items() if name != "publish"}
 
@@ -71,7 +72,7 @@ def compare(
     """Try several models or variants on runs or tasks, and judge each fork. This costs tokens."""
     files, planned = [*(report or ()), *([] if share is None else [share])], 0
     for name in files:
-        check_report_path(console.orca.cwd / name)
+        check_output(console.orca.cwd / name, SUFFIXES)
 
     def on_progress(progress: "Progress") -> None:
         nonlocal planned

@@ -4,13 +4,13 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from orca.base.errors import OrcaError
+from orca.base.errors import OrcaError, UsageError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -114,6 +114,14 @@ def failing_as(what: str, hint: str | None = None) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             hint = "free some disk space; `orca gc --keep 10` removes old runs"
         raise OrcaError(f"cannot {what}: {error.strerror or error}", hint) from error
+
+
+def check_output(path: Path, suffixes: Collection[str]) -> None:
+    """Refuse an unknown extension or a missing folder. Call it before the work that fills the file."""
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"cannot tell what to write to {path}", f"end it in {', '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise UsageError(f"there is no folder {path.parent} to write {path.name} in", "make it first")
 
 
 def write_output(path: Path, data: bytes) -> int:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from orca.base.errors import UsageError
 from orca.base.log import OnLog
 from orca.base.words import count
 from orca.compare.decision import decide
@@ -15,7 +14,7 @@ from orca.compare.reports.page import html_report
 from orca.compare.reports.viewers import write_viewers
 from orca.compare.tally import by_model, by_task, by_variant
 from orca.report.cards.canvas import write_card
-from orca.trace.files import write_output
+from orca.trace.files import check_output, write_output
 from orca.trace.store import Store
 
 
@@ -35,20 +34,12 @@ def _document(rows: Sequence[Row]) -> str:
 
 
 _WRITERS = {".xml": junit, ".json": _document}
-_SUFFIXES = (".html", *_WRITERS, ".svg", ".png")
-
-
-def check_report_path(path: Path) -> None:
-    """Refuse an unknown extension or a missing folder. Called before the comparison spends anything."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"cannot tell what to write to {path}", f"end it in {', '.join(_SUFFIXES)}")
-    if not path.parent.is_dir():
-        raise UsageError(f"there is no folder {path.parent} to write {path.name} in", "make it first")
+SUFFIXES = (".html", *_WRITERS, ".svg", ".png")
 
 
 def write_report(rows: Sequence[Row], path: Path, store: Store, log: OnLog) -> int:
     """Write the file, and return its size."""
-    check_report_path(path)
+    check_output(path, SUFFIXES)
     rows = [*map(with_variant, rows)]
     if path.suffix.lower() == ".html":
         return write_output(path, html_report(rows, write_viewers(rows, path, store, log)).encode())

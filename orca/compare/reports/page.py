@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from math import log10
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from orca.base.text import printable
 from orca.base.words import count, duration, money
 from orca.compare import decision
 from orca.compare.jobs import Row, failure_of, remark
 from orca.compare.tally import HEADERS, Tally, by_task, by_variant, compared, in_words, tally
+from orca.report.templates import page_of
 
 LEFT, RIGHT, TOP, BOTTOM = 64, 936, 16, 336
 _INSET = 40
@@ -72,19 +70,9 @@ def _y(rate: float) -> float:
 
 def html_report(rows: Sequence[Row], links: Mapping[str, str]) -> str:
     """Render the decisions, the plot, the totals and the failures. `links` lead to viewers, by run id."""
-    environment = Environment(
-        loader=PackageLoader("orca.compare.reports", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"count": count, "duration": duration, "money": money}
-    environment.filters |= {"in_words": in_words, "remark": remark, "failure_of": failure_of}
-    environment.filters |= {"in_cells": decision.in_cells, "in_a_sentence": decision.in_a_sentence}
+    words = (count, duration, money, in_words, remark, failure_of, decision.in_cells, decision.in_a_sentence)
     variants = by_variant(rows)
-    return environment.get_template("page.html").render(
+    return page_of("orca.compare.reports", *words).render(
         rows=rows,
         noun=compared(rows),
         decisions=decision.decide(rows),
