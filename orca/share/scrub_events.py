@@ -15,6 +15,7 @@ from orca.trace.log import lines, parse_event
 from orca.trace.notes import PipedInput, TypedInput
 from orca.trace.reader import Event, Trace
 from orca.wire.dialect import Dialect, dialect_named
+from orca.wire.shape import objects_in
 
 # Attributes that orca itself acts on. With a placeholder in one, the event would mean something else.
 _VOCABULARY = frozenset(
@@ -99,17 +100,13 @@ def _as_given(event: Event, payload: Json) -> Json:
     if isinstance(event, PipedInput) and isinstance(payload, str):
         return payload.encode("latin-1" if event.binary else "utf-8", "replace")
     if isinstance(event, TypedInput):
-        return "".join(str(step.get("keys")) for step in _steps(payload) if step.get("kind") != "key")
+        return "".join(str(step.get("keys")) for step in objects_in(payload) if step.get("kind") != "key")
     return ""
-
-
-def _steps(payload: Json) -> list[dict[str, Json]]:
-    return [step for step in payload if isinstance(step, dict)] if isinstance(payload, list) else []
 
 
 def _form_of_steps(payload: Json) -> list[dict[str, Json]]:
     """The typed steps with their text blanked, to check that scrubbing changed nothing else."""
-    return [step | {"keys": ""} for step in _steps(payload)]
+    return [step | {"keys": ""} for step in objects_in(payload)]
 
 
 def _means_the_same(trace: Trace, event: Event, before: Json, after: Json) -> bool:

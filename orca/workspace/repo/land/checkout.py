@@ -41,7 +41,7 @@ class Checkout:
         self._index_lock = None
         if self._moved or self._has_touched_index():
             self._index_lock = locks.enter_context(landing.session.locks.hold(worktree.gitdir, b"index"))
-        self._hosts = landing.refs.resolve(self._host_head())
+        self._hosts = resolve(self._host_head(), landing.refs)
         self._where = f" of {worktree.top}" if worktree.top != landing.host.top else ""
 
     def land(self) -> None:
@@ -103,7 +103,7 @@ class Checkout:
                 landing.session.notify(Notice("git_conflict", message))
         elif symbolic_target(self._host_head()) != branch:
             return False
-        return landing.refs.resolve(self._host_head()) == self._new
+        return resolve(self._host_head(), landing.refs) == self._new
 
     def _report_switch(self) -> None:
         landing, worktree = self._landing, self.worktree

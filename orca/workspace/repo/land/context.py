@@ -102,7 +102,7 @@ class Landing:
             return False
 
 
-def resolve(head: bytes | None, refs: dict[bytes, bytes]) -> bytes | None:
+def resolve(head: bytes | None, refs: dict[bytes, bytes] | HostRefs) -> bytes | None:
     """The commit that a HEAD file stands for. None on a branch that has no commit yet."""
     target = symbolic_target(head)
     return refs.get(target) if target else (head or b"").strip() or None

@@ -10,7 +10,7 @@ from pathlib import Path
 import pygit2
 
 from orca.workspace import nofollow
-from orca.workspace.repo.gitdir import OBJECT_ID, symbolic_target
+from orca.workspace.repo.gitdir import OBJECT_ID
 from orca.workspace.repo.land.locks import Locks, remove_empty_folders
 from orca.workspace.repo.repository import MAX_INDEX
 
@@ -35,11 +35,6 @@ class HostRefs:
         """A ref's current value, or None if it does not exist."""
         loose = nofollow.read_path(self._common, name, 4096)
         return loose.strip() if loose is not None else self._packed_refs().get(name)
-
-    def resolve(self, head: bytes | None) -> bytes | None:
-        """The commit that a HEAD file stands for now."""
-        target = symbolic_target(head)
-        return self.get(target) if target else (head or b"").strip() or None
 
     def swap(self, name: bytes, old: bytes | None, new: bytes | None, log: Sequence[bytes] = ()) -> bool:
         """Set or delete a ref if its value is still `old`. Returns whether its value is now `new`.
