@@ -1,6 +1,5 @@
 """A real model, served by llama.cpp on loopback in three APIs. The first run downloads about 600 MB."""
 
-import shutil
 import socket
 import subprocess
 import time
@@ -12,6 +11,7 @@ import pytest
 
 from orca.trace.events import ModelRequest, ModelResponse, RouteDecision
 from tests.support import agents
+from tests.support.conda import from_conda
 
 pytestmark = [pytest.mark.slow, pytest.mark.docker]
 
@@ -36,17 +36,7 @@ print(messages[1]["content"], messages[3]["content"])
 @contextmanager
 def llama_server():
     """Yields its URL."""
-    if not shutil.which("micromamba"):
-        pytest.skip("needs micromamba, to install llama.cpp")
-    prefix, model = (
-        agents.cache_folder() / f"llama.cpp-{VERSION}",
-        agents.cache_folder() / "smollm2-135m.gguf",
-    )
-    if not (prefix / "bin/llama-server").exists():
-        package = f"llama.cpp={VERSION}=cpu*"
-        subprocess.run(
-            ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True
-        )
+    prefix, model = from_conda("llama.cpp", VERSION, "cpu*"), agents.cache_folder() / "smollm2-135m.gguf"
     if not model.exists():
         converter, partial = Path(__file__).parent / "programs/to_gguf.py", model.with_suffix(".partial")
         subprocess.run([agents.install("gguf") / "bin/python", converter, partial], check=True)

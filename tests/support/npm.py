@@ -5,7 +5,8 @@ import os
 import tomllib
 
 from tests.support.agents import PINS
-from tests.support.conda import from_conda, once
+from tests.support.cache import once, run
+from tests.support.conda import from_conda
 
 PINNED = tomllib.loads((PINS / "npm.toml").read_text())
 
@@ -15,7 +16,8 @@ def install(name):
     wanted = ["--before", PINNED["before"], *PINNED["packages"][name]]
     env = os.environ | {"PATH": f"{node()}/bin:{os.environ['PATH']}"}
     digest = hashlib.sha256(" ".join(wanted).encode()).hexdigest()[:12]
-    return once(f"npm-{name}-{digest}", ["npm", "install", "--global", *wanted, "--prefix"], env)
+    command = ["npm", "install", "--global", *wanted, "--prefix"]
+    return once(f"npm-{name}-{digest}", lambda prefix: run(*command, prefix, env=env))
 
 
 def node():
