@@ -11,10 +11,10 @@ T = TypeVar("T")
 
 # Not Gemini's `contents`: its calls have no ids, and are told apart by counting from the first message.
 _HISTORIES = ("messages", "input")
-_UNSETTLED = 4  # the last messages may come again with their cache marks moved
+UNSETTLED = 4  # the last messages may come again with their cache marks moved
 _THREADS = 8  # an agent and its subagents take turns
 _ROOM = 16_000_000  # characters, for the threads other than the latest
-_BETWEEN = re.compile(r"[\s,:]*")
+_PUNCTUATION = re.compile(r"[ \t\r\n]*([{[,:])[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
@@ -26,9 +26,9 @@ class Opening(NamedTuple, Generic[T]):
     learned: T
     """What a reader made of these messages."""
 
-    def cut_from(self, body: str) -> str:
+    def cut_from(self, body: str, stand_in: str = "") -> str:
         """The same request without these messages."""
-        return body[: self.first] + body[len(self.text) :]
+        return body[: self.first] + stand_in + body[len(self.text) :]
 
 
 class Openings(Generic[T]):
@@ -42,47 +42,48 @@ class Openings(Generic[T]):
         """The part of a body that is known, which may be empty."""
         return next((each for each in self._latest if body.startswith(each.text)), self._none)
 
-    def extend(self, known: Opening[T], body: str, learn: Callable[[range, int], T]) -> None:
-        """Remember the settled messages that follow `known` in a body, which must be a JSON object.
+    def extend(self, known: Opening[T], body: str, learn: Callable[[range, list[Any]], T]) -> Opening[T]:
+        """Remember the settled messages that follow `known` in a body, and return the longer opening.
 
-        `learn` is told where all the remembered messages lie in the body, and how many of them are new.
+        `learn` is told where all the remembered messages lie in the body, and is given the new ones.
         """
         rest = known.cut_from(body)
-        starts = _message_starts(rest)
-        if (settled := len(starts) - _UNSETTLED) <= 0:
-            return
-        if known in self._latest:
-            self._latest.remove(known)
+        starts, messages = _messages(rest)
+        if (settled := len(starts) - UNSETTLED) <= 0:
+            return known
+        self._latest = deque((each for each in self._latest if each is not known), _THREADS)
         while sum(len(each.text) for each in self._latest) > _ROOM:
             self._latest.pop()
         span = range(starts[0], starts[settled] + len(body) - len(rest))
-        self._latest.appendleft(Opening(body[: span.stop], span.start, learn(span, settled)))
+        self._latest.appendleft(Opening(body[: span.stop], span.start, learn(span, messages[:settled])))
+        return self._latest[0]
 
     def clear(self) -> None:
         self._latest.clear()
 
 
-def _message_starts(text: str) -> list[int]:
-    """Where each message starts, in a JSON object that is known to be valid."""
-    at = _skip(text, text.index("{") + 1)
-    with suppress(ValueError, RecursionError):  # its reader's parser may have other limits
-        while text[at] != "}":
-            key, at = _value(text, at)
-            if key in _HISTORIES and text[at] == "[":
-                starts, at = [], _skip(text, at + 1)
-                while text[at] != "]":
-                    starts.append(at)
-                    _, at = _value(text, at)
-                return starts
-            _, at = _value(text, at)
-    return []
+def _messages(text: str) -> tuple[list[int], list[Any]]:
+    """Where each message of a JSON object starts, and its value. The text between two is valid JSON."""
+    starts, messages = [], []
+    with suppress(ValueError, RecursionError):  # the object has no conversation, or that has ended
+        at = _past("{", text, 0)
+        while True:
+            key, at = _DECODER.raw_decode(text, at)
+            at = _past(":", text, at)
+            if key in _HISTORIES and text.startswith("[", at):
+                break
+            at = _past(",", text, _DECODER.raw_decode(text, at)[1])
+        while True:
+            start = _past("," if starts else "[", text, at)
+            message, at = _DECODER.raw_decode(text, start)
+            starts.append(start)
+            messages.append(message)
+    return starts, messages
 
 
-def _value(text: str, at: int) -> tuple[Any, int]:
-    value, end = _DECODER.raw_decode(text, at)
-    return value, _skip(text, end)
-
-
-def _skip(text: str, at: int) -> int:
-    found = _BETWEEN.match(text, at)
-    return found.end() if found else at
+def _past(mark: str, text: str, at: int) -> int:
+    """Where the value starts that follows this punctuation mark."""
+    found = _PUNCTUATION.match(text, at)
+    if not found or found[1] != mark:
+        raise ValueError(f"no {mark}")
+    return found.end()

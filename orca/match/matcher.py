@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
+from orca.base.openings import UNSETTLED
 from orca.match.bindings import Bindings
 from orca.match.compare import Comparer, Comparison, FieldChange
-from orca.match.outline import Outline, model_blocks, opening_of
+from orca.match.outline import MessageFolds, Outline, model_blocks, opening_of
 from orca.match.results import RUNGS, Difference, Match, Miss
 from orca.match.rules import Rules
 from orca.match.values import RecordedNumbers
@@ -47,7 +48,9 @@ class Matcher:
     ) -> None:
         self.bindings = Bindings()
         self._rules, self._sizes = rules, sizes or {}
-        self._outline = lru_cache(1)(lambda key: Outline(load(key), rules))
+        # The last settled message is made anew in each request, if the next item could have joined it.
+        self._outline_of = partial(Outline, rules=rules, folds=MessageFolds(UNSETTLED + 1))
+        self._outline = lru_cache(1)(lambda key: self._outline_of(load(key)))
         self._places = {key: place for place, key in enumerate(keys)}
         self._waiting = dict.fromkeys(keys)
         self._furthest = -1
@@ -73,7 +76,7 @@ class Matcher:
         cursor = next(iter(self._waiting), None) if self._in_step else None
         if cursor is not None and is_verbatim(cursor):
             return self._serve_exact(cursor, opening_of(live, self._rules))
-        outline = Outline(live, self._rules)
+        outline = self._outline_of(live)
         if cursor is not None and self._outline(cursor).fingerprint() == outline.fingerprint():
             return self._serve_exact(cursor, outline.opening)
         self._in_step = False
@@ -81,7 +84,7 @@ class Matcher:
 
     def force(self, key: int, live: Request) -> Match | None:
         """Serve `key` whatever the words and the model are, if the API and the turns are the same."""
-        recorded, outline = self._outline(key), Outline(live, self._rules)
+        recorded, outline = self._outline(key), self._outline_of(live)
         ours, theirs = (
             [part if part.label in ("API", "stream") else part.label for part in each.conversation]
             for each in (recorded, outline)

@@ -1,19 +1,34 @@
 """Split a request into named pieces of text, grouped by how much each matters to a match."""
 
+import dataclasses
 import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from orca.base.folds import Folds
 from orca.match.rules import Rules
-from orca.wire.model import Block, Json, Media, Opaque, Request, Text, Thinking, Tool, ToolCall, ToolResult
+from orca.wire.model import (
+    Block,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Request,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
 from orca.wire.parsing import FIELDS
 
 Kind = Literal["fixed", "prompt", "content", "instructions"]
 SAID, RESULT = "the model's text", "a tool's result"
-_OPENING = 4  # parts: the three fixed ones, and the first of the messages
+_FIXED = 3  # the parts that come before those of the messages
+_OPENING = _FIXED + 1
 
 
 class RequestPart(NamedTuple):
@@ -33,25 +48,26 @@ class RequestPart(NamedTuple):
 
 
 class Outline:
-    """A request's `conversation`, its `setup` (instructions, tools, parameters) and injected `notices`."""
+    """A request's `conversation`, its `setup` (instructions, tools, parameters) and injected `notices`.
 
-    def __init__(self, request: Request, rules: Rules) -> None:
-        self._rules = rules
-        self._slots: dict[str, deque[int]] = defaultdict(deque)
-        self._turn, self._last_role = 0, ""
+    With `folds`, which must always go with the same rules, messages that were read before are skipped.
+    """
+
+    def __init__(self, request: Request, rules: Rules, folds: "MessageFolds | None" = None) -> None:
+        read = (folds or Folds(0)).over(request.messages, _read_message, _Messages(rules))
+        self._last_role = read.last_role
         self.conversation = [
             RequestPart("fixed", "API", "dialect", request.dialect),
             RequestPart("fixed", "model", "model", request.model),
             # Replies are served byte for byte, so a streamed one cannot answer a non-streaming call.
             RequestPart("fixed", "stream", "stream", json.dumps(request.stream)),
+            *read.parts,
         ]
         self.setup = {part.field: part for part in _setup(request, rules)}
-        self.notices: dict[int, list[RequestPart]] = defaultdict(
-            list
-        )  # keyed by the number of model turns before
-        self.call_ids: dict[int, str] = {}
+        self.notices = read.notices
+        """By the number of model turns before them."""
+        self.call_ids = read.call_ids
         """The id of the call that each result answers, by the result's place in `conversation`."""
-        self._read(request)
 
     @property
     def unprompted(self) -> bool:
@@ -68,55 +84,83 @@ class Outline:
         notices = tuple(tuple(parts) for parts in self.notices.values())
         return hash((tuple(self.conversation), frozenset(self.setup.values()), notices))
 
-    def _read(self, request: Request) -> None:
-        for index, message in enumerate(request.messages):
-            self._turn += message.role == "assistant" and self._last_role != "assistant"
-            self._last_role = message.role
-            for position, block in enumerate(message.blocks):
-                self._add(message.role, f"messages[{index}].content[{position}]", block)
 
-    def _add(self, role: str, field: str, block: Block) -> None:
+@dataclass
+class _Messages:
+    """The parts of a conversation's first messages."""
+
+    rules: Rules
+    parts: list[RequestPart] = dataclasses.field(default_factory=list)
+    notices: dict[int, list[RequestPart]] = dataclasses.field(default_factory=dict)
+    call_ids: dict[int, str] = dataclasses.field(default_factory=dict)
+    slots: dict[str, deque[int]] = dataclasses.field(default_factory=dict)
+    """For the calls that have no result yet, where in `parts` it goes."""
+    count: int = 0
+    turn: int = 0
+    last_role: str = ""
+
+    def copy(self) -> "_Messages":
+        notices = {turn: list(parts) for turn, parts in self.notices.items()}
+        slots = {call: deque(places) for call, places in self.slots.items()}
+        return replace(
+            self, parts=list(self.parts), notices=notices, call_ids=dict(self.call_ids), slots=slots
+        )
+
+    def add(self, role: str, field: str, block: Block) -> None:
         if role == "system" or (isinstance(block, Opaque) and block.kind == FIELDS):
             self._notice(field, _text(block))
         elif isinstance(block, ToolResult):
             self._add_result(field, block)
         elif isinstance(block, ToolCall):
-            self.conversation.append(
+            self.parts.append(
                 RequestPart("content", f"a call of {_name(block)}", f"{field}.input", _text(block))
             )
             # Parallel calls finish in any order, so each result gets its place beside its call.
-            self._slots[block.id].append(len(self.conversation))
-            self.conversation.append(RequestPart("content", RESULT, field, "", self.conversation[-1].text))
-            self.call_ids[len(self.conversation) - 1] = block.id
+            self.slots.setdefault(block.id, deque()).append(len(self.parts))
+            self.call_ids[_FIXED + len(self.parts)] = block.id
+            self.parts.append(RequestPart("content", RESULT, field, "", self.parts[-1].text))
         elif isinstance(block, Thinking):
             self._notice(f"{field}.thinking", block.text)  # Agents drop old thinking as they see fit.
         elif isinstance(block, Media):
-            self.conversation.append(
+            self.parts.append(
                 RequestPart("content", f"an attachment ({block.media_type})", field, _text(block))
             )
         elif role == "assistant":
-            self.conversation.append(RequestPart("content", SAID, f"{field}.text", _text(block)))
+            self.parts.append(RequestPart("content", SAID, f"{field}.text", _text(block)))
         elif text := self._own(field, _text(block)):
-            self.conversation.append(RequestPart("prompt", "the user's text", f"{field}.text", text))
+            self.parts.append(RequestPart("prompt", "the user's text", f"{field}.text", text))
 
     def _add_result(self, field: str, result: ToolResult) -> None:
         texts = [self._own(field, _text(block)) for block in result.content]
         text = "\n".join(filter(None, ("[error]" if result.is_error else "", *texts)))
         part = RequestPart("content", RESULT, f"{field}.tool_result", text)
-        if slots := self._slots.get(result.id):
+        if slots := self.slots.get(result.id):
             slot = slots.popleft()
-            self.conversation[slot] = part._replace(call=self.conversation[slot].call)
+            self.parts[slot] = part._replace(call=self.parts[slot].call)
+            if not slots:
+                del self.slots[result.id]
         else:
-            self.conversation.append(part)
+            self.parts.append(part)
 
     def _own(self, field: str, text: str) -> str:
-        own, injected = self._rules.separate(text)
+        own, injected = self.rules.separate(text)
         for piece in injected:
             self._notice(field, piece)
         return own
 
     def _notice(self, field: str, text: str) -> None:
-        self.notices[self._turn].append(RequestPart("content", "", field, text))
+        self.notices.setdefault(self.turn, []).append(RequestPart("content", "", field, text))
+
+
+MessageFolds = Folds[Message, _Messages]
+
+
+def _read_message(message: Message, read: _Messages) -> None:
+    read.turn += message.role == "assistant" and read.last_role != "assistant"
+    read.last_role = message.role
+    for position, block in enumerate(message.blocks):
+        read.add(message.role, f"messages[{read.count}].content[{position}]", block)
+    read.count += 1
 
 
 def opening_of(request: Request, rules: Rules) -> int:

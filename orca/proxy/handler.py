@@ -1,7 +1,6 @@
 """The path of each request that the proxy reads: it is answered from the trace, live, or with an error."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from orca.replay.hit import Hit
 from orca.trace.events import ErrorEvent
 from orca.wire.dialect import dialect_for
 from orca.wire.model import Request
+from orca.wire.requests import RequestReader
 from orca.wire.translate import text_reply
 
 if TYPE_CHECKING:  # a recording does not load the matchers
@@ -60,6 +60,7 @@ class RequestHandler:
         self._logged = logged
         self._background = BackgroundCalls(recorder)
         self._sink = sink
+        self._requests = RequestReader()
 
     async def __call__(self, http: HttpRequest, responder: Responder) -> None:
         """Make a flow of the request, and answer it. The path says whether it is a model call."""
@@ -69,8 +70,7 @@ class RequestHandler:
             await self._http_call(flow)
             return await flow.finish()
         try:
-            document = json.loads(http.body.decode())
-            request = dialect.parse_request(http.path, document)
+            document, request = self._requests.read(dialect, http.path, http.body.decode())
         except (ValueError, RecursionError) as error:
             reason = f"the body is not a request of the {dialect.name} API: {error}"
             self._recorder.write(ErrorEvent(rule="bad_request", path=http.path, reason=reason))

@@ -14,6 +14,7 @@ from orca.trace.jsonio import strings
 from orca.trace.processes import process_tree
 from orca.trace.reader import Trace
 from orca.wire.model import Request
+from orca.wire.requests import RequestReader
 
 _OWN_WORDING = ("system prompt", "tool", "setting", "notice", "message")
 """What another version of the agent may send in other words."""
@@ -57,9 +58,10 @@ class Cursor:
         self._stop, self._follow = stop, follow
         self._repeated: set[int] = set()
         sizes = {seq: exchange.request.model_blocks for seq, exchange in self.exchanges.items()}
+        reader = RequestReader()
         self._matcher = Matcher(
             list(self.exchanges),
-            lambda seq: recorded_request(trace, self.exchanges[seq]),
+            lambda seq: recorded_request(trace, self.exchanges[seq], reader),
             rules,
             lengths={seq: exchange.request.messages for seq, exchange in self.exchanges.items()},
             sizes={seq: size for seq, size in sizes.items() if size is not None},

@@ -12,6 +12,7 @@ from orca.replay.hit import Hit, Rewrite
 from orca.replay.pace import LONGEST, Pace, waiting_at_most
 from orca.trace.events import ModelResponse
 from orca.trace.reader import Exchange
+from orca.wire.requests import RequestReader
 
 
 class RecordedModelCalls:
@@ -22,12 +23,13 @@ class RecordedModelCalls:
         self._recorder = recorder
         self._cursor = cursor
         self._pace = pace
+        self._redacted = RequestReader()
 
     def match(self, flow: ModelFlow) -> Hit | Miss | None:
         """Ask the cursor. The live request is redacted first, as the recorded one was."""
         request, redactor, body = flow.request, self._recorder.redactor, flow.http.body.decode()
         if (redacted := redactor.body(body)) != body:
-            request = flow.dialect.parse_request(flow.http.path, redactor.json(flow.document))
+            _, request = self._redacted.read(flow.dialect, flow.http.path, redacted)
         sent = Sent(flow.dialect.name, flow.http.target, redacted)
         version = self._recorder.version_in(flow.http.headers.get("user-agent", ""))
         found = self._cursor.take(request, flow.side, version, sent)

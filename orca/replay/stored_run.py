@@ -1,6 +1,5 @@
 """A stored run, opened in order to run it again."""
 
-import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from orca.trace.notes import FollowUp, SecretInSnapshot
 from orca.trace.reader import Exchange, Trace, tree_of
 from orca.wire.dialect import dialect_named
 from orca.wire.model import Request, WireError
+from orca.wire.requests import RequestReader
 from orca.workspace.kept.sets import KeptFiles
 from orca.workspace.snapshot_store import SnapshotStore
 
@@ -120,14 +120,14 @@ class StoredRun:
         }
 
 
-def recorded_request(trace: Trace, exchange: Exchange) -> Request:
+def recorded_request(trace: Trace, exchange: Exchange, reader: RequestReader | None = None) -> Request:
     """Parse a recorded request, or say why the trace cannot be replayed."""
     event = exchange.request
     body, dialect = trace.body(event), dialect_named(event.dialect or "anthropic")
     try:
         if body is None or dialect is None:
             raise WireError("it has no body" if dialect else "its API is unknown")
-        return dialect.parse_request(event.path, json.loads(body))
+        return (reader or RequestReader()).read(dialect, event.path, body)[1]
     except (ValueError, RecursionError) as error:
         message = f"the request at seq {event.seq} of {trace.run_id} cannot be replayed: {error}"
         raise OrcaError(message, "`orca show` can still read the run") from error

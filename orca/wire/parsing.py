@@ -1,9 +1,10 @@
 """Helpers that the request parsers of all the APIs share."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
+from orca.base.folds import Folds
 from orca.wire.model import Block, Json, Media, Message, Opaque, Request, Text, Tool, WireError
 from orca.wire.shape import Object, as_object, as_objects, as_text, loads
 
@@ -79,13 +80,33 @@ def named_arguments(text: str) -> Object:
 class RequestBuilder:
     """Collects messages and tools while a request is parsed, and then builds the Request."""
 
-    def __init__(self) -> None:
+    def __init__(self, folds: "ItemFolds | None" = None) -> None:
+        self.hosted: set[str] = set()
+        """The ids of the calls that the provider ran."""
+        self._folds = folds or Folds(0)
         self._system: list[str] = []
-        self._messages: list[tuple[Role, list[Block]]] = []
+        self._messages: list[Message] = []
         self._tools: list[Tool] = []
         self._tool_options: Object = {}
         self._leading = True  # only system messages have been added so far
-        self._joinable = False
+        self._last: tuple[Role, list[Block]] | None = None  # a message that the next one may join
+
+    def read_items(self, items: Sequence[Object], read: Callable[[Object, "RequestBuilder"], None]) -> None:
+        """Add the conversation, of which `read` adds one item. Only instructions may come before it."""
+        self._extend(self._folds.over(items, read, RequestBuilder()))
+
+    def copy(self) -> "RequestBuilder":
+        (twin := RequestBuilder())._extend(self)
+        return twin
+
+    def _extend(self, later: "RequestBuilder") -> None:
+        self.hosted |= later.hosted
+        self._system += later._system
+        self._messages += later._messages
+        self._tools += later._tools
+        self._tool_options |= later._tool_options
+        self._leading = later._leading
+        self._last = later._last and (later._last[0], list(later._last[1]))
 
     def say(self, role: Role, blocks: Iterable[Block], *, join: bool = False) -> None:
         """Add a message. It is merged into the previous one if both have `join` and the same role."""
@@ -96,11 +117,18 @@ class RequestBuilder:
             kept[:] = [block for block in kept if not isinstance(block, Text)]
             if not kept:
                 return
-        if join and self._joinable and self._messages[-1][0] == role:
-            self._messages[-1][1].extend(kept)
-        else:
-            self._messages.append((role, kept))
-        self._joinable = join
+        if join and self._last and self._last[0] == role:
+            self._last[1].extend(kept)
+            return
+        self._end_message()
+        self._last = role, kept
+        if not join:
+            self._end_message()
+
+    def _end_message(self) -> None:
+        if self._last:
+            self._messages.append(Message(self._last[0], tuple(self._last[1])))
+            self._last = None
 
     def offer(self, tool: Tool, options: Object | None = None) -> None:
         """Add a tool. `options` are its fields that `Tool` does not model."""
@@ -115,8 +143,12 @@ class RequestBuilder:
     def request(self, dialect: str, model: str, stream: bool, params: Object) -> Request:
         if self._tool_options:
             params = params | {"tools": self._tool_options}
-        messages = tuple(Message(role, tuple(blocks)) for role, blocks in self._messages)
-        return Request(dialect, model, tuple(self._system), messages, tuple(self._tools), stream, params)
+        self._end_message()
+        system, messages, tools = tuple(self._system), tuple(self._messages), tuple(self._tools)
+        return Request(dialect, model, system, messages, tools, stream, params)
+
+
+ItemFolds = Folds[Object, RequestBuilder]
 
 
 def camel(value: Json) -> Object:

@@ -94,7 +94,7 @@ def test_the_newest_difference_is_shown_first():
 
 
 @pytest.mark.parametrize(("seconds", "reads"), [(1.5, 1), (2.5, 2.1)])
-def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_one(seconds, reads):
+def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_few(seconds, reads):
     class Held(str):
         """A string that a weak reference can watch."""
 
@@ -110,7 +110,7 @@ def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_one(s
     assert [cursor.take(turns(count, seconds)).key for count in range(60)] == list(range(60))
     gc.collect()
     assert len(loaded) <= 60 * reads
-    assert not any(reference() for reference in loaded[:-1])
+    assert sum(reference() is not None for reference in loaded) <= 7
 
 
 @pytest.mark.parametrize(

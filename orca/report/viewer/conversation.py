@@ -25,7 +25,7 @@ class History:
         known = self._openings.of(body)
         document = jsonio.loads(known.cut_from(body).encode())
         if isinstance(document, dict):
-            self._openings.extend(known, body, lambda _, new: known.learned + new)
+            self._openings.extend(known, body, lambda _, new: known.learned + len(new))
         return document, known.learned
 
 

@@ -61,10 +61,13 @@ def read(body: Object, builder: RequestBuilder) -> Object:
     for tool in as_objects(body.get("tools")):
         _offer(tool, builder)
     _say("system", content_blocks(body.get("system"), _part), builder)
-    for message in as_objects(body["messages"]):
-        blocks = content_blocks(message.get("content"), _part) + leftovers(message, "role", "content")
-        _say(role_of(message.get("role")), blocks, builder)
+    builder.read_items(as_objects(body["messages"]), _message)
     return without(body, ("system", "messages", "tools"))
+
+
+def _message(message: Object, builder: RequestBuilder) -> None:
+    blocks = content_blocks(message.get("content"), _part) + leftovers(message, "role", "content")
+    _say(role_of(message.get("role")), blocks, builder)
 
 
 def _say(role: Role, blocks: list[Block], builder: RequestBuilder) -> None:

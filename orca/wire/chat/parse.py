@@ -57,16 +57,19 @@ def read(body: Object, builder: RequestBuilder) -> Object:
     """Add the request's messages and tools to `builder`, and return its other fields."""
     if body.get("messages") is None:
         raise WireError("a Chat Completions request needs messages")
-    for message in as_objects(body["messages"]):
-        if message.get("role") in ("tool", "function"):
-            builder.say("user", _result(message), join=True)
-        else:
-            builder.say(role_of(message.get("role")), _blocks(message))
+    builder.read_items(as_objects(body["messages"]), _message)
     for tool in as_objects(body.get("tools")):
         _offer(tool, builder)
     for function in as_objects(body.get("functions")):
         _offer({"function": function, "legacy": True}, builder)
     return without(body, ("messages", "tools", "functions"))
+
+
+def _message(message: Object, builder: RequestBuilder) -> None:
+    if message.get("role") in ("tool", "function"):
+        builder.say("user", _result(message), join=True)
+    else:
+        builder.say(role_of(message.get("role")), _blocks(message))
 
 
 def _offer(tool: Object, builder: RequestBuilder) -> None:

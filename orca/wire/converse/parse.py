@@ -50,10 +50,13 @@ def read(body: Object, builder: RequestBuilder) -> Object:
     for tool in as_objects(as_object(body.get("additionalModelRequestFields")).get("tools")):
         builder.offer(Tool(as_text(tool.get("name") or tool.get("type")), "", tool, "hosted"))
     builder.say("system", _blocks(body.get("system")))
-    for message in as_objects(body.get("messages")):
-        blocks = _blocks(message.get("content")) + leftovers(message, "role", "content")
-        builder.say(role_of(message.get("role")), blocks)
+    builder.read_items(as_objects(body.get("messages")), _message)
     return without(body, ("system", "messages")) | {"toolConfig": without(config, ("tools",))}
+
+
+def _message(message: Object, builder: RequestBuilder) -> None:
+    blocks = _blocks(message.get("content")) + leftovers(message, "role", "content")
+    builder.say(role_of(message.get("role")), blocks)
 
 
 def _blocks(content: Json, *, in_result: bool = False) -> list[Block]:

@@ -45,14 +45,13 @@ def read(body: Object, builder: RequestBuilder) -> Object:
     builder.say("system", text_blocks(body.get("instructions")))
     _offer_all(body.get("tools"), builder)
     items = body.get("input")
-    hosted: set[str] = set()
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else as_objects(items):
-        _item(item, builder, hosted)
+    builder.read_items(
+        as_objects([{"role": "user", "content": items}] if isinstance(items, str) else items), _item
+    )
     return without(body, ("instructions", "input", "tools"))
 
 
-def _item(item: Object, builder: RequestBuilder, hosted: set[str]) -> None:
-    """Add one item. `hosted` collects the ids of the calls that the provider ran."""
+def _item(item: Object, builder: RequestBuilder) -> None:
     kind = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
     if kind == "tool_search_output":
         _offer_all(item.get("tools"), builder)
@@ -81,10 +80,12 @@ def _item(item: Object, builder: RequestBuilder, hosted: set[str]) -> None:
             _offer_all(item.get("tools"), builder)
         case _ if built_in := _built_in_call(item):
             builder.say("assistant", [built_in], join=True)
-        case _ if kind in _BUILT_IN.values() and call_id not in hosted and item.get("execution") != "server":
+        case _ if (
+            kind in _BUILT_IN.values() and call_id not in builder.hosted and item.get("execution") != "server"
+        ):
             builder.say("user", [ToolResult(call_id, _built_in_output(kind, item))], join=True)
         case _:
-            hosted.add(call_id)
+            builder.hosted.add(call_id)
             builder.say("assistant" if kind.endswith("_call") else "user", [Opaque(kind, item)], join=True)
 
 
