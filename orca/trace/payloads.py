@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from orca.base.errors import OrcaError
 from orca.trace import files, jsonio
@@ -17,6 +18,7 @@ BINARY = "orca-base64:"
 _SPILL = 4096  # v0 keeps payloads inline up to this size
 _TINY = 160  # a reference would be no shorter
 _PLAIN_ALLOWANCE = 64 * 1024  # a short run stays plain v0, which any reader and grep can read
+_BLOCK, _REMEMBERED = 32 * 1024, 16 * MIB
 _BLOB_ID = re.compile(r"sha256:([0-9a-f]{64})")
 
 
@@ -56,6 +58,7 @@ class PayloadWriter:
         self._folder = folder
         self._allowance = math.inf if plain else _PLAIN_ALLOWANCE
         self._bodies: BodyWriter | None = None
+        self._hash = _Hasher().short_hash
         self.blobs: set[str] = set()
 
     def put(self, value: Json, *, wire: bool = False) -> Json:
@@ -77,7 +80,7 @@ class PayloadWriter:
 
     def _pack(self, data: bytes, wire: bool) -> Json:
         self._bodies = self._bodies or BodyWriter(self._folder)
-        reference = {"$body": self._bodies.put(data), "bytes": len(data), "hash": _short_hash(data)}
+        reference = {"$body": self._bodies.put(data), "bytes": len(data), "hash": self._hash(data)}
         return reference if wire else reference | {"json": True}
 
     def _spill(self, data: bytes) -> Json:
@@ -95,6 +98,7 @@ class PayloadReader:
         self._folder = folder
         self._stale_names = stale_names
         self._bodies = BodyReader(folder)
+        self._hash = _Hasher().short_hash
 
     def value(self, payload: Json) -> Json:
         """What `payload` holds or points at."""
@@ -135,10 +139,25 @@ class PayloadReader:
         if size > MAX_PAYLOAD or levels > MAX_LEVELS:
             raise ValueError(f"it claims more than {MAX_PAYLOAD // MIB} MiB or {MAX_LEVELS} levels")
         data = self._bodies.get((frame, start, length), levels, size)
-        if _short_hash(data) != reference.get("hash"):
+        if self._hash(data) != reference.get("hash"):
             raise ValueError("it does not match its hash")
         return data
 
 
-def _short_hash(data: bytes) -> str:
-    return sha256(data).hexdigest()[:32]
+class _Hasher:
+    """Hashes bodies. It skips the blocks that the last long one began with too, as the next request does."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[bytes, Any]] = []  # each with the hash of all up to its end
+
+    def short_hash(self, data: bytes) -> str:
+        blocks, same = self._blocks if len(data) >= 2 * _BLOCK else [], 0
+        while same < len(blocks) and data.startswith(blocks[same][0], same * _BLOCK):
+            same += 1
+        del blocks[same:]
+        state = blocks[-1][1].copy() if blocks else sha256()
+        for start in range(same * _BLOCK, len(data), _BLOCK):
+            state.update(block := data[start : start + _BLOCK])
+            if len(block) == _BLOCK and start < _REMEMBERED:
+                blocks.append((block, state.copy()))
+        return state.hexdigest()[:32]

@@ -1,6 +1,7 @@
 import json
 import random
 from contextlib import suppress
+from hashlib import sha256
 from itertools import chain
 
 import pytest
@@ -113,3 +114,13 @@ def test_a_hostile_reference_is_refused(tmp_path, place, size, reason):
     (tmp_path / "bodies.zst").write_bytes(zstd.compress(b"0 0 08000\n" * 800))
     with pytest.raises(ValueError, match=reason):
         PayloadReader(tmp_path).text({"$body": place, "bytes": size, "hash": "0" * 32})
+
+
+def test_bodies_that_begin_alike_each_get_their_own_hash(tmp_path):
+    rng, writer, body = random.Random(0), PayloadWriter(tmp_path), ""
+    for _ in range(40):
+        kept = rng.choice([len(body), rng.randrange(len(body) + 1), len(body) // 32768 * 32768])
+        body = body[:kept] + rng.randbytes(rng.choice([1, 16384, 50_000])).hex()
+        if isinstance(reference := writer.put(body, wire=True), dict) and "$body" in reference:
+            assert reference["hash"] == sha256(body.encode()).hexdigest()[:32]
+    writer.close()
