@@ -46,6 +46,8 @@ class Snapshots:
         """Refuse a run that never watched its files."""
         if not self.events:
             hint = "a run that is attached, or recorded with --no-fs, has none; `orca show` lists its calls"
+            if self.trace.run_start.mode == "import":
+                hint = f"it was read from a log; `orca revive {self.trace.run_id}` makes a recording of it"
             raise OrcaError(f"{self.trace.run_id} has no snapshots of its files", hint)
 
     @property

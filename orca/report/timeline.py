@@ -206,6 +206,8 @@ def _note(trace: Trace, note: notes.Note) -> _Text:
             return _Text("processes", detail, routine=True)
         case notes.ProcessTracingMissing():  # The user knows of one that they turned off.
             return _Text("processes are not traced", note.reason, routine="turned off" in note.reason)
+        case notes.IgnoredChanged():
+            return _Text("changed ignored files", some([*note.secret, *note.ignored, *note.dependencies]))
         case notes.PrivateChanged():
             return _Text("changed in HOME and .git", some([*note.home, *note.git]), routine=True)
         case notes.Decoys():

@@ -47,7 +47,8 @@ def test_a_log_becomes_a_run_that_the_reports_read(story):
     assert "lacks file changes" in json.dumps(orca.show(run["runId"])["attention"])
     assert "cut off" not in json.dumps(orca.show(run["runId"]))
     assert orca.export(run["runId"], project.home / "page.html")["bytes"] > 10_000
-    assert "orca revive" in project.orca("replay", run["runId"], code=1).err
+    for command in ("replay", "diff"):
+        assert "orca revive" in project.orca(command, run["runId"], code=1).err
     again = project.orca("import", story.log, "--json").json
     assert (again["runId"], again["status"]) == (run["runId"], "unchanged")
 

@@ -287,3 +287,11 @@ def test_behind_a_pipe_the_traced_exit_code_counts_and_not_the_output(project):
     quiet, missing = (item["message"] for item in project.orca("show", "--json").json["attention"])
     assert quiet.startswith("`sh lint.sh | tail -1` failed (sh exited with 3)")
     assert "typecheck: not found" in missing
+
+
+def test_changes_to_ignored_files_are_named_in_words(orca, tmp_path):
+    story = Story(tmp_path, FAILS)
+    story.add("note", rule="ignored_changed", ignored={"dist/a.js": "added"}, secret={".env": "modified"})
+    story.end()
+    (row,) = (line for line in orca("show").out.splitlines() if "changed ignored files" in line)
+    assert ".env, dist/a.js" in row
