@@ -78,12 +78,6 @@ def loosened(guarded, monkeypatch):
     return open_loosened
 
 
-@pytest.fixture
-def limits():
-    if not has_limits():
-        pytest.skip("this engine has no cgroups, and refuses a stranger's run")
-
-
 async def test_the_runtime_that_was_asked_for_runs_it(guarded):
     async with guarded() as inside:
         assert inside.sandbox.facts["runtime"] == guarded.runtime

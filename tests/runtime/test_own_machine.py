@@ -92,7 +92,7 @@ def test_it_all_replays_in_another_zone_and_nothing_is_listed_again(machine):
 
 
 @pytest.mark.docker
-def test_a_strangers_run_has_no_cache(machine, project, tmp_path):
+def test_a_strangers_run_has_no_cache(limits, machine, project, tmp_path):
     machine.project.orca(
         "export", machine.done.json["runId"], "--format", "bundle", "-o", tmp_path / "run.orca"
     )
