@@ -88,7 +88,7 @@ class RequestHandler:
         found = replayer.decide(flow) if replayer else None
         # Open: take the snapshot and write the request. This runs beside the call to the provider, and
         # is shielded so that it ends even if the agent hangs up. No reply is sent before it has ended.
-        opening = asyncio.ensure_future(recorder.open(flow))
+        opening = asyncio.ensure_future(recorder.open(flow, live=not (replayer or self._logged)))
         opened = asyncio.shield(opening)
         try:
             if self._logged:

@@ -22,7 +22,9 @@ from orca.wire.sse import is_stream
 
 CLIENT_LEFT = 499
 DELIVERY = 0.001
-"""Seconds for a reply's last bytes to reach the agent, before the loop is busy with writing it down."""
+"""Seconds for a live request to go out, before the loop is busy with writing the last reply down."""
+NEXT_REQUEST = 0.006
+"""Seconds for which a reply stays unwritten, so that a request that follows at once can go out first."""
 
 
 class Failure(NamedTuple):
@@ -118,14 +120,15 @@ class Recorder:
         while self.turn < turn:
             await self._turn_began.wait()
 
-    async def open(self, flow: ModelFlow) -> None:
+    async def open(self, flow: ModelFlow, *, live: bool = False) -> None:
         """Run the hooks, such as the snapshot, and then write the request's tool results and the request."""
-        self._close_ended()
-        if not self._pairing.awaits(flow.request):
-            self.close_complete()
         if flow.side:
+            self._write_replies_before(flow)
             return self._write_request(flow, [])  # its results are the conversation's
         async with self._order:
+            if live and self._ended:
+                await asyncio.sleep(DELIVERY)
+            self._write_replies_before(flow)
             try:
                 for hook in self.hooks:
                     await hook.before_request(flow)
@@ -137,6 +140,11 @@ class Recorder:
             self._close_ended()
             causes = [self._write_result(*found) for found in self._pairing.take(flow.request)]
             self._write_request(flow, causes)
+
+    def _write_replies_before(self, flow: ModelFlow) -> None:
+        self._close_ended()
+        if not self._pairing.awaits(flow.request):
+            self.close_complete()
 
     async def before_reply(self, flow: ModelFlow) -> None:
         """Run the hooks that come before a live reply."""
@@ -151,7 +159,7 @@ class Recorder:
     def close(self, flow: ModelFlow) -> None:
         """Write the reply in a moment, or before the next event, whichever comes first."""
         self._ended.append(flow)
-        asyncio.get_running_loop().call_later(DELIVERY, self._close_ended)
+        asyncio.get_running_loop().call_later(NEXT_REQUEST, self._close_ended)
 
     def _write_reply(self, flow: ModelFlow, reply: Reply | None = None) -> None:
         """Write the reply and its tool calls. A second call does nothing."""
