@@ -11,6 +11,7 @@ from orca.base.options import Options
 from orca.base.text import printable
 from orca.cli import flags
 from orca.cli.app import app, command
+from orca.cli.completion import agent_ids
 from orca.cli.console import Console
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "unchecked": "dim"}
@@ -25,7 +26,12 @@ def check(
     console: Console,
     options: Options,
     words: Annotated[
-        list[str], Argument(metavar="AGENT [-- ARGS...]", help="An agent, then what goes before the prompt.")
+        list[str],
+        Argument(
+            metavar="AGENT [-- ARGS...]",
+            help="An agent, then what goes before the prompt.",
+            autocompletion=agent_ids,
+        ),
     ],
     full: Annotated[bool, Option("--full", help="Show what the agent prints.")] = False,
 ) -> int:

@@ -22,3 +22,10 @@ def agent_ids() -> list[str]:
     with suppress(OrcaError):
         return [name for adapter in all_adapters() for name in (adapter.id, *adapter.aliases)]
     return []
+
+
+def recipe_names() -> list[str]:
+    """The agents that `image build` can install."""
+    from orca.runtime.recipes import known_agents
+
+    return list(known_agents())

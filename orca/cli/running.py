@@ -206,7 +206,13 @@ def attach(
     console: Console,
     options: Options,
     agent: Annotated[
-        str | None, Option("--for", metavar="AGENT", help="Print this agent's variables, not the SDKs'.")
+        str | None,
+        Option(
+            "--for",
+            metavar="AGENT",
+            help="Print this agent's variables, not the SDKs'.",
+            autocompletion=agent_ids,
+        ),
     ] = None,
     replay: Annotated[str | None, Option(metavar="RUN", help="Answer from this run, or `last`.")] = None,
     loose: Annotated[bool, Option("--loose", help="Go live on a miss.")] = False,

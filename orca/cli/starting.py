@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 from orca.base.log import Log
 from orca.base.text import printable
 from orca.cli.app import app, command
+from orca.cli.completion import recipe_names
 from orca.cli.console import Console
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -64,7 +65,8 @@ app.add_typer(group, name="image")
 def build(
     console: Console,
     agent: Annotated[
-        str | None, Argument(metavar="[AGENT[@VERSION]]", help="Such as claude or codex.")
+        str | None,
+        Argument(metavar="[AGENT[@VERSION]]", help="Such as claude or codex.", autocompletion=recipe_names),
     ] = None,
     base: Annotated[str | None, Option(metavar="IMAGE", help="Any image with apt, apk or dnf.")] = None,
     tag: Annotated[str | None, Option(metavar="NAME", help="The new image's name.")] = None,

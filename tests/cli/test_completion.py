@@ -62,3 +62,9 @@ def test_a_store_that_cannot_be_read_offers_nothing(project):
     project.env |= {"_ORCA_COMPLETE": "complete_bash", "COMP_WORDS": "orca show ", "COMP_CWORD": "2"}
     done = project.orca()
     assert (done.out.strip(), done.err) == ("", "")
+
+
+@pytest.mark.parametrize("words", ["adapter check", "attach --for", "image build"])
+def test_each_command_that_takes_an_agent_offers_them(project, words):
+    project.env |= {"_ORCA_COMPLETE": "complete_bash", "COMP_WORDS": f"orca {words} open", "COMP_CWORD": "3"}
+    assert "opencode" in project.orca().out
