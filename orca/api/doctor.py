@@ -4,6 +4,7 @@ import asyncio
 import os
 import platform
 import shutil
+import socket
 from typing import Any
 
 from orca.adapters import all_adapters
@@ -17,11 +18,16 @@ from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.images import default_is_host, has_image
 from orca.runtime.recipes import default_tag, known_agents
 from orca.runtime.rootfs import PYTHON
-from orca.runtime.spec import HOST_IMAGE, Spec
+from orca.runtime.spec import HOST_IMAGE, Dialed, Spec
 from orca.trace.store import Store, new_run_id
 from orca.workspace.scratch import scratch_folder, subfolder
 from orca.workspace.stage import check_workdir
 
+_PROBE = """
+import socket, subprocess, sys
+subprocess.run("touch probe", shell=True, check=True)
+socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=10).recv(1)
+"""
 LOW_DISK = 2 << 30
 
 
@@ -54,7 +60,7 @@ async def _try_a_sandbox() -> list[Check]:
         )
         async with open_container(spec, listener) as sandbox:
             untraced = await sandbox.trace_next(listener.rows.extend)
-            shell = [PYTHON, "-c", "import subprocess; subprocess.run('touch probe', shell=True, check=True)"]
+            shell = [PYTHON, "-c", _PROBE, str(await sandbox.listen())]
             process = await sandbox.spawn(shell, env=sandbox.env, cwd=spec.workdir, output=lambda *_: None)
             code = (await process.wait()).code
             await sandbox.kill_all()
@@ -68,7 +74,7 @@ async def _try_a_sandbox() -> list[Check]:
             )
     seen = {row.get("kind") for row in listener.rows}
     layers = {
-        "model calls": True,
+        "model calls": "connection" in seen,
         "files": True,
         "shells": "shell.result" in seen,
         "processes": "exec" in seen,
@@ -84,7 +90,7 @@ async def _try_a_sandbox() -> list[Check]:
 
 
 class _Listener(SandboxDispatcher):
-    """Keeps what the shims and the tracer send."""
+    """Keeps what the shims and the tracer send, and notes each connection."""
 
     def __init__(self) -> None:
         super().__init__(lambda log: None)
@@ -92,6 +98,10 @@ class _Listener(SandboxDispatcher):
 
     def reported(self, report: dict[str, Any]) -> None:
         self.rows.append(report)
+
+    def connected(self, sock: socket.socket, dialed: Dialed) -> None:
+        self.rows.append({"kind": "connection"})
+        sock.close()
 
 
 def _folder(store: Store) -> Check:
@@ -132,7 +142,7 @@ def _keys(store: Store) -> Check:
     return _warn(
         "keys",
         "no API key is set",
-        "export one, log in with your agent, or run `orca setup`; replay needs none",
+        "export one, or run `orca setup`; a replay needs none, nor does an agent that is logged in",
     )
 
 
