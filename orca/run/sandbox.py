@@ -196,5 +196,5 @@ async def _image_for(plan: Plan, log: OnLog) -> str | None:
 
 def _host_is_likely() -> bool:
     """Whether this is Linux with the usual socket. The runtime then picks the image, which saves a call."""
-    usual = os.path.exists("/var/run/docker.sock") and not {"DOCKER_HOST", "DOCKER_CONTEXT"} & set(os.environ)
-    return sys.platform == "linux" and usual
+    chosen = {"DOCKER_HOST", "DOCKER_CONFIG"} & set(os.environ) or (Path.home() / ".docker/contexts").exists()
+    return sys.platform == "linux" and os.path.exists("/var/run/docker.sock") and not chosen
