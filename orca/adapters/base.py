@@ -17,6 +17,8 @@ from orca.match.rules import Rules
 from orca.wire.model import Request
 from orca.workspace.paths import refuse_way_out
 
+DUMMY_KEY = "orca-recorded"
+"""What an agent gets in place of a key. The proxy sends the real one instead."""
 _PRODUCT = re.compile(r"([\w.-]{1,50})/v?(\d[\w.-]{0,30})", re.ASCII)
 _BASE_URL = re.compile(r"(https?)://([\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?(?:/[^?#\s]*)?")
 

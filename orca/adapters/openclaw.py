@@ -3,9 +3,9 @@
 import json
 import re
 
-from orca.adapters.base import Adapter, Headless, Launch, unquoted
+from orca.adapters.base import DUMMY_KEY, Adapter, Headless, Launch, unquoted
 from orca.adapters.generic import SDK_BY_API, VENDOR_HOSTS
-from orca.adapters.settings import Config, merged, section
+from orca.adapters.settings import Config, forward_provider, merged, section
 
 _CONFIG = Config(
     path=".openclaw/openclaw.json",
@@ -38,9 +38,10 @@ def _prepare(launch: Launch) -> None:
     config = _CONFIG.write(launch, _CONFIG.read(launch), agents={"defaults": defaults})
     providers = {name: {"baseUrl": launch.proxy + path} for name, path in _VENDORS.items()}
     for name in section(config, "models", "providers"):
-        if url := section(config, "models", "providers", name).get("baseUrl"):
-            source = f"the baseUrl of OpenClaw's provider {name}"
-            providers[name] = {"baseUrl": launch.forward(str(url), source), "apiKey": "set-by-orca"}
+        url = section(config, "models", "providers", name).get("baseUrl")
+        source = f"the baseUrl of OpenClaw's provider {name}"
+        if forwarded := forward_provider(launch, name, url, r"\$\{(\w+)\}", source):
+            providers[name] = {"baseUrl": forwarded, "apiKey": DUMMY_KEY}
     launch.files[_CONFIG.path] = json.dumps(merged(config, {"models": {"providers": providers}})).encode()
 
 

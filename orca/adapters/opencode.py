@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from orca.adapters.base import Adapter, Headless, Launch, asks_to
 from orca.adapters.servers import Found, ProjectUrl, Sources
-from orca.adapters.settings import Config, merged, read_table, section
+from orca.adapters.settings import Config, forward_provider, merged, read_table, section
 from orca.match.rules import Drift, Rules
 
 _CONFIG = Config(
@@ -39,8 +39,10 @@ def _prepare(launch: Launch) -> None:
     config = _CONFIG.write(launch, merged(_CONFIG.read(launch), commented))
     urls = {name: f"{launch.proxy}/{version}" for name, version in _VENDORS.items()}
     for name in (*_OWN_SERVERS, *section(config, "provider")):
-        if url := section(config, "provider", name, "options").get("baseURL") or _OWN_SERVERS.get(name):
-            urls[name] = launch.forward(str(url), f"the baseURL of opencode's provider {name}")
+        url = section(config, "provider", name, "options").get("baseURL") or _OWN_SERVERS.get(name)
+        source = f"the baseURL of opencode's provider {name}"
+        if forwarded := forward_provider(launch, name, url, r"\{env:(\w+)\}", source):
+            urls[name] = forwarded
     providers = {name: {"options": {"baseURL": url}} for name, url in urls.items()}
     launch.files |= _NOTHING_TO_INSTALL
     launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})

@@ -1,9 +1,41 @@
 """Qwen Code, with a server that speaks OpenAI's API. orca does not record its own login."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from orca.adapters.base import Adapter, Headless
-from orca.adapters.servers import dotenv_urls
-from orca.adapters.settings import Config
+from orca.adapters.servers import Found, Sources, dotenv_urls, from_variables, read_dotenv
+from orca.adapters.settings import Config, read_table, section
 from orca.match.rules import Drift, Rules
+
+_URL = "OPENAI_BASE_URL"
+
+
+def _servers(sources: Sources) -> Iterator[Found]:
+    """The host goes by exported variables, so a server that only a file chooses must stop the run."""
+    for file in (".qwen/.env", ".env"):
+        yield from (found for found in dotenv_urls(sources, file) if found.family == "openai")
+    if not sources.env.get(_URL) and (setting := next(_only_in_files(sources), None)):
+        yield replace(
+            from_variables("openai", sources.env), unsupported=f"{setting}, unless you export {_URL},"
+        )
+
+
+def _only_in_files(sources: Sources) -> Iterator[str]:
+    assert sources.folder
+    for file in (sources.folder / ".env", sources.folder.parent / ".env"):
+        if _URL in read_dotenv(file):
+            yield f"{_URL} in {file}"
+    for file in (sources.folder / "settings.json", sources.project / ".qwen/settings.json"):
+        settings = read_table(file, "json5")
+        auth = section(settings, "security", "auth")
+        if (
+            settings.get("modelProviders")
+            or auth.get("baseUrl")
+            or auth.get("selectedType", "openai") != "openai"
+        ):
+            yield f"the model server or login in {file}"
+
 
 QWEN = Adapter(
     id="qwen-code",
@@ -13,7 +45,7 @@ QWEN = Adapter(
     passes=("OPENAI_MODEL", "QWEN_MODEL"),
     settings_folder=(".qwen", ""),
     settings=("QWEN.md", "commands/**/*", "agents/*.md", "skills/[!.]*/**/*"),
-    servers=lambda sources: (found for found in dotenv_urls(sources) if found.family == "openai"),
+    servers=_servers,
     headless=Headless(args=("--yolo",), before_prompt="--prompt", api="openai"),
     prepare=Config(
         path=".qwen/settings.json",

@@ -158,6 +158,20 @@ def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:
             table[name] = kept[name]
 
 
+def forward_provider(launch: Launch, name: str, url: object, variable: str, source: str) -> str | None:
+    """`Launch.forward` for a URL in which the pattern `variable` stands for one of the user's variables.
+
+    None if there is no URL, as when its variable is not set.
+    """
+    url = str(url or "")
+    if names := re.findall(variable, url):
+        is_set = all(map(launch.host_env.get, names))
+        url = launch.keep(
+            f"{name} server", is_set and re.sub(variable, lambda found: launch.host_env[found[1]], url)
+        )
+    return launch.forward(url, source) if url else None
+
+
 def option(argv: list[str], *flags: str) -> str | None:
     """The value that the command line gives to one of these flags."""
     for word, following in zip(argv, [*argv[1:], None], strict=False):

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import parse_qsl, quote, urlsplit, urlunsplit
 
+from orca.adapters.base import DUMMY_KEY
 from orca.adapters.servers import secret_values
 from orca.base.dialling import Dialling
 from orca.base.errors import OrcaError, UsageError
@@ -20,7 +21,6 @@ from orca.net.http import HttpRequest, tokens
 from orca.redact.names import is_secret_name
 from orca.redact.redactor import MIN_KNOWN
 
-DUMMY_KEY = "orca-recorded"
 AUTH_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"})
 LIST_SECONDS = 15
 MAX_LIST = 16 << 20

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from orca.adapters import Adapter, Launch
+from orca.adapters.base import DUMMY_KEY
 from orca.adapters.generic import SDK_ENV
 from orca.net.addresses import HostPort
 from orca.net.tls import BUNDLE_VARIABLES
-from orca.providers.provider import DUMMY_KEY
 from orca.run.launch import filled
 from orca.run.plan import Plan
 

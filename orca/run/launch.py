@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orca.adapters import Adapter, Launch
+from orca.adapters.base import DUMMY_KEY
 from orca.adapters.servers import HEADER_VARIABLES, headers_in, secret_values
 from orca.base.errors import UsageError
 from orca.home.setup import Setup
 from orca.providers.logins import subscription_of
-from orca.providers.provider import DUMMY_KEY
 from orca.run.plan import Plan
 from orca.runtime.lockdown import HOSTNAME
 from orca.runtime.session import Sandbox

@@ -19,7 +19,11 @@ PROBE = """#!/usr/bin/env python3
 import json, urllib.request
 from os import environ as env
 overlay = json.loads(env.get("OPENCODE_CONFIG_CONTENT", "{{}}")).get("provider")
-request = urllib.request.Request({url}, json.dumps({body}).encode(), {{"content-type": "application/json"}})
+headers = {{"content-type": "application/json"}}
+if "OPENCLAW_OFFLINE" in env:
+    claw = json.load(open(env["HOME"] + "/.openclaw/openclaw.json"))["models"]["providers"]
+    headers["authorization"] = "Bearer " + claw["named"]["apiKey"]
+request = urllib.request.Request({url}, json.dumps({body}).encode(), headers)
 print(urllib.request.urlopen(request).read())
 """
 
@@ -31,8 +35,10 @@ print(urllib.request.urlopen(request).read())
         ("goose", 'env["OPENAI_HOST"] + "/v1/chat/completions"', CHAT),
         ("grok", 'env["GROK_BASE_URL"] + "/chat/completions"', CHAT),
         ("opencode", 'overlay["own"]["options"]["baseURL"] + "/chat/completions"', CHAT),
+        ("opencode", 'overlay["named"]["options"]["baseURL"] + "/chat/completions"', CHAT),
+        ("openclaw", 'claw["named"]["baseUrl"] + "/chat/completions"', CHAT),
     ],
-    ids=["gemini", "goose", "grok", "opencode"],
+    ids=["gemini", "goose", "grok", "opencode", "opencode, by a variable", "openclaw"],
 )
 def test_a_call_gets_the_hosts_key_and_replays_without_the_hosts_settings(
     project, tmp_path, agent, url, body
@@ -42,12 +48,16 @@ def test_a_call_gets_the_hosts_key_and_replays_without_the_hosts_settings(
     probe.chmod(0o755)
     project.on_path(probe.parent)
     (config := project.home / ".config/opencode/opencode.json").parent.mkdir(parents=True)
+    (claw := project.home / ".openclaw/openclaw.json").parent.mkdir()
     bare = dict(project.env)
     with ScriptedOrigin([say("Hello.")], key=KEY) as origin:
         project.use(origin)
         project.env |= {"GEMINI_API_KEY": KEY, "GROK_API_KEY": KEY, "GROK_BASE_URL": f"{origin.url}/v1"}
-        config.write_text(json.dumps({"provider": {"own": {"options": {"baseURL": f"{origin.url}/v1"}}}}))
+        urls = {"own": f"{origin.url}/v1", "named": "{env:GROK_BASE_URL}", "unused": "{env:NOT_SET}"}
+        config.write_text(json.dumps({"provider": {n: {"options": {"baseURL": u}} for n, u in urls.items()}}))
+        claw.write_text(json.dumps({"models": {"providers": {"named": {"baseUrl": "${GROK_BASE_URL}"}}}}))
         assert "Hello." in project.orca("record", agent).out
     config.unlink()
+    claw.unlink()
     project.env = bare
     assert project.replayed()["reused"] == 1

@@ -8,9 +8,9 @@ import pytest
 
 from orca import Options, OrcaError
 from orca.adapters import adapter_named, claude_servers, codex_servers
+from orca.adapters.base import DUMMY_KEY
 from orca.home.setup import collect_setup
 from orca.net.http import HttpRequest
-from orca.providers.provider import DUMMY_KEY
 from orca.run.record import routes_for
 from tests.providers.test_logins import chatgpt_login, claude_login
 from tests.support.clouds import NO_SEARCH
@@ -193,6 +193,7 @@ def test_a_helper_that_the_agent_could_have_named_never_runs_on_the_host(project
         ("generic", "openai", ".env", f'\ufeffA=1\r\nexport OPENAI_BASE_URL="{GATEWAY}"\r\n'),
         ("gemini", "gemini", ".env", f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"),
         ("gemini", "gemini", ".gemini/.env", f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"),
+        ("qwen", "openai", ".qwen/.env", f"OPENAI_BASE_URL={GATEWAY}"),
         ("opencode", "openai", "opencode.json", {"provider": {"openai": {"options": {"baseURL": GATEWAY}}}}),
     ],
 )
@@ -405,6 +406,26 @@ def test_a_server_in_geminis_files_does_not_become_the_personal_key(project, rou
         routed("gemini")
     project.env |= exported
     assert not routed("gemini").families["gemini"].vendor
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("~/.qwen/.env", f"OPENAI_BASE_URL={GATEWAY}"),
+        ("~/.env", f"OPENAI_BASE_URL={GATEWAY}"),
+        ("~/.qwen/settings.json", {"security": {"auth": {"baseUrl": GATEWAY}}}),
+        ("~/.qwen/settings.json", {"security": {"auth": {"selectedType": "qwen-oauth"}}}),
+        (".qwen/settings.json", {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}}),
+    ],
+)
+def test_a_server_in_qwens_files_does_not_become_openais(project, routed, file, content):
+    project.env["OPENAI_API_KEY"] = "for the other server"
+    assert routed("qwen").families["openai"].vendor
+    save(project.home / file[2:] if file.startswith("~") else project.dir / file, content)
+    with pytest.raises(OrcaError, match="unless you export"):
+        routed("qwen")
+    project.env["OPENAI_BASE_URL"] = GATEWAY
+    assert not routed("qwen").families["openai"].vendor
 
 
 @pytest.mark.parametrize("agent", ["claude", "aider", "exec"])

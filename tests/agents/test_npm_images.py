@@ -13,7 +13,7 @@ from tests.support.base_image import node_image
 pytestmark = [pytest.mark.docker, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
-@pytest.mark.parametrize("name", ["claude", "gemini", "grok", "opencode", "qwen"])
+@pytest.mark.parametrize("name", ["claude", "gemini", "grok", "openclaw", "opencode", "qwen"])
 def test_a_task_in_a_built_image(calc, name):
     agent, recipe = AGENTS[name], "claude-code" if name == "claude" else name
     version = npm.PINNED["packages"][name][0].rpartition("@")[2]

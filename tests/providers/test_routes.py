@@ -7,11 +7,12 @@ from hashlib import sha256
 import pytest
 
 from orca import OrcaError
+from orca.adapters.base import DUMMY_KEY
 from orca.base.config import Config
 from orca.net.addresses import Origin
 from orca.net.http import HttpRequest
 from orca.providers.override import ModelOverride
-from orca.providers.provider import DUMMY_KEY, Provider
+from orca.providers.provider import Provider
 from orca.providers.routes import Routes
 from orca.record.flow import ModelFlow
 from orca.wire.dialect import dialect_for

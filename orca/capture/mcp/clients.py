@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from orca.adapters import Adapter, Launch
+from orca.adapters.base import DUMMY_KEY
 from orca.adapters.settings import merged, option, section
 from orca.base.errors import OrcaError
 from orca.capture.mcp_configs import ConfigFile, McpConfigs, Table, has_connection, parse_toml
-from orca.providers.provider import DUMMY_KEY
 
 COPY = ".orca-mcp.json"
 VARIABLES = ("MCP_CONFIG_PATH", "CLAUDE_MCP_CONFIG", "OPENCODE_MCP_CONFIG")

@@ -69,7 +69,8 @@ class Renewing(Expiring):
         grant = self._fetch()
         if grant.get("Missing"):
             extra = self._arguments[0]
-            raise OrcaError(f"orca's {extra} extra is missing", f"run `pip install 'orca-replay[{extra}]'`")
+            hint = f"install orca with it: in its checkout, pipx install --force '.[{extra}]'"
+            raise OrcaError(f"orca's {extra} extra is missing", hint)
         if error := grant.get("Error"):
             problem, hint = f"cannot get your {self._owner} credentials", f"run `{self._login}` on the host"
             if quote:

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NoReturn
 from urllib.parse import quote, urlsplit
 
+from orca.adapters.base import DUMMY_KEY
 from orca.adapters.clouds import PROJECT
 from orca.base.errors import OrcaError
 from orca.net.http import HttpRequest
 from orca.providers.clouds.credentials import Renewing
-from orca.providers.provider import DUMMY_KEY, OutgoingRequest, Provider
+from orca.providers.provider import OutgoingRequest, Provider
 from orca.wire import envelopes
 
 _MESSAGES = "/v1/messages"
