@@ -15,6 +15,7 @@ NEAR = 10  # how many turns a typical time is taken from
 
 def lines(folder: Path) -> Iterator[Line]:
     with talking(folder, "growing", turns=TURNS, events=25) as (talk, origin):
+        _overwrite(folder, 0, b"Done in 1.53s\n")
         project, floor = talk.project, talk.to(origin)
         recording = cost_of(project, *talk.recording)
     recorded = json.loads(recording.out)
@@ -30,14 +31,24 @@ def lines(folder: Path) -> Iterator[Line]:
     paces = per_megabyte(TURNS), per_megabyte(50)
     yield Line(f"Time added for each MB of request, at turn {TURNS:,}", "At turn 50", [paces], 1.2)
 
+    _overwrite(folder, 0, b"Done in 2.71s\n")
+    drifted = cost_of(project, "replay")
+    _overwrite(folder, 0, b"Done in 1.53s\n")
     # The last tool result now says something else, so one replay has both exact turns and an inexact one.
-    with (folder / "corpus.txt").open("r+b") as corpus:
-        corpus.seek(TURNS * STEP - STEP // 2)
-        corpus.write(b"something else")
+    _overwrite(folder, TURNS * STEP - STEP // 2, b"something else")
     replay = cost_of(project, "replay", code=1)
     *exact, inexact = (took for _, took, _ in json.loads(replay.out.splitlines()[0]))
     yield Line("CPU to replay that run", "To record it", [(replay.seconds, recording.seconds)], 1, "s")
+    seconds = drifted.seconds, recording.seconds
+    yield Line("The same, when every request differs in a duration", "To record it", [seconds], None, "s")
     turns = inexact, median(exact[-NEAR:])
     yield Line(f"The first inexact match, at turn {TURNS:,}", "An exact one there", [turns], 5)
     yield Line("Peak memory, recording that run", "The limit", [(recording.megabytes, 300)], 1, "MB")
-    yield Line("Peak memory, replaying it", "The limit", [(replay.megabytes, 300)], 1, "MB")
+    yield Line("Peak memory, replaying it", "The limit", [(drifted.megabytes, 300)], 1, "MB")
+
+
+def _overwrite(folder: Path, offset: int, text: bytes) -> None:
+    """Change what the talker's tool prints."""
+    with (folder / "corpus.txt").open("r+b") as corpus:
+        corpus.seek(offset)
+        corpus.write(text)
