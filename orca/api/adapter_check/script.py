@@ -27,7 +27,7 @@ def next_step(request: Request, tools: Sequence[Object], workdir: str) -> Call |
     """
     path = f"{workdir}/{FILE}"
     steps = (
-        _call(tools, "read|view", {_PATH: path}) or _shell(tools, f"cat {FILE}; echo {MARK}"),
+        _call(tools, "(read|view)(?!_?image)", {_PATH: path}) or _shell(tools, f"cat {FILE}; echo {MARK}"),
         _shell(
             tools, f"{PROGRAM} {FILE}; echo {MARK} >&2; false"
         ),  # some agents mix two streams in any order
@@ -39,10 +39,11 @@ def next_step(request: Request, tools: Sequence[Object], workdir: str) -> Call |
 
 
 def _shell(tools: Sequence[Object], command: str) -> Call | None:
-    # Codex has one tool, whose input is JavaScript that calls the others.
-    script = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+    # In code mode, Codex and OpenClaw have one tool, whose input is JavaScript that calls the others.
+    codex = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+    openclaw = f"text((await exec({json.dumps({'command': command})})).aggregated)"
     direct = _call(tools, "bash|shell|exec|command|terminal|run", {"command|cmd": command})
-    return direct or _call(tools, "exec$", {"input": script})
+    return direct or _call(tools, "exec$", {"input": codex}) or _call(tools, "exec$", {"code": openclaw})
 
 
 def _call(tools: Sequence[Object], name: str, wanted: dict[str, str]) -> Call | None:
