@@ -3,9 +3,9 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, AnyStr, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -18,29 +18,41 @@ _PUNCTUATION = re.compile(r"[ \t\r\n]*([{[,:])[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
-class Opening(NamedTuple, Generic[T]):
-    """A body up to the start of a message. Its first message starts at `first`."""
+def shared_start(whole: AnyStr, pieces: Iterable[AnyStr]) -> tuple[int, int]:
+    """How many of the pieces, in a row, `whole` begins with, and their length. Nothing is copied."""
+    count = length = 0
+    for piece in pieces:
+        if not whole.startswith(piece, length):
+            break
+        count, length = count + 1, length + len(piece)
+    return count, length
 
-    text: str
+
+class Opening(NamedTuple, Generic[T]):
+    """A body up to `end`, where a message starts. Its first message starts at `first`."""
+
+    pieces: tuple[str, ...]
     first: int
+    end: int
     learned: T
     """What a reader made of these messages."""
 
     def cut_from(self, body: str, stand_in: str = "") -> str:
         """The same request without these messages."""
-        return body[: self.first] + stand_in + body[len(self.text) :]
+        return body[: self.first] + stand_in + body[self.end :]
 
 
 class Openings(Generic[T]):
     """The openings of the latest conversations. `nothing` is what is learned from no message."""
 
     def __init__(self, nothing: T) -> None:
-        self._none = Opening("", 0, nothing)
+        self._none = Opening((), 0, 0, nothing)
         self._latest: deque[Opening[T]] = deque(maxlen=_THREADS)
 
     def of(self, body: str) -> Opening[T]:
         """The part of a body that is known, which may be empty."""
-        return next((each for each in self._latest if body.startswith(each.text)), self._none)
+        found = (each for each in self._latest if shared_start(body, each.pieces)[1] == each.end)
+        return next(found, self._none)
 
     def extend(self, known: Opening[T], body: str, learn: Callable[[range, list[Any]], T]) -> Opening[T]:
         """Remember the settled messages that follow `known` in a body, and return the longer opening.
@@ -52,10 +64,11 @@ class Openings(Generic[T]):
         if (settled := len(starts) - UNSETTLED) <= 0:
             return known
         self._latest = deque((each for each in self._latest if each is not known), _THREADS)
-        while sum(len(each.text) for each in self._latest) > _ROOM:
+        while sum(each.end for each in self._latest) > _ROOM:
             self._latest.pop()
         span = range(starts[0], starts[settled] + len(body) - len(rest))
-        self._latest.appendleft(Opening(body[: span.stop], span.start, learn(span, messages[:settled])))
+        pieces = (*known.pieces, body[known.end : span.stop])
+        self._latest.appendleft(Opening(pieces, span.start, span.stop, learn(span, messages[:settled])))
         return self._latest[0]
 
     def clear(self) -> None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from orca.net.addresses import HostPort, Origin
@@ -52,6 +53,11 @@ class HttpRequest:
     headers: Mapping[str, str]
     """By lower-case name."""
     body: bytes
+
+    @cached_property
+    def text(self) -> str:
+        """The body as UTF-8. Raises `ValueError`."""
+        return self.body.decode()
 
     @property
     def path(self) -> str:

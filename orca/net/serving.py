@@ -1,6 +1,7 @@
 """HTTP/1.1 on one accepted socket, by aiohttp's server, and the reading of request bodies."""
 
 import asyncio
+import io
 import logging
 import socket
 import ssl
@@ -183,18 +184,16 @@ class RequestBodies:
     @asynccontextmanager
     async def collect(self, chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
         """A request's whole body, decoded. It counts against `MAX_HELD` until the block ends."""
-        body, decoder, sent = bytearray(), Decompressor(coding_of(encoding)), 0
+        body, decoder, sent = io.BytesIO(), Decompressor(coding_of(encoding)), 0
         with self.holding() as hold:
             async for chunk in chunks:
                 _check_size(sent := sent + len(chunk))
                 for piece in decoder.feed(chunk):
-                    _check_size(len(body) + len(piece))
+                    _check_size(body.tell() + len(piece))
                     hold(len(piece))
-                    body += piece
+                    body.write(piece)
             decoder.finish()
-            whole = bytes(body)
-            body.clear()
-            yield whole
+            yield body.getvalue()  # which makes no copy
 
 
 def _check_size(size: int) -> None:

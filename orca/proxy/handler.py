@@ -70,7 +70,7 @@ class RequestHandler:
             await self._http_call(flow)
             return await flow.finish()
         try:
-            document, request = self._requests.read(dialect, http.path, http.body.decode())
+            document, request = self._requests.read(dialect, http.path, http.text)
         except (ValueError, RecursionError) as error:
             reason = f"the body is not a request of the {dialect.name} API: {error}"
             self._recorder.write(ErrorEvent(rule="bad_request", path=http.path, reason=reason))

@@ -251,7 +251,7 @@ class Recorder:
         )
         if subagent:
             event.agent, event.agent_id = subagent
-        flow.seq = self.write(event, causes=causes, body=http.body)
+        flow.seq = self.write(event, causes=causes, body=http.text)
         self._open[flow] = self.turn
         if self.made_up:
             self.made_up.after_request()

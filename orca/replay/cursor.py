@@ -26,7 +26,7 @@ class Sent(NamedTuple):
 
     dialect: str
     path: str
-    body: str | None
+    body: bytes
 
 
 class Cursor:
@@ -82,7 +82,7 @@ class Cursor:
         if self._stop is not None and not self.due and not side:
             self.went_live = True
             return None
-        found = self._matcher.take(request, lambda seq: sent is not None and self._sent(seq) == sent)
+        found = self._matcher.take(request, lambda seq: sent is not None and self._was(sent, seq))
         if isinstance(found, Miss) and self._follow and not side:
             alike = (
                 seq
@@ -128,9 +128,9 @@ class Cursor:
             match = replace(match, level="minor", rung=RUNGS["minor"])
         return replace(match, unexplained=unexplained)
 
-    def _sent(self, seq: int) -> Sent:
+    def _was(self, sent: Sent, seq: int) -> bool:
         event = self.exchanges[seq].request
-        return Sent(event.dialect, event.path, self.trace.body(event))
+        return (event.dialect, event.path) == sent[:2] and self.trace.has_body(event, sent.body)
 
     def _numbers(self) -> RecordedNumbers:
         inputs = (text for call in self.trace.of(ToolCallEvent) for text in strings(call.input))

@@ -27,10 +27,11 @@ class RecordedModelCalls:
 
     def match(self, flow: ModelFlow) -> Hit | Miss | None:
         """Ask the cursor. The live request is redacted first, as the recorded one was."""
-        request, redactor, body = flow.request, self._recorder.redactor, flow.http.body.decode()
-        if (redacted := redactor.body(body)) != body:
+        request, body, text = flow.request, flow.http.body, flow.http.text
+        if (redacted := self._recorder.redactor.body(text)) != text:
             _, request = self._redacted.read(flow.dialect, flow.http.path, redacted)
-        sent = Sent(flow.dialect.name, flow.http.target, redacted)
+            body = redacted.encode(errors="surrogatepass")
+        sent = Sent(flow.dialect.name, flow.http.target, body)
         version = self._recorder.version_in(flow.http.headers.get("user-agent", ""))
         found = self._cursor.take(request, flow.side, version, sent)
         if not isinstance(found, Match):

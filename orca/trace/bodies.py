@@ -16,6 +16,7 @@ from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
+from orca.base.openings import shared_start
 from orca.trace import files
 from orca.trace.layout import BODIES, MIB
 
@@ -25,7 +26,10 @@ else:
     from backports import zstd
 
 Span = tuple[int, int, int]  # a frame's offset in the file; an offset and a length in its decoded bytes
+Entry = tuple[bytes, bytes]  # a chunk's digest, and its line in an index
 
+LONG = range(64 * 1024, 16 * MIB)
+"""The sizes of a body that is kept in memory, since the next request may begin as it does."""
 MIN_CHUNK = 2048
 MAX_CHUNK = 32768
 MAX_FRAME = MIB
@@ -45,6 +49,8 @@ class BodyWriter:
         self._known: dict[bytes, bytes] = {}  # a chunk's digest -> its line in an index
         self._size = self._frame = self._filled = 0
         self._failure: OSError | None = None
+        self._long: list[bytes] = []
+        self._long_entries: list[Entry] = []
 
     def put(self, data: bytes) -> list[int]:
         """Store non-empty `data`. Returns its root's span and the number of index levels below the root."""
@@ -52,7 +58,7 @@ class BodyWriter:
             raise self._failure
         if len(self._known) > _REMEMBERED_CHUNKS:
             self._known.clear()
-        entries, levels = [self._store(chunk) for chunk in _chunks(data)], 0
+        entries, levels = self._store_chunks(data), 0
         while len(entries) > 1:
             entries, levels = [self._store(index) for index in _indexes(entries)], levels + 1
         self._write(self._stream.flush(self._stream.FLUSH_BLOCK))
@@ -64,7 +70,16 @@ class BodyWriter:
             if not self._failure:
                 self._end_frame()
 
-    def _store(self, chunk: bytes | memoryview) -> tuple[bytes, bytes]:
+    def _store_chunks(self, data: bytes) -> list[Entry]:
+        """The chunks that the last long body began with too are not cut and hashed again."""
+        same, start = shared_start(data, self._long)
+        chunks = [*self._long[:same], *_chunks(data, start)]
+        entries = [*self._long_entries[:same], *map(self._store, chunks[same:])]
+        if len(data) in LONG:  # the last chunk ends with the body, and so may be too short for another
+            self._long, self._long_entries = chunks[:-1], entries[:-1]
+        return entries
+
+    def _store(self, chunk: bytes) -> Entry:
         digest = sha256(chunk).digest()
         line = self._known.get(digest)
         if line is None:
@@ -88,8 +103,7 @@ class BodyWriter:
         self._size += len(data)
 
 
-def _chunks(data: bytes) -> Iterator[memoryview]:
-    view, start = memoryview(data), 0
+def _chunks(data: bytes, start: int) -> Iterator[bytes]:
     while start < len(data):
         end = start + MAX_CHUNK
         for seam in _SEAMS:
@@ -97,11 +111,11 @@ def _chunks(data: bytes) -> Iterator[memoryview]:
             if found >= 0:
                 end = found
                 break
-        yield view[start:end]
+        yield data[start:end]
         start = end
 
 
-def _indexes(entries: list[tuple[bytes, bytes]]) -> Iterator[bytes]:
+def _indexes(entries: list[Entry]) -> Iterator[bytes]:
     lines: list[bytes] = []
     for digest, line in entries:
         lines.append(line)
@@ -121,21 +135,21 @@ class BodyReader:
         self._cached = 0
         self._last_frame = (-1, b"")
 
-    def get(self, root: Span, levels: int, size: int) -> bytes:
+    def chunks(self, root: Span, levels: int, size: int) -> list[bytes]:
         """The `size` bytes under `root`. The work is bounded by `size`, whatever the indexes claim."""
         most = size // MIN_CHUNK + 1
         spans = [root]
         for _ in range(levels):
             if sum(span[2] for span in spans) > most * 64:
                 raise ValueError("its index is larger than its size allows")
-            spans = list(map(_span, self._join(spans).splitlines()))
+            spans = list(map(_span, b"".join(self._read(spans)).splitlines()))
             if len(spans) > most:
                 raise ValueError("it has more chunks than its size allows")
         if sum(span[2] for span in spans) != size:
             raise ValueError("its chunks do not add up to its size")
-        return self._join(spans)
+        return self._read(spans)
 
-    def _join(self, spans: list[Span]) -> bytes:
+    def _read(self, spans: list[Span]) -> list[bytes]:
         if self._cached > _CACHED_BYTES:
             self._chunks, self._cached = {}, 0
         chunks = self._chunks
@@ -148,7 +162,7 @@ class BodyReader:
                     raise ValueError(f"{BODIES} is cut short")
                 chunks[span] = frame[start : start + length]
                 self._cached += length
-        return b"".join(map(chunks.__getitem__, spans))
+        return list(map(chunks.__getitem__, spans))
 
     def _frame(self, offset: int) -> bytes:
         last_offset, frame = self._last_frame

@@ -6,11 +6,11 @@ import re
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from orca.base.errors import OrcaError
+from orca.base.openings import shared_start
 from orca.trace import files, jsonio
-from orca.trace.bodies import MAX_LEVELS, BodyReader, BodyWriter
+from orca.trace.bodies import LONG, MAX_LEVELS, BodyReader, BodyWriter
 from orca.trace.jsonio import Json
 from orca.trace.layout import BLOBS, MAX_PAYLOAD, MIB
 
@@ -18,7 +18,7 @@ BINARY = "orca-base64:"
 _SPILL = 4096  # v0 keeps payloads inline up to this size
 _TINY = 160  # a reference would be no shorter
 _PLAIN_ALLOWANCE = 64 * 1024  # a short run stays plain v0, which any reader and grep can read
-_BLOCK, _REMEMBERED = 32 * 1024, 16 * MIB
+_BLOCK = 32 * 1024
 _BLOB_ID = re.compile(r"sha256:([0-9a-f]{64})")
 
 
@@ -116,6 +116,13 @@ class PayloadReader:
             return str(jsonio.loads(data))
         return data.decode(errors="surrogatepass")
 
+    def holds(self, payload: Json, data: bytes) -> bool:
+        """Whether `text` would give these bytes. A long body is compared without being put together."""
+        if not is_reference(payload) or payload.keys() != {"$body", "bytes", "hash"}:
+            return self.text(payload).encode(errors="surrogatepass") == data
+        chunks = self._chunks(payload)
+        return shared_start(data, chunks) == (len(chunks), len(data)) and bool(self._checked(payload, data))
+
     def _load(self, reference: dict[str, Json]) -> tuple[bytes, bool]:
         if "$blob" in reference:
             return self._blob(reference), "json" in str(reference.get("media_type", "json"))
@@ -131,6 +138,9 @@ class PayloadReader:
         return data
 
     def _body(self, reference: dict[str, Json]) -> bytes:
+        return self._checked(reference, b"".join(self._chunks(reference)))
+
+    def _chunks(self, reference: dict[str, Json]) -> list[bytes]:
         place, size = reference["$body"], reference.get("bytes")
         numbers: list[Json] = [*place, size] if isinstance(place, list) else []
         if len(numbers) != 5 or not all(type(n) is int and 0 <= n < 1 << 53 for n in numbers):
@@ -138,26 +148,30 @@ class PayloadReader:
         frame, start, length, levels, size = numbers
         if size > MAX_PAYLOAD or levels > MAX_LEVELS:
             raise ValueError(f"it claims more than {MAX_PAYLOAD // MIB} MiB or {MAX_LEVELS} levels")
-        data = self._bodies.get((frame, start, length), levels, size)
+        return self._bodies.chunks((frame, start, length), levels, size)
+
+    def _checked(self, reference: dict[str, Json], data: bytes) -> bytes:
         if self._hash(data) != reference.get("hash"):
             raise ValueError("it does not match its hash")
         return data
 
 
 class _Hasher:
-    """Hashes bodies. It skips the blocks that the last long one began with too, as the next request does."""
+    """Hashes bodies. It skips the blocks that the last long one began with too."""
 
     def __init__(self) -> None:
-        self._blocks: list[tuple[bytes, Any]] = []  # each with the hash of all up to its end
+        self._blocks: list[bytes] = []
+        self._states = [sha256()]  # before each block, and after the last
 
     def short_hash(self, data: bytes) -> str:
-        blocks, same = self._blocks if len(data) >= 2 * _BLOCK else [], 0
-        while same < len(blocks) and data.startswith(blocks[same][0], same * _BLOCK):
-            same += 1
-        del blocks[same:]
-        state = blocks[-1][1].copy() if blocks else sha256()
-        for start in range(same * _BLOCK, len(data), _BLOCK):
+        if len(data) not in LONG:
+            return sha256(data).hexdigest()[:32]
+        same, done = shared_start(data, self._blocks)
+        del self._blocks[same:], self._states[same + 1 :]
+        state = self._states[-1].copy()
+        for start in range(done, len(data), _BLOCK):
             state.update(block := data[start : start + _BLOCK])
-            if len(block) == _BLOCK and start < _REMEMBERED:
-                blocks.append((block, state.copy()))
+            if len(block) == _BLOCK:
+                self._blocks.append(block)
+                self._states.append(state.copy())
         return state.hexdigest()[:32]

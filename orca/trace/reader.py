@@ -142,6 +142,11 @@ class Trace:
         with self._reading(f"the payload of event {event.seq}"):
             return None if event.payload is None else self._payloads.text(event.payload)
 
+    def has_body(self, event: Event, data: bytes) -> bool:
+        """Whether `body` gives exactly this text, encoded."""
+        with self._reading(f"the payload of event {event.seq}"):
+            return event.payload is not None and self._payloads.holds(event.payload, data)
+
     def body_bytes(self, event: Event) -> bytes | None:
         """An event's payload as the bytes that went over the wire."""
         with self._reading(f"the payload of event {event.seq}"):

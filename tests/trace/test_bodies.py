@@ -72,7 +72,7 @@ def test_bodies_come_back_across_chunks_and_frames(tmp_path_factory, pieces):
         stored.append((writer.put(body), body))
     writer.close()
     for (*root, levels), body in stored:
-        assert BodyReader(folder).get(tuple(root), levels, len(body)) == body
+        assert b"".join(BodyReader(folder).chunks(tuple(root), levels, len(body))) == body
 
 
 def test_the_file_is_ordinary_zstd(tmp_path):
@@ -116,11 +116,17 @@ def test_a_hostile_reference_is_refused(tmp_path, place, size, reason):
         PayloadReader(tmp_path).text({"$body": place, "bytes": size, "hash": "0" * 32})
 
 
-def test_bodies_that_begin_alike_each_get_their_own_hash(tmp_path):
+def test_bodies_that_begin_alike_are_told_apart(tmp_path):
     rng, writer, body = random.Random(0), PayloadWriter(tmp_path), ""
     for _ in range(40):
         kept = rng.choice([len(body), rng.randrange(len(body) + 1), len(body) // 32768 * 32768])
         body = body[:kept] + rng.randbytes(rng.choice([1, 16384, 50_000])).hex()
         if isinstance(reference := writer.put(body, wire=True), dict) and "$body" in reference:
             assert reference["hash"] == sha256(body.encode()).hexdigest()[:32]
+            reader = PayloadReader(tmp_path)
+            assert reader.text(reference) == body and reader.holds(reference, body.encode())
+            for other in (body[:-1], body + " ", "!" + body[1:], body[:-1] + "!"):
+                assert not reader.holds(reference, other.encode())
+            with pytest.raises(ValueError, match="its hash"):
+                reader.holds(reference | {"hash": "0" * 32}, body.encode())
     writer.close()
