@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from orca.share.complete import Additions
     from orca.share.scrub import ScrubResult
     from orca.trace.models import AdapterInfo
+    from orca.trace.reader import Trace
 
 File = str | os.PathLike[str]
 _MAX_VIOLATIONS = 1000
@@ -112,14 +113,16 @@ class Sharing(Base):
         include: Sequence[str] = (),
     ) -> list[str]:
         """What an export would tell its reader, in lines. Only `bundle` and `v0` hold snapshots."""
+        lines = self._disclosure(self._store.open(run), format)
+        with self._additions(run, format, complete, include) as additions:
+            return lines + (additions.lines if additions else [])
+
+    def _disclosure(self, trace: "Trace", format: str) -> list[str]:
         from orca.report import atif, otlp
         from orca.share.disclosure import disclosure
 
-        trace = self._store.open(run)
         summary = {"otlp": otlp.DISCLOSED, "atif": atif.DISCLOSED}.get(format)
-        lines = [summary] if summary else disclosure(trace, snapshots=format in ("bundle", "v0"))
-        with self._additions(run, format, complete, include) as additions:
-            return lines + (additions.lines if additions else [])
+        return [summary] if summary else disclosure(trace, snapshots=format in ("bundle", "v0"))
 
     def _additions(
         self, run: str, format: str, complete: bool, include: Sequence[str]

@@ -11,6 +11,7 @@ from orca.base.log import Log
 
 if TYPE_CHECKING:
     from orca.report.viewer.page import HtmlPage
+    from orca.trace.reader import Trace
 
 Format = Literal["html", "bundle", "v0", "otlp", "atif"]
 _DEFAULT_NAMES = {
@@ -47,7 +48,8 @@ class Viewing(Sharing, Searching):
             raise UsageError("only a bundle can be signed", "add --format bundle, or drop --sign")
         run = self._store.resolve(run).name
         path = self.cwd / (_DEFAULT_NAMES[format].format(run) if out is None else out)
-        lines = self.disclosure(run, format)
+        trace = self._store.open(run)
+        lines = self._disclosure(trace, format)
         with self._additions(run, format, complete, include) as additions:
             lines += additions.lines if additions else []
             self._disclose(path, [*self._page_extras(run), *lines] if format == "html" else lines)
@@ -58,14 +60,14 @@ class Viewing(Sharing, Searching):
         if format == "otlp":
             from orca.report.otlp import otlp
 
-            data = json.dumps(otlp(self._store.open(run))).encode() + b"\n"
+            data = json.dumps(otlp(trace)).encode() + b"\n"
         elif format == "atif":
             from orca.report.atif import atif
 
-            document = json.dumps(atif(self._store.open(run)), indent=2, ensure_ascii=False)
+            document = json.dumps(atif(trace), indent=2, ensure_ascii=False)
             data = document.encode(errors="replace") + b"\n"
         else:
-            data = self._page(run).html
+            data = self._page(trace).html
         return ExportedRun(path=str(path), bytes=write_output(path, data))
 
     def card(self, run: str, out: File, *, graph: bool = False, to: int | None = None) -> ExportedRun:
@@ -84,7 +86,7 @@ class Viewing(Sharing, Searching):
         """Serve the viewer on loopback while the block runs, and yield its URL, which holds the token."""
         from orca.report.viewer.server import serving
 
-        with serving(self._page(run, served=True), port, self._answer) as url:
+        with serving(self._page(self._store.open(run), served=True), port, self._answer) as url:
             yield url
 
     def _answer(self, question: str, text: str) -> object:
@@ -92,7 +94,7 @@ class Viewing(Sharing, Searching):
         path, _, line = text.rpartition(":")
         match question:
             case "run":
-                return self._page(text, served=True)
+                return self._page(self._store.open(text), served=True)
             case "list":
                 return self.list()
             case "search":
@@ -101,10 +103,10 @@ class Viewing(Sharing, Searching):
                 return self.why(path, int(line))
         raise UsageError("the viewer asked an unknown question")
 
-    def _page(self, run: str, *, served: bool = False) -> "HtmlPage":
+    def _page(self, trace: "Trace", *, served: bool = False) -> "HtmlPage":
         from orca.report.viewer.page import document, render
 
-        data = document(self._store, self._store.open(run))
+        data = document(self._store, trace)
         for limit in data["limits"]:
             self._log(Log("warn", "viewer.capped", limit, "`orca show` and `orca diff` have the rest"))
         return render(data, served=served)
