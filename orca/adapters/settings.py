@@ -161,10 +161,13 @@ def pin(launch: Launch, table: Table, kinds: Mapping[str, type]) -> None:
 def forward_provider(launch: Launch, name: str, url: object, variable: str, source: str) -> str | None:
     """`Launch.forward` for a URL in which the pattern `variable` stands for one of the user's variables.
 
-    None if there is no URL, as when its variable is not set.
+    None if there is no URL, as when its variable is not set, or if a variable is secret.
     """
     url = str(url or "")
     if names := re.findall(variable, url):
+        if secret := next(filter(is_secret_name, names), None):
+            launch.warnings.append(f"{source} holds {secret}, which stays on the host, so it is not followed")
+            return None
         is_set = all(map(launch.host_env.get, names))
         url = launch.keep(
             f"{name} server", is_set and re.sub(variable, lambda found: launch.host_env[found[1]], url)

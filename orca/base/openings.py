@@ -9,8 +9,8 @@ from typing import Any, AnyStr, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-# Not Gemini's `contents`: its calls have no ids, and are told apart by counting from the first message.
 _HISTORIES = ("messages", "input")
+_UNCUT = "contents"  # Gemini's calls have no ids, and are told apart by counting from the first message
 UNSETTLED = 4  # the last messages may come again with their cache marks moved
 _THREADS = 8  # an agent and its subagents take turns
 _ROOM = 16_000_000  # characters, for the threads other than the latest
@@ -66,7 +66,7 @@ class Openings(Generic[T]):
         self._latest = deque((each for each in self._latest if each is not known), _THREADS)
         while sum(each.end for each in self._latest) > _ROOM:
             self._latest.pop()
-        span = range(starts[0], starts[settled] + len(body) - len(rest))
+        span = range(known.first or starts[0], starts[settled] + len(body) - len(rest))
         pieces = (*known.pieces, body[known.end : span.stop])
         self._latest.appendleft(Opening(pieces, span.start, span.stop, learn(span, messages[:settled])))
         return self._latest[0]
@@ -83,6 +83,8 @@ def _messages(text: str) -> tuple[list[int], list[Any]]:
         at = _past("{", text, 0)
         while True:
             key, at = _DECODER.raw_decode(text, at)
+            if key == _UNCUT:
+                return starts, messages
             at = _past(":", text, at)
             if key in _HISTORIES and text.startswith("[", at):
                 break

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orca.base.openings import UNSETTLED
 from orca.match.bindings import Bindings
 from orca.match.compare import Comparer, Comparison, FieldChange
-from orca.match.outline import MessageFolds, Outline, model_blocks, opening_of
+from orca.match.outline import MessageFold, Outline, model_blocks, opening_of
 from orca.match.results import RUNGS, Difference, Match, Miss
 from orca.match.rules import Rules
 from orca.match.values import RecordedNumbers
@@ -49,8 +49,9 @@ class Matcher:
         self.bindings = Bindings()
         self._rules, self._sizes = rules, sizes or {}
         # The last settled message is made anew in each request, if the next item could have joined it.
-        self._outline_of = partial(Outline, rules=rules, folds=MessageFolds(UNSETTLED + 1))
-        self._outline = lru_cache(1)(lambda key: self._outline_of(load(key)))
+        recorded, live = MessageFold(UNSETTLED + 1), MessageFold(UNSETTLED + 1)
+        self._outline_of = partial(Outline, rules=rules, fold=live)
+        self._outline = lru_cache(1)(lambda key: Outline(load(key), rules, recorded))
         self._places = {key: place for place, key in enumerate(keys)}
         self._waiting = dict.fromkeys(keys)
         self._furthest = -1

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from orca.base.folds import Folds
+from orca.base.folds import Fold
 from orca.match.rules import Rules
 from orca.wire.model import (
     Block,
@@ -50,11 +50,11 @@ class RequestPart(NamedTuple):
 class Outline:
     """A request's `conversation`, its `setup` (instructions, tools, parameters) and injected `notices`.
 
-    With `folds`, which must always go with the same rules, messages that were read before are skipped.
+    With `fold`, which must always go with the same rules, messages that were read before are skipped.
     """
 
-    def __init__(self, request: Request, rules: Rules, folds: "MessageFolds | None" = None) -> None:
-        read = (folds or Folds(0)).over(request.messages, _read_message, _Messages(rules))
+    def __init__(self, request: Request, rules: Rules, fold: "MessageFold | None" = None) -> None:
+        read = (fold or Fold(0)).over(request.messages, _read_message, _Messages(rules))
         self._last_role = read.last_role
         self.conversation = [
             RequestPart("fixed", "API", "dialect", request.dialect),
@@ -152,7 +152,7 @@ class _Messages:
         self.notices.setdefault(self.turn, []).append(RequestPart("content", "", field, text))
 
 
-MessageFolds = Folds[Message, _Messages]
+MessageFold = Fold[Message, _Messages]
 
 
 def _read_message(message: Message, read: _Messages) -> None:
@@ -165,8 +165,9 @@ def _read_message(message: Message, read: _Messages) -> None:
 
 def opening_of(request: Request, rules: Rules) -> int:
     """The `opening` of a request's outline, without reading all of its messages."""
+    bare = replace(request, system=(), tools=(), params={})
     for message in request.messages:
-        if len((outline := Outline(replace(request, messages=(message,)), rules)).conversation) >= _OPENING:
+        if len((outline := Outline(replace(bare, messages=(message,)), rules)).conversation) >= _OPENING:
             return outline.opening
     return Outline(request, rules).opening
 

@@ -35,11 +35,12 @@ class Flow:
     source_seq: int | None = None
     """The seq of the recorded request that it matches."""
     started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
 
     @property
     def duration_ms(self) -> int:
-        """The time since the request arrived."""
-        return round((time.monotonic() - self.started) * 1000)
+        """The time from the request's arrival to the reply's end, or to now."""
+        return round(((self.ended or time.monotonic()) - self.started) * 1000)
 
 
 @dataclass(eq=False, kw_only=True)

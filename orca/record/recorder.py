@@ -1,6 +1,7 @@
 """The `Recorder` writes a run's events to its trace, in the order in which they happen."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,8 +46,6 @@ class Recorder:
         self.exchanges = 0
         self.failed_exchanges = 0
         self.last_failure: Failure | None = None
-        self.calling = 0
-        """How many tools the conversation's last reply asked for."""
         self.agent_ended = False
         self.hooks: list[RecorderHooks] = []
         self.made_up: MadeUpValues | None = None
@@ -54,6 +53,7 @@ class Recorder:
         self.stopped: asyncio.Future[Halt | OrcaError] = asyncio.get_running_loop().create_future()
         """The first reason to end the run early."""
         self._log = log
+        self._calling = 0
         self.version_in = adapter.version_in
         self._warned: set[str] = set()
         self._order = asyncio.Lock()
@@ -66,7 +66,14 @@ class Recorder:
     @property
     def replies(self) -> int:
         """How many of the conversation's requests the model has answered."""
+        self._close_ended()
         return self.exchanges - self.failed_exchanges
+
+    @property
+    def calling(self) -> int:
+        """How many tools the conversation's last reply asked for."""
+        self._close_ended()
+        return self._calling
 
     @property
     def asking(self) -> bool:
@@ -76,11 +83,13 @@ class Recorder:
     @property
     def reply_pending(self) -> bool:
         """Whether a request of the conversation is written and its reply is not."""
+        self._close_ended()
         return any(not flow.side for flow in self._open)
 
     @property
     def tools_pending(self) -> bool:
         """Whether a tool call is written and its result is not."""
+        self._close_ended()
         return self._pairing.has_waiting
 
     def write(
@@ -157,7 +166,8 @@ class Recorder:
             await hook.before_input()
 
     def close(self, flow: ModelFlow) -> None:
-        """Write the reply in a moment, or before the next event, whichever comes first."""
+        """Write the reply in a moment, or as soon as an event or a question depends on it."""
+        flow.ended = time.monotonic()
         self._ended.append(flow)
         asyncio.get_running_loop().call_later(NEXT_REQUEST, self._close_ended)
 
@@ -196,7 +206,7 @@ class Recorder:
             if status >= 400:
                 self.failed_exchanges += 1
                 self.last_failure = Failure(status, self.redactor.text(reply.error or ""))
-            self.calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
+            self._calling = sum(isinstance(block, ToolCall) for block in reply.blocks)
         calls = []
         for call in (block for block in reply.blocks if isinstance(block, ToolCall)):
             called = ToolCallEvent(tool_use_id=call.id, name=call.name, input=call.input)

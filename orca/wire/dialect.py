@@ -11,7 +11,7 @@ from orca.wire.converse import parse as converse
 from orca.wire.deltas import ReplyReader, assemble
 from orca.wire.gemini import parse as gemini
 from orca.wire.model import Json, Reply, Request
-from orca.wire.parsing import ItemFolds, RequestBuilder
+from orca.wire.parsing import ItemFold, RequestBuilder
 from orca.wire.responses import parse as responses
 from orca.wire.shape import Object, as_object, as_text, dumps, without
 
@@ -35,9 +35,9 @@ class Dialect:
     envelope: Callable[[int, str], Object]
     cloud_routes: tuple[re.Pattern[str], ...] = ()
 
-    def parse_request(self, path: str, body: Json, folds: ItemFolds | None = None) -> Request:
+    def parse_request(self, path: str, body: Json, fold: ItemFold | None = None) -> Request:
         """Parse a request into the form that all APIs share. Raises WireError."""
-        body, builder, route = as_object(body), RequestBuilder(folds), self._route(path)
+        body, builder, route = as_object(body), RequestBuilder(fold), self._route(path)
         params = without(self.read_request(body, builder), ("model", "stream"))
         in_path = route.groupdict() if route else {}
         model = unquote(in_path.get("model") or "") or as_text(body.get("model"))

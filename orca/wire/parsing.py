@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from orca.base.folds import Folds
+from orca.base.folds import Fold
 from orca.wire.model import Block, Json, Media, Message, Opaque, Request, Text, Tool, WireError
 from orca.wire.shape import Object, as_object, as_objects, as_text, loads
 
@@ -80,10 +80,10 @@ def named_arguments(text: str) -> Object:
 class RequestBuilder:
     """Collects messages and tools while a request is parsed, and then builds the Request."""
 
-    def __init__(self, folds: "ItemFolds | None" = None) -> None:
+    def __init__(self, fold: "ItemFold | None" = None) -> None:
         self.hosted: set[str] = set()
         """The ids of the calls that the provider ran."""
-        self._folds = folds or Folds(0)
+        self._fold = fold or Fold(0)
         self._system: list[str] = []
         self._messages: list[Message] = []
         self._tools: list[Tool] = []
@@ -93,7 +93,7 @@ class RequestBuilder:
 
     def read_items(self, items: Sequence[Object], read: Callable[[Object, "RequestBuilder"], None]) -> None:
         """Add the conversation, of which `read` adds one item. Only instructions may come before it."""
-        self._extend(self._folds.over(items, read, RequestBuilder()))
+        self._extend(self._fold.over(items, read, RequestBuilder()))
 
     def copy(self) -> "RequestBuilder":
         (twin := RequestBuilder())._extend(self)
@@ -148,7 +148,7 @@ class RequestBuilder:
         return Request(dialect, model, system, messages, tools, stream, params)
 
 
-ItemFolds = Folds[Object, RequestBuilder]
+ItemFold = Fold[Object, RequestBuilder]
 
 
 def camel(value: Json) -> Object:

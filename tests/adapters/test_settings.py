@@ -151,3 +151,12 @@ def test_base_url_variables_of_the_users_own(project, launcher):
     project.env["ORCA_BASE_URL_VARS"] = "A;B"
     with pytest.raises(OrcaError, match="A;B"):
         launcher("generic", "true")
+
+
+def test_a_secret_variable_in_a_url_stays_on_the_host(project, launcher):
+    project.env["GATEWAY_TOKEN"] = "made-up-token"
+    providers = {"own": {"options": {"baseURL": "https://gateway.test/{env:GATEWAY_TOKEN}/v1"}}}
+    save(project, ".config/opencode/opencode.json", json.dumps({"provider": providers}))
+    launch = launcher("opencode")
+    assert "made-up-token" not in repr((launch.env, launch.files, launch.facts))
+    assert "GATEWAY_TOKEN" in launch.warnings[0]

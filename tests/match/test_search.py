@@ -110,7 +110,7 @@ def test_a_long_run_reads_each_recording_a_fixed_number_of_times_and_keeps_few(s
     assert [cursor.take(turns(count, seconds)).key for count in range(60)] == list(range(60))
     gc.collect()
     assert len(loaded) <= 60 * reads
-    assert sum(reference() is not None for reference in loaded) <= 7
+    assert sum(reference() is not None for reference in loaded) <= 2
 
 
 @pytest.mark.parametrize(

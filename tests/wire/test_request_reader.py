@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orca.base.openings import UNSETTLED
-from orca.match.outline import MessageFolds, Outline
+from orca.match.outline import MessageFold, Outline
 from orca.match.rules import Rules
 from orca.wire.dialect import dialect_named
 from orca.wire.requests import RequestReader
@@ -54,7 +54,7 @@ def parts(outline):
 def test_requests_in_a_row_equal_fresh_parses(api, data):
     dialect, field, sample = dialect_named(api), FIELDS[api], request_body(api)
     items = st.lists(st.sampled_from([*sample[field], *EXTRA[api], *NOTICES]), min_size=1, max_size=7)
-    reader, folds, threads = RequestReader(), MessageFolds(UNSETTLED + 1), [[], []]
+    reader, fold, threads = RequestReader(), MessageFold(UNSETTLED + 1), [[], []]
     for _ in range(10):
         thread = data.draw(st.sampled_from(threads))
         thread[max(len(thread) - data.draw(st.sampled_from([0, 0, 0, 1, 6])), 0) :] = data.draw(items)
@@ -67,18 +67,28 @@ def test_requests_in_a_row_equal_fresh_parses(api, data):
 
         assert repr(found) == repr(fresh)  # unlike ==, this tells 1 from true
         if fresh:
-            assert parts(Outline(found[1], RULES, folds)) == parts(Outline(fresh[1], RULES))
+            assert parts(Outline(found[1], RULES, fold)) == parts(Outline(fresh[1], RULES))
 
 
 @pytest.mark.parametrize("api", FIELDS)
 def test_only_the_last_messages_are_read_again(api):
     dialect, field, sample = dialect_named(api), FIELDS[api], request_body(api)
-    reader, folds = RequestReader(), MessageFolds(UNSETTLED + 1)
+    reader, fold = RequestReader(), MessageFold(UNSETTLED + 1)
     bodies = (json.dumps(sample | {field: sample[field] * turns}) for turns in (20, 21))
-    earlier, later = (Outline(reader.read(dialect, "", body)[1], RULES, folds) for body in bodies)
+    earlier, later = (Outline(reader.read(dialect, "", body)[1], RULES, fold) for body in bodies)
     anew = [old for old, new in zip(earlier.conversation, later.conversation, strict=False) if old is not new]
     assert len(earlier.conversation) > 100
     assert len(anew) < 20
+
+
+@pytest.mark.parametrize("padding", [" ", " " * 40])
+def test_space_after_the_known_messages_changes_nothing(padding):
+    dialect, reader = dialect_named(CHAT), RequestReader()
+    said = [json.dumps({"role": "user", "content": f"message {number}"}) for number in range(14)]
+    for length in (8, 12, 14):
+        items = ",".join(said[:length]).replace(said[4], padding * (length > 8) + said[4])
+        body = f'{{"messages":[{items}]}}'
+        assert reader.read(dialect, "", body)[0] == json.loads(body)
 
 
 def test_the_same_body_is_read_anew_for_another_api():
