@@ -1,6 +1,7 @@
 """Conversations that the bare agents have, with no orca: several prompts, a subagent and a compaction."""
 
 import json
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def work_files(project):
 
 def moved_on(project, log, base):
     files = work_files(project)
+    time.sleep(1.01 - time.time() % 1)  # git dates by the second, so these must not fall in the log's first
     for number in range(3):
         project.write(
             {"calc.py": f"# version {number}\n", "notes.md": f"{number}\n", f"later{number}.txt": "x\n"}

@@ -118,7 +118,7 @@ class Churn:
 
     def once(self):
         kinds = [name for name in vars(Churn) if not name.startswith("_") and name != "once"]
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # a file may be missing, or too short to map
             getattr(self, self._chance.choice(kinds))()
 
 
