@@ -18,7 +18,9 @@ _CONFIG = Config(
 _VENDORS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
 
 # It saves a login shell's state once, and loads that before each command.
-_WRAPPED = re.compile(r"if \[ -r '[^\n]*/shell-snapshots/[^\n]*; fi\neval (.*)", re.DOTALL)
+_WRAPPED = re.compile(
+    r"if \[ -r '[^\n]*/shell-snapshots/[^\n]*; fi\n(?:export PATH='[^\n']*'\n)?eval (.*)", re.DOTALL
+)
 _OWN = re.compile(
     r"printf '\\0'; env -0\Z|\{\n.*__OPENCLAW_SHELL_SNAPSHOT_CAPTURE__"
     r"|\. '[^']*/shell-snapshots/[^']*' >/dev/null 2>&1\Z",

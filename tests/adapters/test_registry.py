@@ -125,5 +125,6 @@ def test_a_command_is_taken_out_of_openclaws_two_shells():
     inner = ["/bin/bash", "--norc", "-c", f"if [ -r {snapshot} ]; then . {snapshot}; fi\neval 'make && ls'"]
     unwrap = adapter_named("openclaw").unwrap
     assert unwrap(shells._script(outer + inner)) == "make && ls"
+    assert unwrap(inner[-1].replace("eval", "export PATH='/usr/bin:/bin'\neval")) == "make && ls"
     assert unwrap(f". {snapshot} >/dev/null 2>&1") is None
     assert unwrap(plain := f". {snapshot} >/dev/null 2>&1; make") == plain

@@ -11,6 +11,7 @@ import pytest
 from orca.adapters import claude, codex, gemini, opencode
 from orca.match.results import Match
 from orca.wire.dialect import dialect_for
+from orca.wire.model import Tool
 from tests.match.conversations import after, matcher, request, take
 from tests.support import agents
 
@@ -126,6 +127,19 @@ def test_another_day_is_drift_for_gemini_and_opencode(rules, date, day, level):
     recorded, live = (request("Fix add()", system=date.format(number)) for number in (25, day))
     match = take(recorded, live, rules)
     assert match.level == level and all(difference.cause == "date" for difference in match.differences)
+
+
+@pytest.mark.parametrize(
+    ("skills", "differs"), [(["review", "deploy"], False), (["deploy", "rollback"], True)]
+)
+def test_the_order_of_geminis_skills_is_drift_and_another_skill_is_not(skills, differs):
+    def offering(names):
+        text = f"Activates a specialized agent skill by name (Available: {str(names)[1:-1]}). Returns it."
+        schema = {"description": "The name of the skill to activate.", "enum": names}
+        system = "\n".join(f"<skill>\n<name>{name}</name>\n</skill>" for name in names)
+        return request("Fix add()", system=system, tools=(Tool("activate_skill", text, schema),))
+
+    assert bool(take(offering(["deploy", "review"]), offering(skills), gemini.RULES).unexplained) == differs
 
 
 def test_opencodes_session_id_is_paired():
