@@ -5,17 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orca.audit.finding import SEVERITIES
 from orca.base.errors import UsageError
 from orca.base.options import Options
 from orca.cli.app import command
 from orca.cli.completion import run_ids
 from orca.cli.console import Console
 from orca.cli.flags import SANDBOX
-from orca.cli.views import audit as inventory
-from orca.cli.views import findings
-from orca.cli.views.page import Page
-from orca.report.audit import Judgement, fails
 
 
 @command("audit", flags={name: flag for name, flag in SANDBOX.items() if name != "sandbox"})
@@ -48,6 +43,12 @@ def audit(
     ] = None,
 ) -> int:
     """Find what a run did that is risky, and list what it ran, wrote and tried to reach."""
+    from orca.audit.finding import SEVERITIES
+    from orca.cli.views import audit as inventory
+    from orca.cli.views import findings
+    from orca.cli.views.page import Page
+    from orca.report.audit import Judgement, fails
+
     threshold = next((each for each in SEVERITIES if each == (fail_on or "").strip().lower()), None)
     if fail_on is not None and threshold is None:
         raise UsageError(f"--fail-on {fail_on}: there is no such severity", f"give {', '.join(SEVERITIES)}")

@@ -1,7 +1,7 @@
 """`compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,11 +11,9 @@ from orca.cli import flags
 from orca.cli.app import command
 from orca.cli.completion import run_ids
 from orca.cli.console import Console
-from orca.cli.views.comparison import progress_display, tables
-from orca.compare.jobs import Interrupted, Progress, Row
-from orca.compare.reports import SUFFIXES
-from orca.compare.reports.viewers import viewers_folder
-from orca.trace.files import check_output
+
+if TYPE_CHECKING:
+    from orca.compare.jobs import Progress, Row
 
 _CAPTURE = {name: flag for name, flag in flags.CAPTURE.items() if name != "publish"}
 
@@ -70,6 +68,12 @@ def compare(
     share: Annotated[str | None, Option(metavar="[FILE]", help="Draw a card, as .svg or .png.")] = None,
 ) -> int:
     """Try several models or variants on runs or tasks, and judge each fork. This costs tokens."""
+    from orca.cli.views.comparison import progress_display
+    from orca.compare.jobs import Interrupted
+    from orca.compare.reports import SUFFIXES
+    from orca.compare.reports.viewers import viewers_folder
+    from orca.trace.files import check_output
+
     files, planned = [*(report or ()), *([] if share is None else [share])], 0
     for name in files:
         check_output(console.orca.cwd / name, SUFFIXES)
@@ -115,6 +119,8 @@ def compare(
 
 
 def _deliver(console: Console, rows: list["Row"], files: list[str]) -> None:
+    from orca.cli.views.comparison import tables
+
     for name in files:
         console.log(Log("info", "compare.wrote", f"wrote {console.orca.compare_report(rows, name)['path']}"))
     console.result(rows, tables(console, rows))

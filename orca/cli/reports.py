@@ -13,8 +13,6 @@ from orca.base.words import count
 from orca.cli import flags
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.cli.views import changes, timeline
-from orca.cli.views.page import Page
 from orca.trace.layout import RUN_ID
 
 _FromSeq = Annotated[int | None, Option("--from", metavar="SEQ", min=0, help="Start at this event's files.")]
@@ -34,6 +32,9 @@ def show(
     usage: Annotated[bool, Option("--usage", help="Show tokens and cost by turn.")] = False,
 ) -> None:
     """Show what a run did, and what deserves attention."""
+    from orca.cli.views import timeline
+    from orca.cli.views.page import Page
+
     filtered = bool(kind) or turn is not None or path is not None
     if (seq is not None) + filtered + usage > 1:
         raise UsageError("--seq, --usage and the filters exclude each other", "use one at a time")
@@ -56,6 +57,9 @@ def graph(
     to: Annotated[int | None, Option(metavar="SEQ", min=0, help="Only what led to this event.")] = None,
 ) -> None:
     """Show what led to what, with recorded and inferred edges apart."""
+    from orca.cli.views import changes
+    from orca.cli.views.page import Page
+
     result = console.orca.graph(run, to=to)
     console.result(result, changes.graph(Page(console), result, whole=to is None))
 
@@ -66,6 +70,9 @@ def blame(
     words: Annotated[list[str], Argument(metavar="[RUN] PATH", help="A run (default: last), then a file.")],
 ) -> None:
     """Show each change to a file, and the call that made it."""
+    from orca.cli.views import changes
+    from orca.cli.views.page import Page
+
     result = console.orca.blame(*_run_and(words, "PATH"))
     console.result(result, changes.blame(Page(console), result))
 
@@ -80,6 +87,9 @@ def bisect(
     linear: Annotated[bool, Option("--linear", help="Try every snapshot in turn.")] = False,
 ) -> int:
     """Find the turn that changed a command's result. Exits 1 if it finds none."""
+    from orca.cli.views import changes
+    from orca.cli.views.page import Page
+
     result = console.orca.bisect(run, options, verify=verify, from_seq=from_seq, linear=linear)
     console.result(result, changes.bisection(Page(console), result))
     return 0 if result["step"] else 1
@@ -99,6 +109,9 @@ def diff(
     ] = None,
 ) -> None:
     """Print a run's changes as a patch, or set two runs side by side."""
+    from orca.cli.views import changes
+    from orca.cli.views.page import Page
+
     if other is not None:
         if from_seq is not None or to is not None or path:
             raise UsageError("--from, --to and --path are for one run", "drop them, or the second run")

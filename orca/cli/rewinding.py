@@ -12,7 +12,6 @@ from orca.base.text import printable
 from orca.cli import flags
 from orca.cli.app import Run, command
 from orca.cli.console import Console
-from orca.runtime.terminal import has_terminal
 
 _SHOWN = 100
 _FLAGS = flags.SANDBOX | flags.NETWORK | flags.CAPTURE | flags.LIVE | flags.FORK
@@ -53,6 +52,8 @@ def rewind(
 
 def _choose(console: Console, run: str) -> int | None:
     """List the prompts. On a terminal, ask for one and return its seq."""
+    from orca.runtime.terminal import has_terminal
+
     prompts = console.orca.rewind_prompts(run)
     if not prompts:
         raise OrcaError("that run has no prompt to go back to", "name an event with --to SEQ")

@@ -30,3 +30,10 @@ def test_a_command_loads_only_its_own_module():
     code = "import sys, orca.cli; orca.cli.run(['version']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {name for name in modules_for(None) if f"orca.cli.{name}" in loaded} == {"listing"}
+
+
+def test_help_loads_no_command_beyond_its_flags():
+    code = "import sys, orca.cli; orca.cli.run(['--help']); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "orca.cli.auditing" in loaded
+    assert not loaded & {"asyncio", "pydantic", "rich", "orca.api", "orca.report", "orca.wire"}
