@@ -78,7 +78,7 @@ class Openings(Generic[T]):
 def _messages(text: str) -> tuple[list[int], list[Any]]:
     """Where each message of a JSON object starts, and its value. The text between two is valid JSON."""
     starts: list[int] = []
-    messages = []
+    messages: list[Any] = []
     with suppress(ValueError, RecursionError):  # the object has no conversation, or that has ended
         at = _past("{", text, 0)
         while True:
