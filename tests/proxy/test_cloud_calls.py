@@ -280,7 +280,7 @@ async def test_a_missing_library_is_named_and_a_bearer_key_needs_none(tmp_path):
         sys.modules["botocore"] = None
         with pytest.raises(OrcaError) as raised:
             host.start("fork", f"bedrock/{CLAUDE}")
-        assert "orca-replay[bedrock]" in raised.value.hint
+        assert "'.[bedrock]'" in raised.value.hint
         os.environ["AWS_BEARER_TOKEN_BEDROCK"] = host.origin.token()
         host.start("fork", f"bedrock/{CLAUDE}")
         assert (await host.post(INVOKE)).status == 200
