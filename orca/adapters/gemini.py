@@ -20,8 +20,8 @@ RULES = Rules(
         Drift("date", r"Today's date is (.{1,80}?) \(formatted according"),
         Drift("process id", r"Process Group PGID: (\d+)"),
         # Skills are listed as their files were read. The system prompt lists them too, and is compared.
-        Drift("order of skills", r"agent skill by name \(Available: ([^)]+)\)"),
-        Drift("order of skills", r'skill to activate\.", "enum": \[([^]]+)\]'),
+        Drift("order of skills", r"agent skill by name \(Available: ([^()]+)\)"),
+        Drift("order of skills", r'skill to activate\.", "enum": \[([^][]+)\]'),
     ),
     harness=(("<session_context>", "</session_context>"),),
     breaks=("\\n", "Output: "),

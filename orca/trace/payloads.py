@@ -160,18 +160,19 @@ class _Hasher:
     """Hashes bodies. It skips the blocks that the last long one began with too."""
 
     def __init__(self) -> None:
-        self._blocks: list[bytes] = []
-        self._states = [sha256()]  # before each block, and after the last
+        # The blocks, and the state before each and after the last. Replaced whole, as threads share a trace.
+        self._last = list[bytes](), [sha256()]
 
     def short_hash(self, data: bytes) -> str:
         if len(data) not in LONG:
             return sha256(data).hexdigest()[:32]
-        same, done = shared_start(data, self._blocks)
-        del self._blocks[same:], self._states[same + 1 :]
-        state = self._states[-1].copy()
+        blocks, states = self._last
+        same, done = shared_start(data, blocks)
+        blocks, states, state = blocks[:same], states[: same + 1], states[same].copy()
         for start in range(done, len(data), _BLOCK):
             state.update(block := data[start : start + _BLOCK])
             if len(block) == _BLOCK:
-                self._blocks.append(block)
-                self._states.append(state.copy())
+                blocks.append(block)
+                states.append(state.copy())
+        self._last = blocks, states
         return state.hexdigest()[:32]
