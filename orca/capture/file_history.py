@@ -13,6 +13,7 @@ from orca.record.flow import ModelFlow
 from orca.redact.search import ValueSearch
 from orca.trace.events import FsChange, FsSnapshot
 from orca.trace.notes import FsSkipped, SecretInSnapshot
+from orca.workspace.changes import PathChange
 from orca.workspace.snapshot_store import SnapshotStore
 from orca.workspace.snapshots import Snapshot, Snapshotter
 from orca.workspace.store.objects import parse_id
@@ -31,6 +32,8 @@ class FileCapture(Capture):
         super().__init__(context)
         self.tree = ""
         """The tree of the latest snapshot."""
+        self.changes: list[PathChange] = []
+        """How it differs from the one before, up to `MAX_CHANGE_EVENTS`."""
         self.after_last: list[Callable[[], Awaitable[None]]] = []
         """What to do once the last snapshot has been taken."""
         self.lock = asyncio.Lock()
@@ -116,9 +119,9 @@ class FileCapture(Capture):
             changes = latest.changes
         else:
             changes = await self._call(self.store.diff, self.tree, tree)
-        self.tree = tree
+        self.tree, self.changes = tree, changes[:MAX_CHANGE_EVENTS]
         self.recorder.write(FsSnapshot(tree=tree, changes=len(changes), **flags))
-        for change in changes[:MAX_CHANGE_EVENTS]:
+        for change in self.changes:
             event = FsChange(
                 path=change.path,
                 status=change.status,

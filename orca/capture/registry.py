@@ -10,6 +10,7 @@ from orca.base.log import Log
 from orca.capture.capture import Capture, CaptureContext
 from orca.capture.fetch_hook import FetchHookCapture
 from orca.capture.file_history import FileCapture
+from orca.capture.file_times import ReplayFileTimes
 from orca.capture.git_dates import GitDateCapture
 from orca.capture.git_remotes import GitRemoteCapture
 from orca.capture.ignored_files import IgnoredFilesCapture
@@ -32,6 +33,7 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
         yield (files := FileCapture(context))  # first, so that other hooks find the request's snapshot taken
         yield IgnoredFilesCapture(context, files)
         if context.parent:
+            yield ReplayFileTimes(context, context.parent)  # before the user's edits, which it covers too
             yield UserEditPlayer(context, files, context.parent)
         is_users_folder = context.parent is None or (
             context.in_place and context.permissions.network != "none"

@@ -14,6 +14,8 @@ from orca.adapters import Launch
 from orca.base.errors import OrcaError, TimedOut
 from orca.base.log import Log, OnOutput
 from orca.capture.capture import Capture, CaptureContext
+from orca.capture.file_history import FileCapture
+from orca.capture.file_times import RevivalFileTimes
 from orca.capture.input.agent_process import InputCapture
 from orca.capture.input.follow_ups import FollowUps
 from orca.capture.mcp.clients import find_servers
@@ -180,6 +182,8 @@ async def _run_with_captures(run: ProxyContext, context: CaptureContext, stage: 
             await start(plan.experiment(context, stage))
         for capture in chain(captures_for(context), fast_captures(plan, context)):
             await start(capture)
+        if plan.revival and (snapshots := context.find(FileCapture)):
+            await start(RevivalFileTimes(context, snapshots))
         await asyncio.to_thread(stage.save, recorder.writer.dir, shared=plan.permissions.keeps_grants)
         fork_point = ForkPointCheck(plan, context, changes)
         recorder.hooks.insert(1, fork_point)  # right after the request's snapshot

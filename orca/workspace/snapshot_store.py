@@ -50,13 +50,22 @@ class SnapshotStore:
 
     def read(self, tree: str, path: str) -> bytes | None:
         """A file's content or a link's target, or None if the tree has neither at `path`."""
+        oid = self._blob_at(tree, path)
+        return None if oid is None else self.objects.read(oid, "blob")
+
+    def size(self, tree: str, path: str) -> int | None:
+        """The length of what `read` would return."""
+        oid = self._blob_at(tree, path)
+        return None if oid is None else self.objects.size(oid)
+
+    def _blob_at(self, tree: str, path: str) -> bytes | None:
         mode, oid = FOLDER, parse_id(tree)
         for name in os.fsencode(path).split(b"/"):
             entry = self.trees.entries(oid).get(name) if mode == FOLDER else None
             if entry is None:
                 return None
             mode, oid = entry
-        return None if mode in (FOLDER, GITLINK) else self.objects.read(oid, "blob")
+        return None if mode in (FOLDER, GITLINK) else oid
 
     def diff(self, a: str | None, b: str) -> list[PathChange]:
         """What changed from tree `a`, or from nothing, to tree `b`."""

@@ -86,7 +86,8 @@ def test_claude_code_gets_the_users_settings_less_their_secrets(calc, record):
 def test_aider(calc, record):
     def edit(old, new):
         block = f"<<<<<<< SEARCH\n    return {old}\n=======\n    return {new}\n>>>>>>> REPLACE"
-        return say(f"calc.py\n```python\n{block}\n```\n")
+        # In less time, Python could take the second edit for the first and run its cached bytecode.
+        return say(f"calc.py\n```python\n{block}\n```\n", delay=1)
 
     def model(ask):
         if "commit messages" in ask.system:

@@ -15,6 +15,7 @@ from tests.run.test_rewind import COMMANDS, FIRST, SECOND, TOOLS, rewind
 from tests.support import agents
 from tests.support.bare import bare_claude, bare_codex
 from tests.support.origin import ScriptedOrigin, call, say
+from tests.support.runs import equal_edits
 from tests.support.schemas import check_trace
 
 pytestmark = [pytest.mark.docker, pytest.mark.heavy]
@@ -26,8 +27,8 @@ def revived(project, *arguments, code=0):
     return project.orca("revive", *arguments, "--json", code=code, env=keyless).json
 
 
-def bash(command):
-    return call("Bash", {"command": command})
+def bash(command, **options):
+    return call("Bash", {"command": command}, **options)
 
 
 def test_a_log_is_revived_with_the_same_files_and_then_replays(story):
@@ -107,6 +108,13 @@ def test_it_says_from_which_turn_it_is_not_faithful(tmp_path):
     assert failed.startswith("turn 2: Bash `cp ") and "[error]" in failed
     assert final_files(project, result["runId"])["one.txt"] == b"one\n"
     assert "not faithful to the log" in project.orca("show", result["runId"], code=None).out
+
+
+def test_edits_of_equal_size_do_not_leave_python_with_stale_bytecode(project):
+    project.write({"value.py": "print(0)\n", ".gitignore": "__pycache__/\n"})
+    project.commit()
+    result = revived(project, bare_claude(project, [*equal_edits(bash), say("Done.")], "Go"))
+    assert (result["faithful"], result["checked"] >= 5) == (True, True)
 
 
 def test_a_file_that_no_tool_showed_is_held_against_the_project(project):

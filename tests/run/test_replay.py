@@ -7,7 +7,7 @@ import pytest
 from orca.trace.events import ModelRequest, ModelResponse, ToolCallEvent, ToolResultEvent
 from tests.support.origin import ScriptedOrigin, fail, say
 from tests.support.project import Project
-from tests.support.runs import AGENT, CALC, record_agent, record_program, sh
+from tests.support.runs import AGENT, CALC, equal_edits, record_agent, record_program, sh
 from tests.support.schemas import check_trace
 
 pytestmark = pytest.mark.docker
@@ -55,6 +55,12 @@ def test_other_final_files_are_not_reproduced_unless_ignored(project):
     assert "final files were not compared" in unchecked and "exit codes were not compared" in unchecked
     project.orca("scrub", "--drop-fs")
     assert "final files differ" in project.orca("replay", "--in-place", "--json", code=1).json["reasons"][0]
+
+
+def test_edits_of_equal_size_do_not_leave_python_with_stale_bytecode(project):
+    project.write({"value.py": "print(0)\n", ".gitignore": "__pycache__/\n"})
+    record_agent(project, [*equal_edits(sh), say("Done.")])
+    assert project.replayed()["divergences"] == 0
 
 
 def test_a_secret_split_over_deltas_is_not_stored_and_still_replays(project):

@@ -22,6 +22,11 @@ def sh(command, text="", **options):
     return call("shell", {"command": command}, text, **options)
 
 
+def equal_edits(shell):
+    """Steps that each give value.py new content of the same size and import it, a second apart."""
+    return [shell(f"echo 'print({n})' > value.py; python3 -c 'import value'", delay=1) for n in range(1, 6)]
+
+
 def record_agent(project, script, *flags, task="Fix add()", code=0):
     """Record the small agent against a script. The origin is gone when this returns."""
     project.write({"agent.py": AGENT.read_text()})
