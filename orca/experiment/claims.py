@@ -15,6 +15,7 @@ from orca.trace.jsonio import Json
 from orca.trace.reader import Trace
 from orca.wire.dialect import dialect_named
 from orca.wire.model import ToolCall, ToolResult
+from orca.wire.requests import RequestReader
 
 
 class Contradiction(NamedTuple):
@@ -27,6 +28,7 @@ class Contradiction(NamedTuple):
 def contradictions(trace: Trace, doubted: Container[str]) -> Iterator[Contradiction]:
     """Check every call, and the results of the `doubted` calls. Each of those costs a request's parsing."""
     calls = {(*event.causes, event.tool_use_id): event for event in trace.of(ToolCallEvent)}
+    reader = RequestReader()
     for exchange in trace.exchanges():
         request, response = exchange
         dialect = dialect_named(request.dialect or "anthropic")
@@ -38,7 +40,8 @@ def contradictions(trace: Trace, doubted: Container[str]) -> Iterator[Contradict
                     yield from _compare(block.id, "call", shown, [block.name, block.input], "model asked for")
         results = (event for event in map(trace.event, request.causes) if isinstance(event, ToolResultEvent))
         if events := {event.tool_use_id: event for event in results if event.tool_use_id in doubted}:
-            blocks = (block for each in recorded_request(trace, exchange).messages for block in each.blocks)
+            messages = recorded_request(trace, exchange, reader).messages
+            blocks = (block for each in messages for block in each.blocks)
             sent = {block.id: block.text for block in blocks if isinstance(block, ToolResult)}
             for call_id, result in events.items():
                 yield from _compare(
