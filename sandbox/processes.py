@@ -146,6 +146,7 @@ class Processes:
         self.running: dict[int, Process] = {}
         self.next_tracer: Tracer | None = None
         """Traces the next program that is started."""
+        self._last_script: tuple[str, dict[str, str], float] | None = None
 
     def spawn(
         self,
@@ -211,6 +212,20 @@ class Processes:
             system.kill_children()
             time.sleep(0.001)
         self._loop.run_urgent()
+
+    def set_last_script(self, script: str | None, env: dict[str, str], seconds: float) -> None:
+        """Keep a shell script for `run_last_script`, or with None forget it."""
+        self._last_script = (script, env, seconds) if script else None
+
+    def run_last_script(self) -> None:
+        """Call this once the host has gone and the other programs have ended. Nobody reads the output."""
+        if self._last_script:
+            script, env, seconds = self._last_script
+            deadline, self.next_tracer = time.monotonic() + seconds, None
+            self.spawn(0, ["/bin/sh", "-c", f"exec >/dev/null 2>&1\n{script}"], env, "/", None, False, False)
+            while self.reap() and self.running and time.monotonic() < deadline:
+                time.sleep(0.01)
+            self.kill_all()
 
 
 def _become(

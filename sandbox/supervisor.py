@@ -58,6 +58,7 @@ class Supervisor:
             "release": gate.release,
             "spawn": processes.spawn,
             "kill_all": processes.kill_all,
+            "if_orphaned": processes.set_last_script,
             "is_busy": system.is_busy,
             "activity": self._activity,
             "resize": partial(self._if_running, Process.resize),
@@ -84,6 +85,7 @@ class Supervisor:
         finally:
             self._channel.mute()
             self._processes.kill_all()
+            self._processes.run_last_script()
 
     def _receive(self) -> None:
         for kind, stream, payload in self._channel.receive():

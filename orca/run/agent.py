@@ -34,7 +34,7 @@ from orca.run.own_setup import OwnSetup
 from orca.run.plan import CallerStreams, Plan, RunResult
 from orca.run.publishing import publish_ports
 from orca.run.recovery import as_log
-from orca.run.stray_worktrees import commit_stray_worktrees
+from orca.run.stray_worktrees import saving_stray_worktrees
 from orca.runtime.dispatcher import SandboxDispatcher
 from orca.runtime.recipes import agent_for, default_tag
 from orca.runtime.session import Sandbox
@@ -116,10 +116,10 @@ async def run_agent(
         outcome.left_out = stage.conditions.left_out
         outcome.warnings += ["adapter.warning"] if launch.warnings else []
         try:
-            await _run_with_captures(run, context, stage, port)
+            async with saving_stray_worktrees(stage, sandbox):
+                await _run_with_captures(run, context, stage, port)
         finally:
             outcome.exit, outcome.mcp_due = context.exit, context.mcp_due
-            await commit_stray_worktrees(stage, sandbox)
             _report_git(await asyncio.to_thread(stage.finish), run)
         if plan.afterwards and outcome.exit:
             await plan.afterwards(context)

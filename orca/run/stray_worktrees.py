@@ -1,7 +1,9 @@
 """Save what the agent left in worktrees outside the project, whose files end with the sandbox."""
 
+import os
 import shlex
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from orca.base.errors import OrcaError
 from orca.base.globs import CACHES
@@ -28,15 +30,27 @@ archive() (
     git ls-files -z -oi --exclude-standard -- . {_REMADE} > "$list" || exit
     [ ! -s "$list" ] || tar --null -T "$list" -cf "$tar"
 )
-for top do (
-    cd "$top" && gitdir=$(git rev-parse --absolute-git-dir) || exit
+project=$1 && shift
+for repository do for index in "$repository"/worktrees/*/index; do (
+    cd "${{index%/*}}" && marker=$(cat gitdir) && cd "${{marker%/*}}" && top=$PWD || exit
+    case $top/ in "${{project%/}}"/*) exit; esac
+    gitdir=$(git rev-parse --absolute-git-dir) || exit
     if commit; then archive && : > "$gitdir/{ALL_SAVED.decode()}"; else archive; fi
-) done
+) done; done
 """
 
 
-async def commit_stray_worktrees(stage: Stage, sandbox: Sandbox) -> None:
-    """Call this once the agent has ended. Git runs inside, and landing says which files were saved."""
-    if tops := stage.repositories.stray_worktrees():
+@asynccontextmanager
+async def saving_stray_worktrees(stage: Stage, sandbox: Sandbox) -> AsyncIterator[None]:
+    """Run the agent in this block. Git runs inside, and landing says which files were saved."""
+    repositories = stage.repositories.to_land
+    script = f"set -- {shlex.join([stage.workdir, *(str(each.inside) for each in repositories)])}{_SCRIPT}"
+    if repositories:
+        sandbox.if_orphaned(script)
+    try:
+        yield
+    finally:
         with suppress(OrcaError):
-            await run_command(sandbox, f"set -- {shlex.join(map(str, tops))}{_SCRIPT}", "/", TIMEOUT)
+            if any(os.path.lexists(each.private / "worktrees") for each in repositories):
+                await run_command(sandbox, script, "/", TIMEOUT)
+            sandbox.if_orphaned(None)

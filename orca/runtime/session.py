@@ -11,7 +11,7 @@ from orca.base.errors import SandboxError
 from orca.base.text import printable
 from orca.runtime.channel import Channel, Explain, SupervisorError
 from orca.runtime.frames import Violation, field
-from orca.runtime.spec import FolderChanges, Host, Output, Traced
+from orca.runtime.spec import ORPHAN_SECONDS, FolderChanges, Host, Output, Traced
 from orca.runtime.streams import ByteReader, ByteWriter, Process
 
 FILE_CHUNK = 1 << 20
@@ -209,6 +209,11 @@ class Sandbox:
         """End every process but the supervisor, and deliver the reports that they left."""
         with _failing_to("end its programs"):
             await self._channel.ask("kill_all")
+
+    def if_orphaned(self, script: str | None) -> None:
+        """Set the shell script that the supervisor runs if orca dies, once it has ended all programs."""
+        with _failing_to("prepare for a crash"):
+            self._channel.notify("if_orphaned", script=script, env=dict(self.env), seconds=ORPHAN_SECONDS)
 
     async def _read_file(self, path: str, size: int) -> bytes:
         parts = []

@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol
 
 from orca.base.mount import Mount
 
+ORPHAN_SECONDS = 30
+"""How long a container may outlive a killed orca, to save the agent's work."""
 HOST_IMAGE = "host"
 GIB = 1 << 30
 

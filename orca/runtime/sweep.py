@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orca.runtime.engine import LABEL, Engine, engine_errors, open_engine
+from orca.runtime.spec import ORPHAN_SECONDS
 
 _OWNER, _PLACE, _RUN = (f"{LABEL}.{name}" for name in ("owner", "place", "run"))
 _REMOVE_SECONDS = 60
 _CREATE_SECONDS = 10
+_POLL_SECONDS = 0.2
 
 
 def owner_labels(run_id: str) -> dict[str, str]:
@@ -25,7 +27,7 @@ def sweep_containers(dry_run: bool = False) -> list[str]:
         ours = engine.api.containers(all=True, filters={"label": f"{_PLACE}={_place()}"})
         dead = [container for container in ours if not _alive(container["Labels"].get(_OWNER, ""))]
         for container in () if dry_run else dead:
-            remove_container(engine, container["Id"])
+            _remove_orphan(engine, container["Id"])
         return [(container["Names"] or [container["Id"]])[0].lstrip("/") for container in dead]
 
 
@@ -62,6 +64,22 @@ def reaper(name: str) -> Iterator[None]:
         shell.communicate(b"\n")
 
 
+def _remove_orphan(engine: Engine, name: str) -> bool:
+    """Remove a dead orca's container. One that still runs may be saving work, and gets the time for it."""
+    from docker.errors import NotFound
+
+    deadline = time.monotonic() + ORPHAN_SECONDS
+    try:
+        engine.api.inspect_container(name)
+    except NotFound:
+        return False
+    with suppress(NotFound):
+        while engine.api.inspect_container(name)["State"]["Running"] and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    remove_container(engine, name)
+    return True
+
+
 def _place() -> str:
     """Identify this host and pid namespace, since other machines and containers can share the engine."""
     namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else ""
@@ -82,8 +100,8 @@ def _reap(name: str) -> None:
     # The engine may still be working on a create call that the dead process had sent.
     deadline = time.monotonic() + _CREATE_SECONDS
     with open_engine() as engine:
-        while not remove_container(engine, name) and time.monotonic() < deadline:
-            time.sleep(0.2)
+        while not _remove_orphan(engine, name) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -126,15 +126,10 @@ class GitMounts:
                 elif (self._stage.folder / os.fsdecode(at)).is_dir():
                     self._stage.place(at + b".git", pointer)
 
-    def stray_worktrees(self) -> list[Path]:
-        """The sandbox's paths of the worktrees outside the project that the agent had files in."""
-        tops = []
-        for each in self.private if self._in_place else ():
-            with suppress(OSError):
-                for name, top in linked_worktrees(each.private):
-                    has_files = os.path.lexists(each.private / "worktrees" / os.fsdecode(name) / "index")
-                    tops += [top] if has_files and not top.is_relative_to(self._stage.workdir) else []
-        return [top for top in tops if str(top).isprintable()]
+    @property
+    def to_land(self) -> list[PrivateRepository]:
+        """The repositories whose work is brought back to the user's own."""
+        return self.private if self._in_place else []
 
     def add_made(self, gitdir: Path) -> None:
         """Mount a git directory that was made from a snapshot."""

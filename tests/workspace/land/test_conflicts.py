@@ -108,11 +108,26 @@ def test_ignored_files_of_a_worktree_outside_the_project_are_kept_outside_git(pr
     assert "did not commit" not in done.err and "not brought back" not in done.err
 
 
-def test_after_a_kill_the_loss_of_such_a_worktrees_files_is_named(project):
+def killed_with_a_worktree_outside(project, seconds_to_add):
+    """Returns what the next command says. A clean filter makes git slow to add the uncommitted file."""
     shell(project.dir, START)
-    script = "(git worktree add -qb fix /tmp/w; cd /tmp/w; c x; touch n); touch ready; sleep 400"
+    script = f"""git worktree add -q inner; echo 0 > inner/n
+    (git worktree add -qb fix /tmp/w; cd /tmp/w; c x; echo 'n filter=slow' > .gitattributes; echo new > n)
+    git config filter.slow.clean 'sleep {seconds_to_add}; cat'; touch ready; sleep 400"""
     with project.start("record", "--", "sh", "-c", PRELUDE + script) as process:
         eventually((project.dir / "ready").exists, 400)
         process.kill()
-    assert "any other files that it did not commit are lost" in project.orca("list").err
+    said = project.orca("list").err
     assert shell(project.dir, "git log -1 --format=%s fix") == "Change x\n"
+    return said
+
+
+def test_such_a_worktrees_files_are_kept_after_a_kill_too(project):
+    said = killed_with_a_worktree_outside(project, 3)
+    [ref] = re.findall(r"did not commit are in (\S+)", said)
+    assert shell(project.dir, f"git show {ref}:n") == "new\n" and "are lost" not in said
+
+
+@pytest.mark.slow
+def test_after_a_kill_git_gets_a_limited_time_and_the_loss_is_named(project):
+    assert "any other files that it did not commit are lost" in killed_with_a_worktree_outside(project, 4000)
