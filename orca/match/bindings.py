@@ -112,4 +112,4 @@ class Bindings:
 
 
 def _is_plain_secret(old: str, new: str) -> bool:
-    return bool(PLACEHOLDER.fullmatch(old)) and not PLACEHOLDER.fullmatch(new)
+    return bool(PLACEHOLDER.search(old)) and not PLACEHOLDER.search(new)

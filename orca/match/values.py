@@ -38,6 +38,9 @@ _ASSIGNED = re.compile(r"\b(\w+)=\\?\"?(\$(?:[!$]|[A-Z]+\b))")
 _IN_NAME = re.compile(r"\w[-_]\$\{?(?:\$|\w*PID|S?RANDOM)")
 _LISTS_PIDS = re.compile(r"\b(?:pgrep|pidof|fuser|jobs|lsof|ps) ")
 _MAKES_NAMES = re.compile(r"mk[sd]?temp|[Tt]emp(?:orary|file)|urandom|\b(?:random|secrets)\.|\brand\b")
+_DRAWS = re.compile(r"(?i)rand|\bsecrets\b")
+_ENCODES = re.compile(r"(?i)base64|b64|urlsafe")
+_BASE64 = re.compile(r"((?:[\w+/-]|<secret:high_entropy:\w{8}>)++(?:={1,2}(?![\w<+/=-]))?)", re.ASCII)
 _TEMPORARY = re.compile(r"(?i)te?mp\b|\bte?mp")
 _PLAIN_WORD = re.compile(r"(?:[A-Z]+|[A-Z]?[a-z]+)[-_]?\d*")  # or a code, such as E501
 _FREE_PORTS = range(32768, 65536)
@@ -155,7 +158,11 @@ def changed_values(old: Masked, new: Masked, evidence: Evidence) -> list[Pair] |
             return [Pair("", "", Drift("duration", ""))]
         tokens = zip(old.tokens, new.tokens, strict=True)
         return [Pair(a.value, b.value, a.drift) for a, b in tokens if a.value != b.value]
-    return _piece_by_piece(old, new, evidence) or _secret_on_one_side(old, new)
+    return (
+        _piece_by_piece(old, new, evidence)
+        or _secret_on_one_side(old, new)
+        or _base64_tokens(old.raw, new.raw, evidence)
+    )
 
 
 def _piece_by_piece(old: Masked, new: Masked, evidence: Evidence) -> list[Pair] | None:
@@ -280,6 +287,26 @@ def _secret_on_one_side(old: Masked, new: Masked) -> list[Pair] | None:
             if plain.raw == before + value + after and _may_replace(secrets[0], value):
                 return [Pair(secrets[0], value, SECRET) if hidden is old else Pair(value, secrets[0], SECRET)]
     return None
+
+
+def _base64_tokens(old: str, new: str, evidence: Evidence) -> list[Pair] | None:
+    """Pair random tokens that hold `/`, `+` or `-`. These split them into other words in each run."""
+    ours, theirs = _BASE64.split(old), _BASE64.split(new)
+    if ours[::2] != theirs[::2]:
+        return None
+    changed = [(a, b) for a, b in zip(ours[1::2], theirs[1::2], strict=True) if a != b]
+    is_asked_for = _DRAWS.search(evidence.command) and _ENCODES.search(evidence.command)
+    if all(pair in evidence.known or (is_asked_for and _are_drawn(*pair)) for pair in changed):
+        return [Pair(a, b, RANDOM) for a, b in changed]
+    return None
+
+
+def _are_drawn(old: str, new: str) -> bool:
+    """Whether each token is random. Redaction has judged those that it replaced, even in part."""
+    plain = [token for token in (old, new) if not PLACEHOLDER.search(token)]
+    if len(plain) == 2 and not _mostly_differ(old, new):
+        return False
+    return all(len(token) >= 12 and bits_per_character(token) >= 4.9 for token in plain)
 
 
 def _may_replace(placeholder: str, value: str) -> bool:

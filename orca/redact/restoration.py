@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orca.redact.bodies import rewrite
 from orca.redact.edits import Edit, apply, is_json, through_json
-from orca.redact.placeholder import PLACEHOLDER
+from orca.redact.placeholder import PLACEHOLDER, placeholders
 from orca.redact.search import ValueSearch
 
 HERE = "\0"
@@ -133,6 +133,8 @@ class _BodyEditor:
     opaque = streamed = text
 
     def _swap(self, text: str) -> list[Edit]:
+        edits = self._substitution.edits(text)
+        kept = apply(text, [(start, end, " ") for start, end, _ in edits])  # an id may hold a placeholder
         known = self._substitution.values
-        self.missing |= dict.fromkeys(name[0] for name in PLACEHOLDER.finditer(text) if name[0] not in known)
-        return self._substitution.edits(text)
+        self.missing |= dict.fromkeys(name for name in placeholders(kept) if name not in known)
+        return edits

@@ -75,9 +75,10 @@ class Replayer:
         calls = self._calls_like(flow)
         found = calls.match(flow)  # type: ignore[arg-type]
         if isinstance(found, Hit):
-            flow.source_seq = found.source_seq
+            flow.source_seq, hidden = found.source_seq, self._recorder.redactor.values
             for recorded, live in found.bindings.items():
-                if not PLACEHOLDER.fullmatch(value := self._recorder.redactor.values.get(live, live)):
+                value = PLACEHOLDER.sub(lambda name: hidden.get(name[0], name[0]), live)
+                if not PLACEHOLDER.search(value):
                     calls.values[recorded] = value
         elif found and self._on_miss(flow) is OnMiss.GO_LIVE:
             return None

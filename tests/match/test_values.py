@@ -1,11 +1,13 @@
 """What may differ in a tool's result, and what may not. Each row is a command and its two outputs."""
 
+import base64
 import itertools
 import random
 import string
 
 import pytest
 
+from orca.redact.redactor import Redactor
 from orca.redact.restoration import restore
 from tests.match.conversations import after, matcher
 
@@ -154,3 +156,28 @@ def test_nearly_every_draw_of_a_random_value_is_followed(command, form, alphabet
         if match.unexplained or rewritten(old) != new:
             missed.append((old, new))
     assert len(missed) <= 2, missed
+
+
+@pytest.mark.parametrize("size", [12, 16, 32])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_random_base64_is_followed_wherever_its_signs_fall(encode, size):
+    draw, missed = random.Random(0).randbytes, []
+    for _ in range(200):
+        old, new = (Redactor().text(f"KEY={encode(draw(size)).decode()}.") for _ in range(2))
+        match, rewritten = replayed(f"echo KEY=$(openssl rand -base64 {size}).", old, new)
+        if match.unexplained or rewritten(old) != new:
+            missed.append((old, new))
+    assert not missed
+
+
+@pytest.mark.parametrize(
+    ("command", "recorded", "live"),
+    [
+        ("base64 < result", "LlPLzoW8jgaqVUIY", "k4/jlGCzYVQ5DkBR"),
+        ("git diff", "+<secret:high_entropy:0f270707>", "-<secret:high_entropy:3fa0ce9a>"),
+        ("openssl rand -base64 12", "vlPF3q/JwWTHDot/", "/usr/bin/openssl"),
+        ("openssl rand -base64 12; ./check", "vlPF3q/JwWTHDot/ passed", "XazrLiI2evtF0uiY failed"),
+    ],
+)
+def test_base64_that_was_not_drawn_at_random_is_a_result(command, recorded, live):
+    assert replayed(command, recorded, live)[0].unexplained

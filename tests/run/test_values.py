@@ -159,6 +159,16 @@ def test_what_only_looks_like_a_secret_is_kept_for_the_owner_and_a_real_one_is_n
     assert PIXEL[-20:] not in stored(state)
 
 
+def test_a_random_token_that_is_redacted_only_in_part_is_followed(project, tmp_path):
+    (tools := tmp_path / "tools").mkdir()
+    (tools / "random.base64").write_text("-Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1\n")
+    check = quoting(r"\S{32}", f"grep -cxF -e '{{0}}' {tools}/random.base64")
+    record_agent(project, [sh(f"cat {tools}/random.base64"), check, say("Done.")], "--mount", tools)
+    (tools / "random.base64").write_text("q7Hd2KfV9sLw0Xc4Bn8Mz5Tg3Jy6Rp1/\n")
+    shown, found = results_of(project, project.replayed()["traceRunId"])
+    assert re.search("<secret:.*>/", shown) and found.split() == ["exit", "0", "1"]
+
+
 @pytest.mark.parametrize("name", ["DB_PASS", "DB_PASSWORD"])
 def test_a_secret_variable_is_not_stored_and_the_replay_has_it(project, name):
     script = [sh(f"echo ${name}"), sh(f"echo ${name} | wc -c"), say("Done.")]
