@@ -1,5 +1,6 @@
 """Read a growing list without starting again each time, since each request resends the conversation."""
 
+import sys
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Generic, Protocol, Self, TypeVar
@@ -14,9 +15,12 @@ S = TypeVar("S", bound=Copyable)
 
 
 class Fold(Generic[T, S]):
-    """Remembers the state that the last long list had reached, `unsettled` items before its end."""
+    """Remembers the state that the last long list had reached, `unsettled` items before its end.
 
-    def __init__(self, unsettled: int) -> None:
+    By default no item is settled, and nothing is remembered.
+    """
+
+    def __init__(self, unsettled: int = sys.maxsize) -> None:
         self._unsettled = unsettled
         self._reached: tuple[Sequence[T], Callable[[T, S], None], S] | None = None
 

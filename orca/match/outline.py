@@ -54,7 +54,7 @@ class Outline:
     """
 
     def __init__(self, request: Request, rules: Rules, fold: "MessageFold | None" = None) -> None:
-        read = (fold or Fold(0)).over(request.messages, _read_message, _Messages(rules))
+        read = (fold or Fold()).over(request.messages, _read_message, _Messages(rules))
         self._last_role = read.last_role
         self.conversation = [
             RequestPart("fixed", "API", "dialect", request.dialect),

@@ -83,7 +83,7 @@ class RequestBuilder:
     def __init__(self, fold: "ItemFold | None" = None) -> None:
         self.hosted: set[str] = set()
         """The ids of the calls that the provider ran."""
-        self._fold = fold or Fold(0)
+        self._fold = fold or Fold()
         self._system: list[str] = []
         self._messages: list[Message] = []
         self._tools: list[Tool] = []

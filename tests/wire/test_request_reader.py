@@ -1,6 +1,7 @@
 """Requests that are read in a row give what each gives alone, and only their new messages are parsed."""
 
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -89,6 +90,22 @@ def test_space_after_the_known_messages_changes_nothing(padding):
         items = ",".join(said[:length]).replace(said[4], padding * (length > 8) + said[4])
         body = f'{{"messages":[{items}]}}'
         assert reader.read(dialect, "", body)[0] == json.loads(body)
+
+
+def test_long_messages_that_count_against_no_limit_are_not_kept():
+    dialect, reader, size = dialect_named(CHAT), RequestReader(), 4 << 20
+    tracemalloc.start()
+    try:
+        for thread in range(8):
+            said = [{"role": "user", "content": f"{thread} {number}"} for number in range(8)]
+            long = [{"role": "user", "content": "x" * size}, *said]
+            reader.read(dialect, "", json.dumps({"messages": said}))
+            # Of two lists with one name the last counts, and the first is the one that was read before.
+            reader.read(dialect, "", f'{{"messages": {json.dumps(said)}, "messages": {json.dumps(long)}}}')
+        del long
+        assert tracemalloc.get_traced_memory()[0] < size
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_same_body_is_read_anew_for_another_api():
