@@ -31,8 +31,7 @@ RULES = Rules(
 
 def _servers(sources: Sources) -> Iterator[Found]:
     """The host goes by exported variables, so a server that only a file chooses must stop the run."""
-    for file in _DOTENVS:
-        yield from (found for found in dotenv_urls(sources, file) if found.family == "gemini")
+    yield from dotenv_urls(sources, _DOTENVS, ["gemini"])
     if setting := next(_only_in_files(sources), None):
         yield replace(from_variables("gemini", sources.env), unsupported=setting)
 

@@ -13,8 +13,7 @@ _URL = "OPENAI_BASE_URL"
 
 def _servers(sources: Sources) -> Iterator[Found]:
     """The host goes by exported variables, so a server that only a file chooses must stop the run."""
-    for file in (".qwen/.env", ".env"):
-        yield from (found for found in dotenv_urls(sources, file) if found.family == "openai")
+    yield from dotenv_urls(sources, (".qwen/.env", ".env"), ["openai"])
     if not sources.env.get(_URL) and (setting := next(_only_in_files(sources), None)):
         yield replace(
             from_variables("openai", sources.env), unsupported=f"{setting}, unless you export {_URL},"

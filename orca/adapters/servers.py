@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -166,10 +166,14 @@ def read_dotenv(path: Path) -> dict[str, str]:
     return {variable: value for variable, value in values.items() if value}
 
 
-def dotenv_urls(sources: Sources, file: str = ".env") -> Iterator[Found]:
-    """The base URLs in the project's `.env`. orca's variables would hide them from the program."""
-    values = read_dotenv(sources.project / file)
-    for family, names in URL_VARIABLES.items():
-        name = next(filter(values.get, names), None)
-        if name and not any(map(sources.env.get, names)):  # an exported variable wins without orca too
-            yield ProjectUrl(family, values[name], f"{name} in {file}")
+def dotenv_urls(
+    sources: Sources, files: Sequence[str] = (".env",), families: Collection[str] = tuple(URL_VARIABLES)
+) -> Iterator[Found]:
+    """The base URLs in the project's `.env` files. orca's variables would hide them from the program."""
+    for file in files:
+        values = read_dotenv(sources.project / file)
+        for family in families:
+            names = URL_VARIABLES[family]
+            name = next(filter(values.get, names), None)
+            if name and not any(map(sources.env.get, names)):  # an exported variable wins without orca too
+                yield ProjectUrl(family, values[name], f"{name} in {file}")
