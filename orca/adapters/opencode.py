@@ -1,7 +1,9 @@
 """opencode. No preload runs in its binary, so an overlay on its config redirects each provider."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 from orca.adapters.base import Adapter, Headless, Launch, asks_to
 from orca.adapters.servers import Found, ProjectUrl, Sources
@@ -44,17 +46,35 @@ def _prepare(launch: Launch) -> None:
         if forwarded := forward_provider(launch, name, url, r"\{env:(\w+)\}", source):
             urls[name] = forwarded
     providers = {name: {"options": {"baseURL": url}} for name, url in urls.items()}
+    if not launch.replaying:
+        _warn_of_project_keys(launch)
     launch.files |= _NOTHING_TO_INSTALL
     launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})
 
 
 def _project_urls(sources: Sources) -> Iterator[Found]:
     """The vendors' base URLs in the project's config, which the overlay would replace."""
+    for file, name, options in _project_options(sources.project):
+        if url := options.get("baseURL"):
+            yield ProjectUrl(name.replace("google", "gemini"), str(url), f"{name}'s baseURL in {file}")
+
+
+def _warn_of_project_keys(launch: Launch) -> None:
+    """A key from a variable is the sandbox's dummy, but opencode sends one that is written in the project."""
+    for file, name, options in _project_options(Path(launch.workdir)):
+        if (key := str(options.get("apiKey") or "")) and not key.startswith("{env:"):
+            launch.warnings.append(
+                f"{name}'s apiKey in {file} gives a key, which a recording sends in place of yours; "
+                "remove it, and export your key"
+            )
+
+
+def _project_options(project: Path) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+    """Each config file of the project, with each vendor's name and its options there."""
     for file in ("opencode.json", "opencode.jsonc"):
-        config = read_table(sources.project / file, "json5")
+        config = read_table(project / file, "json5")
         for name in _VENDORS:
-            if url := section(config, "provider", name, "options").get("baseURL"):
-                yield ProjectUrl(name.replace("google", "gemini"), str(url), f"{name}'s baseURL in {file}")
+            yield file, name, section(config, "provider", name, "options")
 
 
 OPENCODE = Adapter(

@@ -1,5 +1,6 @@
 """Each agent from npm mends a bug in the sandbox. The run is reproduced, and forks onto another API."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from orca.trace.processes import process_tree
 from tests.agents.npm_agents import AGENTS, FAILS
 from tests.compare.models import checkpoint_after, final_files
 from tests.support import npm
-from tests.support.origin import ScriptedOrigin
+from tests.support.origin import ScriptedOrigin, say
 from tests.support.project import KEY
 from tests.support.schemas import check_trace
 
@@ -79,6 +80,21 @@ def test_a_task_is_recorded_replayed_and_forked(calc, name):
     assert [seen.path for seen in origin.requests] == [path] * 3
     assert "a + b" in final_files(calc, done.json["forkRunId"])["calc.py"]
     assert_checks_fail_and_pass(calc.trace(done.json["forkRunId"]))
+
+
+@pytest.mark.npm
+@pytest.mark.parametrize(
+    ("setting", "sent"), [("from-project", "from-project"), ("{env:ANTHROPIC_API_KEY}", KEY)]
+)
+def test_opencode_sends_a_key_that_the_project_holds_and_orca_warns(project, setting, sent):
+    install(project, "opencode")
+    config = {"provider": {"anthropic": {"options": {"apiKey": setting}}}}
+    project.write({"opencode.json": json.dumps(config)})
+    with ScriptedOrigin(lambda ask: say("Done.")) as origin:
+        project.use(origin)
+        done = project.orca("record", "--allow-host", "nowhere.test", *AGENTS["opencode"].command)
+    assert {seen.headers["x-api-key"] for seen in origin.requests} == {sent}
+    assert ("apiKey in opencode.json" in done.err) == (sent != KEY)
 
 
 def copy_with_node(name, prefix):
