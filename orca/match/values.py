@@ -38,7 +38,7 @@ _ASSIGNED = re.compile(r"\b(\w+)=\\?\"?(\$(?:[!$]|[A-Z]+\b))")
 _IN_NAME = re.compile(r"\w[-_]\$\{?(?:\$|\w*PID|S?RANDOM)")
 _LISTS_PIDS = re.compile(r"\b(?:pgrep|pidof|fuser|jobs|lsof|ps) ")
 _MAKES_NAMES = re.compile(r"mk[sd]?temp|[Tt]emp(?:orary|file)|urandom|\b(?:random|secrets)\.|\brand\b")
-_DRAWS = re.compile(r"(?i)rand|\bsecrets\b")
+_DRAWS = re.compile(r"\bopenssl rand\b|/dev/u?random\b|\b(?:urandom|rand(?:om_?)?[Bb]ytes|token_\w+)\(")
 _ENCODES = re.compile(r"(?i)base64|b64|urlsafe")
 _BASE64 = re.compile(r"((?:[\w+/-]|<secret:high_entropy:\w{8}>)++(?:={1,2}(?![\w<+/=-]))?)", re.ASCII)
 _TEMPORARY = re.compile(r"(?i)te?mp\b|\bte?mp")
@@ -294,11 +294,11 @@ def _base64_tokens(old: str, new: str, evidence: Evidence) -> list[Pair] | None:
     ours, theirs = _BASE64.split(old), _BASE64.split(new)
     if ours[::2] != theirs[::2]:
         return None
-    changed = [(a, b) for a, b in zip(ours[1::2], theirs[1::2], strict=True) if a != b]
-    is_asked_for = _DRAWS.search(evidence.command) and _ENCODES.search(evidence.command)
-    if all(pair in evidence.known or (is_asked_for and _are_drawn(*pair)) for pair in changed):
-        return [Pair(a, b, RANDOM) for a, b in changed]
-    return None
+    command = evidence.command
+    asked = _DRAWS.search(command) and _ENCODES.search(command) and not _SUMS.search(command)
+    pairs = [Pair(a, b, RANDOM) for a, b in zip(ours[1::2], theirs[1::2], strict=True) if a != b]
+    drawn = (_are_drawn(a, b) and (asked or (a, b) in evidence.known) for a, b, _ in pairs)
+    return pairs if all(drawn) else None
 
 
 def _are_drawn(old: str, new: str) -> bool:
@@ -306,7 +306,7 @@ def _are_drawn(old: str, new: str) -> bool:
     plain = [token for token in (old, new) if not PLACEHOLDER.search(token)]
     if len(plain) == 2 and not _mostly_differ(old, new):
         return False
-    return all(len(token) >= 12 and bits_per_character(token) >= 4.9 for token in plain)
+    return all(len(each) >= 12 and not each.isdigit() and bits_per_character(each) >= 4.9 for each in plain)
 
 
 def _may_replace(placeholder: str, value: str) -> bool:

@@ -174,6 +174,9 @@ def test_random_base64_is_followed_wherever_its_signs_fall(encode, size):
     ("command", "recorded", "live"),
     [
         ("base64 < result", "LlPLzoW8jgaqVUIY", "k4/jlGCzYVQ5DkBR"),
+        ("base64 < brand.txt", "LlPLzoW8jgaqVUIY", "k4/jlGCzYVQ5DkBR"),
+        ("openssl rand -base64 9; sha1sum a", f"{A}  a", f"{B}  a"),
+        ("openssl rand -base64 9; sleep 9 & echo $!; pytest", "12\n12 failed", "13\n13 failed"),
         ("git diff", "+<secret:high_entropy:0f270707>", "-<secret:high_entropy:3fa0ce9a>"),
         ("openssl rand -base64 12", "vlPF3q/JwWTHDot/", "/usr/bin/openssl"),
         ("openssl rand -base64 12; ./check", "vlPF3q/JwWTHDot/ passed", "XazrLiI2evtF0uiY failed"),

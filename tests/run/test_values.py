@@ -161,10 +161,12 @@ def test_what_only_looks_like_a_secret_is_kept_for_the_owner_and_a_real_one_is_n
 
 def test_a_random_token_that_is_redacted_only_in_part_is_followed(project, tmp_path):
     (tools := tmp_path / "tools").mkdir()
-    (tools / "random.base64").write_text("-Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1\n")
-    check = quoting(r"\S{32}", f"grep -cxF -e '{{0}}' {tools}/random.base64")
-    record_agent(project, [sh(f"cat {tools}/random.base64"), check, say("Done.")], "--mount", tools)
-    (tools / "random.base64").write_text("q7Hd2KfV9sLw0Xc4Bn8Mz5Tg3Jy6Rp1/\n")
+    (tools / "openssl").write_text('cat "${0%/*}/token"')
+    (tools / "token").write_text("-Zx81Lm3Qp7Rt2Vw9Yb4Nc6Kd0Hf5Js1\n")
+    check = quoting(r"\S{32}", f"grep -cxF -e '{{0}}' {tools}/token")
+    script = [sh(f"sh {tools}/openssl rand -base64 24"), check, say("Done.")]
+    record_agent(project, script, "--mount", tools)
+    (tools / "token").write_text("q7Hd2KfV9sLw0Xc4Bn8Mz5Tg3Jy6Rp1/\n")
     shown, found = results_of(project, project.replayed()["traceRunId"])
     assert re.search("<secret:.*>/", shown) and found.split() == ["exit", "0", "1"]
 
