@@ -46,7 +46,7 @@ def _prepare(launch: Launch) -> None:
         if forwarded := forward_provider(launch, name, url, r"\{env:(\w+)\}", source):
             urls[name] = forwarded
     providers = {name: {"options": {"baseURL": url}} for name, url in urls.items()}
-    if not launch.replaying:
+    if launch.settings_folder and not launch.replaying:  # or a stranger's trace has named the workdir
         _warn_of_project_keys(launch)
     launch.files |= _NOTHING_TO_INSTALL
     launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": providers, "share": "disabled"})
