@@ -24,6 +24,8 @@ from orca.workspace.store.objects import StoreError
 
 CLOCK_LAG = 0.02
 """Seconds by which the kernel's clock for file times can be behind."""
+MAX_LOOKUPS = 20
+"""With more recent files than this, waiting is cheaper than finding their recorded sizes."""
 
 
 class _FileTimes(Capture):
@@ -62,10 +64,15 @@ class ReplayFileTimes(_FileTimes):
         """Look at the files that this request's reply leads the agent to write."""
         if rewrites := self._rewrites.get(flow.source_seq):
             self._look_at(path for _, path in rewrites)
-            with suppress(StoreError):  # a scrubbed run may lack the content
-                recent = ((tree, path) for tree, path in rewrites if path in self._sizes)
-                if any(self._recorded.size(tree, path) in self._sizes[path] for tree, path in recent):
-                    await self._next_second()
+            recent = [(tree, path) for tree, path in rewrites if path in self._sizes]
+            if len(recent) > MAX_LOOKUPS or any(self._repeats_size(*each) for each in recent):
+                await self._next_second()
+
+    def _repeats_size(self, tree: str, path: str) -> bool:
+        try:
+            return self._recorded.size(tree, path) in self._sizes[path]
+        except StoreError:  # a scrubbed run may lack the content
+            return True
 
 
 class RevivalFileTimes(_FileTimes):

@@ -33,7 +33,7 @@ def captures_for(context: CaptureContext) -> Iterator[Capture]:
         yield (files := FileCapture(context))  # first, so that other hooks find the request's snapshot taken
         yield IgnoredFilesCapture(context, files)
         if context.parent:
-            yield ReplayFileTimes(context, context.parent)  # before the user's edits, which it covers too
+            yield ReplayFileTimes(context, context.parent)  # it must wait before a user's edit is made
             yield UserEditPlayer(context, files, context.parent)
         is_users_folder = context.parent is None or (
             context.in_place and context.permissions.network != "none"
