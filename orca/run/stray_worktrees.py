@@ -22,7 +22,9 @@ export GIT_AUTHOR_NAME=orca GIT_AUTHOR_EMAIL=orca@localhost GIT_AUTHOR_DATE="$(d
 export GIT_COMMITTER_NAME=orca GIT_COMMITTER_EMAIL=orca@localhost GIT_COMMITTER_DATE="$GIT_AUTHOR_DATE"
 commit() (
     changed=$(git status --porcelain -unormal) && [ -z "$changed" ] && exit
-    export GIT_INDEX_FILE="$gitdir/index.orca" && cp "$gitdir/index" "$GIT_INDEX_FILE" && git add -A &&
+    export GIT_INDEX_FILE="$gitdir/index.orca"
+    rm -f "$GIT_INDEX_FILE.lock" # left if orca was killed during this script, which then runs again
+    cp "$gitdir/index" "$GIT_INDEX_FILE" && git add -A &&
     git commit-tree -p HEAD -m "Not committed in $top" "$(git write-tree)" > "$gitdir/{UNCOMMITTED.decode()}"
 )
 archive() (

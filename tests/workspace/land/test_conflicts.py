@@ -108,12 +108,12 @@ def test_ignored_files_of_a_worktree_outside_the_project_are_kept_outside_git(pr
     assert "did not commit" not in done.err and "not brought back" not in done.err
 
 
-def killed_with_a_worktree_outside(project, seconds_to_add):
+def killed_with_a_worktree_outside(project, seconds_to_add, then="touch ready; sleep 400"):
     """Returns what the next command says. A clean filter makes git slow to add the uncommitted file."""
     shell(project.dir, START)
     script = f"""git worktree add -q inner; echo 0 > inner/n
     (git worktree add -qb fix /tmp/w; cd /tmp/w; c x; echo 'n filter=slow' > .gitattributes; echo new > n)
-    git config filter.slow.clean 'sleep {seconds_to_add}; cat'; touch ready; sleep 400"""
+    git config filter.slow.clean "touch '$PWD/ready'; sleep {seconds_to_add}; cat"; {then}"""
     with project.start("record", "--", "sh", "-c", PRELUDE + script) as process:
         eventually((project.dir / "ready").exists, 400)
         process.kill()
@@ -122,8 +122,9 @@ def killed_with_a_worktree_outside(project, seconds_to_add):
     return said
 
 
-def test_such_a_worktrees_files_are_kept_after_a_kill_too(project):
-    said = killed_with_a_worktree_outside(project, 3)
+@pytest.mark.parametrize("then", ["touch ready; sleep 400", "exit"], ids=["while it runs", "while it saves"])
+def test_such_a_worktrees_files_are_kept_after_a_kill_too(project, then):
+    said = killed_with_a_worktree_outside(project, 2, then)
     [ref] = re.findall(r"did not commit are in (\S+)", said)
     assert shell(project.dir, f"git show {ref}:n") == "new\n" and "are lost" not in said
 
