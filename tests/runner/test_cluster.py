@@ -1,5 +1,6 @@
 """A real scheduler, real workers and real sandboxes, on loopback."""
 
+import glob
 import json
 import shutil
 import signal
@@ -46,6 +47,14 @@ def origin():
 def runners(tmp_path_factory):
     with Runners(tmp_path_factory.mktemp("runners")) as runners:
         yield runners
+
+
+def found_in_home(worker, pattern):
+    """Unlike `Path.rglob`, this goes on if the worker removes a folder meanwhile."""
+    home = worker.project.home
+    return [
+        home / path for path in glob.glob(f"**/{pattern}", root_dir=home, recursive=True, include_hidden=True)
+    ]
 
 
 def start_worker(runners, origin, *flags, key=WORKER_KEY):
@@ -169,7 +178,7 @@ class TestWithOneWorker:
         assert WORKER_KEY.encode() not in stored and KEY not in str(
             [seen.headers for seen in origin.requests]
         )
-        wait_for(lambda: not list(worker.project.home.rglob("run_*")), lambda: "the worker kept a run")
+        wait_for(lambda: not found_in_home(worker, "run_*"), lambda: "the worker kept a run")
 
     def test_each_has_one_port(self, runners, worker):
         for service in (runners.scheduler, worker):
@@ -257,7 +266,7 @@ def test_trouble_with_a_disk_is_not_a_lost_scheduler(caller, origin, tmp_path):
     with Runners(tmp_path, env={"TMPDIR": str(shelf)}) as runners:
         worker = start_worker(runners, origin)
         assert worker.name
-        (folder,) = worker.project.home.rglob("scratch/worker-*")
+        (folder,) = found_in_home(worker, "scratch/worker-*")
         shutil.rmtree(folder)
         (row,), _ = compare(caller, runners, models=["claude-a"])
         assert f"worker {worker.name}: FileNotFoundError" in row["error"]
