@@ -165,9 +165,18 @@ def test_each_push_is_an_event(run):
     assert told[0] in run.project.orca("show", run.run_id).out
 
 
-def test_a_replay_is_reproduced_and_a_fork_is_refused_and_neither_pushes(run):
+@pytest.fixture
+def pushes_undone(run):
+    """The remotes lack two of the pushes, so that a repeated one would show. Afterwards they have them."""
+    look = "git -C ../folder.git rev-parse HEAD; git -C ../shell.git rev-parse v1"
+    head, tag = on_host(run.project, look).split()
+    on_host(run.project, "git -C ../folder.git update-ref HEAD HEAD~2; git -C ../shell.git tag -d v1")
+    yield
+    on_host(run.project, f"git -C ../folder.git update-ref HEAD {head}; git -C ../shell.git tag v1 {tag}")
+
+
+def test_a_replay_is_reproduced_and_a_fork_is_refused_and_neither_pushes(run, pushes_undone):
     project = run.project
-    on_host(project, "git -C ../folder.git update-ref HEAD HEAD~2; git -C ../shell.git tag -d v1")
     before = all_refs(project)
     replay = project.trace(project.replayed(run.run_id)["traceRunId"])
     assert {note.source for note in replay.of(GitRemoteUse)} == {"trace", "refused"}
