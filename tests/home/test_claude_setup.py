@@ -98,6 +98,7 @@ def day(tmp_path_factory):
     results = SimpleNamespace(project=project, done=done, ask=ask, memory=home / memory, before=before)
     results.after, results.files = contents(home / ".claude"), project.contents()
     results.next_done, results.next_ask = run_claude(project, [], "--mount", "~/.config/pager.txt")
+    results.learned = contents(results.memory)
     return results
 
 
@@ -133,7 +134,7 @@ def test_the_listed_flag_brings_what_was_left_out(day):
 
 def test_memory_is_read_and_what_is_learned_is_kept(day):
     assert "the user likes tabs" in json.dumps(day.ask.json)
-    assert contents(day.memory) == {
+    assert day.learned == {
         "MEMORY.md": f"{INDEX}- [Tests](tests.md)\n".encode(),
         "tests.md": b"Run the tests with make check.",
     }
