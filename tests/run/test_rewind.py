@@ -145,7 +145,7 @@ def test_a_rewind_works_in_a_copy_that_can_be_adopted_and_undone(small):
     rewound = project.trace()
     check_trace(rewound.dir)
     assert everything(project.dir) == before and rewound.run_id in screen and "--adopt" in screen
-    (copy,) = Path(project.home).rglob("backup.txt")
+    (copy,) = project.home.rglob(f"{rewound.run_id}/**/backup.txt")
     assert project.git("-C", copy.parent, "status", "--short") == " M notes.txt\n?? backup.txt\n"
     assert project.replayed(rewound.run_id)["reused"] == 4
 
