@@ -68,11 +68,12 @@ def claude(tmp_path_factory):
             terminal.expect("Second done.")
             assert terminal.interrupt("Resume this session") == 0
             assert terminal.restored and "run `orca record claude -- --resume " in terminal.text
+    project.run = project.trace().run_id
     return project
 
 
 def test_claude_code_replays_two_prompts_and_a_permission(claude):
-    trace = claude.trace()
+    trace = claude.trace(claude.run)
     check_trace(trace.dir)
     assert typed(trace)[:3] == [
         ("prompt", "make a file"),
@@ -89,7 +90,7 @@ def test_claude_code_forks_onto_a_model_that_needs_more_permissions(claude):
     script = [python("open('one', 'w')"), python("open('two', 'w')"), say("Made two."), say("Resting.")]
     with ScriptedOrigin(with_titles(script)) as origin:
         claude.use(origin)
-        done = claude.orca("replay", "--json", "--model", "claude-other")
+        done = claude.orca("replay", claude.run, "--json", "--model", "claude-other")
     fork = claude.trace(done.json["forkRunId"])
     assert [event.path for event in fork.of(FsChange)] == ["one", "two"]
     assert [kind for kind, _ in typed(fork)][:4] == ["prompt", "answer", "answer", "prompt"]
