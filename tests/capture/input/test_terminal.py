@@ -106,7 +106,7 @@ def test_a_scrubbed_strangers_session_replays_and_cannot_drive_the_terminal(sess
 
 def test_a_time_out_gives_the_terminal_back(project):
     draw = r"printf '\033[?1049h\033[?1003h'; sleep 100"
-    with Terminal(project, "record", "generic-openai", "--timeout", 1, "--", "sh", "-c", draw) as terminal:
+    with Terminal(project, "record", "generic-openai", "--timeout", 5, "--", "sh", "-c", draw) as terminal:
         assert terminal.wait() == 124
         assert terminal.restored and b"\x1b[?1049l" in terminal.output and b";1003;" in terminal.output
 
