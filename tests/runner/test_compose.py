@@ -43,8 +43,9 @@ class Stack:
         self.name, self.gate, self.home = f"orca-test-{os.urandom(4).hex()}", folder / "gate", folder / "data"
         self.gate.mkdir()
         checkout = self.checkout = folder / "checkout"
+        ignore = shutil.ignore_patterns("certs", ".env", "__pycache__")  # other tests write bytecode
         for name in ("compose", "images", "orca", "sandbox"):
-            shutil.copytree(CHECKOUT / name, checkout / name, ignore=shutil.ignore_patterns("certs", ".env"))
+            shutil.copytree(CHECKOUT / name, checkout / name, ignore=ignore)
         for name in (".dockerignore", "LICENSE", "pyproject.toml", "requirements-dev.txt"):
             shutil.copy(CHECKOUT / name, checkout)
         flags = f"--jobs {SLOTS} --image {base_image()} --upstream-anthropic http://origin:8080"
