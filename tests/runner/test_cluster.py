@@ -33,7 +33,7 @@ def caller(tmp_path_factory):
     project = Project.under(tmp_path_factory.mktemp("caller"))
     project.write(CALC)
     project.commit()
-    record_agent(project, GIVE_UP)
+    project.run = record_agent(project, GIVE_UP).json["runId"]  # each comparison makes a fork the last run
     return project
 
 
@@ -65,7 +65,7 @@ def start_worker(runners, origin, *flags, key=WORKER_KEY):
 def compare(caller, runners, options=None, **given):
     """`compare` in this process, which saves loading Dask again. Returns the rows and the messages."""
     logs, given = [], {"scheduler": runners.address, "cert": runners.certs / "client.pem", **given}
-    rows = Orca(caller.dir, on_log=logs.append).compare("last", options, **given)
+    rows = Orca(caller.dir, on_log=logs.append).compare(caller.run, options, **given)
     return rows, "\n".join(log.message for log in logs if log.level != "debug")
 
 
@@ -161,7 +161,7 @@ class TestWithOneWorker:
         origin.script = {"claude-right": lambda ask: busy.pop() if busy else RIGHT, "claude-wrong": WRONG}
         sent = runners.scheduler.said.count("sending run_")
         done = caller.orca(
-            "compare", "--models", "claude-right,claude-wrong", *CHECK, *runners.flags, "--json"
+            "compare", caller.run, "--models", "claude-right,claude-wrong", *CHECK, *runners.flags, "--json"
         )
         right, _ = rows = done.json
         assert [(row["verdict"], row["worker"]) for row in rows] == [
@@ -209,7 +209,9 @@ class TestWithOneWorker:
 
     def test_a_killed_caller_leaves_no_fork_running(self, caller, runners, worker, origin):
         asked = stalling(origin)
-        comparing = runners.start("compare", "--models", "claude-a", *runners.flags, project=caller)
+        comparing = runners.start(
+            "compare", caller.run, "--models", "claude-a", *runners.flags, project=caller
+        )
         wait_for(asked.is_set, lambda: comparing.said)
         assert sandboxes(worker)
         comparing.process.kill()
@@ -295,7 +297,7 @@ def test_losing_the_last_worker_or_the_scheduler_ends_the_comparison(caller, ori
             worker, asked = start_worker(runners, origin, "--json"), stalling(origin)
             assert worker.name
             flags = ("--models", "claude-a", "--wait", 5, *runners.flags)
-            comparing = runners.start("compare", *flags, project=caller)
+            comparing = runners.start("compare", caller.run, *flags, project=caller)
             wait_for(asked.is_set, lambda: comparing.said)  # noqa: B023
             (worker if lost == "worker" else runners.scheduler).process.send_signal(
                 signal.SIGTERM if lost == "worker" else signal.SIGKILL
