@@ -157,6 +157,7 @@ def worker(runners, origin):
 
 class TestWithOneWorker:
     def test_forks_come_back_and_replay(self, caller, runners, worker, origin):
+        origin.requests.clear()  # those of other tests, which may have been refused
         busy = [fail(529, headers={"retry-after": "0"})]
         origin.script = {"claude-right": lambda ask: busy.pop() if busy else RIGHT, "claude-wrong": WRONG}
         sent = runners.scheduler.said.count("sending run_")
@@ -257,7 +258,6 @@ def test_a_worker_whose_key_is_refused_spoils_no_row(caller, runners, origin):
     able = start_worker(runners, origin, "--jobs", 1)
     assert able.name
     rows, said = compare(caller, runners, models=["claude-a"], repeat=3)
-    origin.rejections.clear()
     assert (revoked.stop(), able.stop()) == (0, 0)
     assert [(row["verdict"], row["worker"]) for row in rows] == [("pass", able.name)] * 3
     assert said.count(f"worker {revoked.name}: its provider did not serve claude-a; trying another") == 1
