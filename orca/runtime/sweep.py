@@ -66,18 +66,14 @@ def reaper(name: str) -> Iterator[None]:
 
 def _remove_orphan(engine: Engine, name: str) -> bool:
     """Remove a dead orca's container. One that still runs may be saving work, and gets the time for it."""
-    from docker.errors import NotFound
+    from docker.errors import APIError
 
-    deadline = time.monotonic() + ORPHAN_SECONDS
-    try:
-        engine.api.inspect_container(name)
-    except NotFound:
-        return False
-    with suppress(NotFound):
+    deadline, ran = time.monotonic() + ORPHAN_SECONDS, False
+    with suppress(APIError):  # it is gone, or the engine is removing it
         while engine.api.inspect_container(name)["State"]["Running"] and time.monotonic() < deadline:
+            ran = True
             time.sleep(_POLL_SECONDS)
-    remove_container(engine, name)
-    return True
+    return remove_container(engine, name) or ran
 
 
 def _place() -> str:
