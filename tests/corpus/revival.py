@@ -9,8 +9,8 @@ from tests.support.bare import run_offline
 FAITHFUL_SHARE = 0.8
 OLDER = {"sonnet": lambda: agents.claude_bin("claude-old"), "plain": lambda: agents.codex_bin("codex-old")}
 """The scenarios with older models are run, and revived, by an older version of their agent."""
-TOO_NEW = {"sonnet-strsim-job"}
-"""It waits for a line that the older Claude Code does not write when a job ends."""
+TOO_NEW = {"sonnet-strsim-job", "sonnet-flask-compact"}
+"""The older Claude Code writes no line when a job ends, and exits when a request is refused as too long."""
 
 
 @dataclass
