@@ -1,12 +1,12 @@
 """Hold what the agent's tools do now against what the log says that they did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from orca.base.words import excerpt
-from orca.logs.log import Step, results_in
+from orca.logs.log import Step
 from orca.match.bindings import Bindings
 from orca.match.change import measure
 from orca.match.values import Evidence, RecordedNumbers
@@ -14,7 +14,7 @@ from orca.redact.restoration import restore
 from orca.revive.agents import Driver
 from orca.revive.start import is_as_shown, sightings_in
 from orca.trace.jsonio import strings
-from orca.wire.model import Request, ToolCall, ToolResult
+from orca.wire.model import ToolCall, ToolResult
 
 Redact = Callable[[str], str]
 """A reason quotes excerpts. Their text is redacted first, since a secret that is cut is not recognised."""
@@ -64,9 +64,9 @@ class Check:
             touched.add(path)
         self._seen |= touched
 
-    def results(self, request: Request, redact: Redact) -> None:
-        """Compare the results that this request is the first to hold."""
-        for live in results_in(request):
+    def results(self, results: Iterable[ToolResult], redact: Redact) -> None:
+        """Compare those of a request's results that no earlier request held."""
+        for live in results:
             if live.id in self._waiting and live.id in self._logged:
                 self._compare(*self._waiting.pop(live.id), self._logged[live.id], live, redact)
 

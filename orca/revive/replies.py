@@ -14,7 +14,7 @@ from itertools import takewhile
 
 from orca.base.words import count
 from orca.capture.capture import CaptureContext
-from orca.logs.log import Step
+from orca.logs.log import Step, results_in
 from orca.record.flow import ModelFlow
 from orca.redact.restoration import restore
 from orca.replay.pace import waiting_at_most
@@ -92,8 +92,12 @@ class LoggedReplies:
         if flow.side or not (request.tools or compacts):
             return await flow.fail(400, "the log does not hold this call")
         self._turn = turn
-        self._check.results(request, context.recorder.redactor.text)
-        thread = self._thread_of(flow, news)
+        headers = [flow.http.headers.get(name, "") for name in self._driver.subagent_headers]
+        subagent, results = headers[-1] if all(headers) else "", results_in(request)
+        if subagent and not compacts:  # it may inherit its parent's open call, with a made-up result
+            results = [each for each in results if self._owners.get(each.id) is self._owners.get(subagent)]
+        self._check.results(results, context.recorder.redactor.text)
+        thread = self._thread_of(subagent, news)
         if (step := self._next_step(thread, compacts)) is None:
             return await self._end_turn(flow, compacts)
         await self._wait_for_other_threads(step)
@@ -121,10 +125,8 @@ class LoggedReplies:
         """The new run's turn for a time in the log. It is 0 before the first reply."""
         return max((turn for answered, turn in self._served if answered <= time), default=0)
 
-    def _thread_of(self, flow: ModelFlow, news: list[Block]) -> _Thread:
-        """By the subagent's header, by a thread's opening instructions, or by whose calls are answered."""
-        headers = [flow.http.headers.get(name, "") for name in self._driver.subagent_headers]
-        name = headers[-1] if all(headers) else ""
+    def _thread_of(self, name: str, news: list[Block]) -> _Thread:
+        """By the subagent's name, by a thread's opening instructions, or by whose calls are answered."""
         if name in self._owners:
             return self._owners[name]
         told = (b.text if isinstance(b, Text) else b.raw if isinstance(b, Opaque) else None for b in news)

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+from dataclasses import replace
 
 import pytest
 
@@ -19,6 +21,20 @@ from tests.support.runs import equal_edits
 from tests.support.schemas import check_trace
 
 pytestmark = [pytest.mark.docker, pytest.mark.heavy]
+
+SLOW_PARENT = """
+import asyncio
+from orca.cli import main
+from orca.revive.replies import LoggedReplies
+
+async def answer(self, context, flow, answer=LoggedReplies.answer):
+    if "x-openai-subagent" not in flow.http.headers and "/root/look" in flow.http.text:
+        await asyncio.sleep(1)
+    await answer(self, context, flow)
+
+LoggedReplies.answer = answer
+main()
+"""
 
 
 def revived(project, *arguments, code=0):
@@ -43,6 +59,14 @@ def test_a_log_is_revived_with_the_same_files_and_then_replays(story):
     assert all(event.blocked for event in trace.of(NetRequest))
     assert PASSWORD not in "".join(trace.body(event) or "" for event in trace.events)
     assert project.replayed(result["runId"])["liveCalls"] == 0
+
+
+@pytest.mark.agents
+@pytest.mark.slow
+def test_a_subagent_that_asks_before_its_parent_does_not_answer_the_parents_call(story_of):
+    story = story_of("codex")
+    project = replace(story.project, program=(sys.executable, "-c", SLOW_PARENT))
+    assert revived(project, story.log)["reasons"] == []
 
 
 @pytest.mark.slow
